@@ -1,0 +1,108 @@
+//! The checks that a pipeline makes of its buffers on entry. They allocate only to report an error.
+
+use std::ffi::{CStr, c_char};
+use std::fmt;
+
+use super::enter;
+use super::types::*;
+use super::view::View;
+use crate::buffer::coordinates_fit;
+use crate::context::Services;
+use crate::error::bail;
+use crate::{ElementType, overlap};
+
+/// Null or a C string, which is read only if there is an error to report.
+struct Name(*const c_char);
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_null() {
+            return f.write_str("a buffer");
+        }
+        // SAFETY: a name wraps an argument of the entry point that is running.
+        f.write_str(&unsafe { CStr::from_ptr(self.0) }.to_string_lossy())
+    }
+}
+
+/// For generated code: checks that a buffer is well formed and has this element type and rank, and
+/// that an output is writable and has an address for each element. `what` names it in the message.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_check_buffer(
+    context: *mut tin_context,
+    buffer: *const tin_buffer,
+    what: *const c_char,
+    element: u32,
+    rank: u32,
+    is_output: u32,
+) -> i32 {
+    let what = Name(what);
+    let body = |_: &Services| {
+        // SAFETY: the buffer is null or valid.
+        let view = unsafe { View::new(buffer, &what)? };
+        let Some(expected) = ElementType::from_code(element) else {
+            bail!(
+                Version,
+                "{what} is declared with element type {element}, which this runtime does not \
+                 know; build the pipeline and the runtime with one version of tintype"
+            );
+        };
+        if view.element != expected {
+            bail!(Argument, "{what} holds {} elements; pass a buffer of {expected}", view.element);
+        }
+        if view.raw.rank != rank {
+            bail!(Argument, "{what} has rank {}; pass a buffer of rank {rank}", view.raw.rank);
+        }
+        for (index, &tin_dim { min, extent, .. }) in view.dims().iter().enumerate() {
+            if !coordinates_fit(min, extent) {
+                bail!(
+                    Bounds,
+                    "{what} has origin {min} and extent {extent} in dimension {index}; keep \
+                     coordinates between -2^30 and 2^30"
+                );
+            }
+        }
+        view.require_host_memory()?;
+        view.allocation()?;
+        if is_output != 0 {
+            view.require_writable()?;
+            if overlap::may_alias_itself(view.dims()) {
+                bail!(
+                    Argument,
+                    "{what} has strides {:?}, which give several elements one address; an output \
+                     needs an address for each",
+                    view.dims().iter().map(|dim| dim.stride).collect::<Vec<_>>()
+                );
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) }
+}
+
+/// For generated code: fails if the two buffers may share an element. Separate crops or channels of
+/// one image pass.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_check_disjoint(
+    context: *mut tin_context,
+    output: *const tin_buffer,
+    what: *const c_char,
+    other: *const tin_buffer,
+    other_what: *const c_char,
+) -> i32 {
+    let (what, other_what) = (Name(what), Name(other_what));
+    let body = |_: &Services| {
+        // SAFETY: the buffers are null or valid.
+        let (output, other) = unsafe { (View::new(output, &what)?, View::new(other, &other_what)?) };
+        if overlap::may_intersect(&output.footprint, &other.footprint) {
+            bail!(
+                Argument,
+                "{what} overlaps {other_what}; a pipeline cannot work in place, so give the \
+                 output memory of its own"
+            );
+        }
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) }
+}

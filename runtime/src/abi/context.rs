@@ -1,0 +1,172 @@
+//! Entry points for contexts and their errors, memory and threads.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::panic::catch_unwind;
+use std::ptr::{self, NonNull};
+
+use super::enter;
+use super::types::*;
+use crate::context::{Context, ContextOptions, Services};
+use crate::error::bail;
+
+/// Creates a context. `options` may be NULL. Returns NULL if their version is wrong.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_context_new(options: *const tin_context_options) -> *mut tin_context {
+    let mut chosen = ContextOptions::default();
+    if !options.is_null() {
+        // SAFETY: every version of the struct starts with its version; the rest is read only if
+        // that is ours.
+        unsafe {
+            if (*options).version != TIN_ABI_VERSION {
+                return ptr::null_mut();
+            }
+            chosen.threads = (*options).threads as usize;
+        }
+    }
+    catch_unwind(|| Box::into_raw(Context::with_options(chosen).0).cast()).unwrap_or_default()
+}
+
+/// Destroys a context that no call is using. Tracked buffers stay valid. Ignores NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_context_free(context: *mut tin_context) {
+    if !context.is_null() {
+        // SAFETY: `tin_context_new` made the box. A panic has nowhere left to be reported.
+        let _ = catch_unwind(|| drop(unsafe { Box::from_raw(context.cast::<Services>()) }));
+    }
+}
+
+/// The calling thread's last error on this context, or "". The text is valid until that thread
+/// next uses the context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_error_message(context: *mut tin_context) -> *const c_char {
+    // SAFETY: the context is null or live.
+    match unsafe { context.cast::<Services>().as_ref() } {
+        Some(services) => services.errors.peek(),
+        None => c"the context is null; create one with tin_context_new".as_ptr(),
+    }
+}
+
+/// Waits for every kernel launched so far.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_synchronize(context: *mut tin_context) -> i32 {
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, |services| services.devices.synchronize()) }
+}
+
+/// For generated code: sets the calling thread's error message and returns `code`. In `format`,
+/// "%d" takes the `i64` of the next value and "%%" is a percent sign.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_error(
+    context: *mut tin_context,
+    code: i32,
+    format: *const c_char,
+    mut values: *const tin_value,
+) -> i32 {
+    let body = |services: &Services| {
+        if format.is_null() {
+            bail!(Argument, "tin_error was given no message; pass a format");
+        }
+        // SAFETY: the format is a C string.
+        let format = unsafe { CStr::from_ptr(format) }.to_string_lossy();
+        let mut characters = format.chars().peekable();
+        let mut message = String::new();
+        while let Some(character) = characters.next() {
+            if character == '%' && !values.is_null() && characters.next_if_eq(&'d').is_some() {
+                // SAFETY: there is a value for each "%d".
+                message += &unsafe { (*values).i64 }.to_string();
+                values = values.wrapping_add(1);
+            } else {
+                characters.next_if(|&next| character == '%' && next == '%');
+                message.push(character);
+            }
+        }
+        services.errors.set(&message);
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    match unsafe { enter(context, body) } {
+        TIN_OK => code,
+        status => status,
+    }
+}
+
+/// For generated code: memory aligned to 64 bytes, or NULL with the error message set. A size of 0
+/// is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_alloc(context: *mut tin_context, bytes: i64) -> *mut c_void {
+    let mut data = ptr::null_mut();
+    let body = |services: &Services| {
+        data = services.memory.allocate(bytes)?.as_ptr().cast();
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) };
+    data
+}
+
+/// For generated code: gives memory from `tin_alloc` back to its context. Ignores NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_free(context: *mut tin_context, data: *mut c_void) {
+    let Some(data) = NonNull::new(data.cast()) else {
+        return;
+    };
+    // SAFETY: the context is null or live, and `data` came from its `tin_alloc`.
+    unsafe {
+        enter(context, |services| {
+            services.memory.free(data);
+            Ok(())
+        });
+    }
+}
+
+/// A task with the arguments that all its calls share.
+struct BoundTask {
+    task: unsafe extern "C" fn(*mut tin_context, i64, *const tin_value) -> i32,
+    context: *mut tin_context,
+    closure: *const tin_value,
+}
+
+// SAFETY: whoever calls `tin_parallel_for` asks for the task to run on several threads.
+unsafe impl Sync for BoundTask {}
+
+impl BoundTask {
+    fn call(&self, index: i64) -> i32 {
+        // SAFETY: the caller of `tin_parallel_for` vouches for the task and its closure.
+        unsafe { (self.task)(self.context, index, self.closure) }
+    }
+}
+
+/// For generated code: runs `task` for each index from `begin` up to but without `end`, on the
+/// calling thread and the context's. Loops may nest. After a failure no further task starts, and
+/// the status and message of the first reach the caller.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_parallel_for(
+    context: *mut tin_context,
+    task: tin_task,
+    begin: i64,
+    end: i64,
+    closure: *const tin_value,
+) -> i32 {
+    let mut task_status = TIN_OK;
+    let body = |services: &Services| {
+        let Some(task) = task else {
+            bail!(Argument, "tin_parallel_for was given no task; pass one");
+        };
+        let task = BoundTask { task, context, closure };
+        let run = |offset| match task.call(begin.wrapping_add_unsigned(offset)) {
+            TIN_OK => Ok(()),
+            status => Err((status, services.errors.take(status))),
+        };
+        let count = end.max(begin).abs_diff(begin);
+        if let Err((status, error)) = services.threads.for_each(count, &run) {
+            services.errors.report(&error);
+            task_status = status;
+        }
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    match unsafe { enter(context, body) } {
+        TIN_OK => task_status,
+        status => status,
+    }
+}

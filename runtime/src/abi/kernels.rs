@@ -1,0 +1,99 @@
+//! Entry points that load and launch kernels.
+
+use std::ffi::c_void;
+use std::slice;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::enter;
+use super::types::*;
+use super::view::View;
+use crate::context::Services;
+use crate::device::{BufferArgument, Program};
+use crate::error::{Result, bail};
+
+/// For generated code: opens the device and loads a bundle's kernels, unless the context has seen
+/// the same bytes before. Sets `program->ptr`, which is valid as long as the context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_initialize_kernels(
+    context: *mut tin_context,
+    bundle: *const u8,
+    size: i64,
+    program: *mut tin_value,
+) -> i32 {
+    let body = |services: &Services| {
+        if bundle.is_null() || size < 0 || program.is_null() {
+            bail!(
+                Argument,
+                "tin_initialize_kernels was given a null pointer or a negative size; pass a \
+                 bundle, its size and a place for the program"
+            );
+        }
+        // SAFETY: the bundle has `size` bytes, and `program` is writable.
+        unsafe {
+            let encoded = slice::from_raw_parts(bundle, size as usize);
+            let loaded = services.devices.program(encoded)?;
+            (*program).ptr = Arc::as_ptr(&loaded).cast_mut().cast();
+        }
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) }
+}
+
+/// # Safety
+/// `value` points to null or to a buffer that is valid for `'a`.
+unsafe fn buffer_argument<'a>(value: &tin_value) -> Result<BufferArgument<'a>> {
+    // SAFETY: by the caller.
+    let view = unsafe { View::new(value.ptr.cast(), &"a kernel's buffer")? };
+    let allocation = view.require_allocation()?;
+    let offset = if view.is_empty() { 0 } else { view.raw.host.addr() - allocation.footprint().start.addr() };
+    Ok(BufferArgument { allocation, offset })
+}
+
+/// For generated code: queues a kernel, to run after those queued before. `arguments` holds its
+/// buffers (`ptr` is a `const tin_buffer *`, copied to or claimed on the device) and then its
+/// scalars. A count of blocks that is 0 or less launches nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_run(
+    context: *mut tin_context,
+    program: *mut c_void,
+    kernel: i32,
+    blocks_x: i64,
+    blocks_y: i64,
+    blocks_z: i64,
+    arguments: *const tin_value,
+) -> i32 {
+    let body = |_: &Services| {
+        // SAFETY: the program is null or came from `tin_initialize_kernels` on a live context.
+        let Some(program) = (unsafe { program.cast::<Program>().as_ref() }) else {
+            bail!(Argument, "tin_run was given no program; get one from tin_initialize_kernels");
+        };
+        let kernel = program.kernel(kernel)?;
+        let blocks = [blocks_x, blocks_y, blocks_z];
+        if blocks.iter().any(|&count| count <= 0) {
+            return Ok(());
+        }
+        let arguments = match kernel.buffers + kernel.scalars {
+            0 => &[],
+            count if arguments.is_null() => {
+                bail!(Argument, "tin_run was given no arguments; pass {count}")
+            }
+            // SAFETY: the caller passes as many as the kernel declares.
+            count => unsafe { slice::from_raw_parts(arguments, count) },
+        };
+        let (buffers, scalars) = arguments.split_at(kernel.buffers);
+        let buffers = buffers
+            .iter()
+            // SAFETY: the leading arguments point to buffers.
+            .map(|value| unsafe { buffer_argument(value) })
+            .collect::<Result<SmallVec<[_; 16]>>>()?;
+        // SAFETY: a value has the layout of a u64. The bytes beyond a narrow scalar come from
+        // foreign code and are only copied.
+        let scalars = unsafe { slice::from_raw_parts(scalars.as_ptr().cast(), scalars.len()) };
+        program.launch(kernel, blocks, &buffers, scalars)
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) }
+}

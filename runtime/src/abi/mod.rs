@@ -1,0 +1,82 @@
+//! The C ABI. `include/tintype_runtime.h` is generated from this module, comments included.
+
+#![allow(non_camel_case_types)]
+// One contract covers every function, and the header states it once: each pointer is null or valid
+// for what it describes, and a buffer's memory outlives the references to its allocation.
+#![allow(clippy::missing_safety_doc)]
+
+mod types;
+
+mod context;
+
+mod buffers;
+
+mod checks;
+
+mod kernels;
+
+mod view;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use buffers::*;
+pub use checks::*;
+pub use context::*;
+pub use kernels::*;
+pub use types::*;
+
+use crate::context::Services;
+use crate::error::{Error, ErrorKind, Result};
+
+/// The name and address of every function that generated code may call.
+pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {
+    macro_rules! table {
+        ($($function:ident),+ $(,)?) => {
+            [$((stringify!($function), $function as *const u8)),+]
+        };
+    }
+    table![
+        tin_alloc,
+        tin_buffer_release,
+        tin_buffer_scratch,
+        tin_buffer_track,
+        tin_check_buffer,
+        tin_check_disjoint,
+        tin_claim_on_device,
+        tin_claim_on_host,
+        tin_copy_to_device,
+        tin_copy_to_host,
+        tin_error,
+        tin_free,
+        tin_initialize_kernels,
+        tin_parallel_for,
+        tin_run,
+        tin_synchronize,
+    ]
+    .into_iter()
+}
+
+/// Runs the body of an entry point, and turns its error or panic into a message and a status.
+///
+/// # Safety
+/// `context` is null or a live context.
+unsafe fn enter(context: *mut tin_context, body: impl FnOnce(&Services) -> Result<()>) -> i32 {
+    // SAFETY: by the caller.
+    let Some(services) = (unsafe { context.cast::<Services>().as_ref() }) else {
+        return TIN_ERROR_ARGUMENT;
+    };
+    let error = match catch_unwind(AssertUnwindSafe(|| body(services))) {
+        Ok(Ok(())) => return TIN_OK,
+        Ok(Err(error)) => error,
+        Err(panic) => {
+            let formatted = panic.downcast_ref::<String>().map(String::as_str);
+            let cause = formatted.or(panic.downcast_ref::<&str>().copied());
+            let message = format!(
+                "the tintype runtime panicked: {}; this is a bug, please report it",
+                cause.unwrap_or("no reason given")
+            );
+            Error::new(ErrorKind::Internal, message)
+        }
+    };
+    services.errors.report(&error)
+}

@@ -1,0 +1,128 @@
+//! The constants and layouts of the C ABI.
+
+use std::ffi::c_void;
+
+/// The version that every versioned struct must carry.
+pub const TIN_ABI_VERSION: u32 = 1;
+/// The most dimensions that a buffer can have.
+pub const TIN_MAX_RANK: usize = 6;
+
+/// Element type: one byte, 0 or 1.
+pub const TIN_BOOL: u32 = 1;
+/// Element type: `int8_t`.
+pub const TIN_I8: u32 = 2;
+/// Element type: `int16_t`.
+pub const TIN_I16: u32 = 3;
+/// Element type: `int32_t`.
+pub const TIN_I32: u32 = 4;
+/// Element type: `int64_t`.
+pub const TIN_I64: u32 = 5;
+/// Element type: `uint8_t`.
+pub const TIN_U8: u32 = 6;
+/// Element type: `uint16_t`.
+pub const TIN_U16: u32 = 7;
+/// Element type: `uint32_t`.
+pub const TIN_U32: u32 = 8;
+/// Element type: `uint64_t`.
+pub const TIN_U64: u32 = 9;
+/// Element type: IEEE binary16.
+pub const TIN_F16: u32 = 10;
+/// Element type: `float`.
+pub const TIN_F32: u32 = 11;
+/// Element type: `double`.
+pub const TIN_F64: u32 = 12;
+
+/// The call succeeded.
+pub const TIN_OK: i32 = 0;
+/// An argument is null, mistyped, misaligned, overlapping or read-only.
+pub const TIN_ERROR_ARGUMENT: i32 = 1;
+/// A buffer is too small, or a size or coordinate is out of range.
+pub const TIN_ERROR_BOUNDS: i32 = 2;
+/// Host or device memory ran out.
+pub const TIN_ERROR_MEMORY: i32 = 3;
+/// The pipeline needs a device that this machine lacks.
+pub const TIN_ERROR_NO_DEVICE: i32 = 4;
+/// The device failed, or a kernel exceeds its limits or features.
+pub const TIN_ERROR_DEVICE: i32 = 5;
+/// The caller and the runtime were built for different versions of the ABI.
+pub const TIN_ERROR_VERSION: i32 = 6;
+/// A condition that the pipeline or its schedule declares does not hold.
+pub const TIN_ERROR_REQUIREMENT: i32 = 7;
+/// A bug in tintype.
+pub const TIN_ERROR_INTERNAL: i32 = 8;
+
+/// Buffer flag: the elements must not be written.
+pub const TIN_BUFFER_READ_ONLY: u32 = 1;
+
+/// Owns threads, scratch memory, the device and loaded kernels. Threads may share one.
+pub struct tin_context {
+    _opaque: [u8; 0],
+}
+
+/// Records whether a buffer's contents are on the host, the device or both. Views share it.
+pub struct tin_allocation {
+    _opaque: [u8; 0],
+}
+
+/// How to set up a context.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tin_context_options {
+    /// `TIN_ABI_VERSION`.
+    pub version: u32,
+    /// How many threads run a parallel loop, the caller included; 0 means one for each core.
+    pub threads: u32,
+}
+
+/// One dimension of a buffer.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct tin_dim {
+    /// The first coordinate.
+    pub min: i64,
+    /// How many coordinates there are.
+    pub extent: i64,
+    /// The distance between neighbours, in elements. It may be negative, and for inputs 0.
+    pub stride: i64,
+}
+
+/// Describes an array. For a view, copy it and change `host` and `dim`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tin_buffer {
+    /// `TIN_ABI_VERSION`.
+    pub version: u32,
+    /// One of `TIN_BOOL` to `TIN_F64`.
+    pub element: u32,
+    /// How many entries of `dim` are in use.
+    pub rank: u32,
+    /// 0 or `TIN_BUFFER_READ_ONLY`.
+    pub flags: u32,
+    /// The element whose coordinates are the `min` of each dimension.
+    pub host: *mut c_void,
+    /// Set by `tin_buffer_track`; NULL for plain host memory.
+    pub allocation: *mut tin_allocation,
+    /// The dimensions, by convention the innermost first.
+    pub dim: [tin_dim; TIN_MAX_RANK],
+}
+
+/// A scalar or a pointer in a slot of 8 bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub union tin_value {
+    pub i64: i64,
+    pub u64: u64,
+    pub i32: i32,
+    pub u32: u32,
+    pub i16: i16,
+    pub u16: u16,
+    pub i8: i8,
+    pub u8: u8,
+    pub f32: f32,
+    pub f64: f64,
+    pub ptr: *mut c_void,
+}
+
+/// The body of a parallel loop. Returns a status.
+pub type tin_task =
+    Option<unsafe extern "C" fn(context: *mut tin_context, index: i64, closure: *const tin_value) -> i32>;

@@ -1,0 +1,136 @@
+//! Where the current contents of a buffer are: on the host, on a device, or both.
+//!
+//! Locks are taken in the order allocation, device.
+
+use std::sync::{Arc, Mutex};
+
+use crate::ElementType;
+use crate::device::{Block, Device};
+use crate::error::{Result, bail};
+use crate::footprint::Footprint;
+use crate::lock;
+
+/// The record that a buffer and all its views share; what a `tin_allocation` points to.
+pub(crate) struct Allocation {
+    /// The host bytes that belong to the buffer. Its start is null if there is no host copy.
+    footprint: Footprint,
+    element: ElementType,
+    state: Mutex<State>,
+}
+
+// SAFETY: host memory is touched only under the lock. It is written only while the device alone is
+// current, and whoever made it so had exclusive access, so no reference into it is alive.
+unsafe impl Send for Allocation {}
+// SAFETY: as above.
+unsafe impl Sync for Allocation {}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Residency {
+    Host,
+    Device,
+    Both,
+}
+
+struct State {
+    residency: Residency,
+    /// Device memory laid out as the host span is. Kept while stale, to be used again.
+    mirror: Option<Arc<Block>>,
+}
+
+impl Allocation {
+    /// # Safety
+    /// Unless its start is null, the footprint must be readable during every call of a method, and
+    /// writable too once `claim_on_device` has been called.
+    pub(crate) unsafe fn new(footprint: Footprint, element: ElementType) -> Arc<Self> {
+        let state = Mutex::new(State { residency: Residency::Host, mirror: None });
+        Arc::new(Self { footprint, element, state })
+    }
+
+    pub(crate) fn footprint(&self) -> &Footprint {
+        &self.footprint
+    }
+
+    pub(crate) fn copy_to_host(&self) -> Result<()> {
+        self.refresh_host(&mut lock(&self.state))
+    }
+
+    pub(crate) fn copy_to_device(&self, device: &Arc<Device>) -> Result<()> {
+        self.refresh_device(&mut lock(&self.state), device)
+    }
+
+    /// Prepares for writes on the host. `overwrites_all` spares the copy.
+    pub(crate) fn claim_on_host(&self, overwrites_all: bool) -> Result<()> {
+        let mut state = lock(&self.state);
+        self.require_host_memory()?;
+        if !overwrites_all {
+            self.refresh_host(&mut state)?;
+        }
+        state.residency = Residency::Host;
+        Ok(())
+    }
+
+    /// Prepares for writes on the device. `overwrites_all` spares the copy.
+    pub(crate) fn claim_on_device(&self, device: &Arc<Device>, overwrites_all: bool) -> Result<()> {
+        let mut state = lock(&self.state);
+        if !overwrites_all {
+            self.refresh_device(&mut state, device)?;
+        } else if state.mirror_on(device).is_none() {
+            state.mirror = Some(device.allocate(self.footprint.span)?);
+        }
+        state.residency = Residency::Device;
+        Ok(())
+    }
+
+    /// The memory to bind to a kernel, if the buffer has been copied to or claimed on a device.
+    pub(crate) fn device_memory(&self, device: &Arc<Device>) -> Result<Option<Arc<Block>>> {
+        let mut state = lock(&self.state);
+        // A thread that reads this buffer in another context may have moved it since the copy.
+        if state.mirror.is_some() && state.mirror_on(device).is_none() {
+            self.refresh_device(&mut state, device)?;
+        }
+        Ok(state.mirror.clone())
+    }
+
+    fn require_host_memory(&self) -> Result<()> {
+        if self.footprint.start.is_null() && self.footprint.span > 0 {
+            bail!(Argument, "a buffer that exists only on the device was used on the host; give it host memory");
+        }
+        Ok(())
+    }
+
+    fn refresh_host(&self, state: &mut State) -> Result<()> {
+        self.require_host_memory()?;
+        if let (Residency::Device, Some(mirror)) = (state.residency, &state.mirror) {
+            // SAFETY: the buffer was claimed on the device, so `new` vouches that it is writable.
+            unsafe { mirror.download(&self.footprint, self.element)? };
+            state.residency = Residency::Both;
+        }
+        Ok(())
+    }
+
+    fn refresh_device(&self, state: &mut State, device: &Arc<Device>) -> Result<()> {
+        let mirror = match state.mirror_on(device) {
+            Some(_) if state.residency != Residency::Host => return Ok(()),
+            Some(mirror) => Arc::clone(mirror),
+            None => {
+                if state.residency == Residency::Device {
+                    self.refresh_host(state)?;
+                }
+                device.allocate(self.footprint.span)?
+            }
+        };
+        if !self.footprint.start.is_null() {
+            // SAFETY: `new` vouches that it is readable.
+            unsafe { mirror.upload(&self.footprint)? };
+        }
+        state.mirror = Some(mirror);
+        state.residency = Residency::Both;
+        Ok(())
+    }
+}
+
+impl State {
+    fn mirror_on(&self, device: &Arc<Device>) -> Option<&Arc<Block>> {
+        self.mirror.as_ref().filter(|mirror| mirror.is_on(device))
+    }
+}

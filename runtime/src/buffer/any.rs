@@ -1,0 +1,199 @@
+//! The untyped core of every buffer.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::shape::{self, Dim, Dims, Shape, coordinates_fit};
+use super::storage::{Storage, ZeroedBytes};
+use crate::abi::{TIN_ABI_VERSION, TIN_BUFFER_READ_ONLY, TIN_MAX_RANK, tin_buffer, tin_dim};
+use crate::allocation::Allocation;
+use crate::error::{Result, bail};
+use crate::footprint::Footprint;
+use crate::{Context, ElementType, overlap};
+
+/// A buffer whose element type and rank are known only at run time.
+///
+/// To get at the elements, turn it or a reference to it into a [`Buffer`](crate::Buffer) with
+/// `try_into`.
+pub struct AnyBuffer<'a> {
+    element: ElementType,
+    pub(super) dims: Dims,
+    /// The element at the origin. Aligned and not null, even in an empty buffer.
+    pub(super) host: *mut u8,
+    pub(super) allocation: Arc<Allocation>,
+    pub(super) storage: Storage,
+    borrow: PhantomData<&'a ()>,
+}
+
+// SAFETY: it stands for a `Vec<T>`, `&[T]` or `&mut [T]` of a plain type, and the allocation's lock
+// orders the copies that shared references can cause.
+unsafe impl Send for AnyBuffer<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for AnyBuffer<'_> {}
+
+impl<'a> AnyBuffer<'a> {
+    /// A buffer of zeros with origin 0 and dimension 0 innermost, aligned to 64 bytes.
+    pub fn new(element: ElementType, extents: &[usize]) -> Result<Self> {
+        let shape = Shape::dense(element, extents)?;
+        let bytes = shape.span * element.bytes();
+        let Some(memory) = ZeroedBytes::new(bytes) else {
+            bail!(
+                Memory,
+                "cannot allocate {bytes} bytes for a buffer of {element} with extents \
+                 {extents:?}; use a smaller one"
+            );
+        };
+        // SAFETY: the storage holds the whole span, and zeros are a value of every element type.
+        unsafe { Self::from_parts(memory.aligned(), shape, Storage::Zeroed(memory)) }
+    }
+
+    /// # Safety
+    /// `host` is aligned and not null. Each element that `shape` reaches from it is initialised, and
+    /// is owned by `storage` or borrowed for `'a` in the way that `storage` says.
+    pub(super) unsafe fn from_parts(host: *mut u8, shape: Shape, storage: Storage) -> Result<Self> {
+        let Shape { element, dims, .. } = shape;
+        let abi_dims = shape::to_abi(&dims);
+        if !matches!(storage, Storage::Shared) && overlap::may_alias_itself(&abi_dims) {
+            bail!(
+                Argument,
+                "strides {:?} give several elements of a writable buffer one address; change \
+                 them, or borrow the memory immutably",
+                dims.iter().map(|dim| dim.stride).collect::<Vec<_>>()
+            );
+        }
+        let footprint = Footprint::new(host, element.bytes(), &abi_dims);
+        let footprint = footprint.expect("a shape has a span");
+        Ok(Self {
+            element,
+            dims,
+            host,
+            // SAFETY: it is reached only through this buffer and views that borrow it, and
+            // read-only buffers are never claimed.
+            allocation: unsafe { Allocation::new(footprint, element) },
+            storage,
+            borrow: PhantomData,
+        })
+    }
+
+    /// The type of the elements.
+    pub fn element(&self) -> ElementType {
+        self.element
+    }
+
+    /// The number of dimensions.
+    pub fn rank(&self) -> usize {
+        self.dims.len()
+    }
+
+    /// The origin, extent and stride of each dimension.
+    pub fn dims(&self) -> &[Dim] {
+        &self.dims
+    }
+
+    /// Describes the buffer to generated code. It holds no reference of its own, so it is valid
+    /// only while the buffer is borrowed; mutably, if it is to be written.
+    #[doc(hidden)]
+    pub fn descriptor(&self) -> tin_buffer {
+        let mut dim = [tin_dim::default(); TIN_MAX_RANK];
+        dim[..self.rank()].copy_from_slice(&shape::to_abi(&self.dims));
+        tin_buffer {
+            version: TIN_ABI_VERSION,
+            element: self.element.code(),
+            rank: self.rank() as u32,
+            flags: if self.is_read_only() { TIN_BUFFER_READ_ONLY } else { 0 },
+            host: self.host.cast(),
+            allocation: Arc::as_ptr(&self.allocation).cast_mut().cast(),
+            dim,
+        }
+    }
+
+    /// Copies the contents to the context's GPU now, not when a pipeline first needs them.
+    pub fn copy_to_device(&self, context: &Context) -> Result<()> {
+        self.allocation.copy_to_device(&context.0.devices.open()?)
+    }
+
+    pub(super) fn is_read_only(&self) -> bool {
+        matches!(self.storage, Storage::Shared)
+    }
+
+    pub(super) fn view(&self) -> AnyBuffer<'_> {
+        AnyBuffer {
+            element: self.element,
+            dims: self.dims.clone(),
+            host: self.host,
+            allocation: Arc::clone(&self.allocation),
+            storage: Storage::Shared,
+            borrow: PhantomData,
+        }
+    }
+
+    /// A view that is writable if this buffer is.
+    pub(super) fn view_mut(&mut self) -> AnyBuffer<'_> {
+        let mut view = self.view();
+        if !self.is_read_only() {
+            view.storage = Storage::MutableView;
+        }
+        view
+    }
+
+    pub(super) fn set_origin(&mut self, origin: &[i32]) -> Result<()> {
+        for (index, (dim, &min)) in self.dims.iter_mut().zip(origin).enumerate() {
+            if !coordinates_fit(min.into(), dim.extent as i64) {
+                bail!(
+                    Bounds,
+                    "dimension {index}, of extent {}, cannot start at {min}; keep coordinates \
+                     between -2^30 and 2^30",
+                    dim.extent
+                );
+            }
+            dim.min = min;
+        }
+        Ok(())
+    }
+
+    /// Narrows this buffer to a region of itself.
+    pub(super) fn cropped(mut self, origin: &[i32], extents: &[usize]) -> Result<Self> {
+        let mut offset = 0isize;
+        for (index, dim) in self.dims.iter_mut().enumerate() {
+            let (min, extent) = (origin[index], extents[index]);
+            let skipped = i128::from(min) - i128::from(dim.min);
+            if skipped < 0 || skipped + extent as i128 > dim.extent as i128 {
+                bail!(
+                    Bounds,
+                    "cannot crop dimension {index} to {min}..{}; stay within {}..{}",
+                    i128::from(min) + extent as i128,
+                    dim.min,
+                    i128::from(dim.min) + dim.extent as i128
+                );
+            }
+            // This wraps only for an empty crop, which does not use it.
+            offset = offset.wrapping_add((skipped as isize).wrapping_mul(dim.stride));
+            (dim.min, dim.extent) = (min, extent);
+        }
+        if !extents.contains(&0) {
+            let bytes = offset * self.element.bytes() as isize;
+            self.host = self.host.wrapping_offset(bytes);
+        }
+        Ok(self)
+    }
+}
+
+impl Drop for AnyBuffer<'_> {
+    fn drop(&mut self) {
+        if matches!(self.storage, Storage::Exclusive) {
+            // A destructor cannot report a failure; `Buffer::read` beforehand does.
+            let _ = self.allocation.copy_to_host();
+        }
+    }
+}
+
+impl fmt::Debug for AnyBuffer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer")
+            .field("element", &self.element)
+            .field("dims", &self.dims)
+            .field("read_only", &self.is_read_only())
+            .finish()
+    }
+}

@@ -1,0 +1,118 @@
+//! The owner of everything that pipelines share.
+
+use std::fmt;
+use std::num::NonZero;
+
+use crate::abi::{TIN_OK, tin_context};
+use crate::device::Devices;
+use crate::error::{ErrorSink, Result};
+use crate::memory::HostMemory;
+use crate::threads::Threads;
+
+/// How to set up a [`Context`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ContextOptions {
+    /// How many threads run a parallel loop, the caller included. 0, the default, means one for
+    /// each core.
+    pub threads: usize,
+}
+
+impl ContextOptions {
+    /// Sets [`threads`](Self::threads).
+    #[must_use]
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.threads = threads;
+        self
+    }
+}
+
+/// The threads, scratch memory, device and loaded kernels that pipelines run with.
+///
+/// Each is set up on first use and then kept, so make one context and share it: any number of
+/// threads can run pipelines in it at once.
+pub struct Context(pub(crate) Box<Services>);
+
+/// What a `tin_context` points to.
+pub(crate) struct Services {
+    pub(crate) errors: ErrorSink,
+    pub(crate) threads: Threads,
+    pub(crate) memory: HostMemory,
+    pub(crate) devices: Devices,
+}
+
+impl Context {
+    /// A context with the default options.
+    pub fn new() -> Self {
+        Self::with_options(ContextOptions::default())
+    }
+
+    /// A context with the given options.
+    pub fn with_options(options: ContextOptions) -> Self {
+        let threads = match options.threads {
+            0 => std::thread::available_parallelism().map_or(1, NonZero::get),
+            threads => threads.min(rayon_core::max_num_threads()),
+        };
+        Self(Box::new(Services {
+            errors: ErrorSink::default(),
+            threads: Threads::new(threads),
+            memory: HostMemory::new(threads),
+            devices: Devices::default(),
+        }))
+    }
+
+    /// Waits for every kernel launched so far. Reading a buffer waits by itself; this is for
+    /// timing.
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.devices.synchronize()
+    }
+
+    /// The name of the GPU, once a pipeline or a copy has opened it.
+    pub fn device_name(&self) -> Option<String> {
+        Some(self.0.devices.opened()?.name().to_owned())
+    }
+
+    /// The handle that the C ABI takes. It is valid as long as this context, even if that moves.
+    #[doc(hidden)]
+    pub fn as_raw(&self) -> *mut tin_context {
+        std::ptr::from_ref::<Services>(&self.0).cast_mut().cast()
+    }
+
+    /// Turns the status of a call that this thread made through the C ABI into a result.
+    #[doc(hidden)]
+    pub fn check(&self, status: i32) -> Result<()> {
+        match status {
+            TIN_OK => Ok(()),
+            _ => Err(self.0.errors.take(status)),
+        }
+    }
+}
+
+#[cfg(any(test, feature = "simulator"))]
+#[doc(hidden)]
+impl Context {
+    /// A context whose `tin_alloc` fills every block with 0xCD.
+    pub fn poisoned() -> Self {
+        let mut context = Self::new();
+        context.0.memory.poisons = true;
+        context
+    }
+
+    /// How many blocks from `tin_alloc` have not been passed to `tin_free`.
+    pub fn live_host_allocations(&self) -> usize {
+        let live_blocks = &self.0.memory.live_blocks;
+        live_blocks.load(std::sync::atomic::Ordering::Relaxed)
+    }
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("device", &self.device_name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,142 @@
+//! Device memory: pooled blocks, and strided copies between them and the host.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Device;
+use super::driver::MemoryId;
+use crate::error::{ErrorKind, Result};
+use crate::footprint::Footprint;
+use crate::memory::size_class;
+use crate::{ElementType, lock};
+
+const MAX_POOLED_BLOCKS: usize = 512;
+/// The pool keeps at most one part in this many of the device's memory.
+const POOL_SHARE: u64 = 4;
+
+/// Blocks that nobody holds, oldest first.
+///
+/// Queued launches may still use one. It can be handed out all the same, because whatever its next
+/// holder queues runs after them.
+#[derive(Default)]
+pub(super) struct Pool {
+    blocks: VecDeque<(MemoryId, usize)>,
+    bytes: u64,
+}
+
+/// Device memory that returns to the pool when dropped.
+pub(crate) struct Block {
+    device: Arc<Device>,
+    pub(super) memory: MemoryId,
+    pub(super) bytes: usize,
+}
+
+impl Device {
+    pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Arc<Block>> {
+        let capacity = size_class(bytes);
+        let memory = match self.take_pooled(capacity) {
+            Some(memory) => memory,
+            None => self.allocate_fresh(capacity)?,
+        };
+        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes }))
+    }
+
+    fn take_pooled(&self, capacity: usize) -> Option<MemoryId> {
+        let mut pool = lock(&self.pool);
+        let index = pool.blocks.iter().rposition(|block| block.1 == capacity)?;
+        let (memory, _) = pool.blocks.remove(index)?;
+        pool.bytes -= capacity as u64;
+        lock(&self.driver).set_pooled(memory, false);
+        Some(memory)
+    }
+
+    fn allocate_fresh(&self, capacity: usize) -> Result<MemoryId> {
+        let attempt = lock(&self.driver).allocate(capacity);
+        match attempt {
+            Err(error) if error.kind() == ErrorKind::Memory => {
+                self.shrink_pool(0);
+                // Freed memory comes back only when the work that uses it is done.
+                let mut driver = lock(&self.driver);
+                driver.sync()?;
+                driver.allocate(capacity)
+            }
+            attempt => attempt,
+        }
+    }
+
+    pub(super) fn shrink_pool(&self, max_bytes: u64) {
+        let mut pool = lock(&self.pool);
+        while (pool.bytes > max_bytes || pool.blocks.len() > MAX_POOLED_BLOCKS)
+            && let Some((memory, capacity)) = pool.blocks.pop_front()
+        {
+            pool.bytes -= capacity as u64;
+            lock(&self.driver).free(memory);
+        }
+    }
+}
+
+impl Block {
+    pub(crate) fn is_on(&self, device: &Arc<Device>) -> bool {
+        Arc::ptr_eq(&self.device, device)
+    }
+
+    /// The block in pieces that the driver can move at once.
+    fn windows(&self) -> impl Iterator<Item = Range<usize>> {
+        let (bytes, step) = (self.bytes, self.device.limits.transfer_bytes);
+        (0..bytes).step_by(step).map(move |start| start..start + step.min(bytes - start))
+    }
+
+    /// Copies the footprint's bytes here. The gaps between its runs are not read, and are left
+    /// undefined on the device.
+    ///
+    /// # Safety
+    /// The footprint must be readable.
+    pub(crate) unsafe fn upload(&self, host: &Footprint) -> Result<()> {
+        self.windows().try_for_each(|window| {
+            lock(&self.device.driver).upload(self.memory, window.clone(), &mut |staging| {
+                // SAFETY: the run lies in the footprint, and in the window that `staging` holds.
+                host.for_each_run(&window, |run| unsafe {
+                    let to = staging.add(run.start - window.start);
+                    to.copy_from_nonoverlapping(host.start.add(run.start), run.len());
+                });
+            })
+        })
+    }
+
+    /// Copies the footprint's bytes to the host. The gaps between its runs are not written.
+    ///
+    /// # Safety
+    /// The footprint must be writable, with no reference into it alive.
+    pub(crate) unsafe fn download(&self, host: &Footprint, element: ElementType) -> Result<()> {
+        self.windows().try_for_each(|window| {
+            lock(&self.device.driver).download(self.memory, window.clone(), &mut |staging| {
+                // SAFETY: the run lies in the footprint, and in the window that `staging` holds.
+                host.for_each_run(&window, |run| unsafe {
+                    let from = staging.add(run.start - window.start);
+                    let to = host.start.add(run.start);
+                    if element == ElementType::Bool {
+                        // A pipeline that fails after its claim leaves any bytes on the device.
+                        for index in 0..run.len() {
+                            to.add(index).write(u8::from(from.add(index).read() != 0));
+                        }
+                    } else {
+                        to.copy_from_nonoverlapping(from, run.len());
+                    }
+                });
+            })
+        })
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let (device, capacity) = (&self.device, size_class(self.bytes));
+        lock(&device.driver).set_pooled(self.memory, true);
+        let mut pool = lock(&device.pool);
+        pool.blocks.push_back((self.memory, capacity));
+        pool.bytes += capacity as u64;
+        drop(pool);
+        device.shrink_pool(device.limits.memory_bytes / POOL_SHARE);
+    }
+}

@@ -1,0 +1,76 @@
+//! The few primitives that each GPU API provides. Everything else is written once, above them.
+
+use std::ops::Range;
+
+use crate::bundle::{Api, Kernel};
+use crate::error::Result;
+
+/// A driver's name for a piece of device memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct MemoryId(pub(crate) u64);
+
+/// A driver's name for a loaded kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct KernelId(pub(crate) u64);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) threads_per_block: u32,
+    pub(crate) threads_per_axis: [u32; 3],
+    pub(crate) shared_bytes: u32,
+    pub(crate) buffers_per_kernel: u32,
+    /// Buffers and scalars together.
+    pub(crate) arguments_per_kernel: u32,
+    /// The largest buffer that a kernel can address.
+    pub(crate) buffer_bytes: u64,
+    /// The most that one upload or download may move.
+    pub(crate) transfer_bytes: usize,
+    pub(crate) memory_bytes: u64,
+}
+
+/// A buffer argument of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Binding {
+    pub(crate) memory: MemoryId,
+    /// How much of the memory is in use.
+    pub(crate) bytes: usize,
+    /// Where the view's origin is, in bytes.
+    pub(crate) offset: usize,
+}
+
+/// An open device. Uploads, launches and downloads take effect in the order of the calls.
+pub(crate) trait Driver: Send {
+    fn name(&self) -> String;
+
+    fn limits(&self) -> Limits;
+
+    /// Whether it can load the kernels of such a bundle.
+    fn accepts(&self, api: Api) -> bool;
+
+    /// Fails with `ErrorKind::Memory` if freeing other memory might help.
+    fn allocate(&mut self, bytes: usize) -> Result<MemoryId>;
+
+    /// Does not wait, though queued work may still use the memory.
+    fn free(&mut self, memory: MemoryId);
+
+    /// Tells a driver that checks its users that memory has entered or left the pool.
+    fn set_pooled(&mut self, _memory: MemoryId, _pooled: bool) {}
+
+    /// Has `fill` write the new contents of `range` to the address it is given, before returning.
+    fn upload(&mut self, memory: MemoryId, range: Range<usize>, fill: &mut dyn FnMut(*mut u8)) -> Result<()>;
+
+    /// Waits for queued work, then has `drain` read `range` from the address it is given.
+    fn download(&mut self, memory: MemoryId, range: Range<usize>, drain: &mut dyn FnMut(*const u8)) -> Result<()>;
+
+    /// The kernel is within the limits.
+    fn load(&mut self, kernel: &Kernel) -> Result<KernelId>;
+
+    /// Does not wait, though queued work may still use the kernel.
+    fn unload(&mut self, kernel: KernelId);
+
+    /// Queues a launch. No count of blocks is 0, and the arguments are those the kernel declares.
+    fn launch(&mut self, kernel: KernelId, blocks: [u32; 3], buffers: &[Binding], scalars: &[u64]) -> Result<()>;
+
+    /// Waits for queued work.
+    fn sync(&mut self) -> Result<()>;
+}

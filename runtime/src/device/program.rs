@@ -1,0 +1,150 @@
+//! The kernels of one bundle, checked against a device's limits and loaded on it.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Device;
+use super::driver::{Binding, KernelId};
+use crate::allocation::Allocation;
+use crate::bundle::{Bundle, Kernel};
+use crate::error::{Result, bail};
+use crate::lock;
+
+pub(crate) struct Program {
+    device: Arc<Device>,
+    kernels: Vec<LoadedKernel>,
+}
+
+pub(crate) struct LoadedKernel {
+    id: KernelId,
+    name: String,
+    pub(crate) buffers: usize,
+    pub(crate) scalars: usize,
+}
+
+/// A view to pass to a kernel.
+pub(crate) struct BufferArgument<'a> {
+    pub(crate) allocation: &'a Allocation,
+    /// From the allocation's lowest byte to the view's origin.
+    pub(crate) offset: usize,
+}
+
+impl Program {
+    pub(super) fn load(device: Arc<Device>, bundle: Bundle) -> Result<Self> {
+        // Built in place, so that a failure unloads the kernels before it.
+        let mut program = Self { device, kernels: Vec::new() };
+        for kernel in bundle.kernels {
+            check_limits(&kernel, &program.device)?;
+            let id = lock(&program.device.driver).load(&kernel)?;
+            program.kernels.push(LoadedKernel {
+                id,
+                name: kernel.name,
+                buffers: kernel.buffers as usize,
+                scalars: kernel.scalars as usize,
+            });
+        }
+        Ok(program)
+    }
+
+    pub(crate) fn kernel(&self, index: i32) -> Result<&LoadedKernel> {
+        match usize::try_from(index).map(|index| self.kernels.get(index)) {
+            Ok(Some(kernel)) => Ok(kernel),
+            _ => bail!(
+                Argument,
+                "there is no kernel {index} in a bundle of {}; compile the pipeline again",
+                self.kernels.len()
+            ),
+        }
+    }
+
+    /// Queues a launch. Every count of blocks is positive.
+    pub(crate) fn launch(
+        &self,
+        kernel: &LoadedKernel,
+        blocks: [i64; 3],
+        buffers: &[BufferArgument<'_>],
+        scalars: &[u64],
+    ) -> Result<()> {
+        let (name, device) = (&kernel.name, &self.device);
+        let [Ok(x), Ok(y), Ok(z)] = blocks.map(u32::try_from) else {
+            bail!(
+                Bounds,
+                "kernel `{name}` needs a grid of {blocks:?} blocks, and a count must fit 32 bits; \
+                 use larger blocks"
+            );
+        };
+        // Held until the launch is queued, so that no other thread can take them from the pool.
+        let mut held = SmallVec::<[_; 16]>::new();
+        let mut bindings = SmallVec::<[_; 16]>::new();
+        for (index, buffer) in buffers.iter().enumerate() {
+            let Some(block) = buffer.allocation.device_memory(device)? else {
+                bail!(
+                    Argument,
+                    "buffer {index} of kernel `{name}` is not on the device; call \
+                     tin_copy_to_device or tin_claim_on_device first"
+                );
+            };
+            if block.bytes as u64 > device.limits.buffer_bytes {
+                bail!(
+                    Device,
+                    "kernel `{name}` uses a buffer of {} bytes, but the limit of {} is {}; work \
+                     on smaller buffers, or compute this stage on the CPU",
+                    block.bytes,
+                    device.name,
+                    device.limits.buffer_bytes
+                );
+            }
+            bindings.push(Binding { memory: block.memory, bytes: block.bytes, offset: buffer.offset });
+            held.push(block);
+        }
+        let mut driver = lock(&device.driver);
+        let result = driver.launch(kernel.id, [x, y, z], &bindings, scalars);
+        drop(driver);
+        drop(held);
+        result
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        let mut driver = lock(&self.device.driver);
+        for kernel in &self.kernels {
+            driver.unload(kernel.id);
+        }
+    }
+}
+
+fn check_limits(kernel: &Kernel, device: &Device) -> Result<()> {
+    let limits = &device.limits;
+    let check = |needed: u128, limit: u32, what: &str, remedy: &str| {
+        if needed > limit.into() {
+            bail!(
+                Device,
+                "kernel `{}` needs {needed} {what}, but the limit of {} is {limit}; {remedy}",
+                kernel.name,
+                device.name
+            );
+        }
+        Ok(())
+    };
+    let smaller_blocks = "use a smaller `gpu_tile` or shorter `gpu_threads` loops";
+    let split_stage = "split the stage, or give some of its producers `compute_root`";
+
+    let threads = kernel.threads.map(u128::from);
+    check(threads.iter().product(), limits.threads_per_block, "threads in a block", smaller_blocks)?;
+    for (axis, name) in ["x", "y", "z"].into_iter().enumerate() {
+        let what = format!("threads along {name}");
+        let limit = limits.threads_per_axis[axis];
+        check(threads[axis], limit, &what, smaller_blocks)?;
+    }
+    check(
+        kernel.shared_bytes.into(),
+        limits.shared_bytes,
+        "bytes of shared memory",
+        "use smaller blocks, or compute fewer stages in each",
+    )?;
+    let buffers = u128::from(kernel.buffers);
+    check(buffers, limits.buffers_per_kernel, "buffers", split_stage)?;
+    check(buffers + u128::from(kernel.scalars), limits.arguments_per_kernel, "arguments", split_stage)
+}

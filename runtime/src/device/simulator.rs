@@ -1,0 +1,229 @@
+//! A device for tests. It has memory of its own, logs what it is asked to do, fails on request,
+//! and leaves the running of kernels to a closure.
+
+#![allow(missing_docs, reason = "hidden from users")]
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::Device;
+use super::driver::{Binding, Driver, KernelId, Limits, MemoryId};
+use crate::bundle::{Api, Kernel};
+use crate::error::{Result, bail};
+use crate::memory::POISON;
+use crate::{Context, lock};
+
+/// A kernel to run, with its arguments.
+#[derive(Debug)]
+pub struct Launch<'a> {
+    pub code: &'a [u8],
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub buffers: &'a [SimulatedBuffer],
+    pub scalars: &'a [u64],
+}
+
+/// Simulated device memory, which may be read and written during the launch.
+#[derive(Clone, Copy, Debug)]
+pub struct SimulatedBuffer {
+    /// Aligned for every element type.
+    pub base: *mut u8,
+    /// The span of the allocation, without the pool's rounding.
+    pub bytes: usize,
+    /// From `base` to the view's origin, in bytes.
+    pub offset: usize,
+}
+
+/// Something the device was asked to do. Memory that the pool supplies or takes back is no call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Call {
+    Allocate,
+    Free,
+    Upload { bytes: usize },
+    Download { bytes: usize },
+    Load,
+    Launch { name: String },
+    Sync,
+}
+
+/// The controls of the simulated devices that its contexts have.
+#[derive(Clone)]
+pub struct Simulator {
+    execute: Arc<dyn Fn(&Launch<'_>) + Send + Sync>,
+    record: Arc<Mutex<Record>>,
+}
+
+#[derive(Default)]
+struct Record {
+    log: Vec<Call>,
+    calls_before_failure: Option<usize>,
+    live_allocations: usize,
+}
+
+impl Simulator {
+    /// `execute` runs each kernel, at once and on the launching thread.
+    pub fn new(execute: impl Fn(&Launch<'_>) + Send + Sync + 'static) -> Self {
+        Self { execute: Arc::new(execute), record: Arc::default() }
+    }
+
+    /// A [poisoned](Context::poisoned) context with a simulated device of its own.
+    pub fn context(&self) -> Context {
+        let context = Context::poisoned();
+        *lock(&context.0.devices.device) = Some(Device::new(Box::new(SimulatedDriver {
+            simulator: self.clone(),
+            memories: HashMap::new(),
+            kernels: HashMap::new(),
+            next_id: 0,
+        })));
+        context
+    }
+
+    /// The calls since the log was last taken, the failed ones too.
+    pub fn take_log(&self) -> Vec<Call> {
+        std::mem::take(&mut lock(&self.record).log)
+    }
+
+    /// Makes one call fail: with 0 the next, with 1 the one after it. `Free` cannot fail and does
+    /// not count.
+    pub fn fail_at(&self, nth_call: usize) {
+        lock(&self.record).calls_before_failure = Some(nth_call);
+    }
+
+    /// How many blocks of device memory buffers hold. Those idle in the pool do not count.
+    pub fn live_allocations(&self) -> usize {
+        lock(&self.record).live_allocations
+    }
+
+    fn call(&self, call: Call) -> Result<()> {
+        let mut record = lock(&self.record);
+        record.log.push(call.clone());
+        let countdown = record.calls_before_failure;
+        record.calls_before_failure = countdown.and_then(|calls| calls.checked_sub(1));
+        if countdown == Some(0) {
+            bail!(Device, "the simulated device failed on request at {call:?}");
+        }
+        Ok(())
+    }
+}
+
+struct SimulatedDriver {
+    simulator: Simulator,
+    memories: HashMap<MemoryId, Vec<u64>>,
+    kernels: HashMap<KernelId, Kernel>,
+    next_id: u64,
+}
+
+const POISON_WORD: u64 = u64::from_ne_bytes([POISON; 8]);
+const MEMORY_BYTES: u64 = 1 << 30;
+
+impl SimulatedDriver {
+    fn words(&mut self, memory: MemoryId) -> &mut Vec<u64> {
+        self.memories.get_mut(&memory).expect("memory is live")
+    }
+
+    fn address(&mut self, memory: MemoryId, range: Range<usize>) -> *mut u8 {
+        let words = self.words(memory);
+        assert!(range.end <= 8 * words.len());
+        words.as_mut_ptr().cast::<u8>().wrapping_add(range.start)
+    }
+}
+
+impl Driver for SimulatedDriver {
+    fn name(&self) -> String {
+        "the simulator".into()
+    }
+
+    fn limits(&self) -> Limits {
+        Limits {
+            threads_per_block: 1024,
+            threads_per_axis: [1024, 1024, 64],
+            shared_bytes: 48 << 10,
+            buffers_per_kernel: 64,
+            arguments_per_kernel: 2048,
+            buffer_bytes: 128 << 20,
+            transfer_bytes: usize::MAX,
+            memory_bytes: MEMORY_BYTES,
+        }
+    }
+
+    fn accepts(&self, _: Api) -> bool {
+        true
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<MemoryId> {
+        self.simulator.call(Call::Allocate)?;
+        let used: usize = self.memories.values().map(|words| 8 * words.len()).sum();
+        if (used + bytes) as u64 > MEMORY_BYTES {
+            bail!(Memory, "the simulated device has no room for {bytes} bytes");
+        }
+        self.next_id += 1;
+        let memory = MemoryId(self.next_id);
+        self.memories.insert(memory, vec![0; bytes.div_ceil(8)]);
+        self.set_pooled(memory, false);
+        Ok(memory)
+    }
+
+    fn free(&mut self, memory: MemoryId) {
+        self.memories.remove(&memory).expect("memory is live");
+        lock(&self.simulator.record).log.push(Call::Free);
+    }
+
+    fn set_pooled(&mut self, memory: MemoryId, pooled: bool) {
+        if pooled {
+            lock(&self.simulator.record).live_allocations -= 1;
+        } else {
+            lock(&self.simulator.record).live_allocations += 1;
+            self.words(memory).fill(POISON_WORD);
+        }
+    }
+
+    fn upload(&mut self, memory: MemoryId, range: Range<usize>, fill: &mut dyn FnMut(*mut u8)) -> Result<()> {
+        self.simulator.call(Call::Upload { bytes: range.len() })?;
+        fill(self.address(memory, range));
+        Ok(())
+    }
+
+    fn download(&mut self, memory: MemoryId, range: Range<usize>, drain: &mut dyn FnMut(*const u8)) -> Result<()> {
+        self.simulator.call(Call::Download { bytes: range.len() })?;
+        drain(self.address(memory, range));
+        Ok(())
+    }
+
+    fn load(&mut self, kernel: &Kernel) -> Result<KernelId> {
+        self.simulator.call(Call::Load)?;
+        self.next_id += 1;
+        self.kernels.insert(KernelId(self.next_id), kernel.clone());
+        Ok(KernelId(self.next_id))
+    }
+
+    fn unload(&mut self, kernel: KernelId) {
+        self.kernels.remove(&kernel).expect("the kernel is loaded");
+    }
+
+    fn launch(&mut self, kernel: KernelId, blocks: [u32; 3], buffers: &[Binding], scalars: &[u64]) -> Result<()> {
+        let buffers: Vec<_> = buffers
+            .iter()
+            .map(|binding| SimulatedBuffer {
+                base: self.address(binding.memory, 0..binding.bytes),
+                bytes: binding.bytes,
+                offset: binding.offset,
+            })
+            .collect();
+        let kernel = &self.kernels[&kernel];
+        let name = kernel.name.clone();
+        self.simulator.call(Call::Launch { name })?;
+        (self.simulator.execute)(&Launch {
+            code: &kernel.code,
+            blocks,
+            threads: kernel.threads,
+            buffers: &buffers,
+            scalars,
+        });
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.simulator.call(Call::Sync)
+    }
+}

@@ -1,0 +1,120 @@
+//! Errors, and the place where they wait while a status code travels through generated code.
+
+use std::collections::HashMap;
+use std::ffi::{CString, c_char};
+use std::sync::Mutex;
+use std::thread::{self, ThreadId};
+
+use crate::{abi, lock};
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Returns an error of the given kind with a formatted message.
+macro_rules! bail {
+    ($kind:ident, $($message:tt)+) => {
+        return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)))
+    };
+}
+pub(crate) use bail;
+
+/// What class of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument is null, mistyped, misaligned, overlapping or read-only.
+    Argument,
+    /// A buffer is too small, or a size or coordinate is out of range.
+    Bounds,
+    /// Host or device memory ran out.
+    Memory,
+    /// The pipeline needs a device that this machine lacks.
+    NoDevice,
+    /// The device failed, or a kernel exceeds its limits or features.
+    Device,
+    /// The caller and the runtime were built for different versions of the ABI.
+    Version,
+    /// A condition that the pipeline or its schedule declares does not hold.
+    Requirement,
+    /// A bug in tintype.
+    Internal,
+}
+
+impl ErrorKind {
+    pub(crate) fn status(self) -> i32 {
+        match self {
+            Self::Argument => abi::TIN_ERROR_ARGUMENT,
+            Self::Bounds => abi::TIN_ERROR_BOUNDS,
+            Self::Memory => abi::TIN_ERROR_MEMORY,
+            Self::NoDevice => abi::TIN_ERROR_NO_DEVICE,
+            Self::Device => abi::TIN_ERROR_DEVICE,
+            Self::Version => abi::TIN_ERROR_VERSION,
+            Self::Requirement => abi::TIN_ERROR_REQUIREMENT,
+            Self::Internal => abi::TIN_ERROR_INTERNAL,
+        }
+    }
+
+    pub(crate) fn from_status(status: i32) -> Self {
+        match status {
+            abi::TIN_ERROR_ARGUMENT => Self::Argument,
+            abi::TIN_ERROR_BOUNDS => Self::Bounds,
+            abi::TIN_ERROR_MEMORY => Self::Memory,
+            abi::TIN_ERROR_NO_DEVICE => Self::NoDevice,
+            abi::TIN_ERROR_DEVICE => Self::Device,
+            abi::TIN_ERROR_VERSION => Self::Version,
+            abi::TIN_ERROR_REQUIREMENT => Self::Requirement,
+            _ => Self::Internal,
+        }
+    }
+}
+
+/// A failure at run time. Its message names the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { kind, message }
+    }
+
+    /// What class of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// The last error message of each thread that has used a context.
+#[derive(Default)]
+pub(crate) struct ErrorSink(Mutex<HashMap<ThreadId, CString>>);
+
+impl ErrorSink {
+    /// Keeps the message for this thread and gives the status that stands for the error.
+    pub(crate) fn report(&self, error: &Error) -> i32 {
+        self.set(&error.message);
+        error.kind.status()
+    }
+
+    pub(crate) fn set(&self, message: &str) {
+        let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
+        lock(&self.0).insert(thread::current().id(), message);
+    }
+
+    /// Removes this thread's message and joins it with the status it came with.
+    pub(crate) fn take(&self, status: i32) -> Error {
+        let message = match lock(&self.0).remove(&thread::current().id()) {
+            Some(message) => message.to_string_lossy().into_owned(),
+            None => format!("a call failed with status {status} and left no message"),
+        };
+        Error::new(ErrorKind::from_status(status), message)
+    }
+
+    /// Stays valid until this thread sets or takes a message: no other thread touches its entry.
+    pub(crate) fn peek(&self) -> *const c_char {
+        lock(&self.0).get(&thread::current().id()).map_or(c"".as_ptr(), |message| message.as_ptr())
+    }
+}

@@ -1,0 +1,45 @@
+//! The runtime of tintype pipelines: buffers, threads, memory and GPU devices.
+//!
+//! A pipeline reads and writes [`Buffer`]s and runs in a [`Context`]. The same services have a C
+//! ABI, declared in `include/tintype_runtime.h`, which generated code and C programs call.
+//!
+//! ```
+//! use tintype_runtime::Buffer;
+//!
+//! let ramp = Buffer::from_fn([4, 3], |[x, y]| 10 * y + x)?;
+//! let corner = ramp.crop([2, 1], [2, 2])?;
+//! assert_eq!(corner.read()?[[3, 2]], 23);
+//! assert_eq!(corner.read()?.to_vec(), [12, 13, 22, 23]);
+//! # Ok::<(), tintype_runtime::Error>(())
+//! ```
+
+#[doc(hidden)]
+pub mod abi;
+mod allocation;
+mod buffer;
+#[doc(hidden)]
+pub mod bundle;
+mod context;
+mod device;
+mod element;
+mod error;
+mod footprint;
+mod memory;
+mod overlap;
+mod threads;
+
+pub use buffer::{AnyBuffer, Buffer, Dim, ReadGuard, WriteGuard};
+pub use context::{Context, ContextOptions};
+#[cfg(any(test, feature = "simulator"))]
+#[doc(hidden)]
+pub use device::simulator;
+pub use element::{Element, ElementType};
+pub use error::{Error, ErrorKind};
+pub use half::f16;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Ignores poisoning: a caught panic is reported as an error, and the context stays usable.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
