@@ -80,3 +80,8 @@ unsafe fn enter(context: *mut tin_context, body: impl FnOnce(&Services) -> Resul
     };
     services.errors.report(&error)
 }
+
+/// The C header that declares this module.
+///
+/// cbindgen:ignore
+pub const HEADER: &str = include_str!("../../include/tintype_runtime.h");

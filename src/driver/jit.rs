@@ -1,0 +1,140 @@
+//! Pipelines compiled into this process.
+
+use std::marker::PhantomData;
+use std::{fmt, ptr};
+
+use smallvec::SmallVec;
+use tintype_runtime::abi::{tin_buffer, tin_context, tin_value};
+use tintype_runtime::{Context, Error, ErrorKind};
+
+use super::arguments::Passed;
+use super::arguments::private::{Descriptors, Values};
+use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile};
+use crate::codegen::cranelift;
+use crate::ir::{Backend, Module, Parameter, ParameterKind, Program, Signature, Step, Target};
+use crate::lower::Convention;
+
+type Entry = unsafe extern "C" fn(*mut tin_context, *const tin_value) -> i32;
+
+/// A pipeline as machine code. It does not borrow its graph, and many threads may run it at once.
+pub struct Compiled<I = Untyped, O = Untyped> {
+    name: String,
+    parameters: Vec<Parameter>,
+    entry: Entry,
+    /// Keeps `entry` mapped.
+    _code: Box<dyn Send + Sync>,
+    types: PhantomData<fn(I) -> O>,
+}
+
+impl<I, O> fmt::Debug for Compiled<I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Compiled({:?})", self.name)
+    }
+}
+
+impl<I, O> Compiled<I, O> {
+    pub(super) fn new(
+        program: &Program,
+        signature: &Signature,
+        steps: &[Step],
+        target: &Target,
+    ) -> Result<Self, CompileError> {
+        if !target.runs_here() {
+            return Err(CompileError::Toolchain(format!(
+                "code for `{target}` cannot run on this machine, which is `{}`; compile for `host`, or emit C",
+                Target::host()
+            )));
+        }
+        let mut module = compile::lowered(program, signature, steps, target, Convention::Packed)?;
+        compile::compile_kernels(&mut module, target)?;
+        Self::from_module(module, target)
+    }
+
+    pub(super) fn from_module(mut module: Module, target: &Target) -> Result<Self, CompileError> {
+        let _span = tracing::debug_span!("host back end").entered();
+        // The user's name for a pipeline need not be an identifier.
+        let name = std::mem::replace(&mut module.name, "pipeline".into());
+        let (address, code): (*const u8, Box<dyn Send + Sync>) = match target.backend() {
+            Backend::Cranelift => {
+                let code = cranelift::jit(&module, target).map_err(CompileError::Toolchain)?;
+                (code.entry(), Box::new(code))
+            }
+            Backend::C => {
+                let (address, library) = c_compiler::jit(&module, target).map_err(CompileError::Toolchain)?;
+                (address, Box::new(library))
+            }
+        };
+        // SAFETY: the module was lowered with the packed convention, which has this signature.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
+        Ok(Compiled { name, parameters: module.parameters, entry, _code: code, types: PhantomData })
+    }
+
+    /// Fills the output buffers, whose origins and extents say which points to compute.
+    ///
+    /// The buffers are checked before anything is written. On a GPU the call returns once the work is
+    /// queued; reading a buffer waits for it.
+    pub fn run<'a>(
+        &self,
+        context: &Context,
+        inputs: impl InputValues<'a, I>,
+        mut outputs: impl OutputBuffers<O>,
+    ) -> Result<(), Error> {
+        let (mut values, mut buffers) = (Values::new(), Descriptors::new());
+        inputs.list(&mut values);
+        outputs.list(&mut buffers);
+        check_kinds(&self.name, &self.parameters, &values, buffers.len())?;
+
+        let descriptors: SmallVec<[tin_buffer; 4]> = values.iter().filter_map(|value| value.descriptor()).collect();
+        let mut pointers =
+            descriptors.iter().chain(&buffers).map(|buffer| tin_value { ptr: ptr::from_ref(buffer).cast_mut().cast() });
+        let mut packed: SmallVec<[tin_value; 16]> = SmallVec::new();
+        for value in &values {
+            packed.extend(match value.0 {
+                Passed::Scalar(_, raw) => Some(tin_value { u64: raw }),
+                Passed::Buffer(_) => pointers.next(),
+            });
+        }
+        packed.extend(pointers);
+        // SAFETY: there is one value of the right kind for each parameter, the buffers are borrowed for
+        // the call, and the code checks their types, sizes and overlap before it touches them.
+        context.check(unsafe { (self.entry)(context.as_raw(), packed.as_ptr()) })
+    }
+}
+
+impl AnyInputValue<'_> {
+    pub(super) fn descriptor(&self) -> Option<tin_buffer> {
+        match self.0 {
+            Passed::Buffer(buffer) => Some(buffer.descriptor()),
+            Passed::Scalar(..) => None,
+        }
+    }
+}
+
+/// What Rust's types cannot promise of an untyped call, and the pipeline itself cannot see.
+pub(super) fn check_kinds(
+    name: &str,
+    parameters: &[Parameter],
+    values: &[AnyInputValue<'_>],
+    outputs: usize,
+) -> Result<(), Error> {
+    let inputs = parameters.iter().take_while(|each| !matches!(each.kind, ParameterKind::Output { .. })).count();
+    if (values.len(), outputs) != (inputs, parameters.len() - inputs) {
+        let (passed, wanted) = (values.len(), parameters.len() - inputs);
+        let message =
+            format!("`{name}` takes {inputs} inputs and {wanted} output buffers, but got {passed} and {outputs}");
+        return Err(Error::new(ErrorKind::Argument, message));
+    }
+    for (parameter, value) in parameters.iter().zip(values) {
+        let wanted = match (parameter.kind, value.0) {
+            (ParameterKind::Scalar, Passed::Scalar(element, _)) if parameter.element == element.into() => continue,
+            (ParameterKind::Scalar, _) => format!("a scalar of type {}", parameter.element),
+            (_, Passed::Buffer(_)) => continue,
+            (_, Passed::Scalar(..)) => "a buffer".into(),
+        };
+        return Err(Error::new(
+            ErrorKind::Argument,
+            format!("parameter `{}` of `{name}` takes {wanted}", parameter.name),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! Takes a pipeline through lowering and the back ends, and runs the result.
+
+mod arguments;
+mod c_compiler;
+mod compile;
+mod error;
+mod interpret;
+mod jit;
+mod pipeline;
+
+pub use arguments::{AnyInputValue, AnyParameter, Array, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
+pub use compile::Artifact;
+pub use error::CompileError;
+pub use jit::Compiled;
+pub use pipeline::Pipeline;

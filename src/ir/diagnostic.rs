@@ -1,0 +1,56 @@
+//! Mistakes in a pipeline, in the user's own names.
+
+use std::fmt;
+
+/// A place in the user's source.
+pub type Location = &'static std::panic::Location<'static>;
+
+/// One mistake in an algorithm or a schedule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    location: Location,
+    cause: String,
+    remedy: String,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(location: Location, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Diagnostic { location, cause: cause.into(), remedy: remedy.into() }
+    }
+
+    /// The call that made the mistake.
+    pub fn location(&self) -> &'static std::panic::Location<'static> {
+        self.location
+    }
+
+    /// What is wrong.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    /// What to do about it.
+    pub fn remedy(&self) -> &str {
+        &self.remedy
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}\n  help: {}", self.location, self.cause, self.remedy)
+    }
+}
+
+pub type Diagnosed<T> = Result<T, Vec<Diagnostic>>;
+
+/// `value`, unless there are `mistakes`.
+pub fn unless_mistaken<T>(value: T, mut mistakes: Vec<Diagnostic>) -> Diagnosed<T> {
+    mistakes.dedup();
+    if mistakes.is_empty() { Ok(value) } else { Err(mistakes) }
+}
+
+/// A location as a run-time message gives it. Only the file's own name is kept, so that generated
+/// code does not depend on where it was built.
+pub fn brief(location: Location) -> String {
+    let file = location.file().rsplit(['/', '\\']).next().unwrap_or_default();
+    format!("{file}:{}", location.line())
+}

@@ -1,0 +1,245 @@
+//! The arena of expressions. Equal expressions are one node, and operands precede their users.
+
+use std::ops::Index;
+
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use super::range::unless_wrapped;
+use super::{Op, Range, Scalar, Type, decode_float, decode_int, encode_float, encode_int, id_type};
+
+id_type!(ExprId);
+id_type!(
+    /// A variable. It is bound once, and its name is only for printing.
+    VarId
+);
+id_type!(
+    /// The lane numbers of a shuffle.
+    PatternId
+);
+
+pub type Args = SmallVec<[ExprId; 4]>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub op: Op,
+    pub ty: Type,
+    pub args: Args,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// Empty for a temporary.
+    pub name: String,
+    pub ty: Type,
+    pub range: Range,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Summary {
+    range: Range,
+    newest_var: Option<VarId>,
+    height: u32,
+    reads_memory: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Exprs {
+    nodes: IndexSet<Node, FxBuildHasher>,
+    summaries: Vec<Summary>,
+    vars: Vec<Variable>,
+    patterns: IndexSet<Vec<u16>, FxBuildHasher>,
+}
+
+impl Exprs {
+    /// An arena with these variables and no expressions.
+    pub fn with_same_vars(&self) -> Exprs {
+        Exprs { vars: self.vars.clone(), ..Exprs::default() }
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn new_var(&mut self, name: impl Into<String>, ty: impl Into<Type>) -> VarId {
+        let ty = ty.into();
+        self.new_var_in(name, ty, Range::full(ty.scalar))
+    }
+
+    /// A variable whose binding must keep it within `range`: the simplifier relies on that.
+    pub fn new_var_in(&mut self, name: impl Into<String>, ty: Type, range: Range) -> VarId {
+        self.vars.push(Variable { name: name.into(), ty, range });
+        VarId::new(self.vars.len() - 1)
+    }
+
+    pub fn new_var_like(&mut self, var: VarId) -> VarId {
+        let Variable { name, ty, range } = self[var].clone();
+        self.new_var_in(name, ty, range)
+    }
+
+    pub fn new_pattern(&mut self, lanes: Vec<u16>) -> PatternId {
+        PatternId::new(self.patterns.insert_full(lanes).0)
+    }
+
+    /// The node exactly as given. `build` simplifies.
+    pub fn intern(&mut self, op: Op, ty: Type, args: &[ExprId]) -> ExprId {
+        let (index, is_new) = self.nodes.insert_full(Node { op, ty, args: args.into() });
+        if is_new {
+            let summary = self.summarise(op, ty, args);
+            self.summaries.push(summary);
+        }
+        ExprId::new(index)
+    }
+
+    fn summarise(&self, op: Op, ty: Type, args: &[ExprId]) -> Summary {
+        let operands = || args.iter().map(|arg| &self.summaries[arg.index()]);
+        let ranges: SmallVec<[Range; 3]> = operands().map(|operand| operand.range).collect();
+        let range = match op {
+            Op::Var(var) => self[var].range,
+            Op::Ramp => {
+                let (base, stride, last) = (ranges[0].ints(), ranges[1].ints(), i128::from(ty.lanes - 1));
+                unless_wrapped(ty.scalar, base.0 + last * stride.0.min(0), base.1 + last * stride.1.max(0))
+                    .unwrap_or(Range::full(ty.scalar))
+            }
+            _ => Range::of(op, ty.scalar, args.first().map_or(ty.scalar, |&arg| self.scalar(arg)), &ranges),
+        };
+        Summary {
+            range,
+            newest_var: match op {
+                Op::Var(var) => Some(var),
+                _ => operands().filter_map(|operand| operand.newest_var).max(),
+            },
+            height: operands().map(|operand| operand.height + 1).max().unwrap_or(0),
+            reads_memory: op.reads_memory() || operands().any(|operand| operand.reads_memory),
+        }
+    }
+
+    pub fn op(&self, id: ExprId) -> Op {
+        self[id].op
+    }
+
+    pub fn ty(&self, id: ExprId) -> Type {
+        self[id].ty
+    }
+
+    pub fn scalar(&self, id: ExprId) -> Scalar {
+        self[id].ty.scalar
+    }
+
+    pub fn args(&self, id: ExprId) -> Args {
+        self[id].args.clone()
+    }
+
+    pub fn range(&self, id: ExprId) -> Range {
+        self.summaries[id.index()].range
+    }
+
+    pub fn height(&self, id: ExprId) -> u32 {
+        self.summaries[id.index()].height
+    }
+
+    pub fn reads_memory(&self, id: ExprId) -> bool {
+        self.summaries[id.index()].reads_memory
+    }
+
+    /// False when `id` uses neither `var` nor any variable made after it. Walks stop there.
+    pub fn may_use(&self, id: ExprId, var: VarId) -> bool {
+        self.summaries[id.index()].newest_var >= Some(var)
+    }
+
+    pub fn var(&mut self, var: VarId) -> ExprId {
+        self.intern(Op::Var(var), self[var].ty, &[])
+    }
+
+    /// Canonical bits in every lane of `ty`.
+    pub fn constant(&mut self, ty: impl Into<Type>, bits: u64) -> ExprId {
+        let ty = ty.into();
+        let scalar = self.intern(Op::Const(bits), ty.scalar.into(), &[]);
+        if ty.is_vector() { self.intern(Op::Broadcast, ty, &[scalar]) } else { scalar }
+    }
+
+    /// An integer as a constant of any type, wrapped or rounded.
+    pub fn int(&mut self, ty: impl Into<Type>, value: i128) -> ExprId {
+        let ty = ty.into();
+        match ty.scalar.is_float() {
+            true => self.float(ty, value as f64),
+            false => self.constant(ty, encode_int(ty.scalar, value)),
+        }
+    }
+
+    pub fn float(&mut self, ty: impl Into<Type>, value: f64) -> ExprId {
+        let ty = ty.into();
+        self.constant(ty, encode_float(ty.scalar, value))
+    }
+
+    pub fn idx(&mut self, value: i64) -> ExprId {
+        self.constant(Type::IDX, value as u64)
+    }
+
+    pub fn bool(&mut self, value: bool) -> ExprId {
+        self.constant(Type::BOOL, value.into())
+    }
+
+    pub fn null(&mut self) -> ExprId {
+        self.constant(Type::PTR, 0)
+    }
+
+    /// The bits of a constant, or of one broadcast.
+    pub fn as_constant(&self, id: ExprId) -> Option<u64> {
+        match self.op(id) {
+            Op::Const(bits) => Some(bits),
+            Op::Broadcast => self.as_constant(self[id].args[0]),
+            _ => None,
+        }
+    }
+
+    pub fn as_int(&self, id: ExprId) -> Option<i128> {
+        let ty = self.scalar(id);
+        self.as_constant(id).filter(|_| !ty.is_float()).map(|bits| decode_int(ty, bits))
+    }
+
+    pub fn as_idx(&self, id: ExprId) -> Option<i64> {
+        self.as_int(id).map(|value| value as i64)
+    }
+
+    pub fn as_bool(&self, id: ExprId) -> Option<bool> {
+        self.as_constant(id).map(|bits| bits != 0)
+    }
+
+    pub fn as_float(&self, id: ExprId) -> Option<f64> {
+        let ty = self.scalar(id);
+        self.as_constant(id).filter(|_| ty.is_float()).map(|bits| decode_float(ty, bits))
+    }
+
+    pub fn as_var(&self, id: ExprId) -> Option<VarId> {
+        match self.op(id) {
+            Op::Var(var) => Some(var),
+            _ => None,
+        }
+    }
+}
+
+impl Index<ExprId> for Exprs {
+    type Output = Node;
+
+    fn index(&self, id: ExprId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+impl Index<VarId> for Exprs {
+    type Output = Variable;
+
+    fn index(&self, var: VarId) -> &Variable {
+        &self.vars[var.index()]
+    }
+}
+
+impl Index<PatternId> for Exprs {
+    type Output = [u16];
+
+    fn index(&self, pattern: PatternId) -> &[u16] {
+        &self.patterns[pattern.index()]
+    }
+}

@@ -1,0 +1,91 @@
+//! The canonical form of `Idx` sums: a constant plus multiples of atoms, in the order of their ids.
+
+use smallvec::SmallVec;
+
+use super::{ExprId, Exprs, Op, Type};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Linear {
+    /// Atoms, which are anything but a sum or a constant multiple, with factors other than zero.
+    pub terms: SmallVec<[(ExprId, i64); 6]>,
+    pub constant: i64,
+}
+
+impl Linear {
+    pub fn add_term(&mut self, atom: ExprId, factor: i64) {
+        match self.terms.binary_search_by_key(&atom, |term| term.0) {
+            Ok(at) => {
+                self.terms[at].1 = self.terms[at].1.wrapping_add(factor);
+                if self.terms[at].1 == 0 {
+                    self.terms.remove(at);
+                }
+            }
+            Err(at) if factor != 0 => self.terms.insert(at, (atom, factor)),
+            Err(_) => {}
+        }
+    }
+
+    /// Adds `factor` times the expression `id`.
+    pub fn add(&mut self, exprs: &Exprs, id: ExprId, factor: i64) {
+        let mut pending: SmallVec<[(ExprId, i64); 8]> = smallvec::smallvec![(id, factor)];
+        while let Some((id, factor)) = pending.pop() {
+            let node = &exprs[id];
+            match (node.op, &node.args[..]) {
+                (Op::Const(bits), _) => self.constant = self.constant.wrapping_add(factor.wrapping_mul(bits as i64)),
+                (Op::Add, &[a, b]) => pending.extend([(a, factor), (b, factor)]),
+                (Op::Sub, &[a, b]) => pending.extend([(a, factor), (b, factor.wrapping_neg())]),
+                (Op::Mul, &[a, b]) if let Some(scale) = exprs.as_idx(b) => {
+                    pending.push((a, factor.wrapping_mul(scale)))
+                }
+                _ => self.add_term(id, factor),
+            }
+        }
+    }
+
+    /// Removes and returns the terms whose atoms `pick` chooses.
+    pub fn take_terms(&mut self, mut pick: impl FnMut(ExprId, i64) -> bool) -> Linear {
+        let (taken, kept) = self.terms.iter().copied().partition(|term| pick(term.0, term.1));
+        self.terms = kept;
+        Linear { terms: taken, constant: 0 }
+    }
+}
+
+impl Exprs {
+    pub fn linear(&self, id: ExprId) -> Linear {
+        let mut linear = Linear::default();
+        linear.add(self, id, 1);
+        linear
+    }
+
+    /// `a - b`
+    pub fn difference(&self, a: ExprId, b: ExprId) -> Linear {
+        let mut linear = self.linear(a);
+        linear.add(self, b, -1);
+        linear
+    }
+
+    /// Writes the added terms, the subtracted ones, then the constant.
+    pub fn sum(&mut self, linear: &Linear) -> ExprId {
+        let added = linear.terms.iter().filter(|term| term.1 > 0);
+        let subtracted = linear.terms.iter().filter(|term| term.1 < 0);
+        self.sum_in_order(added.chain(subtracted).copied(), linear.constant)
+    }
+
+    /// A chain of additions in the order given, which the simplifier does not reorder.
+    pub fn sum_in_order(&mut self, terms: impl Iterator<Item = (ExprId, i64)>, constant: i64) -> ExprId {
+        let mut total = None;
+        let one = self.idx(1);
+        for (atom, factor) in terms.chain((constant != 0).then_some((one, constant))) {
+            let subtract = factor < 0 && total.is_some();
+            let scale = self.idx(if subtract { factor.wrapping_neg() } else { factor });
+            let term = match (atom == one, scale == one) {
+                (true, _) => scale,
+                (_, true) => atom,
+                _ => self.intern(Op::Mul, Type::IDX, &[atom, scale]),
+            };
+            let op = if subtract { Op::Sub } else { Op::Add };
+            total = Some(total.map_or(term, |total| self.intern(op, Type::IDX, &[total, term])));
+        }
+        total.unwrap_or_else(|| self.idx(0))
+    }
+}

@@ -1,0 +1,71 @@
+//! Everything the language, the passes and the back ends share: algorithms and schedules as data,
+//! expressions, statements, targets, and the analyses over them.
+
+mod capabilities;
+mod diagnostic;
+mod evaluate;
+mod expr;
+pub mod interpret;
+mod interval;
+mod linear;
+pub mod math;
+mod module;
+mod op;
+mod print;
+mod program;
+mod prove;
+mod range;
+mod rewrite;
+mod schedule;
+mod simplify;
+mod stmt;
+mod target;
+mod types;
+mod verify;
+mod walk;
+
+pub use capabilities::*;
+pub use diagnostic::*;
+pub use evaluate::*;
+pub use expr::*;
+pub use interval::*;
+pub use linear::*;
+pub use module::*;
+pub use op::*;
+pub use print::{Names, field_path};
+pub use program::*;
+pub use range::*;
+pub use rewrite::*;
+pub use schedule::*;
+pub use stmt::*;
+pub use target::*;
+pub use types::*;
+pub use verify::*;
+
+/// For look-ups only. A map that is iterated is an `IndexMap`, so that output never varies.
+pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;
+pub type Set<K> = rustc_hash::FxHashSet<K>;
+
+/// Runs one step of a recursion whose depth the user controls, on a stack that grows as needed.
+pub fn recurse<R>(step: impl FnOnce() -> R) -> R {
+    stacker::maybe_grow(256 << 10, 4 << 20, step)
+}
+
+macro_rules! id_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(u32);
+
+        impl $name {
+            pub fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+use id_type;

@@ -1,0 +1,182 @@
+//! What lowering gives the back ends: functions, constant data and kernels.
+
+use super::{Block, ExprId, Exprs, Memory, Op, Scalar, Stmt, Type, VarId, id_type};
+
+id_type!(FunctionId);
+id_type!(DataId);
+
+#[derive(Clone, Debug)]
+pub struct Module {
+    /// The entry function's name, a C identifier.
+    pub name: String,
+    pub exprs: Exprs,
+    /// The entry's parameters after the context, in order.
+    pub parameters: Vec<Parameter>,
+    /// The entry comes first; the rest are tasks, each after its caller.
+    pub functions: Vec<Function>,
+    pub data: Vec<Data>,
+    pub offloaded: Option<Offloaded>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: String,
+    pub element: Scalar,
+    pub kind: ParameterKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterKind {
+    Scalar,
+    /// These two are passed as pointers to `tin_buffer`.
+    Input {
+        rank: usize,
+    },
+    Output {
+        rank: usize,
+    },
+}
+
+/// A host function that returns an `i32` status. The first parameter is the context. A task has the
+/// signature of `tin_task`.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// What a task works on, in the user's words.
+    pub description: String,
+    pub params: Vec<VarId>,
+    /// Runs first; what it binds is in scope for both other blocks. It has no `Return`.
+    pub prologue: Block,
+    /// Ends with a `Return`.
+    pub body: Block,
+    /// Runs at every `Return`. It has no `Return`.
+    pub finally: Block,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Data {
+    /// Followed by a NUL in memory, and free of them.
+    Text(String),
+    /// Aligned to 64 bytes.
+    Bytes(Vec<u8>),
+}
+
+/// The kernels that lowering took out of the host's functions. Before a host back end runs, the
+/// driver compiles them, stores the result in `bundle`, and removes this from the module.
+#[derive(Clone, Debug)]
+pub struct Offloaded {
+    pub kernels: Vec<Kernel>,
+    pub bundle: DataId,
+    /// A variable that no statement binds, for the driver to bind to the bundle's size.
+    pub bundle_size: VarId,
+}
+
+/// The code of one thread. It has `Let`, `Store`, serial `For`, `If`, `Barrier`, `Note` and constant
+/// `Allocate` statements; barriers are reached by all threads of a block alike. Values are scalars.
+/// Indices are `i32`, counted from a buffer's first element, and may be negative.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// The stage it computes.
+    pub name: String,
+    pub buffers: Vec<KernelBuffer>,
+    /// Each is 32 or 64 bits wide and fills the low bytes of a `tin_value`.
+    pub scalars: Vec<VarId>,
+    /// `i32` variables for the block's place in the grid and the thread's place in the block.
+    pub block_ids: [VarId; 3],
+    pub thread_ids: [VarId; 3],
+    pub threads: [u32; 3],
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct KernelBuffer {
+    pub var: VarId,
+    /// Never `Bool`, `F16` or `Idx`: those are stored as integers.
+    pub element: Scalar,
+    pub written: bool,
+}
+
+impl Kernel {
+    pub fn shared_bytes(&self, exprs: &Exprs) -> u32 {
+        let mut total = 0i64;
+        super::visit(&self.body, &mut |stmt| {
+            if let Stmt::Allocate { element, count, memory: Memory::Shared, .. } = stmt {
+                total += exprs.as_idx(*count).expect("the count is a constant") * i64::from(element.bytes());
+            }
+        });
+        total.try_into().unwrap_or(u32::MAX)
+    }
+}
+
+impl Parameter {
+    /// The element type's number in the C ABI.
+    pub fn element_code(&self) -> u32 {
+        self.element.element().expect("a parameter has an element type").code()
+    }
+}
+
+impl Module {
+    pub fn entry(&self) -> &Function {
+        &self.functions[0]
+    }
+
+    pub fn add_data(&mut self, data: Data) -> DataId {
+        self.data.push(data);
+        DataId::new(self.data.len() - 1)
+    }
+}
+
+/// The address of a new constant string in `data`.
+pub fn text_constant(exprs: &mut Exprs, data: &mut Vec<Data>, text: &str) -> ExprId {
+    data.push(Data::Text(text.replace('\0', "\\0")));
+    exprs.intern(Op::DataAddress(DataId::new(data.len() - 1)), Type::PTR, &[])
+}
+
+/// The functions of the runtime's C ABI that generated code calls. The context is their first argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Runtime {
+    CheckBuffer,
+    CheckDisjoint,
+    Alloc,
+    Free,
+    ParallelFor,
+    Error,
+    BufferTrack,
+    BufferScratch,
+    BufferRelease,
+    CopyToDevice,
+    CopyToHost,
+    ClaimOnDevice,
+    ClaimOnHost,
+    InitializeKernels,
+    Run,
+}
+
+impl Runtime {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::CheckBuffer => "tin_check_buffer",
+            Self::CheckDisjoint => "tin_check_disjoint",
+            Self::Alloc => "tin_alloc",
+            Self::Free => "tin_free",
+            Self::ParallelFor => "tin_parallel_for",
+            Self::Error => "tin_error",
+            Self::BufferTrack => "tin_buffer_track",
+            Self::BufferScratch => "tin_buffer_scratch",
+            Self::BufferRelease => "tin_buffer_release",
+            Self::CopyToDevice => "tin_copy_to_device",
+            Self::CopyToHost => "tin_copy_to_host",
+            Self::ClaimOnDevice => "tin_claim_on_device",
+            Self::ClaimOnHost => "tin_claim_on_host",
+            Self::InitializeKernels => "tin_initialize_kernels",
+            Self::Run => "tin_run",
+        }
+    }
+
+    pub fn result(self) -> Option<Scalar> {
+        match self {
+            Self::Alloc => Some(Scalar::Ptr),
+            Self::Free | Self::BufferRelease => None,
+            _ => Some(Scalar::I32),
+        }
+    }
+}

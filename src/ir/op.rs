@@ -1,0 +1,191 @@
+//! The operations of expressions. All are pure and total; `evaluate` defines the lane-wise ones.
+
+use super::{DataId, FunctionId, InputId, PatternId, StageId, VarId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A scalar in canonical bits: see `evaluate`.
+    Const(u64),
+    Var(VarId),
+
+    Add,
+    Sub,
+    Mul,
+    /// Euclidean on integers, with `x / 0 = 0`.
+    Div,
+    /// Integers only. Euclidean, with `x % 0 = 0`.
+    Mod,
+    /// `a < b ? a : b`
+    Min,
+    /// `a > b ? a : b`
+    Max,
+    /// These four serve integers and bools.
+    And,
+    Or,
+    Xor,
+    Not,
+    /// The count has the value's type and is taken modulo the width. Once legal, it is in range.
+    Shl,
+    /// Arithmetic on signed types.
+    Shr,
+    /// Comparisons give bools. Once legal, a vector comparison gives a mask: signed integers of the
+    /// operands' width, all ones or all zeros.
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    /// `[condition, then, otherwise]`; both sides are evaluated. The condition of a vector is one
+    /// scalar bool, or one per lane (once legal, a mask of the values' width).
+    Select,
+    /// As Rust's `as`. Once legal, never from a float to an integer, nor to a bool.
+    Cast,
+    /// The same bytes as another type, whose lane count may differ.
+    Bitcast,
+
+    /// These seven serve floats only.
+    Neg,
+    Abs,
+    Sqrt,
+    Floor,
+    Ceil,
+    /// To nearest, ties to even.
+    Round,
+    Trunc,
+    /// Defined by its expansion in `math`.
+    Math(MathFn),
+    /// The bool operand, which is expected to be true away from the edges of a loop.
+    Likely,
+
+    /// `a * b + c`, rounded once.
+    Fma,
+    /// The upper half of the double-width product.
+    MulHigh,
+    /// The machine's division, towards zero. The divisor is never 0, nor -1 under the least value.
+    TruncDiv,
+    TruncRem,
+    /// A float to a 32 or 64-bit integer, towards zero. The result is known to fit.
+    Convert,
+
+    /// A value of a stage or an input, at the operands as coordinates.
+    Call(Source),
+
+    /// `[buffer, index]`: as many consecutive elements as the type has lanes, from a scalar index.
+    Load,
+    /// `[buffer, index, offsets]`: each lane is `buffer[index + offset]`.
+    Gather,
+    /// `[buffer, index, start, lo, hi]`: lane `l` is `buffer[index + clamp(start + l, lo, hi)]`.
+    /// From `lo` to `hi` there are at least as many elements as lanes, all readable.
+    LoadClamped,
+    /// `[descriptor]`: a field of a `tin_buffer`.
+    Field(Field),
+    /// `[values]`: that entry of an array of `tin_value`.
+    Unpack(u32),
+    FunctionAddress(FunctionId),
+    DataAddress(DataId),
+
+    Broadcast,
+    /// `[base, stride]`: lane `l` is `base + l * stride`.
+    Ramp,
+    /// A vector of its scalar operands.
+    Build,
+    Extract(u16),
+    /// The lanes from this one on, which is a multiple of their number.
+    Slice(u16),
+    /// Two vectors of one type, end to end.
+    Concat,
+    /// Lanes picked from two vectors of one type, numbered end to end.
+    Shuffle(PatternId),
+    /// `[values, picks]`: lane `l` is `values[picks[l]]`. Picks are in range, and signed integers
+    /// of the values' width.
+    Permute,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MathFn {
+    Exp,
+    Log,
+    Pow,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Atan2,
+    Sinh,
+    Cosh,
+    Tanh,
+    FastExp,
+    FastLog,
+    FastPow,
+}
+
+/// What an algorithm reads from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Input(InputId),
+    /// A stage, and which value of its tuple.
+    Stage(StageId, u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    Host,
+    Allocation,
+    Min(u8),
+    Extent(u8),
+    Stride(u8),
+}
+
+impl Op {
+    pub fn is_comparison(self) -> bool {
+        matches!(self, Op::Eq | Op::Ne | Op::Lt | Op::Le)
+    }
+
+    /// Whether the value depends on memory, so that it may not move past a store or out of a guard.
+    pub fn reads_memory(self) -> bool {
+        matches!(self, Op::Load | Op::Gather | Op::LoadClamped | Op::Field(_) | Op::Unpack(_) | Op::Call(_))
+    }
+
+    /// Whether each lane of the result depends on that lane of the operands alone.
+    pub fn is_lanewise(self) -> bool {
+        use Op::*;
+        !self.reads_memory()
+            && !matches!(
+                self,
+                Const(_)
+                    | Var(_)
+                    | FunctionAddress(_)
+                    | DataAddress(_)
+                    | Broadcast
+                    | Ramp
+                    | Build
+                    | Extract(_)
+                    | Slice(_)
+                    | Concat
+                    | Shuffle(_)
+                    | Permute
+            )
+    }
+
+    /// The operator as Rust and C both spell it.
+    pub fn infix(self) -> Option<&'static str> {
+        Some(match self {
+            Op::Add => "+",
+            Op::Sub => "-",
+            Op::Mul => "*",
+            Op::Div => "/",
+            Op::Mod => "%",
+            Op::And => "&",
+            Op::Or => "|",
+            Op::Xor => "^",
+            Op::Shl => "<<",
+            Op::Shr => ">>",
+            Op::Eq => "==",
+            Op::Ne => "!=",
+            Op::Lt => "<",
+            Op::Le => "<=",
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! The algebra that holds only because `Idx` never overflows.
+
+use crate::ir::{ExprId, Exprs, Linear, Op, Type};
+
+pub fn simplify(exprs: &mut Exprs, op: Op, args: &[ExprId]) -> Option<ExprId> {
+    let &[a, b] = args else { return None };
+    let mut sum = Linear::default();
+    match (op, exprs.as_idx(b)) {
+        (Op::Add | Op::Sub, _) => {
+            sum.add(exprs, a, 1);
+            sum.add(exprs, b, if op == Op::Add { 1 } else { -1 });
+        }
+        (Op::Mul, Some(factor)) => sum.add(exprs, a, factor),
+        (Op::Div | Op::Mod, Some(divisor @ 1..)) => return Some(divide(exprs, op, a, divisor)),
+        (Op::Eq | Op::Ne, _) => {
+            let difference = exprs.difference(a, b);
+            return difference.terms.is_empty().then(|| exprs.bool((difference.constant == 0) == (op == Op::Eq)));
+        }
+        _ => return None,
+    }
+    Some(exprs.sum(&sum))
+}
+
+/// Takes whole multiples of the divisor out of the dividend: `(4x + y + 5) / 4 = x + 1 + (y + 1) / 4`.
+fn divide(exprs: &mut Exprs, op: Op, dividend: ExprId, divisor: i64) -> ExprId {
+    let mut rest = exprs.linear(dividend);
+    let mut whole = rest.take_terms(|_, factor| factor % divisor == 0);
+    whole.terms.iter_mut().for_each(|term| term.1 /= divisor);
+    whole.constant = rest.constant.div_euclid(divisor);
+    rest.constant = rest.constant.rem_euclid(divisor);
+
+    let remainder = exprs.sum(&rest);
+    let (lo, hi) = exprs.range(remainder).ints();
+    let quotient = lo.div_euclid(divisor.into());
+    let settled = (quotient == hi.div_euclid(divisor.into())).then_some(quotient as i64);
+    let by = exprs.idx(divisor);
+    let part = match (op, settled) {
+        (Op::Mod, Some(quotient)) => return exprs.sub(remainder, quotient.wrapping_mul(divisor)),
+        (Op::Mod, None) => return exprs.intern(op, Type::IDX, &[remainder, by]),
+        (_, Some(quotient)) => exprs.idx(quotient),
+        (_, None) => {
+            merge_divisions(exprs, &rest, divisor).unwrap_or_else(|| exprs.intern(op, Type::IDX, &[remainder, by]))
+        }
+    };
+    whole.add(exprs, part, 1);
+    exprs.sum(&whole)
+}
+
+/// `(a / j + c) / k = (a + cj) / jk`, which keeps the bounds of a pyramid shallow.
+fn merge_divisions(exprs: &mut Exprs, dividend: &Linear, divisor: i64) -> Option<ExprId> {
+    let &[(atom, 1)] = &dividend.terms[..] else { return None };
+    let (Op::Div, &[inner, first]) = (exprs.op(atom), &exprs[atom].args[..]) else { return None };
+    let first = exprs.as_idx(first).filter(|&first| first > 0)?;
+    let both = first.checked_mul(divisor).filter(|&both| both < 1 << 24)?;
+    let shifted = exprs.add(inner, dividend.constant * first);
+    Some(exprs.div(shifted, both))
+}

@@ -1,0 +1,32 @@
+//! Simplifies the operations that move lanes about.
+
+use crate::ir::{ExprId, Exprs, Op, Type};
+
+pub fn simplify(exprs: &mut Exprs, op: Op, ty: Type, args: &[ExprId]) -> Option<ExprId> {
+    match op {
+        Op::Broadcast | Op::Ramp | Op::Build if !ty.is_vector() => Some(args[0]),
+        Op::Ramp if exprs.as_int(args[1]) == Some(0) => Some(exprs.broadcast(args[0], ty.lanes)),
+        Op::Build if args.iter().all(|&arg| arg == args[0]) => Some(exprs.broadcast(args[0], ty.lanes)),
+        Op::Extract(start) | Op::Slice(start) => part_of(exprs, args[0], start, ty),
+        Op::Concat => {
+            let &whole = exprs[args[0]].args.first()?;
+            let halves = exprs.op(args[0]) == Op::Slice(0) && exprs.op(args[1]) == Op::Slice(ty.lanes / 2);
+            (halves && exprs[args[1]].args[0] == whole && exprs.ty(whole) == ty).then_some(whole)
+        }
+        _ => None,
+    }
+}
+
+fn part_of(exprs: &mut Exprs, vector: ExprId, start: u16, ty: Type) -> Option<ExprId> {
+    let half = exprs.ty(vector).lanes / 2;
+    let args = exprs.args(vector);
+    let (inner, start) = match exprs.op(vector) {
+        _ if exprs.ty(vector) == ty => return Some(vector),
+        Op::Broadcast => return Some(exprs.broadcast(args[0], ty.lanes)),
+        Op::Build => return Some(exprs.build(Op::Build, ty, &args[start.into()..][..ty.lanes.into()])),
+        Op::Concat => (args[usize::from(start / half)], start % half),
+        Op::Slice(offset) => (args[0], offset + start),
+        _ => return None,
+    };
+    Some(exprs.build(if ty.is_vector() { Op::Slice(start) } else { Op::Extract(start) }, ty, &[inner]))
+}

@@ -1,0 +1,210 @@
+//! Statements. All effects are here; a block is a flat list, and a binding lasts to its block's end.
+
+use super::{ExprId, Exprs, Runtime, Scalar, VarId};
+
+pub type Block = Vec<Stmt>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stmt {
+    Let {
+        var: VarId,
+        value: ExprId,
+    },
+    /// Writes consecutive elements, one for each lane of `value`, from a scalar index.
+    Store {
+        buffer: VarId,
+        index: ExprId,
+        value: ExprId,
+    },
+    For(Loop),
+    If {
+        condition: ExprId,
+        then: Block,
+        otherwise: Block,
+    },
+    /// Binds `buffer` to `count` unwritten elements, aligned to 64 bytes. The count is a constant
+    /// unless the memory is the heap.
+    Allocate {
+        buffer: VarId,
+        element: Scalar,
+        count: ExprId,
+        memory: Memory,
+    },
+    /// Ends the life of a heap allocation or a tracked descriptor, in the block that began it.
+    Free {
+        buffer: VarId,
+    },
+    /// Binds `var` to an array of `tin_value` on the stack; `Op::Unpack` reads one.
+    Pack {
+        var: VarId,
+        values: Vec<ExprId>,
+    },
+    /// Calls the runtime. Until `cleanup` has run, a status other than zero that has no `result`
+    /// to go to ends the function; after it, such a status is dropped.
+    Call {
+        result: Option<VarId>,
+        callee: Runtime,
+        args: Vec<ExprId>,
+    },
+    /// Ends the function with `error` unless `condition` holds.
+    Assert {
+        condition: ExprId,
+        error: Failure,
+    },
+    /// Runs the function's `finally` block and returns this `i32`.
+    Return(ExprId),
+    /// Waits for the threads of a block and orders their accesses to shared memory.
+    Barrier,
+    /// A comment for whoever reads the output. It holds users' names, so it must be escaped.
+    Note(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loop {
+    pub var: VarId,
+    pub begin: ExprId,
+    /// Exclusive. Like `begin`, evaluated once.
+    pub end: ExprId,
+    pub kind: LoopKind,
+    pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoopKind {
+    Serial,
+    Parallel,
+    Unrolled,
+    Vector,
+    GpuBlocks(u8),
+    GpuThreads(u8),
+}
+
+impl LoopKind {
+    pub fn is_gpu(self) -> bool {
+        matches!(self, LoopKind::GpuBlocks(_) | LoopKind::GpuThreads(_))
+    }
+
+    /// Whether iterations may run at the same time on different threads.
+    pub fn is_concurrent(self) -> bool {
+        self == LoopKind::Parallel || self.is_gpu()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    Heap,
+    /// In a kernel, private to a thread.
+    Stack,
+    /// Common to the threads of a block.
+    Shared,
+}
+
+/// An error to report at run time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub code: i32,
+    /// In the format of `tin_error`: `%d` stands for the next of `values`.
+    pub message: String,
+    pub values: Vec<ExprId>,
+}
+
+impl Stmt {
+    pub fn when(condition: ExprId, then: Block) -> Stmt {
+        Stmt::If { condition, then, otherwise: Block::new() }
+    }
+
+    pub fn call(callee: Runtime, args: impl Into<Vec<ExprId>>) -> Stmt {
+        Stmt::Call { result: None, callee, args: args.into() }
+    }
+
+    /// The variable this binds: for the rest of the block, or for a loop's body.
+    pub fn bound_var(&self) -> Option<VarId> {
+        match *self {
+            Stmt::Let { var, .. } | Stmt::Pack { var, .. } | Stmt::For(Loop { var, .. }) => Some(var),
+            Stmt::Allocate { buffer, .. } => Some(buffer),
+            Stmt::Call { result, .. } => result,
+            _ => None,
+        }
+    }
+}
+
+/// Defines a shared and a mutable accessor from one body.
+macro_rules! accessors {
+    ($exprs:ident, $blocks:ident, $iter:ident $(, $mut:tt)?) => {
+        impl Stmt {
+            /// The statement's own expressions, without those of nested blocks.
+            pub fn $exprs(&$($mut)? self) -> smallvec::SmallVec<[&$($mut)? ExprId; 4]> {
+                match self {
+                    Stmt::Let { value, .. } | Stmt::Return(value) => smallvec::smallvec![value],
+                    Stmt::Store { index, value, .. } => smallvec::smallvec![index, value],
+                    Stmt::For(Loop { begin, end, .. }) => smallvec::smallvec![begin, end],
+                    Stmt::If { condition, .. } => smallvec::smallvec![condition],
+                    Stmt::Allocate { count, .. } => smallvec::smallvec![count],
+                    Stmt::Pack { values, .. } | Stmt::Call { args: values, .. } => values.$iter().collect(),
+                    Stmt::Assert { condition, error } => [condition].into_iter().chain(error.values.$iter()).collect(),
+                    Stmt::Free { .. } | Stmt::Barrier | Stmt::Note(_) => smallvec::SmallVec::new(),
+                }
+            }
+
+            pub fn $blocks(&$($mut)? self) -> smallvec::SmallVec<[&$($mut)? Block; 2]> {
+                match self {
+                    Stmt::For(Loop { body, .. }) => smallvec::smallvec![body],
+                    Stmt::If { then, otherwise, .. } => smallvec::smallvec![then, otherwise],
+                    _ => smallvec::SmallVec::new(),
+                }
+            }
+        }
+    };
+}
+accessors!(exprs, blocks, iter);
+accessors!(exprs_mut, blocks_mut, iter_mut, mut);
+
+/// Visits every statement at any depth, outer ones first.
+pub fn visit<'a>(block: &'a [Stmt], each: &mut impl FnMut(&'a Stmt)) {
+    for stmt in block {
+        each(stmt);
+        stmt.blocks().into_iter().for_each(|inner| visit(inner, each));
+    }
+}
+
+pub fn visit_mut(block: &mut [Stmt], each: &mut impl FnMut(&mut Stmt)) {
+    for stmt in block {
+        each(stmt);
+        stmt.blocks_mut().into_iter().for_each(|inner| visit_mut(inner, each));
+    }
+}
+
+/// Replaces every statement, inner ones first, by what `each` appends to its second argument.
+pub fn replace_stmts(block: &mut Block, each: &mut impl FnMut(Stmt, &mut Block)) {
+    for mut stmt in std::mem::take(block) {
+        stmt.blocks_mut().into_iter().for_each(|inner| replace_stmts(inner, each));
+        each(stmt, block);
+    }
+}
+
+pub fn contains(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
+    block.iter().any(|stmt| test(stmt) || stmt.blocks().iter().any(|inner| contains(inner, test)))
+}
+
+/// The expressions of all statements at any depth.
+pub fn roots_in(block: &[Stmt]) -> Vec<ExprId> {
+    let mut roots = Vec::new();
+    visit(block, &mut |stmt| roots.extend(stmt.exprs()));
+    roots
+}
+
+/// The variables that `block` uses and does not bind, oldest first.
+pub fn free_vars(exprs: &Exprs, block: &[Stmt]) -> Vec<VarId> {
+    let mut used = exprs.vars_in(&roots_in(block));
+    let mut bound = super::Set::default();
+    visit(block, &mut |stmt| {
+        bound.extend(stmt.bound_var());
+        if let Stmt::Store { buffer, .. } = stmt {
+            used.push(*buffer);
+        }
+    });
+    used.retain(|var| !bound.contains(var));
+    used.sort();
+    used.dedup();
+    used
+}

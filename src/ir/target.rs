@@ -1,0 +1,181 @@
+//! The machine to compile for.
+
+use std::fmt;
+use std::str::FromStr;
+
+use tintype_runtime::Element;
+
+/// The machine to compile for, and the back end that writes its host code.
+///
+/// It parses from `host` or `ARCH-64-linux`, followed by features: `"host-vulkan"`,
+/// `"x86-64-linux-avx2"`, `"arm-64-linux"`. The x86 features are `sse41`, `avx2` and `avx512`; after
+/// `host`, one of them sets the vector instructions in place of the machine's own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Target {
+    pub(crate) simd: Simd,
+    pub(crate) gpu: Option<GpuApi>,
+    backend: Option<Backend>,
+}
+
+/// A host back end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Compiles in milliseconds and needs no other tool. Its vectors are 128 bits wide.
+    Cranelift,
+    /// Writes C at the machine's full vector width, for the compiler that `CC` names, or `cc`.
+    C,
+}
+
+/// The architecture and its vector instructions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Simd {
+    Sse2,
+    Sse41,
+    /// With FMA and F16C.
+    Avx2,
+    /// F, BW, DQ and VL.
+    Avx512,
+    Neon,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum GpuApi {
+    Vulkan,
+}
+
+/// The name of a target, a back end or an artifact that is misspelt or not supported.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(pub(crate) String);
+
+impl Simd {
+    #[cfg(target_arch = "x86_64")]
+    fn of_host() -> Simd {
+        use std::arch::is_x86_feature_detected as has;
+        let avx2 = has!("avx2") && has!("fma") && has!("f16c");
+        match () {
+            () if avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") => Simd::Avx512,
+            () if avx2 => Simd::Avx2,
+            () if has!("sse4.1") => Simd::Sse41,
+            () => Simd::Sse2,
+        }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    fn of_host() -> Simd {
+        Simd::Neon
+    }
+
+    pub fn vector_bytes(self) -> u32 {
+        match self {
+            Simd::Avx512 => 64,
+            Simd::Avx2 => 32,
+            _ => 16,
+        }
+    }
+}
+
+impl Target {
+    /// This machine's CPU.
+    pub fn host() -> Target {
+        Target { simd: Simd::of_host(), gpu: None, backend: None }
+    }
+
+    /// This target with its host code written by `backend`.
+    #[must_use]
+    pub fn with_backend(self, backend: Backend) -> Target {
+        Target { backend: Some(backend), ..self }
+    }
+
+    /// The back end that was chosen, or else the one whose code runs fastest on this target.
+    pub fn backend(&self) -> Backend {
+        self.backend.unwrap_or(if self.simd.vector_bytes() > 16 { Backend::C } else { Backend::Cranelift })
+    }
+
+    /// Whether schedules may use GPU directives.
+    pub fn has_gpu(&self) -> bool {
+        self.gpu.is_some()
+    }
+
+    /// How many values of type `T` fill one of the CPU's vectors.
+    pub fn lanes<T: Element>(&self) -> u32 {
+        self.simd.vector_bytes() / size_of::<T>() as u32
+    }
+
+    pub(crate) fn runs_here(&self) -> bool {
+        let host = Simd::of_host();
+        self.simd == host || (host != Simd::Neon && self.simd < host)
+    }
+}
+
+impl FromStr for Target {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Target, ParseError> {
+        let refuse = |cause: String| {
+            ParseError(format!(
+                "target `{text}`: {cause}; write `host`, `x86-64-linux` or `arm-64-linux`, then any of \
+                 `-sse41`, `-avx2`, `-avx512` and `-vulkan`"
+            ))
+        };
+        let words: Vec<&str> = text.split('-').collect();
+        let (base, features) = match &words[..] {
+            ["host", features @ ..] => (Simd::of_host(), features),
+            ["x86", "64", "linux", features @ ..] => (Simd::Sse2, features),
+            ["arm", "64", "linux", features @ ..] => (Simd::Neon, features),
+            _ => return Err(refuse("the machine is not one that tintype knows".into())),
+        };
+        let (mut simd, mut gpu) = (None, None);
+        for &feature in features {
+            match feature {
+                "vulkan" => gpu = Some(GpuApi::Vulkan),
+                "sse41" | "avx" if base != Simd::Neon => simd = simd.max(Some(Simd::Sse41)),
+                "avx2" if base != Simd::Neon => simd = simd.max(Some(Simd::Avx2)),
+                "avx512" | "avx512_skylake" if base != Simd::Neon => simd = simd.max(Some(Simd::Avx512)),
+                // Halide's users list these beside avx2, which includes them.
+                "fma" | "f16c" if base != Simd::Neon => {}
+                _ => return Err(refuse(format!("the feature `{feature}` is not supported"))),
+            }
+        }
+        Ok(Target { simd: simd.unwrap_or(base), gpu, backend: None })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.simd {
+            Simd::Sse2 => "x86-64-linux",
+            Simd::Sse41 => "x86-64-linux-sse41",
+            Simd::Avx2 => "x86-64-linux-avx2",
+            Simd::Avx512 => "x86-64-linux-avx512",
+            Simd::Neon => "arm-64-linux",
+        })?;
+        match self.gpu {
+            Some(GpuApi::Vulkan) => f.write_str("-vulkan"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl FromStr for Backend {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Backend, ParseError> {
+        match text {
+            "cranelift" => Ok(Backend::Cranelift),
+            "c" => Ok(Backend::C),
+            _ => Err(ParseError(format!("there is no back end `{text}`; write `cranelift` or `c`"))),
+        }
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Backend::Cranelift => "cranelift",
+            Backend::C => "c",
+        })
+    }
+}

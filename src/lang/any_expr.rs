@@ -1,0 +1,172 @@
+//! Expressions whose type is checked when they are built, not by Rust.
+
+use std::fmt;
+
+use super::sealed::Sealed;
+use super::{Expr, Graph, Scalar, Type};
+use crate::ir::{self, ExprId, Op};
+
+/// An [`Expr`] whose type is chosen at run time. It has the same operators and methods; using one on
+/// the wrong types is a mistake that is reported when a pipeline is compiled.
+#[derive(Clone, Copy)]
+pub struct AnyExpr<'g> {
+    pub(crate) graph: &'g Graph,
+    pub(crate) id: ExprId,
+}
+
+impl fmt::Debug for AnyExpr<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Expr<{}>", self.ty())
+    }
+}
+
+/// An operand of an [`AnyExpr`]: an expression, or an `i32` or `f64` literal that takes its partner's type.
+pub trait IntoAnyExpr<'g>: Sealed {
+    #[doc(hidden)]
+    #[track_caller]
+    fn into_any_expr(self, graph: &'g Graph, partner: Type) -> AnyExpr<'g>;
+}
+
+impl Sealed for AnyExpr<'_> {}
+
+impl<'g> IntoAnyExpr<'g> for AnyExpr<'g> {
+    fn into_any_expr(self, _: &'g Graph, _: Type) -> AnyExpr<'g> {
+        self
+    }
+}
+
+impl<'g, T: Scalar> IntoAnyExpr<'g> for Expr<'g, T> {
+    fn into_any_expr(self, _: &'g Graph, _: Type) -> AnyExpr<'g> {
+        self.into()
+    }
+}
+
+impl<'g> IntoAnyExpr<'g> for i32 {
+    fn into_any_expr(self, graph: &'g Graph, partner: Type) -> AnyExpr<'g> {
+        f64::from(self).into_any_expr(graph, partner)
+    }
+}
+
+impl<'g> IntoAnyExpr<'g> for f64 {
+    fn into_any_expr(self, graph: &'g Graph, partner: Type) -> AnyExpr<'g> {
+        let ty = partner.ir();
+        if ty.is_float() {
+            return graph.expr(|exprs| exprs.float(ty, self));
+        }
+        let (least, greatest) = if ty == ir::Scalar::Idx { ir::Scalar::I32.limits() } else { ty.limits() };
+        if self.fract() != 0.0 || !(least..=greatest).contains(&(self as i128)) {
+            graph.mistake(format!("the literal {self} is not a value of {ty}"), "cast the other operand first");
+        }
+        graph.expr(|exprs| exprs.int(ty, self as i128))
+    }
+}
+
+/// The types that an operation takes, and how a message names them.
+#[derive(Clone, Copy)]
+pub(super) struct Class(fn(ir::Scalar) -> bool, &'static str);
+
+impl Class {
+    pub const SCALAR: Class = Class(|_| true, "any type");
+    pub const NUMBER: Class = Class(|ty| ty != ir::Scalar::Bool, "a number");
+    pub const INTEGER: Class = Class(ir::Scalar::is_integer, "an integer");
+    pub const SIZED_INTEGER: Class = Class(|ty| ty.is_integer() && ty != ir::Scalar::Idx, "a sized integer");
+    pub const FLOAT: Class = Class(ir::Scalar::is_float, "a float");
+    pub const BITS: Class = Class(|ty| !ty.is_float() && ty != ir::Scalar::Idx, "a sized integer or bool");
+}
+
+impl<'g> AnyExpr<'g> {
+    /// The expression's type.
+    pub fn ty(self) -> Type {
+        Type::from_ir(self.scalar())
+    }
+
+    pub(super) fn scalar(self) -> ir::Scalar {
+        self.graph.program().exprs.scalar(self.id)
+    }
+
+    /// This expression as one of type `T`; it is a mistake if it has another.
+    #[track_caller]
+    pub fn typed<T: Scalar>(self) -> Expr<'g, T> {
+        if self.ty() != T::TYPE {
+            self.graph
+                .mistake(format!("this expression is {}, not {}", self.ty(), T::TYPE), "use `cast` to convert it");
+        }
+        Expr::new(self.cast(T::TYPE))
+    }
+
+    /// See [`Expr::cast`].
+    pub fn cast(self, to: impl Into<Type>) -> AnyExpr<'g> {
+        let (from, to) = (self.scalar(), to.into().ir());
+        if from == to {
+            return self;
+        }
+        // Keeps data that becomes a coordinate small enough to do algebra on.
+        let by_way_of_i32 = to == ir::Scalar::Idx && (from.is_float() || from.bits() == 64);
+        let value = if by_way_of_i32 { self.node(Op::Cast, ir::Scalar::I32, &[self.id]) } else { self };
+        self.node(Op::Cast, to, &[value.id])
+    }
+
+    /// See [`Expr::reinterpret`].
+    #[track_caller]
+    pub fn reinterpret(self, to: impl Into<Type>) -> AnyExpr<'g> {
+        let (from, to) = (self.scalar(), to.into().ir());
+        let has_bits = |ty| !matches!(ty, ir::Scalar::Bool | ir::Scalar::Idx);
+        if from.bits() != to.bits() || !has_bits(from) || !has_bits(to) {
+            self.graph.mistake(
+                format!("{from} cannot be reinterpreted as {to}"),
+                "use sized numbers of one width, or `cast`",
+            );
+            return self.cast(Type::from_ir(to));
+        }
+        self.node(Op::Bitcast, to, &[self.id])
+    }
+
+    /// See [`select`](super::select); this expression is the condition.
+    #[track_caller]
+    pub fn select(self, then: AnyExpr<'g>, otherwise: impl IntoAnyExpr<'g>) -> AnyExpr<'g> {
+        let condition = AnyExpr::from(self.typed::<bool>());
+        let then = AnyExpr { graph: self.graph, id: self.graph.own(then) };
+        let otherwise = then.partner("select", otherwise);
+        self.node(Op::Select, then.scalar(), &[condition.id, then.id, otherwise.id])
+    }
+
+    pub(super) fn node(self, op: Op, ty: ir::Scalar, args: &[ExprId]) -> AnyExpr<'g> {
+        self.graph.expr(|exprs| exprs.intern(op, ty.into(), args))
+    }
+
+    /// `other` with this expression's type and graph.
+    #[track_caller]
+    pub(super) fn partner(self, name: &str, other: impl IntoAnyExpr<'g>) -> AnyExpr<'g> {
+        let other = other.into_any_expr(self.graph, self.ty());
+        if other.ty() != self.ty() {
+            let cause = format!("the operands of `{name}` are {} and {}", self.ty(), other.ty());
+            self.graph.mistake(cause, "cast one to the other's type");
+            return self;
+        }
+        AnyExpr { graph: self.graph, id: self.graph.own(other) }
+    }
+
+    #[track_caller]
+    pub(super) fn is_in(self, class: Class, name: &str) -> bool {
+        let is_in = class.0(self.scalar());
+        if !is_in {
+            self.graph.mistake(format!("`{name}` does not apply to {}", self.ty()), format!("cast it to {}", class.1));
+        }
+        is_in
+    }
+
+    #[track_caller]
+    pub(super) fn unary(self, name: &str, class: Class, op: Op) -> AnyExpr<'g> {
+        if self.is_in(class, name) { self.node(op, self.scalar(), &[self.id]) } else { self }
+    }
+
+    #[track_caller]
+    pub(super) fn binary(self, name: &str, class: Class, op: Op, other: impl IntoAnyExpr<'g>) -> AnyExpr<'g> {
+        let other = self.partner(name, other);
+        match self.is_in(class, name) {
+            _ if op.is_comparison() => self.node(op, ir::Scalar::Bool, &[self.id, other.id]),
+            true => self.node(op, self.scalar(), &[self.id, other.id]),
+            false => self,
+        }
+    }
+}

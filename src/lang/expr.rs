@@ -1,0 +1,200 @@
+//! Typed expressions, and the methods that they share with untyped ones.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use tintype_runtime::{Element, f16};
+
+use super::any_expr::Class;
+use super::sealed::Sealed;
+use super::{AnyExpr, Float, Graph, Idx, IntoAnyExpr, Number, Scalar};
+use crate::ir::{self, MathFn, Op};
+
+/// A value of type `T` that depends on coordinates, parameters and buffers.
+///
+/// Operators take an expression or a literal of the same type on either side. Integers wrap; `/` and
+/// `%` are Euclidean, and give 0 for a divisor of 0; a shift count is taken modulo the width. Floats
+/// follow IEEE 754, one operation at a time.
+#[derive(Clone, Copy)]
+pub struct Expr<'g, T> {
+    pub(super) any: AnyExpr<'g>,
+    ty: PhantomData<T>,
+}
+
+impl<T> fmt::Debug for Expr<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.any.fmt(f)
+    }
+}
+
+impl<'g, T> From<Expr<'g, T>> for AnyExpr<'g> {
+    fn from(expr: Expr<'g, T>) -> Self {
+        expr.any
+    }
+}
+
+/// An expression of type `T`, or a literal of that type.
+pub trait IntoExpr<'g, T: Scalar>: Sealed + Copy {
+    #[doc(hidden)]
+    fn into_expr(self, graph: &'g Graph) -> Expr<'g, T>;
+}
+
+impl<T> Sealed for Expr<'_, T> {}
+
+impl<'g, T: Scalar> IntoExpr<'g, T> for Expr<'g, T> {
+    fn into_expr(self, _: &'g Graph) -> Self {
+        self
+    }
+}
+
+macro_rules! literals {
+    ($($ty:ty),*) => {$(
+        impl<'g> IntoExpr<'g, $ty> for $ty {
+            fn into_expr(self, graph: &'g Graph) -> Expr<'g, $ty> {
+                let ty = <$ty as Scalar>::TYPE.ir();
+                Expr::new(graph.expr(|exprs| exprs.constant(ty, ir::from_memory(ty, self.to_raw()))))
+            }
+        }
+    )*};
+}
+literals!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64);
+
+impl<'g> IntoExpr<'g, Idx> for i32 {
+    fn into_expr(self, graph: &'g Graph) -> Expr<'g, Idx> {
+        Expr::new(graph.expr(|exprs| exprs.idx(self.into())))
+    }
+}
+
+/// `then` where `condition` holds, else `otherwise`. Both are evaluated, so whatever either reads
+/// must exist.
+#[track_caller]
+pub fn select<'g, T: Scalar>(
+    condition: Expr<'g, bool>,
+    then: impl IntoExpr<'g, T>,
+    otherwise: impl IntoExpr<'g, T>,
+) -> Expr<'g, T> {
+    let graph = condition.any.graph;
+    Expr::new(condition.any.select(then.into_expr(graph).any, otherwise.into_expr(graph)))
+}
+
+/// `from * (1 - weight) + to * weight`
+#[track_caller]
+pub fn lerp<'g, T: Float>(from: impl IntoExpr<'g, T>, to: impl IntoExpr<'g, T>, weight: Expr<'g, T>) -> Expr<'g, T> {
+    let graph = weight.any.graph;
+    Expr::new(from.into_expr(graph).any * (1 - weight.any) + to.into_expr(graph).any * weight.any)
+}
+
+impl<'g, T: Scalar> Expr<'g, T> {
+    pub(super) fn new(any: AnyExpr<'g>) -> Self {
+        Expr { any, ty: PhantomData }
+    }
+
+    /// Converts as Rust's `as` does: integers wrap, and a float is truncated and saturates, with NaN
+    /// giving 0. A number becomes `true` unless it is 0. Floats and 64-bit integers become an [`Idx`]
+    /// by way of `i32`.
+    pub fn cast<U: Scalar>(self) -> Expr<'g, U> {
+        Expr::new(self.any.cast(U::TYPE))
+    }
+
+    /// The same bits as another sized number of the same width.
+    #[track_caller]
+    pub fn reinterpret<U: Number>(self) -> Expr<'g, U> {
+        Expr::new(self.any.reinterpret(U::TYPE))
+    }
+}
+
+/// Defines each method on `AnyExpr` by its body, and on `Expr` for the types of a class.
+macro_rules! methods {
+    ($class:ident { $($(#[$doc:meta])* fn $name:ident($this:ident $(, $arg:ident)*) -> $result:ty $body:block)* }) => {
+        impl<'g> AnyExpr<'g> {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $name($this $(, $arg: impl IntoAnyExpr<'g>)*) -> AnyExpr<'g> $body
+        )*}
+
+        impl<'g, T: $class> Expr<'g, T> {$(
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $name(self $(, $arg: impl IntoExpr<'g, T>)*) -> Expr<'g, $result> {
+                Expr::new(self.any.$name($($arg.into_expr(self.any.graph)),*))
+            }
+        )*}
+    };
+}
+
+methods!(Scalar {
+    /// `self == other`
+    fn eq(self, other) -> bool { self.binary("eq", Class::SCALAR, Op::Eq, other) }
+    /// `self != other`
+    fn ne(self, other) -> bool { self.binary("ne", Class::SCALAR, Op::Ne, other) }
+});
+
+methods!(Number {
+    /// `self < other`
+    fn lt(self, other) -> bool { self.binary("lt", Class::NUMBER, Op::Lt, other) }
+    /// `self <= other`
+    fn le(self, other) -> bool { self.binary("le", Class::NUMBER, Op::Le, other) }
+    /// `self > other`
+    fn gt(self, other) -> bool { self.partner("gt", other).binary("gt", Class::NUMBER, Op::Lt, self) }
+    /// `self >= other`
+    fn ge(self, other) -> bool { self.partner("ge", other).binary("ge", Class::NUMBER, Op::Le, self) }
+    /// `self` if it is less than `other`, else `other`; so `other` if either is NaN.
+    fn min(self, other) -> T { self.binary("min", Class::NUMBER, Op::Min, other) }
+    /// `self` if it is greater than `other`, else `other`; so `other` if either is NaN.
+    fn max(self, other) -> T { self.binary("max", Class::NUMBER, Op::Max, other) }
+    /// `self.min(hi).max(lo)`, which bounds even a NaN.
+    fn clamp(self, lo, hi) -> T { self.min(hi).max(lo) }
+    /// The magnitude, in the same type: that of the least signed integer wraps to itself.
+    fn abs(self) -> T {
+        match self.scalar() {
+            ty if ty.is_unsigned() => self,
+            ty if ty.is_signed() => self.max(-self),
+            _ => self.unary("abs", Class::NUMBER, Op::Abs),
+        }
+    }
+});
+
+methods!(Float {
+    /// The square root, correctly rounded.
+    fn sqrt(self) -> T { self.unary("sqrt", Class::FLOAT, Op::Sqrt) }
+    /// The nearest whole number at or below.
+    fn floor(self) -> T { self.unary("floor", Class::FLOAT, Op::Floor) }
+    /// The nearest whole number at or above.
+    fn ceil(self) -> T { self.unary("ceil", Class::FLOAT, Op::Ceil) }
+    /// The nearest whole number; ties go to the even one.
+    fn round(self) -> T { self.unary("round", Class::FLOAT, Op::Round) }
+    /// The nearest whole number towards zero.
+    fn trunc(self) -> T { self.unary("trunc", Class::FLOAT, Op::Trunc) }
+    /// e to this power.
+    fn exp(self) -> T { self.unary("exp", Class::FLOAT, Op::Math(MathFn::Exp)) }
+    /// The natural logarithm.
+    fn log(self) -> T { self.unary("log", Class::FLOAT, Op::Math(MathFn::Log)) }
+    /// This to a power, with the special cases of C's `pow`.
+    fn pow(self, exponent) -> T { self.binary("pow", Class::FLOAT, Op::Math(MathFn::Pow), exponent) }
+    /// The sine of an angle in radians.
+    fn sin(self) -> T { self.unary("sin", Class::FLOAT, Op::Math(MathFn::Sin)) }
+    /// The cosine of an angle in radians.
+    fn cos(self) -> T { self.unary("cos", Class::FLOAT, Op::Math(MathFn::Cos)) }
+    /// The tangent of an angle in radians.
+    fn tan(self) -> T { self.unary("tan", Class::FLOAT, Op::Math(MathFn::Tan)) }
+    /// The inverse sine.
+    fn asin(self) -> T { self.unary("asin", Class::FLOAT, Op::Math(MathFn::Asin)) }
+    /// The inverse cosine.
+    fn acos(self) -> T { self.unary("acos", Class::FLOAT, Op::Math(MathFn::Acos)) }
+    /// The inverse tangent.
+    fn atan(self) -> T { self.unary("atan", Class::FLOAT, Op::Math(MathFn::Atan)) }
+    /// The angle of the point (`x`, `self`), from -π to π.
+    fn atan2(self, x) -> T { self.binary("atan2", Class::FLOAT, Op::Math(MathFn::Atan2), x) }
+    /// The hyperbolic sine.
+    fn sinh(self) -> T { self.unary("sinh", Class::FLOAT, Op::Math(MathFn::Sinh)) }
+    /// The hyperbolic cosine.
+    fn cosh(self) -> T { self.unary("cosh", Class::FLOAT, Op::Math(MathFn::Cosh)) }
+    /// The hyperbolic tangent.
+    fn tanh(self) -> T { self.unary("tanh", Class::FLOAT, Op::Math(MathFn::Tanh)) }
+    /// A cheaper, rougher [`exp`](Self::exp).
+    fn fast_exp(self) -> T { self.unary("fast_exp", Class::FLOAT, Op::Math(MathFn::FastExp)) }
+    /// A cheaper, rougher [`log`](Self::log), for positive finite numbers.
+    fn fast_log(self) -> T { self.unary("fast_log", Class::FLOAT, Op::Math(MathFn::FastLog)) }
+    /// A cheaper, rougher [`pow`](Self::pow), for a base that is not negative.
+    fn fast_pow(self, exponent) -> T { self.binary("fast_pow", Class::FLOAT, Op::Math(MathFn::FastPow), exponent) }
+});

@@ -1,0 +1,97 @@
+//! Input buffers.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::func::coordinates;
+use super::{AnyExpr, Coords, Expr, Graph, Idx, Scalar};
+use crate::ir::{self, InputId, Op, Source, VarId};
+
+/// A buffer of `T` in `N` dimensions that the caller passes. Made by [`Graph::input`].
+#[derive(Clone, Copy)]
+pub struct Input<'g, T, const N: usize> {
+    pub(super) any: AnyInput<'g>,
+    element: PhantomData<T>,
+}
+
+/// An [`Input`] whose type and rank are chosen at run time.
+#[derive(Clone, Copy)]
+pub struct AnyInput<'g> {
+    pub(crate) graph: &'g Graph,
+    pub(crate) id: InputId,
+}
+
+impl<T, const N: usize> fmt::Debug for Input<'_, T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.any.fmt(f)
+    }
+}
+
+impl fmt::Debug for AnyInput<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Input({:?})", self.name())
+    }
+}
+
+impl<'g, T, const N: usize> From<Input<'g, T, N>> for AnyInput<'g> {
+    fn from(input: Input<'g, T, N>) -> Self {
+        input.any
+    }
+}
+
+impl<'g, T: Scalar, const N: usize> Input<'g, T, N> {
+    pub(super) fn new(any: AnyInput<'g>) -> Self {
+        Input { any, element: PhantomData }
+    }
+
+    /// The element at a point. A pipeline refuses a buffer that lacks a point it may read; a boundary
+    /// condition such as [`repeat_edge`](Self::repeat_edge) gives a value everywhere.
+    #[track_caller]
+    pub fn at(self, point: impl Coords<'g, N>) -> Expr<'g, T> {
+        Expr::new(self.any.at(&point.into_coords(self.any.graph)))
+    }
+
+    /// The buffer's first coordinate in each dimension.
+    pub fn origin(self) -> [Expr<'g, Idx>; N] {
+        let origin = self.any.origin();
+        std::array::from_fn(|d| origin[d])
+    }
+
+    /// The buffer's size in each dimension.
+    pub fn extents(self) -> [Expr<'g, Idx>; N] {
+        let extents = self.any.extents();
+        std::array::from_fn(|d| extents[d])
+    }
+}
+
+impl<'g> AnyInput<'g> {
+    /// See [`Input::at`].
+    #[track_caller]
+    pub fn at(self, point: &[Expr<'g, Idx>]) -> AnyExpr<'g> {
+        let (rank, element) = {
+            let program = self.graph.program();
+            (program.input(self.id).mins.len(), program.input(self.id).element)
+        };
+        let point = coordinates(self.graph, &self.name(), rank, point);
+        self.graph.expr(|exprs| exprs.intern(Op::Call(Source::Input(self.id)), element.into(), &point))
+    }
+
+    /// See [`Input::origin`].
+    pub fn origin(self) -> Vec<Expr<'g, Idx>> {
+        self.shape(|input| &input.mins)
+    }
+
+    /// See [`Input::extents`].
+    pub fn extents(self) -> Vec<Expr<'g, Idx>> {
+        self.shape(|input| &input.extents)
+    }
+
+    fn shape(self, part: fn(&ir::Input) -> &[VarId]) -> Vec<Expr<'g, Idx>> {
+        let vars = part(self.graph.program().input(self.id)).to_vec();
+        vars.into_iter().map(|var| Expr::new(self.graph.expr(|exprs| exprs.var(var)))).collect()
+    }
+
+    pub(super) fn name(self) -> String {
+        self.graph.program().input(self.id).name.clone()
+    }
+}

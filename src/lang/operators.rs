@@ -1,0 +1,103 @@
+//! Rust's operators on expressions, with a literal on either side.
+
+use std::ops;
+
+use tintype_runtime::f16;
+
+use super::any_expr::Class;
+use super::{AnyExpr, Bits, Expr, Idx, Integer, IntoAnyExpr, IntoExpr, Number};
+use crate::ir::Op;
+
+macro_rules! operator {
+    ($trait:ident $method:ident $symbol:literal $op:ident: $($bound:ident)+, $class:ident, [$($literal:ty => $ty:ty),*]) => {
+        impl<'g, B: IntoAnyExpr<'g>> ops::$trait<B> for AnyExpr<'g> {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, other: B) -> Self {
+                self.binary($symbol, Class::$class, Op::$op, other)
+            }
+        }
+
+        impl<'g, T: $($bound+)+, B: IntoExpr<'g, T>> ops::$trait<B> for Expr<'g, T> {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, other: B) -> Self {
+                Expr::new(self.any.$method(other.into_expr(self.any.graph)))
+            }
+        }
+
+        $(impl<'g> ops::$trait<Expr<'g, $ty>> for $literal {
+            type Output = Expr<'g, $ty>;
+
+            #[track_caller]
+            fn $method(self, other: Expr<'g, $ty>) -> Expr<'g, $ty> {
+                IntoExpr::<$ty>::into_expr(self, other.any.graph).$method(other)
+            }
+        })*
+
+        operator!(untyped $trait $method $symbol i32);
+        operator!(untyped $trait $method $symbol f64);
+    };
+    (untyped $trait:ident $method:ident $symbol:literal $literal:ty) => {
+        impl<'g> ops::$trait<AnyExpr<'g>> for $literal {
+            type Output = AnyExpr<'g>;
+
+            #[track_caller]
+            fn $method(self, other: AnyExpr<'g>) -> AnyExpr<'g> {
+                other.partner($symbol, self).$method(other)
+            }
+        }
+    };
+}
+
+/// Defines operators whose literals are the sized integers and those listed.
+macro_rules! operators {
+    ($($head:tt),*: $bounds:tt, $class:ident, $more:tt) => {$(operators!(one $head $bounds $class $more);)*};
+    (one ($($head:tt)*) ($($bound:ident)+) $class:ident [$($literal:ty => $ty:ty),*]) => {
+        operator!($($head)*: $($bound)+, $class, [
+            i8 => i8, i16 => i16, i32 => i32, i64 => i64, u8 => u8, u16 => u16, u32 => u32, u64 => u64 $(, $literal => $ty)*
+        ]);
+    };
+}
+
+operators!((Add add "+" Add), (Sub sub "-" Sub), (Mul mul "*" Mul), (Div div "/" Div):
+    (Number), NUMBER, [i32 => Idx, f16 => f16, f32 => f32, f64 => f64]);
+operators!((Rem rem "%" Mod): (Integer), INTEGER, [i32 => Idx]);
+operators!((BitAnd bitand "&" And), (BitOr bitor "|" Or), (BitXor bitxor "^" Xor): (Bits), BITS, [bool => bool]);
+operators!((Shl shl "<<" Shl), (Shr shr ">>" Shr): (Integer Bits), SIZED_INTEGER, []);
+
+impl ops::Neg for AnyExpr<'_> {
+    type Output = Self;
+
+    #[track_caller]
+    fn neg(self) -> Self {
+        if self.scalar().is_integer() { 0 - self } else { self.unary("-", Class::NUMBER, Op::Neg) }
+    }
+}
+
+impl<T: Number> ops::Neg for Expr<'_, T> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Expr::new(-self.any)
+    }
+}
+
+impl ops::Not for AnyExpr<'_> {
+    type Output = Self;
+
+    #[track_caller]
+    fn not(self) -> Self {
+        self.unary("!", Class::BITS, Op::Not)
+    }
+}
+
+impl<T: Bits> ops::Not for Expr<'_, T> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Expr::new(!self.any)
+    }
+}
