@@ -3,13 +3,13 @@
 
 use std::array;
 
-use ndarray::{Array, ArrayView, ArrayViewMut, Axis, Dim, Dimension, RawArrayViewMut, ShapeBuilder};
+use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, Axis, Dim, Dimension, RawData, ShapeBuilder, StrideShape};
 
 use super::shape::{self, Shape};
 use super::storage::Storage;
 use super::{AnyBuffer, Buffer, ReadGuard, WriteGuard};
-use crate::Element;
 use crate::error::{Error, Result};
+use crate::{Element, footprint};
 
 type Axes<const N: usize> = Dim<[usize; N]>;
 
@@ -94,23 +94,26 @@ where
 {
     /// The elements as an array whose last axis is dimension 0, and whose indices start at 0.
     pub fn as_array(&self) -> ArrayView<'_, T, Axes<N>> {
-        // SAFETY: the guard keeps the elements valid and unchanged.
-        unsafe { self.raw_array().deref_into_view() }
+        let (layout, lowest) = self.unsigned_layout();
+        // SAFETY: the layout reaches the buffer's elements, which the guard keeps unchanged.
+        self.restore_signs(unsafe { ArrayView::from_shape_ptr(layout, lowest) })
     }
 
-    fn raw_array(&self) -> RawArrayViewMut<T, Axes<N>> {
-        // ndarray builds views from positive strides only, and limits even those never followed.
-        let is_empty = shape::element_count(&self.dims) == 0;
-        let strides = self.dims.map(|dim| match dim.extent {
-            2.. if !is_empty => dim.stride,
-            _ => 0,
-        });
-        let below_origin = crate::footprint::elements_below_origin(&shape::to_abi(&self.dims));
-        let layout = reversed(self.dims.map(|dim| dim.extent)).strides(reversed(strides.map(isize::unsigned_abs)));
-        // SAFETY: from the lowest element, these strides reach the buffer's elements and no others.
-        let mut array = unsafe { RawArrayViewMut::from_shape_ptr(layout, self.host.sub(below_origin)) };
-        for (axis, stride) in strides.into_iter().rev().enumerate() {
-            if stride < 0 {
+    /// The layout from the lowest element, because ndarray makes views from positive strides only.
+    fn unsigned_layout(&self) -> (StrideShape<Axes<N>>, *mut T) {
+        let lengths = reversed(self.dims.map(|dim| dim.extent));
+        if shape::element_count(&self.dims) == 0 {
+            return (lengths.into(), self.host);
+        }
+        // ndarray limits even a stride that is never followed.
+        let strides = self.dims.map(|dim| if dim.extent > 1 { dim.stride.unsigned_abs() } else { 0 });
+        let below_origin = footprint::elements_below_origin(&shape::to_abi(&self.dims));
+        (lengths.strides(reversed(strides)), self.host.wrapping_sub(below_origin))
+    }
+
+    fn restore_signs<S: RawData>(&self, mut array: ArrayBase<S, Axes<N>>) -> ArrayBase<S, Axes<N>> {
+        for (axis, dim) in self.dims.iter().rev().enumerate() {
+            if dim.stride < 0 {
                 array.invert_axis(Axis(axis));
             }
         }
@@ -124,7 +127,8 @@ where
 {
     /// The elements as an array whose last axis is dimension 0, and whose indices start at 0.
     pub fn as_array_mut(&mut self) -> ArrayViewMut<'_, T, Axes<N>> {
-        // SAFETY: the elements are ours alone, and each has an address of its own.
-        unsafe { self.raw_array().deref_into_view_mut() }
+        let (layout, lowest) = self.unsigned_layout();
+        // SAFETY: the layout reaches the buffer's elements, which are ours alone and distinct.
+        self.restore_signs(unsafe { ArrayViewMut::from_shape_ptr(layout, lowest) })
     }
 }

@@ -7,6 +7,7 @@ mod driver;
 mod program;
 #[cfg(any(test, feature = "simulator"))]
 pub mod simulator;
+mod vulkan;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -68,7 +69,7 @@ impl Devices {
         if let Some(device) = &*device {
             return Ok(Arc::clone(device));
         }
-        let driver = open_vulkan()?;
+        let driver = Box::new(vulkan::Vulkan::open()?);
         Ok(Arc::clone(device.insert(Device::new(driver))))
     }
 
@@ -102,8 +103,4 @@ impl Devices {
         programs.insert(encoded.into(), Arc::clone(&program));
         Ok(program)
     }
-}
-
-fn open_vulkan() -> Result<Box<dyn Driver>> {
-    bail!(NoDevice, "this runtime has no Vulkan driver; use a CPU target")
 }

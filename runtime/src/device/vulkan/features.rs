@@ -1,0 +1,141 @@
+//! The optional features that kernels use: which the device has, and which a module needs.
+//!
+//! A driver need not refuse a module that it cannot run, so the check has to be made here.
+
+use ash::vk;
+
+const OP_EXECUTION_MODE: u32 = 16;
+const OP_CAPABILITY: u32 = 17;
+
+/// The features to enable, which are all the useful ones that the device has.
+#[derive(Default)]
+pub(super) struct Features {
+    pub(super) v1_0: vk::PhysicalDeviceFeatures,
+    pub(super) v1_1: vk::PhysicalDeviceVulkan11Features<'static>,
+    pub(super) v1_2: vk::PhysicalDeviceVulkan12Features<'static>,
+    /// Float controls are properties, and need no enabling.
+    floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
+}
+
+impl Features {
+    /// # Safety
+    /// The device belongs to the instance, and both have Vulkan 1.2.
+    pub(super) unsafe fn query(instance: &ash::Instance, device: vk::PhysicalDevice) -> Self {
+        let mut v1_1 = vk::PhysicalDeviceVulkan11Features::default();
+        let mut v1_2 = vk::PhysicalDeviceVulkan12Features::default();
+        let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
+        let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut v1_1).push_next(&mut v1_2);
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut floats);
+        // SAFETY: by the caller.
+        unsafe {
+            instance.get_physical_device_features2(device, &mut features);
+            instance.get_physical_device_properties2(device, &mut properties);
+        }
+        let v1_0 = features.features;
+        Self {
+            v1_0: vk::PhysicalDeviceFeatures {
+                shader_int16: v1_0.shader_int16,
+                shader_int64: v1_0.shader_int64,
+                shader_float64: v1_0.shader_float64,
+                ..Default::default()
+            },
+            v1_1: vk::PhysicalDeviceVulkan11Features {
+                storage_buffer16_bit_access: v1_1.storage_buffer16_bit_access,
+                uniform_and_storage_buffer16_bit_access: v1_1.uniform_and_storage_buffer16_bit_access,
+                ..Default::default()
+            },
+            v1_2: vk::PhysicalDeviceVulkan12Features {
+                shader_int8: v1_2.shader_int8,
+                shader_float16: v1_2.shader_float16,
+                storage_buffer8_bit_access: v1_2.storage_buffer8_bit_access,
+                uniform_and_storage_buffer8_bit_access: v1_2.uniform_and_storage_buffer8_bit_access,
+                ..Default::default()
+            },
+            floats,
+        }
+    }
+
+    /// Vulkan's name for the first feature that the instructions need and the device lacks.
+    pub(super) fn first_missing(&self, mut instructions: &[u32]) -> Option<String> {
+        loop {
+            let head = *instructions.first()?;
+            let (length, opcode) = ((head >> 16).max(1), head & 0xffff);
+            let needed = match (opcode, instructions.split_off(..length as usize)?) {
+                (OP_CAPABILITY, &[_, capability]) => self.capability(capability),
+                (OP_EXECUTION_MODE, &[_, _, mode, width]) => self.float_control(mode, width),
+                _ => None,
+            };
+            if let Some((name, vk::FALSE)) = needed {
+                return Some(name);
+            }
+        }
+    }
+
+    fn capability(&self, capability: u32) -> Option<(String, vk::Bool32)> {
+        let Self { v1_0, v1_1, v1_2, .. } = self;
+        let (name, present) = match capability {
+            9 => ("shaderFloat16", v1_2.shader_float16),
+            10 => ("shaderFloat64", v1_0.shader_float64),
+            11 => ("shaderInt64", v1_0.shader_int64),
+            22 => ("shaderInt16", v1_0.shader_int16),
+            39 => ("shaderInt8", v1_2.shader_int8),
+            4433 => ("storageBuffer16BitAccess", v1_1.storage_buffer16_bit_access),
+            4434 => ("uniformAndStorageBuffer16BitAccess", v1_1.uniform_and_storage_buffer16_bit_access),
+            4448 => ("storageBuffer8BitAccess", v1_2.storage_buffer8_bit_access),
+            4449 => ("uniformAndStorageBuffer8BitAccess", v1_2.uniform_and_storage_buffer8_bit_access),
+            _ => return None,
+        };
+        Some((name.into(), present))
+    }
+
+    fn float_control(&self, mode: u32, width: u32) -> Option<(String, vk::Bool32)> {
+        let floats = &self.floats;
+        let (name, by_width) = match mode {
+            4459 => (
+                "DenormPreserve",
+                [
+                    floats.shader_denorm_preserve_float16,
+                    floats.shader_denorm_preserve_float32,
+                    floats.shader_denorm_preserve_float64,
+                ],
+            ),
+            4461 => (
+                "SignedZeroInfNanPreserve",
+                [
+                    floats.shader_signed_zero_inf_nan_preserve_float16,
+                    floats.shader_signed_zero_inf_nan_preserve_float32,
+                    floats.shader_signed_zero_inf_nan_preserve_float64,
+                ],
+            ),
+            4462 => (
+                "RoundingModeRTE",
+                [
+                    floats.shader_rounding_mode_rte_float16,
+                    floats.shader_rounding_mode_rte_float32,
+                    floats.shader_rounding_mode_rte_float64,
+                ],
+            ),
+            _ => return None,
+        };
+        let present = by_width[[16, 32, 64].iter().position(|&known| known == width)?];
+        Some((format!("shader{name}Float{width}"), present))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_missing_feature_is_named() {
+        let (capability, mode) = (2 << 16 | OP_CAPABILITY, 4 << 16 | OP_EXECUTION_MODE);
+        let module = [capability, 1, capability, 39, mode, 7, 4461, 32];
+        let mut features = Features::default();
+        assert_eq!(features.first_missing(&module).unwrap(), "shaderInt8");
+        features.v1_2.shader_int8 = vk::TRUE;
+        let missing = features.first_missing(&module).unwrap();
+        assert_eq!(missing, "shaderSignedZeroInfNanPreserveFloat32");
+        features.floats.shader_signed_zero_inf_nan_preserve_float32 = vk::TRUE;
+        assert_eq!(features.first_missing(&module), None);
+    }
+}

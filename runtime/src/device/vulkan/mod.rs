@@ -1,0 +1,158 @@
+//! The Vulkan driver. `docs/runtime.md` says what it expects of a kernel.
+
+mod batch;
+mod features;
+mod gpu;
+mod memory;
+mod pipeline;
+mod stream;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ash::vk::{self, Handle};
+use smallvec::SmallVec;
+
+use super::driver::{Binding, Driver, KernelId, Limits, MemoryId};
+use crate::bundle::{Api, Kernel};
+use crate::error::{Error, ErrorKind, Result};
+use batch::{ARGUMENT_BYTES, STAGING_BYTES, STORAGE_DESCRIPTORS};
+use gpu::Gpu;
+use memory::{GpuBuffer, Purpose};
+use pipeline::Pipeline;
+use stream::Stream;
+
+/// Bindings are padded to whole `uvec4`s, so that a kernel may view them as arrays of those.
+const VECTOR_BYTES: usize = 16;
+
+pub(super) struct Vulkan {
+    /// First, so that it has waited for the queue by the time the rest is dropped.
+    stream: Stream,
+    memories: HashMap<MemoryId, GpuBuffer>,
+    pipelines: HashMap<KernelId, Pipeline>,
+    readback: Option<GpuBuffer>,
+    gpu: Arc<Gpu>,
+}
+
+impl Vulkan {
+    pub(super) fn open() -> Result<Self> {
+        let gpu = Arc::new(Gpu::open()?);
+        Ok(Self {
+            stream: Stream::new(&gpu)?,
+            memories: HashMap::new(),
+            pipelines: HashMap::new(),
+            readback: None,
+            gpu,
+        })
+    }
+}
+
+/// Describes the failure of a Vulkan call; `action` completes "Vulkan failed to".
+fn failed_to(action: &str) -> impl Fn(vk::Result) -> Error {
+    move |result| {
+        let (kind, remedy) = match result {
+            vk::Result::ERROR_OUT_OF_HOST_MEMORY
+            | vk::Result::ERROR_OUT_OF_DEVICE_MEMORY
+            | vk::Result::ERROR_TOO_MANY_OBJECTS => {
+                (ErrorKind::Memory, "drop buffers that are not needed, or use smaller ones")
+            }
+            vk::Result::ERROR_DEVICE_LOST => {
+                (ErrorKind::Device, "create a new context, and split kernels that run very long")
+            }
+            _ => (ErrorKind::Device, "update the GPU driver, or use a CPU target"),
+        };
+        Error::new(kind, format!("Vulkan failed to {action}: {result:?}; {remedy}"))
+    }
+}
+
+impl Driver for Vulkan {
+    fn name(&self) -> String {
+        self.gpu.name.clone()
+    }
+
+    fn limits(&self) -> Limits {
+        let limits = &self.gpu.limits;
+        let heaps = self.gpu.memory.memory_heaps_as_slice().iter();
+        let local = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+        let argument_bytes = limits.max_uniform_buffer_range.min(ARGUMENT_BYTES as u32);
+        let vector = VECTOR_BYTES as u32;
+        Limits {
+            threads_per_block: limits.max_compute_work_group_invocations,
+            threads_per_axis: limits.max_compute_work_group_size,
+            shared_bytes: limits.max_compute_shared_memory_size,
+            buffers_per_kernel: STORAGE_DESCRIPTORS
+                .min(limits.max_per_stage_descriptor_storage_buffers)
+                .min(limits.max_descriptor_set_storage_buffers)
+                .min(limits.max_per_stage_resources - 1),
+            arguments_per_kernel: argument_bytes / vector * 2,
+            buffer_bytes: (limits.max_storage_buffer_range / vector * vector).into(),
+            transfer_bytes: STAGING_BYTES,
+            memory_bytes: local.map(|heap| heap.size).max().unwrap_or(0),
+        }
+    }
+
+    fn accepts(&self, api: Api) -> bool {
+        api == Api::Vulkan
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<MemoryId> {
+        let buffer = GpuBuffer::new(&self.gpu, bytes, Purpose::Storage)?;
+        let memory = MemoryId(buffer.handle.as_raw());
+        self.memories.insert(memory, buffer);
+        Ok(memory)
+    }
+
+    fn free(&mut self, memory: MemoryId) {
+        self.stream.retire(self.memories.remove(&memory));
+    }
+
+    fn upload(&mut self, memory: MemoryId, range: Range<usize>, fill: &mut dyn FnMut(*mut u8)) -> Result<()> {
+        let batch = self.stream.batch(|batch| batch.has_room_to_upload(range.len()))?;
+        batch.upload(&self.memories[&memory], range, fill)
+    }
+
+    fn download(&mut self, memory: MemoryId, range: Range<usize>, drain: &mut dyn FnMut(*const u8)) -> Result<()> {
+        let readback = match &mut self.readback {
+            Some(readback) => readback,
+            none => none.insert(GpuBuffer::new(&self.gpu, STAGING_BYTES, Purpose::Staging)?),
+        };
+        self.stream.batch(|_| true)?.download(&self.memories[&memory], range, readback);
+        self.stream.finish()?;
+        drain(readback.mapped);
+        Ok(())
+    }
+
+    fn load(&mut self, kernel: &Kernel) -> Result<KernelId> {
+        let pipeline = Pipeline::new(&self.gpu, kernel)?;
+        let id = KernelId(pipeline.handle.as_raw());
+        self.pipelines.insert(id, pipeline);
+        Ok(id)
+    }
+
+    fn unload(&mut self, kernel: KernelId) {
+        self.stream.retire(self.pipelines.remove(&kernel));
+    }
+
+    fn launch(&mut self, kernel: KernelId, blocks: [u32; 3], buffers: &[Binding], scalars: &[u64]) -> Result<()> {
+        let offsets = buffers.iter().map(|binding| binding.offset as u64);
+        let slots: SmallVec<[_; 128]> = offsets.chain(scalars.iter().copied()).collect();
+        let describe = |binding: &Binding| vk::DescriptorBufferInfo {
+            buffer: self.memories[&binding.memory].handle,
+            offset: 0,
+            range: whole_vectors(binding.bytes) as u64,
+        };
+        let buffers: SmallVec<[_; 16]> = buffers.iter().map(describe).collect();
+        let batch = self.stream.batch(|batch| batch.has_room_to_launch(&buffers, &slots))?;
+        batch.launch(&self.pipelines[&kernel], blocks, &buffers, &slots)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.stream.finish()
+    }
+}
+
+/// The size of a binding that holds `bytes`. Vulkan has no empty bindings.
+fn whole_vectors(bytes: usize) -> usize {
+    bytes.max(1).next_multiple_of(VECTOR_BYTES)
+}

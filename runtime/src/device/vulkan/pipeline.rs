@@ -1,0 +1,105 @@
+//! A SPIR-V kernel, built for the device.
+
+use std::sync::Arc;
+
+use ash::vk;
+
+use super::failed_to;
+use super::gpu::Gpu;
+use crate::bundle::Kernel;
+use crate::error::{Result, bail};
+
+const SPIRV_MAGIC: u32 = 0x0723_0203;
+const SPIRV_HEADER_WORDS: usize = 5;
+
+pub(super) struct Pipeline {
+    gpu: Arc<Gpu>,
+    pub(super) handle: vk::Pipeline,
+    pub(super) layout: vk::PipelineLayout,
+    pub(super) set_layout: vk::DescriptorSetLayout,
+}
+
+/// Binding 0 holds the arguments, and the rest are the buffers.
+pub(super) fn descriptor_type(binding: u32) -> vk::DescriptorType {
+    match binding {
+        0 => vk::DescriptorType::UNIFORM_BUFFER,
+        _ => vk::DescriptorType::STORAGE_BUFFER,
+    }
+}
+
+impl Pipeline {
+    pub(super) fn new(gpu: &Arc<Gpu>, kernel: &Kernel) -> Result<Self> {
+        let words = checked_words(gpu, kernel)?;
+        let action = format!("build kernel `{}` for {}", kernel.name, gpu.name);
+        let failed = failed_to(&action);
+        let (device, compute) = (&gpu.device, vk::ShaderStageFlags::COMPUTE);
+        let mut pipeline = Self {
+            gpu: Arc::clone(gpu),
+            handle: vk::Pipeline::null(),
+            layout: vk::PipelineLayout::null(),
+            set_layout: vk::DescriptorSetLayout::null(),
+        };
+
+        let describe = |binding| {
+            vk::DescriptorSetLayoutBinding::default()
+                .binding(binding)
+                .descriptor_type(descriptor_type(binding))
+                .descriptor_count(1)
+                .stage_flags(compute)
+        };
+        let bindings: Vec<_> = (0..=kernel.buffers).map(describe).collect();
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        // SAFETY: the number of buffers is within the device's limits.
+        pipeline.set_layout = unsafe { device.create_descriptor_set_layout(&info, None) }.map_err(&failed)?;
+
+        let set_layouts = [pipeline.set_layout];
+        let first_block = [vk::PushConstantRange::default().stage_flags(compute).size(size_of::<[u32; 3]>() as u32)];
+        let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&set_layouts).push_constant_ranges(&first_block);
+        // SAFETY: every device has room for 12 bytes of push constants.
+        pipeline.layout = unsafe { device.create_pipeline_layout(&info, None) }.map_err(&failed)?;
+
+        // SAFETY: a bundle is part of a compiled pipeline, trusted like its host code to be valid
+        // and to match this layout. A pipeline does not need its module once it is built.
+        unsafe {
+            let info = vk::ShaderModuleCreateInfo::default().code(&words);
+            let module = device.create_shader_module(&info, None).map_err(&failed)?;
+            let stage = vk::PipelineShaderStageCreateInfo::default().stage(compute).module(module).name(c"main");
+            let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(pipeline.layout);
+            let built = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
+            device.destroy_shader_module(module, None);
+            pipeline.handle = built.map_err(|(_, result)| failed(result))?[0];
+        }
+        Ok(pipeline)
+    }
+}
+
+fn checked_words(gpu: &Gpu, kernel: &Kernel) -> Result<Vec<u32>> {
+    let (words, rest) = kernel.code.as_chunks();
+    let words: Vec<_> = words.iter().copied().map(u32::from_le_bytes).collect();
+    if !rest.is_empty() || words.len() <= SPIRV_HEADER_WORDS || words[0] != SPIRV_MAGIC {
+        bail!(Argument, "kernel `{}` is not SPIR-V; compile the pipeline again", kernel.name);
+    }
+    if let Some(feature) = gpu.features.first_missing(&words[SPIRV_HEADER_WORDS..]) {
+        bail!(
+            Device,
+            "kernel `{}` needs the Vulkan feature {feature}, which {} lacks; use other types in \
+             this stage, or compute it on the CPU",
+            kernel.name,
+            gpu.name
+        );
+    }
+    Ok(words)
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        let device = &self.gpu.device;
+        // SAFETY: the stream holds a pipeline until no queued work uses it. Null handles are
+        // ignored.
+        unsafe {
+            device.destroy_pipeline(self.handle, None);
+            device.destroy_pipeline_layout(self.layout, None);
+            device.destroy_descriptor_set_layout(self.set_layout, None);
+        }
+    }
+}
