@@ -26,6 +26,8 @@ mod error;
 mod footprint;
 mod memory;
 mod overlap;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 pub use buffer::{AnyBuffer, Buffer, Dim, ReadGuard, WriteGuard};

@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 
-use crate::abi::{TIN_MAX_RANK, tin_dim};
+use crate::abi::tin_dim;
 use crate::footprint::{self, Footprint, Repeat};
 
 const FUEL: u32 = 1 << 16;
@@ -31,7 +31,6 @@ pub(crate) fn may_intersect(a: &Footprint, b: &Footprint) -> bool {
 
 /// Whether two elements of a buffer may have one address. The buffer must have a span.
 pub(crate) fn may_alias_itself(dims: &[tin_dim]) -> bool {
-    debug_assert!(dims.len() <= TIN_MAX_RANK);
     if dims.iter().any(|dim| dim.extent == 0) {
         return false;
     }
@@ -53,12 +52,14 @@ pub(crate) fn may_alias_itself(dims: &[tin_dim]) -> bool {
 /// Whether `distance` may be a sum of the strides, each taken fewer than `count` times.
 fn may_add_up(mut terms: Terms, distance: usize) -> bool {
     terms.sort_unstable();
+    // A term whose steps the one before it can fill only makes that one longer.
     terms.dedup_by(|next, kept| {
-        let same = next.stride == kept.stride;
-        if same {
-            kept.count += next.count - 1;
+        let ratio = next.stride / kept.stride;
+        let merges = next.stride.is_multiple_of(kept.stride) && ratio <= kept.count;
+        if merges {
+            kept.count += ratio * (next.count - 1);
         }
-        same
+        merges
     });
     search(&terms, distance, &mut { FUEL })
 }

@@ -1,0 +1,71 @@
+//! Tests that cross modules, mostly through the C ABI as generated code calls it.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "every call passes pointers to live locals")]
+
+mod buffers;
+mod checks;
+#[cfg(any(feature = "image", feature = "ndarray"))]
+mod conversions;
+mod header;
+mod layouts;
+mod residency;
+mod services;
+mod vulkan;
+
+use std::fmt::Debug;
+
+use crate::abi::*;
+use crate::bundle::{Api, Bundle, Kernel};
+use crate::error::Result;
+use crate::{Buffer, Context, Element, ErrorKind};
+
+#[track_caller]
+fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{words:?} is not in: {error}");
+}
+
+/// Gives up on a test that this machine cannot run, which in CI is a failure.
+fn skip(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{reason}");
+    eprintln!("skipped: {reason}");
+}
+
+/// A kernel that computes `output[x, y] = input[x, y] + addend`, one point in each block. Its
+/// scalars are the two strides of the input, those of the output, and the addend.
+fn add_kernel(code: Vec<u8>) -> Kernel {
+    Kernel { name: "add".into(), buffers: 2, scalars: 5, threads: [1; 3], shared_bytes: 0, code }
+}
+
+fn load(context: &Context, kernels: &[Kernel]) -> Result<tin_value> {
+    let bundle = Bundle { api: Api::Vulkan, kernels: kernels.to_vec() }.encode();
+    let mut program = tin_value { u64: 0 };
+    let size = bundle.len() as i64;
+    context.check(unsafe { tin_initialize_kernels(context.as_raw(), bundle.as_ptr(), size, &mut program) })?;
+    Ok(program)
+}
+
+/// Does what a compiled pipeline with one [`add_kernel`] does.
+fn add<T: Element>(
+    context: &Context,
+    kernel: &Kernel,
+    input: &Buffer<T, 2>,
+    output: &mut Buffer<T, 2>,
+    addend: i64,
+) -> Result<()> {
+    let raw = context.as_raw();
+    let program = load(context, std::slice::from_ref(kernel))?;
+    let mut buffers = [input.descriptor(), output.descriptor()];
+    let [from, to] = buffers.map(|buffer| buffer.dim);
+    let scalars = [from[0].stride, from[1].stride, to[0].stride, to[1].stride, addend];
+    let pointers = buffers.each_mut().map(std::ptr::from_mut);
+    let arguments: Vec<_> = (pointers.map(|buffer| tin_value { ptr: buffer.cast() }).into_iter())
+        .chain(scalars.map(|i64| tin_value { i64 }))
+        .collect();
+    unsafe {
+        context.check(tin_copy_to_device(raw, pointers[0]))?;
+        context.check(tin_claim_on_device(raw, pointers[1]))?;
+        context.check(tin_run(raw, program.ptr, 0, to[0].extent, to[1].extent, 1, arguments.as_ptr()))
+    }
+}
