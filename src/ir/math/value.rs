@@ -1,0 +1,191 @@
+//! Expressions with Rust's operators, so that expansions read as formulas.
+
+use std::cell::RefCell;
+use std::ops;
+
+use crate::ir::{ExprId, Exprs, Op, Scalar, Type};
+
+/// Where values are made.
+pub struct Arena<'e> {
+    exprs: RefCell<&'e mut Exprs>,
+    fused: bool,
+}
+
+impl<'e> Arena<'e> {
+    /// With `fused`, `mul_add` rounds once.
+    pub fn new(exprs: &'e mut Exprs, fused: bool) -> Self {
+        Arena { exprs: RefCell::new(exprs), fused }
+    }
+
+    pub fn value(&self, id: ExprId) -> Value<'_, 'e> {
+        Value { arena: self, id }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Value<'a, 'e> {
+    arena: &'a Arena<'e>,
+    pub id: ExprId,
+}
+
+/// A value, or a literal that takes the type of its partner.
+pub trait Operand: Copy {
+    fn beside(self, partner: Value) -> ExprId;
+}
+
+impl Operand for Value<'_, '_> {
+    fn beside(self, _: Value) -> ExprId {
+        self.id
+    }
+}
+
+impl Operand for i64 {
+    fn beside(self, partner: Value) -> ExprId {
+        partner.make(|exprs| exprs.int(exprs.ty(partner.id), self.into())).id
+    }
+}
+
+impl Operand for f64 {
+    fn beside(self, partner: Value) -> ExprId {
+        partner.make(|exprs| exprs.float(exprs.ty(partner.id), self)).id
+    }
+}
+
+macro_rules! binary_methods {
+    ($($name:ident: $op:ident),*) => {$(
+        pub fn $name(self, other: impl Operand) -> Self {
+            self.binary(Op::$op, other)
+        }
+    )*};
+}
+
+impl Value<'_, '_> {
+    binary_methods!(min: Min, max: Max, eq: Eq, ne: Ne, lt: Lt, le: Le);
+
+    fn make(self, build: impl FnOnce(&mut Exprs) -> ExprId) -> Self {
+        Value { id: build(&mut self.arena.exprs.borrow_mut()), ..self }
+    }
+
+    fn ty(self) -> Type {
+        self.arena.exprs.borrow().ty(self.id)
+    }
+
+    pub fn scalar(self) -> Scalar {
+        self.ty().scalar
+    }
+
+    pub fn is_fused(self) -> bool {
+        self.arena.fused
+    }
+
+    /// `other` in the type of this value.
+    pub fn like(self, other: impl Operand) -> Self {
+        Value { id: other.beside(self), ..self }
+    }
+
+    fn unary(self, op: Op) -> Self {
+        self.make(|exprs| exprs.unary(op, self.id))
+    }
+
+    fn binary(self, op: Op, other: impl Operand) -> Self {
+        let other = other.beside(self);
+        self.make(|exprs| exprs.binary(op, self.id, other))
+    }
+
+    pub fn gt(self, other: impl Operand) -> Self {
+        self.like(other).lt(self)
+    }
+
+    pub fn abs(self) -> Self {
+        self.unary(Op::Abs)
+    }
+
+    pub fn sqrt(self) -> Self {
+        self.unary(Op::Sqrt)
+    }
+
+    pub fn round(self) -> Self {
+        self.unary(Op::Round)
+    }
+
+    /// `self * factor + addend`, rounded once or twice.
+    pub fn mul_add(self, factor: impl Operand, addend: impl Operand) -> Self {
+        if !self.is_fused() {
+            return self * factor + addend;
+        }
+        let (ty, args) = (self.ty(), [self.id, factor.beside(self), addend.beside(self)]);
+        self.make(|exprs| exprs.build(Op::Fma, ty, &args))
+    }
+
+    /// This value, or `other` where `condition` holds.
+    pub fn unless(self, condition: Self, other: impl Operand) -> Self {
+        let other = other.beside(self);
+        self.make(|exprs| exprs.select(condition.id, other, self.id))
+    }
+
+    pub fn cast(self, to: Scalar) -> Self {
+        self.make(|exprs| exprs.cast(to, self.id))
+    }
+
+    pub fn bitcast(self, to: Scalar) -> Self {
+        self.make(|exprs| exprs.bitcast(to, self.id))
+    }
+
+    /// The bits of a float as a signed integer.
+    pub fn bits(self) -> Self {
+        self.bitcast(self.scalar().signed())
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $op:ident),*) => {$(
+        impl<B: Operand> ops::$trait<B> for Value<'_, '_> {
+            type Output = Self;
+
+            fn $method(self, other: B) -> Self {
+                self.binary(Op::$op, other)
+            }
+        }
+    )*};
+}
+operators!(
+    Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor,
+    Shl shl Shl, Shr shr Shr
+);
+
+impl ops::Neg for Value<'_, '_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.unary(Op::Neg)
+    }
+}
+
+/// The layout of an f32 or an f64.
+#[derive(Clone, Copy)]
+pub struct Format {
+    pub float: Scalar,
+    /// The stored bits of the significand.
+    pub fraction: i64,
+    pub bias: i64,
+    pub width: i64,
+}
+
+impl Format {
+    pub fn of(value: Value) -> Format {
+        match value.scalar() {
+            Scalar::F32 => Format { float: Scalar::F32, fraction: 23, bias: 127, width: 32 },
+            Scalar::F64 => Format { float: Scalar::F64, fraction: 52, bias: 1023, width: 64 },
+            other => unreachable!("expansions do not compute in {other}"),
+        }
+    }
+
+    /// The sign bit, as a signed integer.
+    pub fn sign(self) -> i64 {
+        -1 << (self.width - 1)
+    }
+}
+
+pub fn power_of_two(exponent: i64) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
