@@ -1,7 +1,7 @@
 //! Conversions to and from f16, held as its `u16` bits, for targets without the type. None depends on
 //! denormal f32 values, which GPUs flush to zero.
 
-use super::value::{Arena, Format, Value, power_of_two};
+use super::value::{Format, Value, build, power_of_two};
 use crate::ir::{ExprId, Exprs, Scalar};
 
 const FRACTION: i64 = 10;
@@ -14,8 +14,11 @@ const NAN: i64 = 0x7e00;
 const DENORMAL_UNIT: i64 = 1 - BIAS - FRACTION;
 
 pub fn half_to_f32(exprs: &mut Exprs, bits: ExprId) -> ExprId {
-    let arena = Arena::new(exprs, false);
-    let bits = arena.value(bits).cast(Scalar::I32);
+    build(exprs, &[bits], false, |args| widen(args[0]))
+}
+
+fn widen(bits: Value) -> Value {
+    let bits = bits.cast(Scalar::I32);
     let magnitude = bits & (SIGN - 1);
     let denormal = magnitude.cast(Scalar::F32) * power_of_two(DENORMAL_UNIT);
     let single = Format::of(denormal);
@@ -24,20 +27,20 @@ pub fn half_to_f32(exprs: &mut Exprs, bits: ExprId) -> ExprId {
     let rebias = magnitude.like(rebias).unless(magnitude.gt(INFINITY - 1), 2 * rebias);
     let normal = (magnitude << (single.fraction - FRACTION)) + rebias;
     let unsigned = normal.unless(magnitude.lt(LEAST_NORMAL), denormal.bits());
-    (unsigned | ((bits & SIGN) << 16)).bitcast(Scalar::F32).id
+    (unsigned | ((bits & SIGN) << 16)).bitcast(Scalar::F32)
 }
 
 /// Rounds to nearest, ties to even.
 pub fn half_from_f32(exprs: &mut Exprs, value: ExprId) -> ExprId {
-    narrow(Arena::new(exprs, false).value(value)).id
+    build(exprs, &[value], false, |args| narrow(args[0]))
 }
 
 /// Rounds once, which a conversion by way of f32 would not.
 pub fn half_from_f64(exprs: &mut Exprs, value: ExprId) -> ExprId {
-    narrow(Arena::new(exprs, false).value(value)).id
+    build(exprs, &[value], false, |args| narrow(args[0]))
 }
 
-fn narrow<'a, 'e>(value: Value<'a, 'e>) -> Value<'a, 'e> {
+fn narrow(value: Value) -> Value {
     let format = Format::of(value);
     let dropped = format.fraction - FRACTION;
     let magnitude = value.bits() & !format.sign();

@@ -6,26 +6,30 @@ use std::ops;
 use crate::ir::{ExprId, Exprs, Op, Scalar, Type};
 
 /// Where values are made.
-pub struct Arena<'e> {
-    exprs: RefCell<&'e mut Exprs>,
+struct Arena {
+    exprs: RefCell<Exprs>,
     fused: bool,
 }
 
-impl<'e> Arena<'e> {
-    /// With `fused`, `mul_add` rounds once.
-    pub fn new(exprs: &'e mut Exprs, fused: bool) -> Self {
-        Arena { exprs: RefCell::new(exprs), fused }
-    }
-
-    pub fn value(&self, id: ExprId) -> Value<'_, 'e> {
-        Value { arena: self, id }
-    }
+/// Adds `formula` of `args` to `exprs`. With `fused`, `mul_add` rounds once.
+pub fn build(
+    exprs: &mut Exprs,
+    args: &[ExprId],
+    fused: bool,
+    formula: impl for<'a> FnOnce(&[Value<'a>]) -> Value<'a>,
+) -> ExprId {
+    // Owning the expressions for a while spares every value a second lifetime.
+    let arena = Arena { exprs: RefCell::new(std::mem::take(exprs)), fused };
+    let args: Vec<Value> = args.iter().map(|&id| Value { arena: &arena, id }).collect();
+    let result = formula(&args).id;
+    *exprs = arena.exprs.into_inner();
+    result
 }
 
 #[derive(Clone, Copy)]
-pub struct Value<'a, 'e> {
-    arena: &'a Arena<'e>,
-    pub id: ExprId,
+pub struct Value<'a> {
+    arena: &'a Arena,
+    id: ExprId,
 }
 
 /// A value, or a literal that takes the type of its partner.
@@ -33,7 +37,7 @@ pub trait Operand: Copy {
     fn beside(self, partner: Value) -> ExprId;
 }
 
-impl Operand for Value<'_, '_> {
+impl Operand for Value<'_> {
     fn beside(self, _: Value) -> ExprId {
         self.id
     }
@@ -59,7 +63,7 @@ macro_rules! binary_methods {
     )*};
 }
 
-impl Value<'_, '_> {
+impl Value<'_> {
     binary_methods!(min: Min, max: Max, eq: Eq, ne: Ne, lt: Lt, le: Le);
 
     fn make(self, build: impl FnOnce(&mut Exprs) -> ExprId) -> Self {
@@ -72,10 +76,6 @@ impl Value<'_, '_> {
 
     pub fn scalar(self) -> Scalar {
         self.ty().scalar
-    }
-
-    pub fn is_fused(self) -> bool {
-        self.arena.fused
     }
 
     /// `other` in the type of this value.
@@ -108,9 +108,53 @@ impl Value<'_, '_> {
         self.unary(Op::Round)
     }
 
+    pub fn floor(self) -> Self {
+        self.unary(Op::Floor)
+    }
+
+    /// Bounds a number and, unlike the language's `clamp`, keeps a NaN.
+    pub fn saturate(self, lo: f64, hi: f64) -> Self {
+        self.like(lo).max(self.at_most(hi))
+    }
+
+    /// Keeps a NaN.
+    pub fn at_most(self, hi: f64) -> Self {
+        self.like(hi).min(self)
+    }
+
+    /// The polynomial with these coefficients at this value, by Horner's rule.
+    pub fn polynomial(self, coefficients: PerType) -> Self {
+        let (&highest, rest) = coefficients.of(self).split_last().expect("the type has coefficients");
+        rest.iter().rev().fold(self.like(highest), |sum, &coefficient| sum.mul_add(self, coefficient))
+    }
+
+    /// `x + x³ P(x²)`
+    pub fn odd_series(self, coefficients: PerType) -> Self {
+        let square = self * self;
+        (square.polynomial(coefficients) * square).mul_add(self, self)
+    }
+
+    /// Subtracts `count` times a constant, one addend at a time, so that cancellation loses nothing.
+    pub fn reduce(self, count: Self, addends: PerType) -> Self {
+        addends.of(self).iter().fold(self, |rest, &addend| count.mul_add(-addend, rest))
+    }
+
+    /// An unsigned integer whose low bits are this whole number plus `offset`, which together are not
+    /// negative. Unlike a conversion, this is defined for NaN and is one addition on every target.
+    pub fn in_low_bits(self, offset: i64) -> Self {
+        let format = Format::of(self);
+        (self + (power_of_two(format.fraction) + offset as f64)).bitcast(format.float.unsigned())
+    }
+
+    /// This float, negated where the top bit of `signs` is set.
+    pub fn flip_sign(self, signs: Self) -> Self {
+        let format = Format::of(self);
+        (self.bits() ^ (signs.bits() & format.sign())).bitcast(format.float)
+    }
+
     /// `self * factor + addend`, rounded once or twice.
     pub fn mul_add(self, factor: impl Operand, addend: impl Operand) -> Self {
-        if !self.is_fused() {
+        if !self.arena.fused {
             return self * factor + addend;
         }
         let (ty, args) = (self.ty(), [self.id, factor.beside(self), addend.beside(self)]);
@@ -131,7 +175,7 @@ impl Value<'_, '_> {
         self.make(|exprs| exprs.bitcast(to, self.id))
     }
 
-    /// The bits of a float as a signed integer.
+    /// The same bits as a signed integer.
     pub fn bits(self) -> Self {
         self.bitcast(self.scalar().signed())
     }
@@ -139,7 +183,7 @@ impl Value<'_, '_> {
 
 macro_rules! operators {
     ($($trait:ident $method:ident $op:ident),*) => {$(
-        impl<B: Operand> ops::$trait<B> for Value<'_, '_> {
+        impl<B: Operand> ops::$trait<B> for Value<'_> {
             type Output = Self;
 
             fn $method(self, other: B) -> Self {
@@ -153,11 +197,24 @@ operators!(
     Shl shl Shl, Shr shr Shr
 );
 
-impl ops::Neg for Value<'_, '_> {
+impl ops::Neg for Value<'_> {
     type Output = Self;
 
     fn neg(self) -> Self {
         self.unary(Op::Neg)
+    }
+}
+
+/// Constants for f32 and for f64.
+#[derive(Clone, Copy)]
+pub struct PerType {
+    pub single: &'static [f64],
+    pub double: &'static [f64],
+}
+
+impl PerType {
+    pub fn of(self, value: Value) -> &'static [f64] {
+        if value.scalar() == Scalar::F32 { self.single } else { self.double }
     }
 }
 

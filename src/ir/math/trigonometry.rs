@@ -1,0 +1,75 @@
+//! The circular functions and their inverses.
+
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, PI};
+
+use super::coefficients::{ASIN, ATAN, COS, HALF_PI, SIN, TAN};
+use super::value::{Format, Value};
+
+/// `|x|` as an angle within about ±π/4, and a count of quarter turns, plus `extra`, in low bits.
+fn quarter_turns(x: Value, extra: i64) -> (Value, Value) {
+    let turns = (x.abs() * FRAC_2_PI).round();
+    // Where the reduction no longer holds, the polynomials must still stay on their interval.
+    (x.abs().reduce(turns, HALF_PI).saturate(-0.8, 0.8), turns.in_low_bits(extra))
+}
+
+/// `sin(|x| + extra π/2)`
+fn shifted_sin(x: Value, extra: i64) -> Value {
+    let (angle, turns) = quarter_turns(x, extra);
+    let square = angle * angle;
+    let cosine = square.polynomial(COS).mul_add(square, 1.0);
+    cosine.unless((turns & 1).eq(0), angle.odd_series(SIN)).flip_sign(turns << (Format::of(x).width - 2))
+}
+
+pub fn sin(x: Value) -> Value {
+    shifted_sin(x, 0).flip_sign(x)
+}
+
+pub fn cos(x: Value) -> Value {
+    shifted_sin(x, 1)
+}
+
+pub fn tan(x: Value) -> Value {
+    let (angle, turns) = quarter_turns(x, 0);
+    let tangent = angle.odd_series(TAN);
+    (x.like(-1.0) / tangent).unless((turns & 1).eq(0), tangent).flip_sign(x)
+}
+
+/// Whether `|x|` is above a half; and there `acos(|x|) / 2`, elsewhere `asin(|x|)`.
+fn reduced_asin(x: Value) -> (Value, Value) {
+    let is_steep = x.abs().gt(0.5);
+    let square = (x * x).unless(is_steep, x.abs().mul_add(-0.5, 0.5));
+    let sine = x.abs().unless(is_steep, square.sqrt());
+    (is_steep, (square.polynomial(ASIN) * square).mul_add(sine, sine))
+}
+
+pub fn asin(x: Value) -> Value {
+    let (is_steep, angle) = reduced_asin(x);
+    angle.unless(is_steep, angle.mul_add(-2.0, FRAC_PI_2)).flip_sign(x)
+}
+
+pub fn acos(x: Value) -> Value {
+    let (is_steep, angle) = reduced_asin(x);
+    let near_ends = (angle + angle).unless(x.lt(0.0), angle.mul_add(-2.0, PI));
+    (x.like(FRAC_PI_2) - angle.flip_sign(x)).unless(is_steep, near_ends)
+}
+
+/// The angle whose tangent is `slope`, from 0 to 1, or where `is_steep` its complement.
+fn first_quadrant<'a>(slope: Value<'a>, is_steep: Value<'a>) -> Value<'a> {
+    let angle = slope.odd_series(ATAN);
+    angle.unless(is_steep, angle.like(FRAC_PI_2) - angle)
+}
+
+pub fn atan(x: Value) -> Value {
+    let is_steep = x.abs().gt(1.0);
+    first_quadrant(x.abs().unless(is_steep, x.like(1.0) / x.abs()), is_steep).flip_sign(x)
+}
+
+pub fn atan2<'a>(y: Value<'a>, x: Value<'a>) -> Value<'a> {
+    let (rise, run) = (y.abs(), x.abs());
+    let is_steep = rise.gt(run);
+    // Two infinities and two zeros have no quotient.
+    let diagonal = x.like(1.0).unless(run.eq(0.0), 0.0);
+    let slope = (rise.unless(is_steep, run) / run.unless(is_steep, rise)).unless(rise.eq(run), diagonal);
+    let angle = first_quadrant(slope, is_steep);
+    angle.unless(x.bits().lt(0), x.like(PI) - angle).flip_sign(y)
+}
