@@ -1,14 +1,17 @@
-//! x
-use crate::ir::*;
-pub struct Code;
-impl Code {
-    pub fn entry(&self) -> *const u8 {
-        std::ptr::null()
-    }
-}
-pub fn jit(_: &Module, _: &Target) -> Result<Code, String> {
-    unreachable!()
-}
-pub fn capabilities(_: &Target) -> Capabilities {
-    unreachable!()
-}
+//! The Cranelift back end: machine code in milliseconds, with vectors of 128 bits.
+//!
+//! Lowering has already shared, hoisted and ordered every expression, so Cranelift's optimiser is off
+//! and the translation is a single walk. That compiles faster, and the code is better too: the
+//! optimiser would put all of a statement's loads before its arithmetic, and spill them.
+
+mod address;
+mod function;
+mod isa;
+mod jit;
+mod lanes;
+mod operations;
+mod symbols;
+mod vectors;
+
+pub use isa::capabilities;
+pub use jit::jit;

@@ -1,0 +1,167 @@
+//! Loads and stores. `buffer[row + x + 1]` becomes `base + x * size + size`, which is one addressing
+//! mode, with `base = buffer + row * size` worked out before the loop.
+
+use std::mem::offset_of;
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Opcode, Value, types};
+use smallvec::SmallVec;
+use tintype_runtime::abi::{tin_buffer, tin_dim};
+
+use super::function::{Translator, machine_type};
+use super::isa::VECTOR_BYTES;
+use crate::ir::{ExprId, Field, Scalar, Type};
+
+/// The entry checks have shown every access to be in bounds. A vector need not be aligned.
+pub const ACCESS: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// A buffer, the invariant terms of an index, and the size of an element.
+pub type BaseKey = (Value, SmallVec<[Value; 2]>, u32);
+
+/// An index as a sum.
+#[derive(Default)]
+struct Terms {
+    invariant: SmallVec<[Value; 2]>,
+    varying: Option<Value>,
+    /// In bytes.
+    displacement: i32,
+}
+
+pub fn field_offset(field: Field) -> i32 {
+    let dim = |axis: u8| offset_of!(tin_buffer, dim) + usize::from(axis) * size_of::<tin_dim>();
+    let offset = match field {
+        Field::Host => offset_of!(tin_buffer, host),
+        Field::Allocation => offset_of!(tin_buffer, allocation),
+        Field::Min(axis) => dim(axis) + offset_of!(tin_dim, min),
+        Field::Extent(axis) => dim(axis) + offset_of!(tin_dim, extent),
+        Field::Stride(axis) => dim(axis) + offset_of!(tin_dim, stride),
+    };
+    offset as i32
+}
+
+fn add_scaled(at: &mut FuncCursor<'_>, base: Value, index: Value, size: u32) -> Value {
+    let bytes = if size == 1 { index } else { at.ins().ishl_imm_u(index, i64::from(size.ilog2())) };
+    at.ins().iadd(base, bytes)
+}
+
+impl Translator<'_, '_> {
+    /// Reads only the bytes of `ty`; the spare lanes of a narrow vector are zero.
+    pub fn load(&mut self, ty: Type, buffer: ExprId, index: ExprId) -> Value {
+        let buffer = self.value(buffer);
+        let (address, offset) = self.address(buffer, index, ty.scalar);
+        let (word, register) = match ty.bytes() {
+            bytes if bytes == VECTOR_BYTES || !ty.is_vector() => {
+                return self.at.ins().load(machine_type(ty), ACCESS, address, offset);
+            }
+            2 => (self.at.ins().uload16(types::I32, ACCESS, address, offset), types::I32X4),
+            4 => (self.at.ins().load(types::F32, ACCESS, address, offset), types::F32X4),
+            _ => (self.at.ins().load(types::F64, ACCESS, address, offset), types::F64X2),
+        };
+        let vector = self.at.ins().scalar_to_vector(register, word);
+        self.reinterpret(vector, machine_type(ty))
+    }
+
+    /// Reads half a register of integers, and doubles their width on the way.
+    pub fn load_widened(&mut self, element: Scalar, buffer: ExprId, index: ExprId) -> Value {
+        let buffer = self.value(buffer);
+        let (address, offset) = self.address(buffer, index, element);
+        match element {
+            Scalar::U8 => self.at.ins().uload8x8(ACCESS, address, offset),
+            Scalar::I8 => self.at.ins().sload8x8(ACCESS, address, offset),
+            Scalar::U16 => self.at.ins().uload16x4(ACCESS, address, offset),
+            Scalar::I16 => self.at.ins().sload16x4(ACCESS, address, offset),
+            Scalar::U32 => self.at.ins().uload32x2(ACCESS, address, offset),
+            Scalar::I32 => self.at.ins().sload32x2(ACCESS, address, offset),
+            _ => unreachable!("{element} has no wider integer"),
+        }
+    }
+
+    pub fn store(&mut self, buffer: Value, index: ExprId, value: ExprId) {
+        let ty = self.exprs.ty(value);
+        let mut value = self.value(value);
+        if ty.is_vector() && ty.bytes() < VECTOR_BYTES {
+            // As a float, the lane goes to memory without passing through an integer register.
+            let register = match ty.bytes() {
+                2 => types::I16X8,
+                4 => types::F32X4,
+                _ => types::F64X2,
+            };
+            let words = self.reinterpret(value, register);
+            value = self.at.ins().extractlane(words, 0);
+        }
+        let (address, offset) = self.address(buffer, index, ty.scalar);
+        self.at.ins().store(ACCESS, value, address, offset);
+    }
+
+    fn address(&mut self, buffer: Value, index: ExprId, element: Scalar) -> (Value, i32) {
+        let size = element.bytes();
+        let index_type = self.exprs.scalar(index);
+        let index = self.value(index);
+        let index = self.resize_integer(index, index_type, Scalar::Idx);
+        let Terms { invariant, varying, displacement } = self.terms(index, size, self.is_invariant(buffer));
+
+        let base = match &mut self.innermost {
+            Some(preheader) if !invariant.is_empty() => {
+                let mut before = FuncCursor::new(self.at.func).at_inst(preheader.branch);
+                *preheader.bases.entry((buffer, invariant, size)).or_insert_with_key(|key| {
+                    key.1.iter().fold(buffer, |base, &term| add_scaled(&mut before, base, term, size))
+                })
+            }
+            _ => buffer,
+        };
+        (varying.map_or(base, |term| add_scaled(&mut self.at, base, term, size)), displacement)
+    }
+
+    /// Takes apart the instructions that compute `index`, which sees through every `Let`. Cranelift
+    /// drops those that are then unused.
+    fn terms(&self, index: Value, size: u32, may_hoist: bool) -> Terms {
+        let mut terms = Terms::default();
+        let mut rest = index;
+        loop {
+            let displaced = |term: Value| {
+                let bytes = self.integer_constant(term)?.checked_mul(size.into())?;
+                terms.displacement.checked_add(bytes.try_into().ok()?)
+            };
+            let hoistable = |term: Value| may_hoist && self.is_invariant(term);
+            if let Some(displacement) = displaced(rest) {
+                return Terms { displacement, ..terms };
+            }
+            match self.addends(rest) {
+                Some([a, b]) if let Some(sum) = displaced(b) => (terms.displacement, rest) = (sum, a),
+                _ if hoistable(rest) => {
+                    terms.invariant.push(rest);
+                    return terms;
+                }
+                Some([a, b] | [b, a]) if hoistable(a) => {
+                    terms.invariant.push(a);
+                    rest = b;
+                }
+                _ => return Terms { varying: Some(rest), ..terms },
+            }
+        }
+    }
+
+    fn is_invariant(&self, value: Value) -> bool {
+        self.innermost.as_ref().is_some_and(|preheader| value < preheader.counter)
+    }
+
+    fn definition(&self, value: Value) -> Option<InstructionData> {
+        let dfg = &self.at.func.dfg;
+        dfg.value_def(value).inst().map(|inst| dfg.insts[inst])
+    }
+
+    fn addends(&self, value: Value) -> Option<[Value; 2]> {
+        match self.definition(value)? {
+            InstructionData::Binary { opcode: Opcode::Iadd, args } => Some(args),
+            _ => None,
+        }
+    }
+
+    /// The bits of a scalar constant, zero-extended from its width.
+    pub fn integer_constant(&self, value: Value) -> Option<i64> {
+        match self.definition(value)? {
+            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits()),
+            _ => None,
+        }
+    }
+}

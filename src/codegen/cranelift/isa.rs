@@ -1,0 +1,67 @@
+//! What the machine can do, as told to Cranelift and to legalisation.
+
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+
+use crate::ir::{Capabilities, Op, Scalar, Simd, Target, Type};
+
+pub const VECTOR_BYTES: u32 = 16;
+
+const SETTINGS: [(&str, &str); 5] = [
+    ("opt_level", "none"),
+    ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+    ("enable_probestack", "true"),
+    ("probestack_strategy", "inline"),
+    ("unwind_info", "false"),
+];
+
+/// Each level has the features of those before it.
+const X86_FEATURES: [(Simd, &[&str]); 3] = [
+    (Simd::Sse41, &["has_sse3", "has_ssse3", "has_sse41"]),
+    (Simd::Avx2, &["has_sse42", "has_avx", "has_avx2", "has_fma"]),
+    (Simd::Avx512, &["has_avx512f", "has_avx512dq", "has_avx512vl"]),
+];
+
+/// This machine's architecture, with the instructions of `simd` and no others.
+pub fn native(simd: Simd) -> Result<OwnedTargetIsa, String> {
+    let mut flags = settings::builder();
+    for (name, value) in SETTINGS {
+        flags.set(name, value).map_err(|error| error.to_string())?;
+    }
+    let mut isa = cranelift_native::builder_with_options(false)?;
+    let levels = X86_FEATURES.iter().filter(|level| simd != Simd::Neon && level.0 <= simd);
+    for feature in levels.flat_map(|level| level.1) {
+        isa.enable(feature).map_err(|error| error.to_string())?;
+    }
+    isa.finish(settings::Flags::new(flags)).map_err(|error| error.to_string())
+}
+
+pub fn capabilities(target: &Target) -> Capabilities {
+    Capabilities {
+        vector_bytes: VECTOR_BYTES,
+        fused_multiply_add: matches!(target.simd, Simd::Avx2 | Simd::Avx512 | Simd::Neon),
+        has: if target.simd == Simd::Sse2 { sse2_has } else { has },
+    }
+}
+
+fn has(op: Op, to: Type, from: Type, _vector_bytes: u32) -> bool {
+    use Scalar::{F32, F64, I32, U32};
+    let bits = to.scalar.bits();
+    match op {
+        _ if !to.is_vector() => true,
+        Op::Mul | Op::Floor | Op::Ceil | Op::Round | Op::Trunc => true,
+        Op::MulHigh => matches!(bits, 16 | 32),
+        Op::Min | Op::Max => to.scalar.is_float() || bits < 64,
+        Op::Cast if to.scalar.is_integer() && from.scalar.is_integer() => {
+            bits.max(from.scalar.bits()) <= 2 * bits.min(from.scalar.bits())
+        }
+        Op::Cast => matches!((from.scalar, to.scalar), (I32 | U32 | F64, F32) | (I32 | F32, F64)),
+        Op::Convert => (from.scalar, to.scalar) == (F32, I32),
+        Op::Permute => bits < 64,
+        _ => false,
+    }
+}
+
+fn sse2_has(op: Op, to: Type, from: Type, vector_bytes: u32) -> bool {
+    !matches!(op, Op::Floor | Op::Ceil | Op::Round | Op::Trunc | Op::Permute) && has(op, to, from, vector_bytes)
+}
