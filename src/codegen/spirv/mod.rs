@@ -1,5 +1,64 @@
-//! x
-use crate::ir::*;
-pub fn compile(_: &Exprs, _: &Kernel) -> Vec<u8> {
-    unreachable!()
+//! The SPIR-V back end: one kernel becomes one SPIR-V 1.3 module for Vulkan, with the entry `main`.
+
+mod declarations;
+mod interface;
+mod operations;
+mod statements;
+
+use rspirv::binary::Assemble;
+use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, FunctionControl, MemoryModel, Word};
+
+use self::declarations::Declarations;
+use self::interface::{Array, Interface};
+use crate::ir::{Capabilities, Exprs, Kernel, Map, Op, Scalar, VarId};
+
+/// rspirv fails only when an instruction is out of place.
+const IN_ORDER: &str = "instructions are written inside a block";
+
+/// Writes the body of a kernel.
+struct Writer<'a> {
+    exprs: &'a Exprs,
+    module: Declarations,
+    vars: Map<VarId, Word>,
+    arrays: Map<VarId, Array>,
+    /// The label of the block being written.
+    block: Word,
+}
+
+pub fn capabilities() -> Capabilities {
+    Capabilities {
+        vector_bytes: 0,
+        fused_multiply_add: true,
+        has: |op, to, _, _| op == Op::MulHigh && to.scalar.bits() == 32,
+    }
+}
+
+pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
+    let mut module = Declarations::new();
+    let interface = Interface::declare(&mut module, kernel);
+    let void = module.builder.type_void();
+    let signature = module.builder.type_function(void, []);
+    let main = module.builder.begin_function(void, None, FunctionControl::NONE, signature).expect(IN_ORDER);
+    let block = module.builder.begin_block(None).expect(IN_ORDER);
+    module.name(main, &kernel.name);
+
+    let mut writer = Writer { exprs, module, vars: Map::default(), arrays: Map::default(), block };
+    writer.declare_allocations(&kernel.body);
+    writer.read_arguments(&interface, kernel);
+    writer.statements(&kernel.body);
+
+    let float_widths = [Scalar::F32, Scalar::F64].into_iter().filter(|&float| writer.module.uses(float));
+    let float_widths: Vec<u32> = float_widths.map(Scalar::bits).collect();
+    let mut module = writer.module;
+    module.builder.ret().expect(IN_ORDER);
+    module.builder.end_function().expect(IN_ORDER);
+    module.builder.memory_model(AddressingModel::Logical, MemoryModel::GLSL450);
+    module.builder.entry_point(ExecutionModel::GLCompute, main, "main", interface.built_ins());
+    module.builder.execution_mode(main, ExecutionMode::LocalSize, kernel.threads);
+    // Without this mode a driver may assume that there is no NaN, infinity or negative zero.
+    for width in float_widths {
+        module.require(Capability::SignedZeroInfNanPreserve, Some("SPV_KHR_float_controls"));
+        module.builder.execution_mode(main, ExecutionMode::SignedZeroInfNanPreserve, [width]);
+    }
+    module.builder.module().assemble().into_iter().flat_map(u32::to_le_bytes).collect()
 }

@@ -1,0 +1,183 @@
+//! What a kernel is given, as the runtime's Vulkan driver lays it out, and the memory it declares.
+//!
+//! - Binding 0 is a uniform block of 8-byte slots: for each buffer the byte offset of its first
+//!   element within its binding, then the scalars.
+//! - Bindings from 1 on are the buffers.
+//! - Three words of push constants are added to the block's place, so that a grid beyond the device's
+//!   limits can be launched in parts.
+
+use rspirv::dr::Operand;
+use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Opcode, StorageClass, Word};
+
+use super::Writer;
+use super::declarations::Declarations;
+use crate::ir::{ExprId, Kernel, Map, Memory, Scalar, Stmt, VarId, visit};
+
+/// The kernel's global variables.
+pub struct Interface {
+    slots: Word,
+    buffers: Vec<Word>,
+    first_block: Word,
+    block_id: Word,
+    thread_id: Word,
+}
+
+/// Memory that loads and stores can name.
+#[derive(Clone, Copy)]
+pub struct Array {
+    variable: Word,
+    class: StorageClass,
+    element: Scalar,
+    /// In a storage buffer, where index 0 is.
+    origin: Option<Word>,
+}
+
+fn decorate(module: &mut Declarations, id: Word, decoration: Decoration, value: u32) {
+    module.builder.decorate(id, decoration, [Operand::LiteralBit32(value)]);
+}
+
+/// A structure of members at these offsets, for the host to fill.
+fn block(module: &mut Declarations, members: &[(Word, u32)]) -> Word {
+    let block = module.builder.type_struct(members.iter().map(|member| member.0));
+    module.builder.decorate(block, Decoration::Block, []);
+    for (index, &(_, offset)) in (0..).zip(members) {
+        module.builder.member_decorate(block, index, Decoration::Offset, [Operand::LiteralBit32(offset)]);
+    }
+    block
+}
+
+fn buffer_block(module: &mut Declarations, element: Word, bytes: u32) -> Word {
+    match bytes {
+        1 => module.require(Capability::StorageBuffer8BitAccess, Some("SPV_KHR_8bit_storage")),
+        2 => module.require(Capability::StorageBuffer16BitAccess, None),
+        _ => {}
+    }
+    let array = module.builder.type_runtime_array(element);
+    decorate(module, array, Decoration::ArrayStride, bytes);
+    block(module, &[(array, 0)])
+}
+
+fn binding(module: &mut Declarations, class: StorageClass, block: Word, number: u32) -> Word {
+    let variable = module.variable(class, block);
+    decorate(module, variable, Decoration::DescriptorSet, 0);
+    decorate(module, variable, Decoration::Binding, number);
+    variable
+}
+
+fn built_in(module: &mut Declarations, which: BuiltIn) -> Word {
+    let ty = module.words(3);
+    let variable = module.variable(StorageClass::Input, ty);
+    module.builder.decorate(variable, Decoration::BuiltIn, [Operand::BuiltIn(which)]);
+    variable
+}
+
+impl Interface {
+    pub fn declare(module: &mut Declarations, kernel: &Kernel) -> Interface {
+        // The elements of a uniform array are 16 bytes apart, so each holds two slots.
+        let pair = module.words(4);
+        let pairs = module.array(pair, (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2) as u32);
+        decorate(module, pairs, Decoration::ArrayStride, 16);
+        let slots = block(module, &[(pairs, 0)]);
+        let slots = binding(module, StorageClass::Uniform, slots, 0);
+
+        let mut blocks = Map::default();
+        let mut buffers = Vec::new();
+        for (number, buffer) in (1..).zip(&kernel.buffers) {
+            let element = module.scalar(buffer.element);
+            let ty = *blocks.entry(element).or_insert_with(|| buffer_block(module, element, buffer.element.bytes()));
+            let variable = binding(module, StorageClass::StorageBuffer, ty, number);
+            if !buffer.written {
+                module.builder.decorate(variable, Decoration::NonWritable, []);
+            }
+            buffers.push(variable);
+        }
+
+        let word = module.scalar(Scalar::U32);
+        let first_block = block(module, &[(word, 0), (word, 4), (word, 8)]);
+        Interface {
+            slots,
+            buffers,
+            first_block: module.variable(StorageClass::PushConstant, first_block),
+            block_id: built_in(module, BuiltIn::WorkgroupId),
+            thread_id: built_in(module, BuiltIn::LocalInvocationId),
+        }
+    }
+
+    pub fn built_ins(&self) -> [Word; 2] {
+        [self.block_id, self.thread_id]
+    }
+}
+
+impl Writer<'_> {
+    /// Comes first, because a function's variables must open its first block.
+    pub fn declare_allocations(&mut self, body: &[Stmt]) {
+        visit(body, &mut |stmt| {
+            let &Stmt::Allocate { buffer, element, count, memory } = stmt else { return };
+            let class = if memory == Memory::Shared { StorageClass::Workgroup } else { StorageClass::Function };
+            let element = if matches!(element, Scalar::Bool | Scalar::F16) { element.unsigned() } else { element };
+            let count = self.exprs.as_idx(count).expect("the count is a constant");
+            let ty = self.module.scalar(element);
+            let ty = self.module.array(ty, count.max(0).try_into().unwrap_or(u32::MAX));
+            let variable = self.module.variable(class, ty);
+            self.bind_array(buffer, Array { variable, class, element, origin: None });
+        });
+    }
+
+    pub fn read_arguments(&mut self, interface: &Interface, kernel: &Kernel) {
+        for (slot, (buffer, &variable)) in (0..).zip(kernel.buffers.iter().zip(&interface.buffers)) {
+            let bytes = self.read_slot(interface, slot, Scalar::U32);
+            let shift = self.module.word(buffer.element.bytes().ilog2());
+            let origin = Some(self.module.emit(Opcode::ShiftRightLogical, Scalar::U32, &[bytes, shift]));
+            self.bind_array(
+                buffer.var,
+                Array { variable, class: StorageClass::StorageBuffer, element: buffer.element, origin },
+            );
+        }
+        for (slot, &var) in (kernel.buffers.len() as u32..).zip(&kernel.scalars) {
+            let value = self.read_slot(interface, slot, self.exprs[var].ty.scalar);
+            self.vars.insert(var, value);
+        }
+        for (axis, (&block_id, &thread_id)) in (0..).zip(kernel.block_ids.iter().zip(&kernel.thread_ids)) {
+            let first = self.read_word(StorageClass::PushConstant, interface.first_block, &[axis]);
+            let within = self.read_word(StorageClass::Input, interface.block_id, &[axis]);
+            let block = self.module.emit(Opcode::IAdd, Scalar::U32, &[first, within]);
+            let thread = self.read_word(StorageClass::Input, interface.thread_id, &[axis]);
+            self.vars.extend([(block_id, block), (thread_id, thread)]);
+        }
+    }
+
+    fn bind_array(&mut self, var: VarId, array: Array) {
+        self.module.name(array.variable, &self.exprs[var].name);
+        self.arrays.insert(var, array);
+    }
+
+    fn read_word(&mut self, class: StorageClass, variable: Word, path: &[u32]) -> Word {
+        let path: Vec<Word> = path.iter().map(|&step| self.module.word(step)).collect();
+        let pointer = self.module.access(class, Scalar::U32, variable, &path);
+        self.module.emit(Opcode::Load, Scalar::U32, &[pointer])
+    }
+
+    fn read_slot(&mut self, interface: &Interface, slot: u32, scalar: Scalar) -> Word {
+        let path = |half: u32| [0, slot / 2, slot % 2 * 2 + half];
+        let low = self.read_word(StorageClass::Uniform, interface.slots, &path(0));
+        if scalar.bits() == 32 {
+            return self.bitcast(low, Scalar::U32, scalar);
+        }
+        let high = self.read_word(StorageClass::Uniform, interface.slots, &path(1));
+        let pair = self.module.words(2);
+        let pair = self.module.emit_typed(Opcode::CompositeConstruct, pair, &[low, high]);
+        self.module.emit(Opcode::Bitcast, scalar, &[pair])
+    }
+
+    /// A pointer to an element, and the type it is stored as.
+    pub fn element(&mut self, buffer: VarId, index: ExprId) -> (Word, Scalar) {
+        let Array { variable, class, element, origin } = self.arrays[&buffer];
+        let value = self.value(index);
+        let index = self.cast(value, self.exprs.scalar(index), Scalar::I32);
+        let path = match origin {
+            Some(origin) => &[self.module.word(0), self.module.emit(Opcode::IAdd, Scalar::U32, &[origin, index])][..],
+            None => &[index],
+        };
+        (self.module.access(class, element, variable, path), element)
+    }
+}

@@ -1,0 +1,83 @@
+//! Statements, as SPIR-V's structured control flow.
+
+use rspirv::spirv::{LoopControl, MemorySemantics, Op as Opcode, Scope, SelectionControl, Word};
+
+use super::{IN_ORDER, Writer};
+use crate::ir::{ExprId, Loop, Scalar, Stmt, recurse};
+
+impl Writer<'_> {
+    pub fn statements(&mut self, block: &[Stmt]) {
+        recurse(|| block.iter().for_each(|stmt| self.statement(stmt)));
+    }
+
+    fn statement(&mut self, stmt: &Stmt) {
+        match stmt {
+            Stmt::Let { var, value } => {
+                let value = self.value(*value);
+                self.vars.insert(*var, value);
+            }
+            Stmt::Store { buffer, index, value } => {
+                let (scalar, value) = (self.exprs.scalar(*value), self.value(*value));
+                let (pointer, element) = self.element(*buffer, *index);
+                let value = self.bitcast(value, scalar, element);
+                self.module.builder.store(pointer, value, None, []).expect(IN_ORDER);
+            }
+            Stmt::For(serial) => self.serial_loop(serial),
+            Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
+            Stmt::Barrier => {
+                let block = self.module.word(Scope::Workgroup as u32);
+                let order = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
+                let order = self.module.word(order.bits());
+                self.module.builder.control_barrier(block, block, order).expect(IN_ORDER);
+            }
+            Stmt::Allocate { .. } | Stmt::Note(_) => {}
+            _ => unreachable!("a kernel has no {stmt:?}"),
+        }
+    }
+
+    fn begin(&mut self, label: Word) {
+        self.block = self.module.builder.begin_block(Some(label)).expect(IN_ORDER);
+    }
+
+    /// Ends the current block with a jump to `target`, and goes on at `next`.
+    fn jump(&mut self, target: Word, next: Word) {
+        self.module.builder.branch(target).expect(IN_ORDER);
+        self.begin(next);
+    }
+
+    fn branch(&mut self, condition: ExprId, then: &[Stmt], otherwise: &[Stmt]) {
+        let condition = self.value(condition);
+        let builder = &mut self.module.builder;
+        let (first, after) = (builder.id(), builder.id());
+        let second = if otherwise.is_empty() { after } else { builder.id() };
+        builder.selection_merge(after, SelectionControl::NONE).expect(IN_ORDER);
+        builder.branch_conditional(condition, first, second, []).expect(IN_ORDER);
+        self.begin(first);
+        self.statements(then);
+        self.jump(after, second);
+        if second != after {
+            self.statements(otherwise);
+            self.jump(after, after);
+        }
+    }
+
+    fn serial_loop(&mut self, Loop { var, begin, end, body, .. }: &Loop) {
+        let scalar = self.exprs[*var].ty.scalar;
+        let (ty, one) = (self.module.scalar(scalar), self.module.constant(scalar, 1));
+        let (begin, end, before) = (self.value(*begin), self.value(*end), self.block);
+        let [header, top, step, after, next] = std::array::from_fn(|_| self.module.builder.id());
+
+        self.jump(header, header);
+        let counter = self.module.builder.phi(ty, None, [(begin, before), (next, step)]).expect(IN_ORDER);
+        self.vars.insert(*var, counter);
+        let runs = self.module.emit(Opcode::SLessThan, Scalar::Bool, &[counter, end]);
+        self.module.builder.loop_merge(after, step, LoopControl::NONE, []).expect(IN_ORDER);
+        self.module.builder.branch_conditional(runs, top, after, []).expect(IN_ORDER);
+
+        self.begin(top);
+        self.statements(body);
+        self.jump(step, step);
+        self.module.builder.i_add(ty, Some(next), counter, one).expect(IN_ORDER);
+        self.jump(header, after);
+    }
+}
