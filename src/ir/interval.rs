@@ -154,7 +154,8 @@ impl Intervals {
                 a.map(|end| exprs.binary(op, end, b.lo))
             }
             Op::Mul => corners(exprs, op, a, b),
-            Op::Div if least > 0 || greatest < 0 || !self.varies(exprs, right) => corners(exprs, op, a, b),
+            Op::Div if !self.varies(exprs, right) => corners(exprs, op, a, b),
+            Op::Div if least > 0 || greatest < 0 => quotients(exprs, a, b, right),
             Op::Div => {
                 let hi = magnitude(exprs, a);
                 Interval { lo: exprs.mul(hi, -1), hi }
@@ -192,7 +193,8 @@ impl Intervals {
             Op::Max if left_may_be_nan => Some(Interval { lo: b.lo, hi: exprs.max(a.hi, b.hi) }),
             Op::Min | Op::Max => Some(Interval { lo: exprs.binary(op, a.lo, b.lo), hi: exprs.binary(op, a.hi, b.hi) }),
             Op::Add | Op::Sub | Op::Mul => Some(corners(exprs, op, a, b)),
-            Op::Div if keeps_sign || !self.varies(exprs, right) => Some(corners(exprs, op, a, b)),
+            Op::Div if !self.varies(exprs, right) => Some(corners(exprs, op, a, b)),
+            Op::Div if keeps_sign => Some(quotients(exprs, a, b, right)),
             _ => None,
         }
     }
@@ -226,6 +228,14 @@ fn corners(exprs: &mut Exprs, op: Op, a: Interval, b: Interval) -> Interval {
         without_nan(exprs, value)
     });
     values.into_iter().reduce(|all, next| all.hull(exprs, next)).expect("there are four")
+}
+
+/// For a `divisor` whose range excludes zero. Its bounds `b` may be looser than that range, and the
+/// corners bound a quotient only if they too stay on one side of zero.
+fn quotients(exprs: &mut Exprs, a: Interval, b: Interval, divisor: ExprId) -> Interval {
+    let range = constant_bounds(exprs, divisor);
+    let b = b.map(|end| exprs.clamp(end, range.lo, range.hi));
+    corners(exprs, Op::Div, a, b)
 }
 
 fn magnitude(exprs: &mut Exprs, interval: Interval) -> ExprId {
