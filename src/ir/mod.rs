@@ -20,6 +20,8 @@ mod schedule;
 mod simplify;
 mod stmt;
 mod target;
+#[cfg(test)]
+mod tests;
 mod types;
 mod verify;
 mod walk;
