@@ -82,8 +82,8 @@ use super::value::PerType;""")
 
 ln2, below, above = log(2), sqrt(0.5) - 1, sqrt(2) - 1
 emit("LN_2", "Addends of ln 2. The first times any exponent is exact.", pieces(ln2, 15, 2), pieces(ln2, 41, 2))
-emit("HALF_PI", "Addends of π/2. All but the last have exact products with integers below 2¹⁶ and 2²⁶.",
-     pieces(pi / 2, 8, 5), pieces(pi / 2, 27, 4))
+emit("HALF_PI", "Addends of π/2. All but the last have exact products with integers below 2¹⁴ and 2²⁶.",
+     pieces(pi / 2, 10, 4), pieces(pi / 2, 27, 4))
 emit("LOG2_SCALE", "Addends of 2 / (3 ln 2). The first has half the bits of its type.",
      pieces(2 / (3 * ln2), 12, 2), pieces(2 / (3 * ln2), 26, 2))
 

@@ -11,10 +11,10 @@ pub const LN_2: PerType = PerType {
     double: &[0.6931471805601177, -1.7239444525614835e-13],
 };
 
-/// Addends of π/2. All but the last have exact products with integers below 2¹⁶ and 2²⁶.
+/// Addends of π/2. All but the last have exact products with integers below 2¹⁴ and 2²⁶.
 #[rustfmt::skip]
 pub const HALF_PI: PerType = PerType {
-    single: &[1.5703125, 0.00048446655, -6.4074993e-07, 9.895302e-10, 2.563344e-12],
+    single: &[1.5703125, 0.00048398972, -1.6298145e-07, 6.0771005e-11],
     double: &[1.570796325802803, 9.920935739593517e-10, 5.721188709663575e-18, 1.6446256936324258e-26],
 };
 

@@ -66,7 +66,7 @@ fn documented_bound(function: MathFn, ty: Scalar) -> f64 {
 }
 
 fn greatest_angle(ty: Scalar) -> f64 {
-    if ty == F64 { 1e8 } else { 1e5 }
+    if ty == F64 { 1e8 } else { 25_000.0 }
 }
 
 /// The bits of the fraction, and the greatest exponent.
@@ -196,6 +196,16 @@ fn f64_errors_are_as_documented() {
     assert_documented_errors(F64, true);
 }
 
+/// The reduction cancels most here, and the worst cases are too few for sampling to find.
+#[test]
+fn f32_reduction_holds_at_every_quarter_turn() {
+    let (compute, bound) = (compile(Tan, F32, false), documented_bound(Tan, F32));
+    for turns in 1..=(greatest_angle(F32) / FRAC_PI_2) as u32 {
+        let x = rounded(F32, f64::from(turns) * FRAC_PI_2);
+        assert!(ulps(F32, compute([x, 0.0]), x.tan()) <= bound, "tan({x})");
+    }
+}
+
 fn special_values(ty: Scalar) -> Vec<f64> {
     let (fraction, greatest) = layout(ty);
     let infinity = encode_float(ty, f64::INFINITY);
@@ -234,7 +244,8 @@ fn huge_angles_give_values_in_range() {
         let infinity = encode_float(ty, f64::INFINITY);
         for (function, limit) in [(Sin, 1.0), (Cos, 1.0), (Tan, f64::MAX)] {
             let compute = compile(function, ty, fused);
-            for bits in (0..500).map(|_| rng.u64(encode_float(ty, 1e5)..infinity)).chain([infinity - 1]) {
+            for bits in (0..500).map(|_| rng.u64(encode_float(ty, greatest_angle(ty))..infinity)).chain([infinity - 1])
+            {
                 let x = decode_float(ty, bits);
                 assert!(compute([x, 0.0]).abs() <= limit, "{function:?}({x}) in {ty}");
             }
