@@ -113,6 +113,57 @@ fn each_operation_on_bytes_is_sound_and_monotonic() {
     }
 }
 
+/// Floats of `x` that are finite, sometimes NaN, infinite, clamped, fixed or unknown.
+fn float_operands(exprs: &mut Exprs, x: VarId, fixed: VarId) -> [ExprId; 9] {
+    let (index, fixed, memory) = (exprs.var(x), exprs.var(fixed), exprs.null());
+    let x = exprs.cast(Scalar::F32, index);
+    let (ratio, huge, root) = (exprs.div(x, x), exprs.mul(x, 3e38), exprs.unary(Op::Sqrt, x));
+    let loaded = exprs.build(Op::Load, Scalar::F32.into(), &[memory, index]);
+    // These two may be NaN although one bound is finite.
+    let (capped, floored) = (exprs.min(x, fixed), exprs.max(x, fixed));
+    [x, ratio, huge, capped, floored, exprs.mul(x, fixed), exprs.clamp(root, 0.5, 1.5), fixed, loaded]
+}
+
+#[test]
+fn each_operation_on_floats_is_sound_and_monotonic() {
+    use Op::*;
+    let mut exprs = Exprs::default();
+    let scope = [(); 2].map(|()| exprs.new_var_in("", Type::IDX, Range::between(-2, 2)));
+    let fixed = [(); 2].map(|()| exprs.new_var("", Scalar::F32));
+    let [lefts, rights] = [0, 1].map(|at| float_operands(&mut exprs, scope[at], fixed[at]));
+    let mut roots = Vec::new();
+    for left in lefts {
+        roots.extend([Neg, Abs, Sqrt, Floor, Ceil, Round, Trunc].map(|op| exprs.unary(op, left)));
+        roots.extend([Scalar::U8, Scalar::I32, Scalar::F16, Scalar::F64].map(|to| exprs.cast(to, left)));
+        for right in rights {
+            roots.extend([Add, Sub, Mul, Div, Min, Max].map(|op| exprs.binary(op, left, right)));
+        }
+    }
+    let mut rng = Rng::with_seed(1);
+    let specials = [0.0, -0.0, -2.5, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN].map(|v| u64::from(v.to_bits()));
+    for root in roots {
+        let (ty, tape) = (exprs.scalar(root), Tape::new(&exprs, &[root]));
+        let bounds = Bounds::new(&mut exprs, root, &scope, None);
+        for round in 0..2 * specials.len() {
+            let values = [specials[round / 2], pick(&mut rng, &specials)];
+            let mut state = State { vars: fixed.into_iter().zip(values).collect(), memory: rng.u64(..) };
+            let spans = [(); 2].map(|()| span_within(&mut rng, (-2, 2)));
+            let range = bounds.at(&state, spans);
+            assert!(
+                encloses(bounds.at(&state, [(-2, 2); 2]), range),
+                "{spans:?} {state:x?}\n{}",
+                listing(&exprs, root)
+            );
+            for (x, y) in (spans[0].0..=spans[0].1).flat_map(|x| (spans[1].0..=spans[1].1).map(move |y| (x, y))) {
+                state.vars.extend([(scope[0], x as u64), (scope[1], y as u64)]);
+                let bits = state.run(&tape)[0];
+                let is_held = is_nan(ty, bits) || encloses(range, span_of(ty, bits, bits));
+                assert!(is_held, "{bits:#x} is outside {range:?} for {state:x?}\n{}", listing(&exprs, root));
+            }
+        }
+    }
+}
+
 fn assert_sound_and_monotonic(mut generator: Generator, seed: u64) {
     let declared = [(-300, 300), pick(&mut generator.rng, &[(-9, 9), (0, 12), (1, 5)])];
     let scope = declared.map(|span| generator.new_var(Scalar::Idx, Range::between(span.0, span.1)));
