@@ -18,6 +18,7 @@ const Y: Pattern = Pattern::Any(1);
 const J: Pattern = Pattern::Constant(2);
 const K: Pattern = Pattern::Constant(3);
 
+#[allow(clippy::eq_op, clippy::erasing_op, clippy::modulo_one, reason = "patterns spell out what they remove")]
 pub fn table() -> Vec<Rule> {
     fn rule(holds_for: fn(Scalar) -> bool, from: Pattern, to: impl Into<Pattern>) -> Rule {
         Rule { holds_for, from, to: to.into() }
