@@ -1,2 +1,29 @@
-//! x
-fn main(){}
+//! Image filters written in tintype, with a command line to run, time and export them.
+
+mod app;
+mod apps;
+mod array;
+mod call;
+mod commands;
+mod files;
+mod options;
+mod photo;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use tintype::ErrorKind;
+
+/// Lets a script tell a machine without a GPU from a failure. It is `EX_UNAVAILABLE` in `sysexits.h`.
+const NO_DEVICE: u8 = 69;
+
+fn main() -> ExitCode {
+    let Err(error) = commands::Command::parse().execute() else { return ExitCode::SUCCESS };
+    // With stderr closed too, only the status is left to tell.
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    match error.downcast_ref().map(tintype::Error::kind) {
+        Some(ErrorKind::NoDevice) => ExitCode::from(NO_DEVICE),
+        _ => ExitCode::FAILURE,
+    }
+}

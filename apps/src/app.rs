@@ -1,0 +1,85 @@
+//! What an app declares about itself. The commands work from this alone.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+use tintype::{ElementType, Graph, Pipeline, Schedule};
+
+use crate::options::Options;
+
+pub type Scheduled<'g> = (Pipeline<'g>, Schedule<'g>);
+
+pub struct App {
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// The first is `INPUT` on the command line; the others are `NAME=FILE`.
+    pub inputs: &'static [Input],
+    pub output: Output,
+    pub parameters: &'static [Parameter],
+    /// Where the benchmark departs from the defaults, as `NAME=VALUE`.
+    pub benchmark_settings: &'static [&'static str],
+    /// The pipeline takes the inputs, then the [`Kind::Argument`] parameters, in the order declared.
+    pub build: for<'g> fn(&'g Graph, &Options) -> Scheduled<'g>,
+}
+
+pub struct Input {
+    pub name: &'static str,
+    /// Where there is a choice, the file or `type=` makes it, and the first is the default.
+    pub elements: &'static [ElementType],
+    /// What a photo is converted to. `None` takes only `.npy` files.
+    pub photo: Option<Channels>,
+    /// These also give the rank.
+    pub benchmark_extents: &'static [usize],
+    /// The benchmark's samples are uniform, from 0 to just below this.
+    pub benchmark_limit: f32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Channels {
+    /// 1 for grey, 3 for RGB, 4 for RGBA. A grey input may have rank 2.
+    Exactly(usize),
+    /// Those of the file, with alpha as one more.
+    Any,
+}
+
+impl Input {
+    pub const RGB_F32: Input = Input {
+        name: "input",
+        elements: &[ElementType::F32],
+        photo: Some(Channels::Exactly(3)),
+        benchmark_extents: &[1536, 2560, 3],
+        benchmark_limit: 1.0,
+    };
+
+    pub fn rank(&self) -> usize {
+        self.benchmark_extents.len()
+    }
+}
+
+pub struct Output {
+    /// `None` for that of the first input.
+    pub element: Option<ElementType>,
+    /// From the extents of each input. It fails if those do not suit the app.
+    pub extents: fn(&[&[usize]]) -> Result<Vec<usize>>,
+}
+
+impl Output {
+    pub const LIKE_INPUT: Output = Output { element: None, extents: |inputs| Ok(inputs[0].to_vec()) };
+    pub const ONE_CHANNEL: Output = Output { element: None, extents: |inputs| Ok(inputs[0][..2].to_vec()) };
+}
+
+pub struct Parameter {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub kind: Kind,
+    pub help: &'static str,
+}
+
+pub enum Kind {
+    /// A number of this type, `f32` or `i32`, that is passed in each call.
+    Argument(ElementType, RangeInclusive<f64>),
+    /// A number of this type, `f32` or `i32`, that is built into the pipeline.
+    Constant(ElementType, RangeInclusive<f64>),
+    /// A word that selects a variant of the pipeline.
+    Choice(&'static [&'static str]),
+}

@@ -1,0 +1,43 @@
+//! The buffers and scalars of one call of an app.
+
+use anyhow::Result;
+use tintype::{AnyBuffer, AnyInputValue, Compiled, Context, ElementType};
+
+use crate::array::Array;
+use crate::options::Options;
+
+pub struct Call {
+    inputs: Vec<AnyBuffer<'static>>,
+    scalars: Vec<AnyInputValue<'static>>,
+    outputs: [AnyBuffer<'static>; 1],
+}
+
+impl Call {
+    pub fn new(options: &Options, inputs: Vec<Array>) -> Result<Call> {
+        let output = &options.app.output;
+        let extents = (output.extents)(&inputs.iter().map(|input| &input.extents[..]).collect::<Vec<_>>())?;
+        let scalar = |(element, value): (ElementType, f64)| match element {
+            ElementType::F32 => (value as f32).into(),
+            _ => (value as i32).into(),
+        };
+        Ok(Call {
+            inputs: inputs.into_iter().map(Array::into_buffer).collect::<Result<_>>()?,
+            scalars: options.arguments().map(scalar).collect(),
+            outputs: [AnyBuffer::new(output.element.unwrap_or(options.element()), &extents)?],
+        })
+    }
+
+    pub fn copy_inputs_to_device(&self, context: &Context) -> Result<()> {
+        Ok(self.inputs.iter().try_for_each(|input| input.copy_to_device(context))?)
+    }
+
+    pub fn run(&mut self, compiled: &Compiled, context: &Context) -> Result<()> {
+        let values: Vec<_> = self.inputs.iter().map(AnyInputValue::from).chain(self.scalars.iter().copied()).collect();
+        Ok(compiled.run(context, &values, &mut self.outputs)?)
+    }
+
+    pub fn into_output(self) -> Result<Array> {
+        let [output] = self.outputs;
+        Array::from_buffer(output)
+    }
+}

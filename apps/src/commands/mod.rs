@@ -1,0 +1,60 @@
+//! The command line.
+
+mod bench;
+mod generate;
+mod list;
+mod run;
+
+use std::io::{self, Write};
+
+use anyhow::{Result, anyhow};
+use clap::{Args, Parser};
+use tintype::{Backend, Target};
+
+/// Runs, times and exports image filters written in tintype.
+#[derive(Parser)]
+#[command(name = "tintype-apps", version)]
+pub enum Command {
+    /// Print the names of the apps
+    List(list::List),
+    /// Filter a photo or a .npy array
+    Run(run::Run),
+    /// Time the apps on random data
+    Bench(bench::Bench),
+    /// Compile an app to files
+    Generate(generate::Generate),
+}
+
+impl Command {
+    pub fn execute(self) -> Result<()> {
+        match self {
+            Command::List(list) => list.execute(),
+            Command::Run(run) => run.execute(),
+            Command::Bench(bench) => bench.execute(),
+            Command::Generate(generate) => generate.execute(),
+        }
+    }
+}
+
+#[derive(Args)]
+struct Machine {
+    /// Such as host, host-vulkan or x86-64-linux-avx2
+    #[arg(long, value_name = "T", default_value = "host")]
+    target: String,
+    /// cranelift or c [default: cranelift where it has full-width vectors, else c]
+    #[arg(long, value_name = "B")]
+    backend: Option<Backend>,
+}
+
+impl Machine {
+    fn target(&self) -> Result<Target> {
+        let target: Target = self.target.parse()?;
+        Ok(self.backend.map_or(target, |backend| target.with_backend(backend)))
+    }
+}
+
+/// As `println!`, which panics if nothing reads the output.
+fn print_line(line: impl std::fmt::Display) -> Result<()> {
+    writeln!(io::stdout(), "{line}")
+        .map_err(|cause| anyhow!("cannot write to standard output: {cause}; keep it open, or send it to a file"))
+}

@@ -1,0 +1,132 @@
+//! The `NAME=VALUE` settings of one app, checked against its declaration.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use tintype::{ElementType, Target};
+
+use crate::app::{App, Input, Kind, Parameter};
+
+/// Chooses among the element types of an app's first input.
+const TYPE: &str = "type";
+
+/// Everything that decides what an app builds and is called with.
+pub struct Options {
+    pub app: &'static App,
+    /// The pipeline's name.
+    pub function: String,
+    pub target: Target,
+    /// That of the first input, once a setting or a file has chosen it.
+    pub chosen_element: Option<ElementType>,
+    values: BTreeMap<&'static str, String>,
+    files: BTreeMap<&'static str, PathBuf>,
+}
+
+impl Options {
+    pub fn new(app: &'static App, target: Target, settings: &[impl AsRef<str>]) -> Result<Options> {
+        let (values, files) = (BTreeMap::new(), BTreeMap::new());
+        let mut options = Options { app, function: app.name.into(), target, chosen_element: None, values, files };
+        for setting in settings.iter().map(AsRef::as_ref) {
+            let Some((name, value)) = setting.split_once('=') else {
+                bail!("`{setting}` is not a setting; write NAME=VALUE");
+            };
+            options.set(name, value)?;
+        }
+        Ok(options)
+    }
+
+    pub fn for_benchmark(app: &'static App, target: Target) -> Result<Options> {
+        Options::new(app, target, app.benchmark_settings)
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let app = self.app;
+        let elements = app.inputs[0].elements;
+        if let Some(parameter) = app.parameters.iter().find(|parameter| parameter.name == name) {
+            ensure!(accepts(&parameter.kind, value), "`{name}` cannot be `{value}`; give {}", domain(&parameter.kind));
+            self.values.insert(parameter.name, value.into());
+        } else if let Some(input) = app.inputs[1..].iter().find(|input| input.name == name) {
+            self.files.insert(input.name, value.into());
+        } else if name == TYPE && elements.len() > 1 {
+            let element = elements.iter().copied().find(|element| element.to_string() == value);
+            let refusal = || format!("`{TYPE}` cannot be `{value}`; give {}", alternatives(elements));
+            self.chosen_element = Some(element.with_context(refusal)?);
+        } else {
+            let known: Vec<_> = describe(app).into_iter().map(|(setting, _)| setting).collect();
+            let remedy = if known.is_empty() { "none".into() } else { known.join(", ") };
+            bail!("{} has no parameter `{name}`; it takes {remedy}", app.name);
+        }
+        Ok(())
+    }
+
+    /// The element type of the first input.
+    pub fn element(&self) -> ElementType {
+        self.chosen_element.unwrap_or(self.app.inputs[0].elements[0])
+    }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        self.values.contains_key(name) || self.files.contains_key(name)
+    }
+
+    /// The value of one of the app's parameters.
+    pub fn word(&self, name: &str) -> &str {
+        let parameter = self.app.parameters.iter().find(|parameter| parameter.name == name);
+        self.values.get(name).map_or(parameter.expect("an app declares its parameters").default, String::as_str)
+    }
+
+    pub fn number(&self, name: &str) -> f64 {
+        self.word(name).parse().expect("numbers are checked when they are set")
+    }
+
+    /// The scalars to pass in each call.
+    pub fn arguments(&self) -> impl Iterator<Item = (ElementType, f64)> {
+        self.app.parameters.iter().filter_map(|parameter| match parameter.kind {
+            Kind::Argument(element, _) => Some((element, self.number(parameter.name))),
+            _ => None,
+        })
+    }
+
+    /// The file of an input after the first.
+    pub fn file(&self, Input { name, .. }: &Input) -> Result<&Path> {
+        let path = self.files.get(name).map(PathBuf::as_path);
+        path.with_context(|| format!("{} needs the input `{name}`; add {name}=FILE", self.app.name))
+    }
+}
+
+/// Each setting that an app takes, with its default, and what it means.
+pub fn describe(app: &App) -> Vec<(String, String)> {
+    let elements = app.inputs[0].elements;
+    let element = (elements.len() > 1).then(|| {
+        let help = format!("the samples' type, which `run` takes from INPUT: {}", alternatives(elements));
+        (format!("{TYPE}={}", elements[0]), help)
+    });
+    let files = app.inputs[1..].iter().map(|input| (format!("{}=FILE", input.name), "a further input".into()));
+    let parameters = app.parameters.iter().map(|Parameter { name, default, kind, help }| {
+        (format!("{name}={default}"), format!("{help}: {}", domain(kind)))
+    });
+    element.into_iter().chain(files).chain(parameters).collect()
+}
+
+pub fn alternatives(choices: &[impl ToString]) -> String {
+    choices.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
+}
+
+fn accepts(kind: &Kind, value: &str) -> bool {
+    match kind {
+        Kind::Argument(element, range) | Kind::Constant(element, range) => value.parse().is_ok_and(|number: f64| {
+            range.contains(&number) && (*element == ElementType::F32 || number.fract() == 0.0)
+        }),
+        Kind::Choice(words) => words.contains(&value),
+    }
+}
+
+fn domain(kind: &Kind) -> String {
+    match kind {
+        Kind::Argument(element, range) | Kind::Constant(element, range) => {
+            let noun = if *element == ElementType::F32 { "a number" } else { "a whole number" };
+            format!("{noun} from {} to {}", range.start(), range.end())
+        }
+        Kind::Choice(words) => alternatives(words),
+    }
+}

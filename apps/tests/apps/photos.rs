@@ -1,0 +1,224 @@
+//! What `run` keeps of a file, and how it converts.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use image::ColorType::{self, *};
+use image::codecs::jpeg::JpegEncoder;
+use image::{DynamicImage, GenericImageView, GrayImage, ImageBuffer, ImageEncoder, Luma, Rgba};
+use ndarray::{Array3, ArrayD, Axis, ShapeBuilder, array};
+
+use crate::definitions::{blur, harris, unsharp};
+use crate::support::{COFFEE, Folder, npy};
+
+const KINDS: [ColorType; 8] = [L8, La8, Rgb8, Rgba8, L16, La16, Rgb16, Rgba16];
+
+impl Folder {
+    /// With the back end that compiles fastest.
+    #[track_caller]
+    fn run(&self, arguments: &str) {
+        self.succeed(&format!("run {arguments} --backend cranelift"));
+    }
+}
+
+fn noise(kind: ColorType, width: u32, height: u32) -> DynamicImage {
+    let mut random = fastrand::Rng::with_seed(2);
+    let image = DynamicImage::from(ImageBuffer::from_fn(width, height, |_, _| Rgba([(); 4].map(|()| random.u16(..)))));
+    match kind {
+        L8 => image.to_luma8().into(),
+        La8 => image.to_luma_alpha8().into(),
+        Rgb8 => image.to_rgb8().into(),
+        Rgba8 => image.to_rgba8().into(),
+        L16 => image.to_luma16().into(),
+        La16 => image.to_luma_alpha16().into(),
+        Rgb16 => image.to_rgb16().into(),
+        _ => image,
+    }
+}
+
+/// The samples as `(c, y, x)`, and the value of white.
+fn planes(image: &DynamicImage) -> (Array3<u16>, f64) {
+    let (samples, white) = match image.as_flat_samples_u16() {
+        Some(flat) => (flat.samples.to_vec(), 65535.0),
+        None => (image.as_bytes().iter().map(|&sample| sample.into()).collect(), 255.0),
+    };
+    let shape = (image.height() as usize, image.width() as usize, image.color().channel_count().into());
+    (Array3::from_shape_vec(shape, samples).unwrap().permuted_axes([2, 0, 1]), white)
+}
+
+fn as_rgb(image: &DynamicImage) -> Array3<f32> {
+    let (samples, white) = planes(image);
+    let channels = if image.color().has_color() { [0, 1, 2] } else { [0, 0, 0] };
+    samples.select(Axis(0), &channels).mapv(|sample| (f64::from(sample) / white) as f32)
+}
+
+/// The colour must be `expected`, clamped and rounded to nearest, and the alpha that of `input`.
+#[track_caller]
+fn assert_converted(output: &DynamicImage, expected: &ArrayD<f64>, input: &DynamicImage) {
+    let (samples, white) = planes(output);
+    let colour = samples.len() - if input.has_alpha() { samples.len() / samples.dim().0 } else { 0 };
+    for (&sample, value) in samples.iter().take(colour).zip(expected) {
+        let exact = value.clamp(0.0, 1.0) * white;
+        assert!((f64::from(sample) - exact).abs() <= 0.5 + white * 1e-6, "{:?}: {sample}, not {exact}", input.color());
+    }
+    if input.has_alpha() {
+        assert_eq!(samples.outer_iter().next_back(), planes(input).0.outer_iter().next_back());
+    }
+}
+
+#[test]
+fn every_kind_of_photo_keeps_its_size_depth_and_alpha() {
+    let folder = Folder::new();
+    for (kind, (width, height)) in KINDS.into_iter().flat_map(|kind| [(kind, (1, 1)), (kind, (13, 7))]) {
+        let input = noise(kind, width, height);
+        input.save(folder.path("in.png")).unwrap();
+
+        folder.run("blur in.png out.png");
+        assert_eq!(folder.photo("out.png").color(), kind);
+        assert_eq!(planes(&folder.photo("out.png")).0.into_dyn(), blur(&planes(&input).0));
+
+        folder.run("unsharp in.png out.png");
+        let output = folder.photo("out.png");
+        assert_eq!((output.color(), output.dimensions()), (kind, (width, height)));
+        assert_converted(&output, &unsharp(&as_rgb(&input), 1.5), &input);
+    }
+}
+
+#[test]
+fn harris_writes_one_channel_scaled_by_its_gain() {
+    let folder = Folder::new();
+    for (kind, output_kind) in [(Rgb8, L8), (Rgba16, La16)] {
+        let input = noise(kind, 13, 7);
+        input.save(folder.path("in.png")).unwrap();
+        folder.run("harris in.png out.png gain=300");
+        assert_eq!(folder.photo("out.png").color(), output_kind);
+        assert_converted(&folder.photo("out.png"), &(harris(&as_rgb(&input), 0.04) * 300.0), &input);
+    }
+}
+
+#[test]
+fn each_format_keeps_what_it_can_and_is_read_back() {
+    let folder = Folder::new();
+    #[rustfmt::skip]
+    let formats = [
+        ("pam", KINDS),
+        ("tif", [L8, Rgba8, Rgb8, Rgba8, L16, Rgba16, Rgb16, Rgba16]),
+        ("pnm", [L8, L8, Rgb8, Rgb8, L16, L16, Rgb16, Rgb16]),
+        ("ppm", [Rgb8, Rgb8, Rgb8, Rgb8, Rgb16, Rgb16, Rgb16, Rgb16]),
+        ("pgm", [L8, L8, L8, L8, L16, L16, L16, L16]),
+        ("JPG", [L8, L8, Rgb8, Rgb8, L8, L8, Rgb8, Rgb8]),
+    ];
+    for (extension, kept) in formats {
+        for (kind, kept) in KINDS.into_iter().zip(kept) {
+            // The blur of one pixel is that pixel.
+            let input = noise(kind, 1, 1);
+            input.save(folder.path("in.png")).unwrap();
+            folder.run(&format!("blur in.png out.{extension}"));
+            folder.run(&format!("blur out.{extension} back.png"));
+            let back = folder.photo("back.png");
+            assert_eq!(back.color(), kept, "{kind:?} as {extension}");
+            if !["pgm", "JPG"].contains(&extension) {
+                assert_eq!(back.to_rgb16(), input.to_rgb16(), "{kind:?} as {extension}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_png_palette_is_expanded_with_its_transparency() {
+    let (folder, mut bytes) = (Folder::new(), Vec::new());
+    let mut encoder = png::Encoder::new(&mut bytes, 1, 1);
+    encoder.set_color(png::ColorType::Indexed);
+    encoder.set_palette(&[1, 2, 3, 40, 50, 60][..]);
+    encoder.set_trns(&[255, 70][..]);
+    encoder.write_header().unwrap().write_image_data(&[1]).unwrap();
+    folder.write("in.png", bytes);
+    folder.run("blur in.png out.png");
+    assert_eq!(folder.photo("out.png").as_bytes(), [40, 50, 60, 70]);
+}
+
+/// A TIFF of one row, from `(tag, values)`.
+fn tiff(row: &[u8], tags: &[(u16, &[u16])]) -> Vec<u8> {
+    let mut bytes = std::io::Cursor::new(Vec::new());
+    let mut encoder = tiff::encoder::TiffEncoder::new(&mut bytes).unwrap();
+    let mut directory = encoder.image_directory().unwrap();
+    let strip = [directory.write_data(row).unwrap() as u16];
+    let layout: [(u16, &[u16]); 4] = [(257, &[1]), (273, &strip), (278, &[1]), (279, &[row.len() as u16])];
+    for &(tag, values) in layout.iter().chain(tags) {
+        directory.write_tag(tiff::tags::Tag::from_u16_exhaustive(tag), values).unwrap();
+    }
+    directory.finish().unwrap();
+    bytes.into_inner()
+}
+
+#[test]
+fn tiffs_with_a_palette_or_with_grey_and_alpha_are_read() {
+    let folder = Folder::new();
+    let palette = [0, 30, 60, 90, 3, 3, 3, 3, 0, 0, 0, 255].map(|level| level * 257);
+    folder.write("palette.tif", tiff(&[0b01_10_11_00], &[(256, &[3]), (258, &[2]), (262, &[3]), (320, &palette)]));
+    folder.run("blur palette.tif out.png");
+    assert_eq!(folder.photo("out.png").as_bytes(), [40, 3, 0, 60, 3, 85, 80, 3, 170]);
+
+    folder.write("grey.tif", tiff(&[9, 200], &[(256, &[1]), (258, &[8, 8]), (262, &[1]), (277, &[2]), (338, &[2])]));
+    folder.run("blur grey.tif out.png");
+    assert_eq!(folder.photo("out.png").as_bytes(), [9, 200]);
+}
+
+#[test]
+fn exif_orientation_is_applied_and_content_decides_the_format() {
+    let (folder, mut bytes) = (Folder::new(), Vec::new());
+    let white_on_the_left = GrayImage::from_fn(32, 16, |x, _| Luma([if x < 16 { 255 } else { 0 }]));
+    let turn_clockwise = b"MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+    let mut encoder = JpegEncoder::new(&mut bytes);
+    encoder.set_exif_metadata(turn_clockwise.to_vec()).unwrap();
+    encoder.encode_image(&white_on_the_left).unwrap();
+    folder.write("misnamed.png", bytes);
+    folder.run("blur misnamed.png out.png");
+    let output = folder.photo("out.png").into_luma8();
+    assert_eq!(output.dimensions(), (16, 32));
+    assert!(output[(8, 4)][0] > 250 && output[(8, 28)][0] < 5);
+}
+
+#[test]
+fn photos_and_arrays_convert_both_ways() {
+    let (folder, input) = (Folder::new(), noise(Rgb8, 6, 4));
+    input.save(folder.path("in.png")).unwrap();
+    folder.run("blur in.png out.npy");
+    assert_eq!(folder.array::<u8>("out.npy").mapv(u16::from), blur(&planes(&input).0));
+    folder.run("harris in.png out.npy");
+    assert_eq!(folder.array::<f32>("out.npy").shape(), [4, 6]);
+
+    folder.save_array("in.npy", &as_rgb(&input));
+    folder.run("unsharp in.npy out.png");
+    assert_eq!(folder.photo("out.png").color(), Rgb16);
+    assert_converted(&folder.photo("out.png"), &unsharp(&as_rgb(&input), 1.5), &input);
+}
+
+#[test]
+fn arrays_may_be_fortran_ordered_big_endian_or_without_channels() {
+    let folder = Folder::new();
+    let fortran = Array3::from_shape_fn((2, 3, 5).f(), |(c, y, x)| (c * 100 + y * y * 9 + x * x) as u8);
+    folder.save_array("in.npy", &fortran);
+    folder.run("blur in.npy out.npy");
+    assert_eq!(folder.array::<u8>("out.npy"), blur(&fortran));
+
+    folder.write("in.npy", npy(">u2", "(1, 2)", &[3, 0, 0, 0]));
+    folder.run("blur in.npy out.npy");
+    assert_eq!(folder.array::<u16>("out.npy"), array![[512, 256]].into_dyn());
+}
+
+#[test]
+fn a_photo_is_filtered_in_place_through_a_link_and_keeps_its_permissions() {
+    let folder = Folder::new();
+    let mode = |name| fs::metadata(folder.path(name)).unwrap().permissions().mode() & 0o777;
+    folder.write("coffee.png", COFFEE);
+    folder.succeed("run blur coffee.png new.png");
+    assert_eq!(mode("new.png"), mode("coffee.png"));
+    assert_eq!(planes(&folder.photo("new.png")).0.into_dyn(), blur(&planes(&folder.photo("coffee.png")).0));
+
+    fs::set_permissions(folder.path("coffee.png"), Permissions::from_mode(0o640)).unwrap();
+    symlink("coffee.png", folder.path("link.png")).unwrap();
+    folder.run("blur link.png link.png");
+    assert!(folder.read("coffee.png") == folder.read("new.png"));
+    assert_eq!(mode("coffee.png"), 0o640);
+}
