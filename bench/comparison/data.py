@@ -1,0 +1,49 @@
+"""The seeded inputs that both sides are checked on, and what counts as agreement."""
+
+import math
+from typing import Any, TypedDict
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+# That of tintype's buffers.
+ALIGNMENT = 64
+
+# Of the largest magnitude in the output. Both sides may fuse and reorder operations on 32-bit floats.
+TOLERANCE = 1e-5
+
+
+class Input(TypedDict):
+    name: str
+    dtype: str
+    extents: list[int]
+    limit: float
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def noise(inputs: list[Input]) -> list[Array]:
+    random = np.random.default_rng(1)
+    arrays = [aligned_zeros(tuple(reversed(each["extents"])), np.dtype(each["dtype"])) for each in inputs]
+    for array, each in zip(arrays, inputs, strict=True):
+        array[...] = random.random(array.shape, np.float32) * each["limit"]
+    return arrays
+
+
+def disagreement(ours: Array, theirs: Array) -> str | None:
+    """Describes where two outputs differ, if they do. Integers must be equal, and a NaN never agrees."""
+    if ours.dtype.kind == "f":
+        wrong = ~(np.abs(ours - theirs) <= TOLERANCE * np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
+    else:
+        wrong = ours != theirs
+    if not wrong.any():
+        return None
+    point = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))
+    return f"{wrong.sum()} of {wrong.size} differ; at {point} tintype has {ours[point]} and Halide {theirs[point]}"
