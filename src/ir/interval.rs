@@ -171,6 +171,10 @@ impl Intervals {
             }
             Op::Shl if let Some(count) = shift => a.map(|end| exprs.mul(end, 1i64 << count)),
             Op::Shr if let Some(count) = shift => a.map(|end| exprs.div(end, 1i64 << count)),
+            Op::Shl | Op::Shr if least >= 0 && greatest < 31.min(ty.bits().into()) => {
+                let powers = Interval { lo: exprs.idx(1 << least), hi: exprs.idx(1 << greatest) };
+                corners(exprs, if op == Op::Shl { Op::Mul } else { Op::Div }, a, powers)
+            }
             _ => return None,
         })
     }
