@@ -130,6 +130,13 @@ impl Declarations {
         self.emit_typed(opcode, ty, operands)
     }
 
+    /// A 64-bit value from its halves.
+    pub fn join_words(&mut self, low: Word, high: Word, result: Scalar) -> Word {
+        let ty = self.words(2);
+        let pair = self.emit_typed(Opcode::CompositeConstruct, ty, &[low, high]);
+        self.emit(Opcode::Bitcast, result, &[pair])
+    }
+
     /// A pointer to the scalar that `path` leads to, inside `variable`.
     pub fn access(&mut self, class: StorageClass, scalar: Scalar, variable: Word, path: &[Word]) -> Word {
         let pointee = self.scalar(scalar);

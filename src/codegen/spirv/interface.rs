@@ -164,9 +164,7 @@ impl Writer<'_> {
             return self.bitcast(low, Scalar::U32, scalar);
         }
         let high = self.read_word(StorageClass::Uniform, interface.slots, &path(1));
-        let pair = self.module.words(2);
-        let pair = self.module.emit_typed(Opcode::CompositeConstruct, pair, &[low, high]);
-        self.module.emit(Opcode::Bitcast, scalar, &[pair])
+        self.module.join_words(low, high, scalar)
     }
 
     /// A pointer to an element, and the type it is stored as.

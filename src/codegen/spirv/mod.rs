@@ -23,6 +23,8 @@ struct Writer<'a> {
     arrays: Map<VarId, Array>,
     /// The label of the block being written.
     block: Word,
+    /// A variable that is never negative, which the driver does not know.
+    block_id: VarId,
 }
 
 pub fn capabilities() -> Capabilities {
@@ -42,7 +44,8 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     let block = module.builder.begin_block(None).expect(IN_ORDER);
     module.name(main, &kernel.name);
 
-    let mut writer = Writer { exprs, module, vars: Map::default(), arrays: Map::default(), block };
+    let block_id = kernel.block_ids[0];
+    let mut writer = Writer { exprs, module, vars: Map::default(), arrays: Map::default(), block, block_id };
     writer.declare_allocations(&kernel.body);
     writer.read_arguments(&interface, kernel);
     writer.statements(&kernel.body);

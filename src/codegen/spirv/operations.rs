@@ -19,11 +19,33 @@ impl Writer<'_> {
                 let value = self.module.emit(Opcode::Load, element, &[pointer]);
                 self.bitcast(value, element, ty.scalar)
             }),
+            // Without a sign to extend, widening is one instruction.
+            Op::Cast if ty.scalar.is_integer() && self.is_never_negative(args[0]) => {
+                let value = recurse(|| self.value(args[0]));
+                self.cast(value, self.exprs.scalar(args[0]).unsigned(), ty.scalar)
+            }
             _ => {
-                let operands: SmallVec<[Word; 3]> = recurse(|| args.iter().map(|&arg| self.value(arg)).collect());
+                let is_arithmetic = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Fma);
+                let operand = |&arg: &ExprId| match self.exprs.as_float(arg) {
+                    Some(constant) if is_arithmetic && constant.to_bits() == 0 => self.hidden_zero(ty.scalar),
+                    _ => self.value(arg),
+                };
+                let operands: SmallVec<[Word; 3]> = recurse(|| args.iter().map(operand).collect());
                 self.operation(op, self.exprs.scalar(args[0]), ty.scalar, &operands)
             }
         }
+    }
+
+    fn is_never_negative(&self, id: ExprId) -> bool {
+        self.exprs.scalar(id).is_signed() && self.exprs.range(id).ints().0 >= 0
+    }
+
+    /// A zero that the driver cannot see. Mesa's lavapipe folds `x * 0` and `x + 0` whatever the
+    /// execution mode says, which is wrong for NaN, infinities and negative zero.
+    fn hidden_zero(&mut self, float: Scalar) -> Word {
+        let sign_bit = self.module.word(31);
+        let zero = self.module.emit(Opcode::ShiftRightLogical, Scalar::U32, &[self.vars[&self.block_id], sign_bit]);
+        self.cast(zero, Scalar::U32, float)
     }
 
     /// `from` is the type of the first operand.
@@ -147,10 +169,18 @@ impl Writer<'_> {
             (false, true) => Opcode::ConvertUToF,
             _ if from.bits() == to.bits() => return value,
             (true, _) => Opcode::FConvert,
+            _ if from.is_signed() && to.bits() == 64 => return self.extend_sign_by_words(value, from),
             _ if from.is_signed() => Opcode::SConvert,
             _ => Opcode::UConvert,
         };
         self.module.emit(opcode, to, &[value])
+    }
+
+    /// Mesa 22.3 gets the comparison of a 64-bit `OpSConvert` with a constant wrong.
+    fn extend_sign_by_words(&mut self, value: Word, from: Scalar) -> Word {
+        let (low, sign_bit) = (self.cast(value, from, Scalar::I32), self.module.word(31));
+        let high = self.module.emit(Opcode::ShiftRightArithmetic, Scalar::I32, &[low, sign_bit]);
+        self.module.join_words(low, high, Scalar::I64)
     }
 
     pub fn bitcast(&mut self, value: Word, from: Scalar, to: Scalar) -> Word {
