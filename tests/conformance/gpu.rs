@@ -1,0 +1,96 @@
+//! Grids, shared memory, and pipelines that are partly on the CPU.
+
+use tintype::{ElementType, Graph};
+
+use crate::harness::{Case, Grid, for_types, list, rows};
+use crate::placement::Stencils;
+
+#[test]
+fn shapes_of_grid() {
+    let g = Graph::new();
+    let p = Stencils::new(&g);
+    let [x, y] = p.out.loops();
+    p.case.on_gpu(g.schedule().gpu_blocks([x, y]));
+
+    let mut s = g.schedule();
+    s.gpu_tile([y, x], [3, 5]);
+    p.case.on_gpu(&s);
+
+    let mut s = g.schedule();
+    let points = s.fuse(x, y);
+    s.gpu_tile([points], [64]);
+    p.case.on_gpu(&s);
+}
+
+#[test]
+fn a_launch_for_each_row() {
+    let g = Graph::new();
+    let p = Stencils::new(&g);
+    let [x, y] = p.out.loops();
+    let mut s = g.schedule();
+    s.gpu_tile([x], [32]);
+    p.case.on_gpu(&s);
+    s.compute_at(p.across, y).gpu_tile(p.across.loops(), [16, 2]);
+    p.case.on_gpu(&s);
+}
+
+#[test]
+fn several_points_for_each_thread() {
+    let g = Graph::new();
+    let p = Stencils::new(&g);
+    let [x, y] = p.out.loops();
+    let mut s = g.schedule();
+    let own = s.tile([x, y], [2, 3]);
+    let tile = s.gpu_tile(own.outer, [8, 2]);
+    p.case.on_gpu(s.unroll(own.inner[0], 2));
+    p.case.on_gpu(s.compute_at(p.across, tile.threads[0]));
+
+    let mut s = g.schedule();
+    s.vectorize(x, 4).gpu_tile([x, y], [8, 4]);
+    p.case.on_gpu(&s);
+}
+
+#[test]
+fn each_stage_on_either_side() {
+    let g = Graph::new();
+    let p = Stencils::new(&g);
+    for on_gpu in 1..8 {
+        let mut s = g.schedule();
+        s.compute_root(p.wide).compute_root(p.across);
+        for (stage, [x, y]) in [p.wide.loops(), p.across.loops(), p.out.loops()].into_iter().enumerate() {
+            if on_gpu >> stage & 1 == 1 {
+                s.gpu_tile([x, y], [8, 4]);
+            } else {
+                s.parallel(y);
+            }
+        }
+        p.case.on_gpu(&s);
+    }
+}
+
+#[test]
+fn shared_memory() {
+    let g = Graph::new();
+    let p = Stencils::new(&g);
+    let mut s = g.schedule();
+    let tile = s.gpu_tile(p.out.loops(), [8, 4]);
+    p.case.on_gpu(s.compute_at(p.across, tile.blocks[0]).gpu_threads(p.across.loops()));
+    // Without threads of its own, a stage is left to one thread of the block.
+    p.case.on_gpu(s.compute_at(p.wide, tile.blocks[0]));
+    p.case.on_gpu(s.clone().gpu_threads([p.wide.loops()[0]]));
+    p.case.on_gpu(s.gpu_threads(p.wide.loops()));
+}
+
+for_types!(shared_memory_of: bool i8 f16 u64 f64);
+fn shared_memory_of(element: ElementType) {
+    let g = Graph::new();
+    let input = g.any_input("input", element, 1);
+    let staged = g.any_func("staged", 1, |x| vec![input.at(x)]);
+    let out = g.any_func("out", 1, |x| vec![staged.at(&[x[0] - 2]), staged.at(&[x[0] + 2])]);
+    let mut case = Case::new(list![input], vec![out]);
+    case.call_each(rows(), |row| list![Grid::noise(element, &row.grown(2), 1)]);
+
+    let mut s = g.schedule();
+    let tile = s.gpu_tile([out.loops()[0]], [24]);
+    case.on_gpu(s.compute_at(staged, tile.blocks[0]).gpu_threads(staged.loops()));
+}

@@ -1,0 +1,94 @@
+//! The targets and back ends that can be tried here.
+
+use std::io::Write;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fmt, io};
+
+use tintype::{Backend, Buffer, Context, ErrorKind, Target};
+
+/// The environment variable whose words choose machines.
+pub const ONLY: &str = "TINTYPE_TEST_ONLY";
+
+pub struct Machine {
+    pub target: Target,
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.target.backend(), self.target)
+    }
+}
+
+/// Gives up on what this machine cannot run, which in CI is a failure.
+pub fn skip(reason: &str) {
+    assert!(env::var_os("CI").is_none(), "{reason}");
+    // Unlike `eprintln!`, this shows even when the test passes.
+    io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
+}
+
+static HAS_C_COMPILER: LazyLock<bool> = LazyLock::new(|| {
+    let compiler = env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or("cc".into());
+    let found = Command::new(&compiler).arg("--version").output();
+    found.inspect_err(|error| skip(&format!("the C back end, as {compiler:?} does not run: {error}"))).is_ok()
+});
+
+static HAS_VULKAN: LazyLock<bool> = LazyLock::new(|| {
+    let context = Context::new();
+    let Err(error) = Buffer::<u8, 1>::new([1]).unwrap().copy_to_device(&context) else { return true };
+    assert_eq!(error.kind(), ErrorKind::NoDevice, "{error}");
+    skip(&format!("Vulkan: {error}"));
+    false
+});
+
+fn machines(targets: &[Target], backends: &[Backend]) -> Vec<Machine> {
+    let only = env::var(ONLY).unwrap_or_default();
+    targets
+        .iter()
+        .flat_map(|target| backends.iter().map(|&backend| Machine { target: target.with_backend(backend) }))
+        .filter(|machine| {
+            only.split_whitespace().all(|word| machine.to_string().split([' ', '-']).any(|own| own == word))
+        })
+        .filter(|machine| machine.target.backend() != Backend::C || *HAS_C_COMPILER)
+        .filter(|machine| !machine.target.has_gpu() || *HAS_VULKAN)
+        .collect()
+}
+
+const BOTH: [Backend; 2] = [Backend::Cranelift, Backend::C];
+
+/// This CPU, and the older ones that it can stand in for.
+fn cpus() -> Vec<Target> {
+    let x86 = ["x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "x86-64-linux"];
+    let older = x86.iter().map(|name| name.parse().unwrap()).skip_while(|&target| target != Target::host()).skip(1);
+    [Target::host()].into_iter().chain(older).collect()
+}
+
+fn vulkan() -> Target {
+    "host-vulkan".parse().unwrap()
+}
+
+fn tries_everything() -> bool {
+    env::var_os("TINTYPE_TEST_EVERYTHING").is_some()
+}
+
+pub fn every_cpu() -> Vec<Machine> {
+    machines(&cpus(), &BOTH)
+}
+
+pub fn cpu() -> Vec<Machine> {
+    if tries_everything() { every_cpu() } else { machines(&[Target::host()], &BOTH) }
+}
+
+/// Cranelift alone: it compiles fast enough to try many more schedules than a C compiler can.
+pub fn quick_cpu() -> Vec<Machine> {
+    if tries_everything() { every_cpu() } else { machines(&[Target::host()], &[Backend::Cranelift]) }
+}
+
+pub fn gpu() -> Vec<Machine> {
+    machines(&[vulkan()], &BOTH)
+}
+
+/// For a case that is about a kernel's code, which is the same from both host back ends.
+pub fn quick_gpu() -> Vec<Machine> {
+    if tries_everything() { gpu() } else { machines(&[vulkan()], &[Backend::Cranelift]) }
+}

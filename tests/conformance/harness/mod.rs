@@ -1,0 +1,246 @@
+//! Runs a pipeline on each machine and compares what it writes with the interpreter's answer.
+
+mod compare;
+mod grid;
+pub mod machines;
+mod memory;
+pub mod pointwise;
+pub mod values;
+
+use std::cell::OnceCell;
+
+use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, Compiled, Context, Element, ElementType};
+use tintype::{Pipeline, Schedule, Type};
+
+pub use self::grid::{Grid, Region};
+use self::machines::Machine;
+use self::memory::{Layout, Memory};
+
+/// For the inputs and for the outputs.
+const LAYOUTS: [(Layout, Layout); 6] = [
+    (Layout::Dense, Layout::Dense),
+    (Layout::Padded, Layout::Padded),
+    (Layout::Transposed, Layout::Padded),
+    (Layout::Padded, Layout::Transposed),
+    (Layout::Reversed, Layout::Spread),
+    (Layout::Spread, Layout::Reversed),
+];
+
+/// Empty, single, odd, below and above a vector, and away from the origin.
+pub fn images() -> [Region; 8] {
+    [
+        Region::new([0, 0], [0, 3]),
+        Region::new([0, 0], [5, 0]),
+        Region::new([0, 0], [1, 1]),
+        Region::new([-2, 5], [3, 2]),
+        Region::new([0, 0], [16, 8]),
+        Region::new([7, -9], [15, 17]),
+        Region::new([-40, -3], [67, 5]),
+        Region::new([1_000_000, -1_000_000], [33, 9]),
+    ]
+}
+
+pub fn rows() -> [Region; 8] {
+    [(0, 0), (0, 1), (-1, 3), (5, 7), (0, 16), (-20, 33), (0, 64), (-70, 131)].map(|(x, n)| Region::new([x], [n]))
+}
+
+pub enum Argument {
+    Buffer(Grid),
+    Scalar(AnyInputValue<'static>),
+}
+
+impl From<Grid> for Argument {
+    fn from(grid: Grid) -> Self {
+        Argument::Buffer(grid)
+    }
+}
+
+pub fn scalar(value: impl Into<AnyInputValue<'static>>) -> Argument {
+    Argument::Scalar(value.into())
+}
+
+struct Output {
+    name: String,
+    element: ElementType,
+    gpu_ulps: u64,
+}
+
+struct Call {
+    arguments: Vec<Argument>,
+    /// Of every output.
+    region: Region,
+    expected: OnceCell<Vec<Grid>>,
+}
+
+/// A pipeline and the calls to try it with. Each `on_` method checks a schedule against all calls so far.
+pub struct Case<'g> {
+    pipeline: Pipeline<'g>,
+    outputs: Vec<Output>,
+    calls: Vec<Call>,
+    context: Context,
+}
+
+impl<'g> Case<'g> {
+    pub fn new(parameters: Vec<AnyParameter<'g>>, stages: Vec<AnyFunc<'g>>) -> Self {
+        let values = stages.iter().flat_map(|stage| {
+            stage.types().into_iter().enumerate().map(move |(index, ty)| match ty {
+                Type::Element(element) => Output { name: format!("{stage:?}.{index}"), element, gpu_ulps: 0 },
+                _ => panic!("{stage:?} cannot be an output"),
+            })
+        });
+        let outputs = values.collect();
+        let pipeline = Pipeline::new("case", parameters, stages);
+        Case { pipeline, outputs, calls: Vec::new(), context: Context::poisoned() }
+    }
+
+    pub fn call(&mut self, arguments: Vec<Argument>, region: Region) -> &mut Self {
+        self.calls.push(Call { arguments, region, expected: OnceCell::new() });
+        self
+    }
+
+    pub fn call_each(
+        &mut self,
+        regions: impl IntoIterator<Item = Region>,
+        mut arguments: impl FnMut(&Region) -> Vec<Argument>,
+    ) -> &mut Self {
+        for region in regions {
+            self.call(arguments(&region), region);
+        }
+        self
+    }
+
+    /// Holds the interpreter itself to known values, for one output of the latest call.
+    #[track_caller]
+    pub fn gives<T: Element>(&mut self, output: usize, values: impl IntoIterator<Item = T>) -> &mut Self {
+        let expected = &self.expected(self.calls.last().expect("there is a call"))[output];
+        assert_eq!(expected.to_vec::<T>(), values.into_iter().collect::<Vec<T>>(), "the interpreter is wrong");
+        self
+    }
+
+    /// Both back ends, on this CPU's widest vectors.
+    #[track_caller]
+    pub fn on_cpu(&self, schedule: &Schedule<'g>) {
+        self.check(schedule, machines::cpu());
+    }
+
+    /// Both back ends, on each set of vector instructions that this CPU has.
+    #[track_caller]
+    pub fn on_every_cpu(&self, schedule: &Schedule<'g>) {
+        self.check(schedule, machines::every_cpu());
+    }
+
+    /// Both back ends, driving Vulkan.
+    #[track_caller]
+    pub fn on_gpu(&self, schedule: &Schedule<'g>) {
+        self.check(schedule, machines::gpu());
+    }
+
+    #[track_caller]
+    pub fn check(&self, schedule: &Schedule<'g>, machines: Vec<Machine>) {
+        assert!(!self.calls.is_empty(), "the case has no calls");
+        let faults = machines.iter().filter_map(|machine| {
+            self.check_machine(schedule, machine).err().map(|fault| format!("on {machine}: {fault}"))
+        });
+        let faults: Vec<String> = faults.collect();
+        assert!(faults.is_empty(), "{}", faults.join("\n"));
+    }
+
+    fn check_machine(&self, schedule: &Schedule<'g>, machine: &Machine) -> Result<(), String> {
+        let compiled = self.pipeline.jit(schedule, &machine.target).map_err(|error| error.to_string())?;
+        for call in &self.calls {
+            for layouts in LAYOUTS {
+                let outcome = self.check_call(&compiled, machine, call, layouts);
+                outcome.map_err(|fault| format!("{:?}, laid out {layouts:?}:\n{fault}", call.region))?;
+            }
+        }
+        match self.context.live_host_allocations() {
+            0 => Ok(()),
+            leaked => Err(format!("{leaked} allocations were not freed")),
+        }
+    }
+
+    fn check_call(
+        &self,
+        compiled: &Compiled,
+        machine: &Machine,
+        call: &Call,
+        (input_layout, output_layout): (Layout, Layout),
+    ) -> Result<(), String> {
+        let expected = self.expected(call);
+        // Every element starts out wrong, so that one which is skipped cannot pass.
+        let mut outputs: Vec<Memory> =
+            expected.iter().map(|grid| Memory::new(&grid.inverted(), output_layout)).collect();
+        invoke(call, input_layout, &mut outputs, |inputs, outputs| {
+            compiled.run(&self.context, inputs, outputs)?;
+            self.context.synchronize()
+        })?;
+
+        let mut faults = Vec::new();
+        for ((output, memory), expected) in self.outputs.iter().zip(&outputs).zip(expected) {
+            let ulps = machine.target.has_gpu().then_some(output.gpu_ulps);
+            let outcome = memory.contents().and_then(|actual| compare::grids(&actual, expected, ulps, &call.arguments));
+            faults.extend(outcome.err().map(|fault| format!("  {}: {fault}", output.name)));
+        }
+        if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
+    }
+
+    fn expected<'a>(&self, call: &'a Call) -> &'a [Grid] {
+        call.expected.get_or_init(|| {
+            let blank =
+                |output: &Output| Memory::new(&Grid::from_raw(output.element, &call.region, |_| 0), Layout::Dense);
+            let mut outputs: Vec<Memory> = self.outputs.iter().map(blank).collect();
+            invoke(call, Layout::Dense, &mut outputs, |inputs, outputs| self.pipeline.interpret(inputs, outputs))
+                .unwrap();
+            outputs.iter().map(|memory| memory.contents().unwrap()).collect()
+        })
+    }
+}
+
+/// Lays out the inputs and lends all the buffers to `run`. Afterwards the outputs are on the host.
+fn invoke(
+    call: &Call,
+    layout: Layout,
+    outputs: &mut [Memory],
+    run: impl for<'a> FnOnce(&'a [AnyInputValue<'a>], &mut [AnyBuffer<'_>]) -> Result<(), tintype::Error>,
+) -> Result<(), String> {
+    let grids = call.arguments.iter().filter_map(Argument::grid);
+    let mut inputs: Vec<Memory> = grids.map(|grid| Memory::new(grid, layout)).collect();
+    let buffers: Vec<AnyBuffer<'_>> = inputs.iter_mut().map(Memory::buffer).collect();
+    let mut next_buffer = buffers.iter();
+    let values = call.arguments.iter().map(|argument| match argument {
+        Argument::Buffer(_) => next_buffer.next().expect("there is one for each grid").into(),
+        Argument::Scalar(value) => *value,
+    });
+    let values: Vec<AnyInputValue<'_>> = values.collect();
+    let mut outputs: Vec<AnyBuffer<'_>> = outputs.iter_mut().map(Memory::buffer).collect();
+    run(&values, &mut outputs).map_err(|error| error.to_string())
+}
+
+impl Argument {
+    fn grid(&self) -> Option<&Grid> {
+        match self {
+            Argument::Buffer(grid) => Some(grid),
+            Argument::Scalar(_) => None,
+        }
+    }
+}
+
+/// A `Vec` of the items, each converted with `into`.
+macro_rules! list {
+    ($($item:expr),* $(,)?) => { vec![$($item.into()),*] };
+}
+pub(crate) use list;
+
+/// One test for each element type, in a module named after the function that it calls.
+macro_rules! for_types {
+    ($function:ident: $($name:ident)+) => {
+        mod $function {
+            $(#[test]
+            fn $name() {
+                use tintype::*;
+                super::$function(<$name as Element>::TYPE);
+            })+
+        }
+    };
+}
+pub(crate) use for_types;

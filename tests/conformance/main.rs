@@ -1,0 +1,27 @@
+//! Every back end against the reference interpreter, through the public API alone.
+//!
+//! Each case is compiled by Cranelift and by the C back end, for the CPU and for Vulkan, and run on
+//! buffers of several sizes, origins and strides. The CPU must give the interpreter's bits; `compare`
+//! in the harness says what a GPU may do differently.
+//!
+//! The binary needs no other file, so it can be copied to a machine with a GPU. A missing C compiler,
+//! Vulkan driver or validation layer is a failure when `CI` is set, and is otherwise reported and
+//! skipped. `TINTYPE_TEST_ONLY` keeps the machines whose names contain all its words, as in
+//! `TINTYPE_TEST_ONLY="cranelift vulkan"`.
+//!
+//! To save time, only some cases go to older CPUs, and only some schedules of each to the C compiler.
+//! `TINTYPE_TEST_EVERYTHING=1` tries every case and schedule on every machine; use it after changing
+//! legalisation or a back end.
+
+mod accesses;
+mod boundaries;
+mod casts;
+mod directives;
+mod gpu;
+mod harness;
+mod math;
+mod operators;
+mod parameters;
+mod pitfalls;
+mod placement;
+mod validation;

@@ -1,0 +1,102 @@
+//! Every operator at every type.
+
+use tintype::{AnyExpr, ElementType};
+
+use crate::harness::pointwise::{Operation, Pointwise, operations};
+use crate::harness::{for_types, values};
+
+/// Vulkan's bounds, rounded up: 2.5 ulps for a division, and a square root may be the reciprocal of
+/// a reciprocal root, which has 2.
+const DIVISION_ULPS: u64 = 3;
+const SQUARE_ROOT_ULPS: u64 = 5;
+
+fn orderings<'g>(a: AnyExpr<'g>, b: AnyExpr<'g>) -> Vec<Operation<'g>> {
+    operations![a.eq(b), a.ne(b), a.lt(b), a.le(b), a.gt(b), a.ge(b), a.min(b), a.max(b), a.clamp(3, 100), a.abs()]
+}
+
+for_types!(integers: i8 i16 i32 i64 u8 u16 u32 u64);
+fn integers(element: ElementType) {
+    Pointwise::new(element).representative(matches!(element, ElementType::U8 | ElementType::I64)).check(|a, b| {
+        let mut all = operations![a + b, a - b, a * b, a / b, a % b, -a, a & b, a | b, a ^ b, !a, a << b, a >> b];
+        all.extend(orderings(a, b));
+        all.extend(operations![(a.lt(b) & a.ne(1)).select(a + 1, b)]);
+        all
+    });
+}
+
+for_types!(constant_operands: i8 i16 i32 i64 u8 u16 u32 u64);
+fn constant_operands(element: ElementType) {
+    let width = values::bits(element) as i32;
+    // The last divisor needs the longest multiplier of its type.
+    let mut divisors = vec![0, 3, 7, 8, ((1u64 << (width - 1).min(31)) - 1) as i32];
+    if values::is_signed(element) {
+        divisors.extend([-1, -5, -128]);
+    }
+    Pointwise::new(element).representative(element == ElementType::U16).check(|a, _| {
+        let mut all = operations![a * 3, a * 16, a << 3, a >> 1, a >> (width - 1), a << (width + 1), 100 / a];
+        for divisor in divisors {
+            all.push(Operation::new(format!("a / {divisor}"), a / divisor));
+            all.push(Operation::new(format!("a % {divisor}"), a % divisor));
+        }
+        all
+    });
+}
+
+for_types!(floats: f16 f32 f64);
+fn floats(element: ElementType) {
+    Pointwise::new(element).representative(element == ElementType::F32).check(|a, b| {
+        let mut all = operations![a + b, a - b, a * b, -a, a.floor(), a.ceil(), a.round(), a.trunc()];
+        all.extend(orderings(a, b));
+        // Neither fused nor simplified by the algebra of real numbers.
+        all.extend(operations![a * b + a, (a + b) - b, a * 0.0, a + 0.0, 0.0 - a, a - a, (!a.lt(b)).select(a, b)]);
+        all.extend(operations![a / b, a / 3].into_iter().map(|each| each.within_gpu_ulps(DIVISION_ULPS)));
+        all.push(Operation::new("a.sqrt()", a.sqrt()).within_gpu_ulps(SQUARE_ROOT_ULPS));
+        all
+    });
+}
+
+#[test]
+fn bools() {
+    Pointwise::new(ElementType::Bool)
+        .representative(true)
+        .check(|a, b| operations![a & b, a | b, a ^ b, !a, a.eq(b), a.ne(b), a.select(b, !b)]);
+}
+
+// A condition on values of one width chooses between values of every other.
+for_types!(mixed_widths: u8 i32 f64);
+fn mixed_widths(element: ElementType) {
+    use ElementType::*;
+    Pointwise::new(element).check(|a, b| {
+        let choose = |to: ElementType| {
+            let condition = a.lt(b) ^ a.cast(to).gt(2) ^ b.cast(to).eq(3);
+            Operation::new(format!("select of {to}"), condition.select(a.cast(to), b.cast(to)))
+        };
+        [I8, U16, F32, I64].map(choose).into()
+    });
+}
+
+// The shapes that back ends like to turn into one instruction.
+for_types!(fixed_point: u8 i16 u16 i32);
+fn fixed_point(element: ElementType) {
+    use ElementType::*;
+    let (wide, least, greatest) = match element {
+        U8 => (I32, 0, 255),
+        I16 => (I32, -32768, 32767),
+        U16 => (I64, 0, 65535),
+        _ => (I64, i32::MIN, i32::MAX),
+    };
+    let width = values::bits(element) as i32;
+    Pointwise::new(element).representative(element == U8).check(|a, b| {
+        let (a, b) = (a.cast(wide), b.cast(wide));
+        let wide_results = operations![
+            (a + b + 1) / 2,
+            (a + b) >> 1,
+            (a + b).clamp(least, greatest),
+            (a - b).clamp(least, greatest),
+            (a - b).abs(),
+            (a * b) >> width,
+            (a * 3 + b * 5 + 4) / 8,
+        ];
+        wide_results.into_iter().map(|each| Operation { value: each.value.cast(element), ..each }).collect()
+    });
+}
