@@ -43,6 +43,7 @@ fn constant_operands(element: ElementType) {
 }
 
 for_types!(floats: f16 f32 f64);
+#[expect(clippy::eq_op, reason = "`a - a` is not zero for an infinity")]
 fn floats(element: ElementType) {
     Pointwise::new(element).representative(element == ElementType::F32).check(|a, b| {
         let mut all = operations![a + b, a - b, a * b, -a, a.floor(), a.ceil(), a.round(), a.trunc()];
