@@ -172,6 +172,26 @@ impl Runtime {
         }
     }
 
+    /// The C types of the parameters that are pointers, in order.
+    pub fn pointer_parameters(self) -> &'static [&'static str] {
+        const CONTEXT: &str = "tin_context *";
+        const BUFFER: &str = "const tin_buffer *";
+        const TEXT: &str = "const char *";
+        const VALUES: &str = "const tin_value *";
+        match self {
+            Self::Alloc | Self::Free => &[CONTEXT, "void *"],
+            Self::CheckBuffer | Self::CheckDisjoint => &[CONTEXT, BUFFER, TEXT, BUFFER, TEXT],
+            Self::ParallelFor => &[CONTEXT, "tin_task", VALUES],
+            Self::Error => &[CONTEXT, TEXT, VALUES],
+            Self::BufferTrack => &[CONTEXT, BUFFER, "tin_buffer *"],
+            Self::BufferScratch => &[CONTEXT, "void *", "tin_buffer *"],
+            Self::BufferRelease => &[CONTEXT, "tin_buffer *"],
+            Self::CopyToDevice | Self::CopyToHost | Self::ClaimOnDevice | Self::ClaimOnHost => &[CONTEXT, BUFFER],
+            Self::InitializeKernels => &[CONTEXT, "const uint8_t *", "tin_value *"],
+            Self::Run => &[CONTEXT, "void *", VALUES],
+        }
+    }
+
     pub fn result(self) -> Option<Scalar> {
         match self {
             Self::Alloc => Some(Scalar::Ptr),

@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{
-    Diagnostic, ExprId, Exprs, Location, LoopId, LoopName, MAX_COORDINATE, Op, Parameter, ParameterKind, Range, Scalar,
-    Source, Type, VarId, id_type,
+    Diagnostic, ExprId, Exprs, Interval, Location, LoopId, LoopName, MAX_COORDINATE, Op, Parameter, ParameterKind,
+    Range, Scalar, Set, Source, Type, VarId, id_type,
 };
 
 id_type!(StageId);
@@ -95,6 +95,17 @@ impl Signature {
     }
 }
 
+impl Input {
+    /// The coordinates that the caller's buffer covers.
+    pub fn dims(&self, exprs: &mut Exprs) -> Vec<Interval> {
+        let dim = |(&min, &extent)| {
+            let (min, extent) = (exprs.var(min), exprs.var(extent));
+            Interval::from_extent(exprs, min, extent)
+        };
+        self.mins.iter().zip(&self.extents).map(dim).collect()
+    }
+}
+
 impl Stage {
     /// The name of the buffer for one of the stage's values.
     pub fn value_name(&self, value: usize) -> String {
@@ -127,6 +138,41 @@ impl Program {
 
     pub fn loop_name(&self, id: LoopId) -> &LoopName {
         &self.loops[id.index()]
+    }
+
+    /// A loop as messages name it.
+    pub fn describe_loop(&self, id: LoopId) -> String {
+        let LoopName { stage, name } = self.loop_name(id);
+        format!("loop `{name}` of `{}`", self.stage(*stage).name)
+    }
+
+    /// All inputs and parameters.
+    pub fn arguments(&self) -> impl Iterator<Item = Argument> {
+        let inputs = (0..self.inputs.len()).map(|index| Argument::Input(InputId::new(index)));
+        inputs.chain((0..self.params.len()).map(|index| Argument::Param(ParamId::new(index))))
+    }
+
+    /// The variables that passing `argument` gives values to.
+    pub fn vars_of(&self, argument: Argument) -> Vec<VarId> {
+        match argument {
+            Argument::Input(id) => [&self.input(id).mins[..], &self.input(id).extents].concat(),
+            Argument::Param(id) => vec![self.param(id).var],
+        }
+    }
+
+    /// The stages that `consumer` reads, directly or not.
+    pub fn producers_of(&self, consumer: StageId) -> Set<StageId> {
+        let (mut found, mut pending) = (Set::default(), vec![consumer]);
+        while let Some(stage) = pending.pop() {
+            for source in self.sources_of(stage) {
+                if let Source::Stage(producer, _) = source
+                    && found.insert(producer)
+                {
+                    pending.push(producer);
+                }
+            }
+        }
+        found
     }
 
     pub fn new_loop(&mut self, stage: StageId, name: String) -> LoopId {

@@ -166,7 +166,7 @@ fn is_well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         (Gather, &[Type::PTR, index, offsets]) => {
             is_index(index) && offsets.lanes == ty.lanes && offsets.scalar.is_signed()
         }
-        (LoadClamped, [Type::PTR, Type::IDX, Type::IDX, Type::IDX, Type::IDX]) => ty.is_vector(),
+        (LoadClamped, [Type::PTR, Type::IDX, Type::IDX, Type::IDX, Type::IDX]) => true,
         (Field(_) | Unpack(_), [Type::PTR]) => !ty.is_vector(),
         (Broadcast, &[value]) => value == element,
         (Ramp, &[base, stride]) => base == element && stride == element,

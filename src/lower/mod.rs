@@ -1,13 +1,75 @@
-//! x
-use crate::ir::*;
+//! Lowering: from an algorithm and a schedule to code that a back end takes.
+
+mod algorithm;
+mod fast_math;
+mod finish;
+mod gpu;
+mod inline;
+mod legalise;
+mod lifetimes;
+mod loops;
+mod nest;
+mod plan;
+
+pub use algorithm::check_algorithm;
+
+use crate::ir::{Capabilities, Diagnosed, Module, Program, Signature, Step, Target, verify};
+
+/// How the entry function takes its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Convention {
+    /// One by one, as a C programmer would write them.
     Typed,
+    /// As one array of `tin_value`, so that every pipeline has the same signature.
     Packed,
 }
-pub fn lower(_: &Program, _: &Signature, _: &[Step], _: &Target, _: &Capabilities, _: Convention) -> Diagnosed<Module> {
-    Err(vec![])
+
+pub fn lower(
+    program: &Program,
+    signature: &Signature,
+    steps: &[Step],
+    target: &Target,
+    capabilities: &Capabilities,
+    convention: Convention,
+) -> Diagnosed<Module> {
+    let plan = step("plan", || plan::plan(program, signature, steps, target))?;
+    let stages = step("inline", || inline::inline(program, &plan))?;
+    let (mut module, mut buffers) = step("nest", || nest::build(program, signature, &plan, stages, convention))?;
+    let mut pass = |name: &str, run: &mut dyn FnMut(&mut Module)| run_pass(&mut module, name, None, run);
+
+    pass("lifetimes", &mut lifetimes::free_after_last_use);
+    if signature.fast_math {
+        pass("fast math", &mut |module| fast_math::relax(module, capabilities));
+    }
+    // Before loops are multiplied: the fewer statements there are, the fewer calls go between them.
+    pass("inject copies", &mut |module| gpu::inject_copies(module, &mut buffers));
+    // While indices are still scalar, and before unrolling, which edges can often do without.
+    pass("partition", &mut loops::partition);
+    pass("unroll", &mut loops::unroll);
+    pass("vectorize", &mut loops::vectorize);
+    pass("fuse threads", &mut gpu::fuse_threads);
+    pass("offload", &mut |module| gpu::offload(module, &buffers));
+    pass("outline", &mut loops::outline_parallel_loops);
+    // After outlining, because each function has its own stack and its own way out.
+    pass("promote to the stack", &mut lifetimes::promote_to_stack);
+    pass("clean-up", &mut finish::expand_failures);
+    pass("legalise", &mut |module| legalise::legalise(module, capabilities, signature.fast_math));
+    // From here on nothing may simplify: that would undo the chosen order of sums and casts.
+    pass("order sums", &mut finish::order_sums);
+    pass("place", &mut finish::place_expressions);
+    run_pass(&mut module, "remove dead code", Some(capabilities), &mut finish::remove_dead_bindings);
+    Ok(module)
 }
-pub fn check_algorithm(_: &Program, _: &Signature) -> Diagnosed<()> {
-    Ok(())
+
+fn step<R>(name: &str, run: impl FnOnce() -> R) -> R {
+    tracing::debug_span!("lower", pass = name).in_scope(run)
+}
+
+fn run_pass(module: &mut Module, name: &str, legal_for: Option<&Capabilities>, run: &mut dyn FnMut(&mut Module)) {
+    step(name, || run(module));
+    if cfg!(debug_assertions)
+        && let Err(complaint) = verify(module, legal_for)
+    {
+        panic!("after the pass `{name}`: {complaint}");
+    }
 }

@@ -1,14 +1,114 @@
-//! x
-use crate::ir::*;
-pub fn is_function_name(_: &str) -> bool {
-    true
+//! The C back end: C11 that is also C++, with the vector extensions of gcc 12 and clang.
+
+mod expressions;
+mod functions;
+mod names;
+mod support;
+
+use std::fmt::Write;
+
+pub use names::is_function_name;
+use support::Support;
+use tintype_runtime::abi::HEADER;
+
+use crate::ir::{Capabilities, Data, Module, Op, Simd, Target, Type};
+
+pub fn capabilities(target: &Target) -> Capabilities {
+    fn has(op: Op, to: Type, from: Type, vector_bytes: u32) -> bool {
+        let (to, from) = (to.scalar, from.scalar);
+        match op {
+            Op::MulHigh => to.bits() == 16,
+            // Left to itself, gcc makes dozens of instructions of a cast that skips a width.
+            Op::Cast if to.is_integer() && from.is_integer() && to.bits() > 2 * from.bits() => vector_bytes >= 32,
+            Op::Cast if to.is_integer() && from.is_integer() && 2 * to.bits() < from.bits() => vector_bytes >= 64,
+            _ => true,
+        }
+    }
+    Capabilities { vector_bytes: target.simd.vector_bytes(), fused_multiply_add: target.simd >= Simd::Avx2, has }
 }
-pub fn header(_: &Module) -> String {
-    String::new()
+
+/// Declares the pipeline, and the runtime for its callers.
+pub fn header(module: &Module) -> String {
+    let name = &module.name;
+    let guard = format!("TINTYPE_PIPELINE_{name}_H");
+    let parameters: String = module.parameters.iter().map(|each| format!(" *   {}\n", names::describe(each))).collect();
+    format!(
+        "/* The pipeline `{name}`, written by tintype. */\n\n#ifndef {guard}\n#define {guard}\n\n{HEADER}\n\
+         #include <stdbool.h>\n\n{OPEN_C_LINKAGE}\n\
+         /**\n * Returns TIN_OK, or an error that tin_error_message explains.\n *\n{parameters} */\n\
+         {};\n\n{CLOSE_C_LINKAGE}\n#endif\n",
+        functions::entry_prototype(module)
+    )
 }
-pub fn source(_: &Module, _: &Target) -> String {
-    String::new()
+
+const OPEN_C_LINKAGE: &str = "#ifdef __cplusplus\nextern \"C\" {\n#endif\n";
+const CLOSE_C_LINKAGE: &str = "#ifdef __cplusplus\n}\n#endif\n";
+
+/// Defines the pipeline. It needs no header of ours and no compiler flags.
+pub fn source(module: &Module, target: &Target) -> String {
+    let mut support = Support::new(target.simd);
+    // Tasks follow their callers in the module, so in reverse each is defined before its use.
+    let functions: Vec<String> =
+        (0..module.functions.len()).rev().map(|index| functions::define(module, index, &mut support)).collect();
+    let (open_options, close_options) = compiler_options(target.simd);
+    let sections = [
+        format!("/* The pipeline `{}` for {target}, written by tintype. */\n", module.name),
+        "#include <stdbool.h>\n#include <stddef.h>\n".into(),
+        without_comments(HEADER),
+        open_options,
+        support.definitions(),
+        data(module),
+        OPEN_C_LINKAGE.into(),
+        functions.join("\n"),
+        CLOSE_C_LINKAGE.into(),
+        close_options,
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
-pub fn capabilities(_: &Target) -> Capabilities {
-    unreachable!()
+
+/// Pragmas that choose the instructions, and keep the compiler from fusing a multiply with an add.
+fn compiler_options(simd: Simd) -> (String, String) {
+    let features = match simd {
+        Simd::Avx512 => "avx2,fma,f16c,bmi,bmi2,avx512f,avx512bw,avx512dq,avx512vl",
+        Simd::Avx2 => "avx2,fma,f16c,bmi,bmi2",
+        Simd::Sse41 => "sse4.1",
+        Simd::Sse2 => "sse2",
+        Simd::Neon => "+simd",
+    };
+    let open = format!(
+        r#"#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#pragma clang attribute push(__attribute__((target("{features}"))), apply_to = function)
+#define TIN_OPERAND "v"
+#else
+#pragma GCC push_options
+#pragma GCC optimize("fp-contract=off")
+#pragma GCC target("{features}")
+#define TIN_OPERAND "vm"
+/* gcc warns of accesses on paths that the checks at entry rule out. */
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
+"#
+    );
+    (open, "#ifdef __clang__\n#pragma clang attribute pop\n#else\n#pragma GCC pop_options\n#endif\n".into())
+}
+
+fn without_comments(header: &str) -> String {
+    let is_code =
+        |line: &&str| !line.is_empty() && !["/*", "*", "//"].iter().any(|start| line.trim_start().starts_with(start));
+    header.lines().filter(is_code).flat_map(|line| [line, "\n"]).collect()
+}
+
+fn data(module: &Module) -> String {
+    let mut text = String::new();
+    for (index, data) in module.data.iter().enumerate() {
+        let Data::Bytes(bytes) = data else { continue };
+        let rows = bytes.chunks(32).map(|row| row.iter().map(|byte| format!("{byte},")).collect::<String>());
+        let rows = rows.collect::<Vec<_>>().join("\n    ");
+        writeln!(text, "static const uint8_t tin_data{index}[] __attribute__((aligned(64))) = {{\n    {rows}\n}};")
+            .expect("a string takes any text");
+    }
+    text
 }

@@ -1,0 +1,211 @@
+//! Functions and statements.
+
+use super::names::{comment, identifier, scalar_type, value_member};
+use super::support::Support;
+use crate::ir::{
+    ExprId, Exprs, Function, Loop, Map, Module, Names, Op, ParameterKind, Scalar, Stmt, VarId, free_vars, roots_in,
+    visit,
+};
+
+const CONTEXT: &str = "tin_context *";
+const BUFFER: &str = "const tin_buffer *";
+const VALUES: &str = "const tin_value *";
+
+pub struct Writer<'a> {
+    pub module: &'a Module,
+    pub exprs: &'a Exprs,
+    pub support: &'a mut Support,
+    names: Names,
+    /// The C type of each pointer that is more than a `void *`.
+    pointers: Map<VarId, String>,
+    has_finally: bool,
+    text: String,
+}
+
+pub fn entry_prototype(module: &Module) -> String {
+    Writer::new(module, module.entry(), &mut Support::new(crate::ir::Simd::Sse2)).prototype(0)
+}
+
+pub fn define(module: &Module, index: usize, support: &mut Support) -> String {
+    let function = &module.functions[index];
+    let mut writer = Writer::new(module, function, support);
+    if index > 0 {
+        writer.line(0, format!("/* One iteration of {} */", comment(&function.description)));
+    }
+    let prototype = writer.prototype(index);
+    writer.line(0, format!("{prototype} {{"));
+    let used = free_vars(&module.exprs, &[&function.prologue[..], &function.body, &function.finally].concat());
+    for &param in function.params.iter().filter(|param| !used.contains(param)) {
+        let name = writer.name(param);
+        writer.line(1, format!("(void){name};"));
+    }
+    writer.block(1, &function.prologue);
+    if writer.has_finally {
+        // C++ forbids a jump past a declaration, but not one out of a block.
+        writer.line(1, "int32_t tin_status;\n    {".into());
+        writer.block(2, &function.body);
+        writer.line(1, "}\ntin_finally:;".into());
+        writer.block(1, &function.finally);
+        writer.line(1, "return tin_status;".into());
+    } else {
+        writer.block(1, &function.body);
+    }
+    writer.text + "}\n"
+}
+
+impl<'a> Writer<'a> {
+    fn new(module: &'a Module, function: &Function, support: &'a mut Support) -> Self {
+        let exprs = &module.exprs;
+        let mut pointers = Map::from_iter([(function.params[0], CONTEXT.to_owned())]);
+        let pointer_to = |element: Scalar| format!("{} *", scalar_type(element));
+        for block in [&function.prologue, &function.body, &function.finally] {
+            for read in exprs.reads_in(&roots_in(block)) {
+                let Some(var) = exprs.as_var(exprs[read].args[0]) else { continue };
+                pointers.entry(var).or_insert_with(|| match exprs.op(read) {
+                    Op::Field(_) => BUFFER.into(),
+                    Op::Unpack(_) => VALUES.into(),
+                    _ => format!("const {}", pointer_to(exprs.scalar(read))),
+                });
+            }
+            visit(block, &mut |stmt| match *stmt {
+                Stmt::Store { buffer, value, .. } => _ = pointers.insert(buffer, pointer_to(exprs.scalar(value))),
+                Stmt::Pack { var, .. } => _ = pointers.insert(var, "tin_value *".into()),
+                _ => {}
+            });
+        }
+        let mut names = Names::default();
+        names.unique(module.name.clone());
+        Writer {
+            module,
+            exprs,
+            support,
+            names,
+            pointers,
+            has_finally: !function.finally.is_empty(),
+            text: String::new(),
+        }
+    }
+
+    fn prototype(&mut self, index: usize) -> String {
+        let params = &self.module.functions[index].params;
+        let is_packed = params.len() == 2 && self.pointers.get(&params[1]).is_some_and(|ty| ty == VALUES);
+        if index > 0 {
+            self.pointers.insert(params[2], VALUES.into());
+        } else if !is_packed {
+            let buffers =
+                params[1..].iter().zip(&self.module.parameters).filter(|(_, each)| each.kind != ParameterKind::Scalar);
+            self.pointers.extend(buffers.map(|(&var, _)| (var, BUFFER.to_owned())));
+        }
+        let params = params.iter().map(|&var| self.declaration(var)).collect::<Vec<_>>().join(", ");
+        match index {
+            0 => format!("int32_t {}({params})", self.module.name),
+            _ => format!("static int32_t tin_task{index}({params})"),
+        }
+    }
+
+    pub fn name(&mut self, var: VarId) -> String {
+        self.names.of(var, || identifier(&self.exprs[var].name))
+    }
+
+    fn type_of(&mut self, var: VarId) -> String {
+        self.pointers.get(&var).cloned().unwrap_or_else(|| self.support.type_name(self.exprs[var].ty))
+    }
+
+    fn declaration(&mut self, var: VarId) -> String {
+        let ty = self.type_of(var);
+        format!("{ty}{}{}", if ty.ends_with('*') { "" } else { " " }, self.name(var))
+    }
+
+    /// An expression for where C++ expects the pointer type `wanted`.
+    pub fn pointer(&mut self, id: ExprId, wanted: &str) -> String {
+        let has = self.exprs.as_var(id).and_then(|var| self.pointers.get(&var));
+        let converts = has.is_some_and(|has| has == wanted || wanted.strip_prefix("const ") == Some(has));
+        let is_literal = matches!(self.exprs.op(id), Op::Const(_) | Op::FunctionAddress(_) | Op::DataAddress(_));
+        if converts || is_literal && wanted != "void *" {
+            self.expr(id)
+        } else {
+            format!("({wanted}){}", self.operand(id))
+        }
+    }
+
+    fn line(&mut self, depth: usize, line: String) {
+        self.text += &"    ".repeat(depth);
+        self.text += &line;
+        self.text.push('\n');
+    }
+
+    fn block(&mut self, depth: usize, block: &[Stmt]) {
+        for stmt in block {
+            let head = self.head(stmt, depth);
+            self.line(depth, head);
+            for (index, inner) in stmt.blocks().into_iter().enumerate() {
+                if index == 1 && !inner.is_empty() {
+                    self.line(depth, "} else {".into());
+                }
+                self.block(depth + 1, inner);
+            }
+            if !stmt.blocks().is_empty() {
+                self.line(depth, "}".into());
+            }
+        }
+    }
+
+    fn head(&mut self, stmt: &Stmt, depth: usize) -> String {
+        let next_line = format!("\n{}", "    ".repeat(depth));
+        match stmt {
+            Stmt::Let { var, value } => {
+                let ty = self.type_of(*var);
+                let value = if ty.ends_with('*') { self.pointer(*value, &ty) } else { self.expr(*value) };
+                format!("{} = {value};", self.declaration(*var))
+            }
+            Stmt::Store { buffer, index, value } => {
+                let (buffer, ty) = (self.name(*buffer), self.exprs.ty(*value));
+                let value = if ty.scalar == Scalar::Ptr { self.pointer(*value, "void *") } else { self.expr(*value) };
+                format!("{} = {value};", self.element(buffer, *index, ty, ""))
+            }
+            Stmt::For(Loop { var, begin, end, .. }) => {
+                let (counter, name) = (self.declaration(*var), self.name(*var));
+                format!("for ({counter} = {}; {name} < {}; {name}++) {{", self.expr(*begin), self.operand(*end))
+            }
+            Stmt::If { condition, .. } => format!("if ({}) {{", self.expr(*condition)),
+            Stmt::Allocate { buffer, element, count, .. } => {
+                format!(
+                    "{} {}[{}] __attribute__((aligned(64)));",
+                    scalar_type(*element),
+                    self.name(*buffer),
+                    self.expr(*count)
+                )
+            }
+            Stmt::Pack { var, values } => {
+                let name = self.name(*var);
+                let members = values.iter().enumerate().map(|(slot, &value)| {
+                    let ty = self.exprs.scalar(value);
+                    let value = if ty == Scalar::Ptr { self.pointer(value, "void *") } else { self.expr(value) };
+                    format!("{next_line}{name}[{slot}].{} = {value};", value_member(ty))
+                });
+                format!("tin_value {name}[{}];{}", values.len().max(1), members.collect::<String>())
+            }
+            Stmt::Call { result, callee, args } => {
+                let mut pointer_types = callee.pointer_parameters().iter();
+                let args = args.iter().map(|&arg| match self.exprs.scalar(arg) {
+                    Scalar::Ptr => self.pointer(arg, pointer_types.next().expect("each pointer is listed")),
+                    _ => self.expr(arg),
+                });
+                let call = format!("{}({})", callee.symbol(), args.collect::<Vec<_>>().join(", "));
+                match *result {
+                    Some(var) if self.pointers.contains_key(&var) => {
+                        format!("{} = ({}){call};", self.declaration(var), self.type_of(var))
+                    }
+                    Some(var) => format!("{} = {call};", self.declaration(var)),
+                    None => format!("{call};"),
+                }
+            }
+            Stmt::Return(status) if self.has_finally => {
+                format!("tin_status = {};{next_line}goto tin_finally;", self.expr(*status))
+            }
+            Stmt::Return(status) => format!("return {};", self.expr(*status)),
+            Stmt::Note(text) => format!("/* {} */", comment(text)),
+            Stmt::Free { .. } | Stmt::Assert { .. } | Stmt::Barrier => unreachable!("lowering leaves no {stmt:?}"),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The vector types and small helper functions that a source file uses, and no others.
+//!
+//! clang finds the right instruction for plain vector code. gcc often does not, so on x86 it gets them by name.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::names::{scalar_type, short_type};
+use crate::ir::{Op, Scalar, Simd, Type};
+
+pub struct Support {
+    simd: Simd,
+    types: IndexSet<Type>,
+    helpers: IndexMap<String, String>,
+}
+
+impl Support {
+    pub fn new(simd: Simd) -> Support {
+        Support { simd, types: IndexSet::new(), helpers: IndexMap::new() }
+    }
+
+    pub fn definitions(&self) -> String {
+        let types = self.types.iter().map(|&ty| {
+            let (element, name, bytes) = (scalar_type(ty.scalar), short_type(ty), ty.bytes());
+            format!(
+                "typedef {element} {name} __attribute__((vector_size({bytes})));\n\
+                 typedef {element} {name}_unaligned __attribute__((vector_size({bytes}), aligned(1)));\n"
+            )
+        });
+        types.chain(self.helpers.values().map(|helper| format!("\n{helper}"))).collect()
+    }
+
+    pub fn type_name(&mut self, ty: Type) -> String {
+        if !ty.is_vector() {
+            return scalar_type(ty.scalar);
+        }
+        self.types.insert(ty);
+        short_type(ty)
+    }
+
+    /// The name of a function that applies `op` to operands `a`, `b` and `c` of these types.
+    pub fn helper(&mut self, op: Op, to: Type, operands: &[Type]) -> String {
+        let from = *operands.last().expect("a helper has operands");
+        let name = match op {
+            Op::Cast | Op::Bitcast => format!("tin_{op:?}_{}_to_{}", short_type(from), short_type(to)),
+            _ => format!("tin_{op:?}_{}", short_type(to)),
+        }
+        .to_lowercase();
+        if !self.helpers.contains_key(&name) {
+            let params: Vec<String> =
+                operands.iter().zip('a'..).map(|(&ty, name)| format!("{} {name}", self.type_name(ty))).collect();
+            let portable = self.portable(op, to, from);
+            let body = match self.instruction(op, to, from) {
+                Some(Instruction::ForGcc(body)) => {
+                    format!("#ifdef __clang__\n    {portable}\n#else\n    {body}\n#endif")
+                }
+                Some(Instruction::ForBoth(body)) => format!("    {body}"),
+                None => format!("    {portable}"),
+            };
+            let result = self.type_name(to);
+            self.helpers
+                .insert(name.clone(), format!("static inline {result} {name}({}) {{\n{body}\n}}\n", params.join(", ")));
+        }
+        name
+    }
+
+    fn portable(&mut self, op: Op, to: Type, from: Type) -> String {
+        let ty = self.type_name(to);
+        let order = if op == Op::Min { "<" } else { ">" };
+        let each_lane = |value: &str| {
+            format!("{ty} r = a;\n    for (int i = 0; i < {}; i++) r[i] = {value};\n    return r;", to.lanes)
+        };
+        let blend = |support: &mut Support, mask: &str, then: &str, otherwise: &str| {
+            let bits = support.type_name(to.with_scalar(to.scalar.signed()));
+            format!(
+                "{bits} m = ({bits})({mask});\n    return ({ty})((m & ({bits}){then}) | (~m & ({bits}){otherwise}));"
+            )
+        };
+        match op {
+            Op::Bitcast => format!("{ty} r;\n    __builtin_memcpy(&r, &a, sizeof r);\n    return r;"),
+            Op::Min | Op::Max if !to.is_vector() => format!("return a {order} b ? a : b;"),
+            Op::Min | Op::Max => blend(self, &format!("a {order} b"), "a", "b"),
+            Op::Select => blend(self, "a", "b", "c"),
+            // Subtracting keeps the sign of a zero.
+            Op::Broadcast => format!("{ty} zero = {{0}};\n    return a - zero;"),
+            Op::Cast => format!("return __builtin_convertvector(a, {ty});"),
+            Op::Abs => {
+                let bits = self.type_name(to.with_scalar(to.scalar.signed()));
+                format!("return ({ty})(({bits})a & INT{}_MAX);", to.scalar.bits())
+            }
+            Op::MulHigh => {
+                let wide = scalar_type(from.scalar.with_bits(32));
+                each_lane(&format!("({})(({wide})a[i] * b[i] >> 16)", scalar_type(to.scalar)))
+            }
+            Op::Permute => each_lane("a[b[i]]"),
+            Op::Fma => format!(
+                "#if __has_builtin(__builtin_elementwise_fma)\n    return __builtin_elementwise_fma(a, b, c);\n#else\n    {}\n#endif",
+                each_lane(&format!("{}(a[i], b[i], c[i])", float_builtin(op, to.scalar)))
+            ),
+            _ => each_lane(&format!("{}(a[i])", float_builtin(op, to.scalar))),
+        }
+    }
+
+    fn instruction(&mut self, op: Op, to: Type, from: Type) -> Option<Instruction> {
+        if op == Op::Permute {
+            return Some(Instruction::ForGcc("return __builtin_shuffle(a, b);".into()));
+        }
+        let is_avx512 = self.simd == Simd::Avx512;
+        if !(is_avx512 || self.simd == Simd::Avx2)
+            || to.bytes().max(from.bytes()) < 16
+            || to.bytes().min(from.bytes()) < 8
+        {
+            return None;
+        }
+        let ty = self.type_name(to);
+        let (size, precision) = (
+            |ty: Type| ["b", "w", "d", "q"][ty.scalar.bytes().ilog2() as usize],
+            if to.scalar == Scalar::F32 { "ps" } else { "pd" },
+        );
+        let assembly = |text: String, inputs: &str| {
+            format!("{ty} r;\n    __asm__(\"{text}\" : \"=v\"(r) : {inputs});\n    return r;")
+        };
+        let unary = |name: String| assembly(format!("{name} %1, %0"), "TIN_OPERAND(a)");
+        let binary = |name: String| assembly(format!("{name} %2, %1, %0"), "\"v\"(a), TIN_OPERAND(b)");
+        let round = |mode: u8| unary(format!("{}{precision} ${mode},", if is_avx512 { "vrndscale" } else { "vround" }));
+        let extreme = if op == Op::Min { "min" } else { "max" };
+        let signed = from.scalar.is_signed();
+        Some(match op {
+            Op::Min | Op::Max if to.scalar.is_float() => Instruction::ForGcc(binary(format!("v{extreme}{precision}"))),
+            Op::Min | Op::Max if is_avx512 || to.scalar.bits() < 64 => {
+                Instruction::ForGcc(binary(format!("vp{extreme}{}{}", if signed { "s" } else { "u" }, size(to))))
+            }
+            Op::Cast if to.scalar.is_float() || from.scalar.is_float() => return None,
+            Op::Cast if to.bytes() > from.bytes() => Instruction::ForGcc(unary(format!(
+                "vpmov{}x{}{}",
+                if signed { "s" } else { "z" },
+                size(from),
+                size(to)
+            ))),
+            Op::Cast if is_avx512 => {
+                Instruction::ForGcc(assembly(format!("vpmov{}{} %1, %0", size(from), size(to)), "\"v\"(a)"))
+            }
+            Op::Fma => Instruction::ForGcc(match to.bytes() {
+                64 => format!("return __builtin_ia32_vfmadd{precision}512_mask(a, b, c, -1, 4);"),
+                32 => format!("return __builtin_ia32_vfmadd{precision}256(a, b, c);"),
+                _ => format!("return __builtin_ia32_vfmadd{precision}(a, b, c);"),
+            }),
+            Op::MulHigh => Instruction::ForBoth(binary(format!("vpmulh{}w", if signed { "" } else { "u" }))),
+            Op::Sqrt => Instruction::ForBoth(unary(format!("vsqrt{precision}"))),
+            Op::Round => Instruction::ForBoth(round(8)),
+            Op::Floor => Instruction::ForBoth(round(9)),
+            Op::Ceil => Instruction::ForBoth(round(10)),
+            Op::Trunc => Instruction::ForBoth(round(11)),
+            _ => return None,
+        })
+    }
+}
+
+/// The body of a helper that names its instruction.
+enum Instruction {
+    ForGcc(String),
+    ForBoth(String),
+}
+
+pub fn float_builtin(op: Op, ty: Scalar) -> String {
+    let name = match op {
+        Op::Abs => "fabs",
+        Op::Sqrt => "sqrt",
+        Op::Floor => "floor",
+        Op::Ceil => "ceil",
+        Op::Round => "rint",
+        Op::Trunc => "trunc",
+        Op::Fma => "fma",
+        _ => unreachable!("{op:?} is not a library function"),
+    };
+    format!("__builtin_{name}{}", if ty == Scalar::F32 { "f" } else { "" })
+}

@@ -1,0 +1,123 @@
+//! Spells out what can fail, and what is released when it does.
+//!
+//! Needs outlined functions. Leaves no `Assert`, `Free` or heap allocation, and a test after each call
+//! that returns a status. Memory that is live at a possible failure is listed in `held`, which the
+//! function's `finally` block frees; so the code grows with the failures plus the allocations, and not
+//! with their product.
+//!
+//! ```text
+//! allocate p[n]        let p = tin_alloc(context, 4 n); if p == null: return TIN_ERROR_MEMORY; held[0] = p
+//! tin_run(..)          let status = tin_run(..); if status != 0: return status
+//! free p               tin_free(context, p); held[0] = null
+//! ```
+
+use tintype_runtime::abi::TIN_ERROR_MEMORY;
+
+use crate::ir::{
+    Block, Data, ExprId, Exprs, Failure, Function, Map, Memory, Module, Runtime, Scalar, Stmt, VarId, contains,
+    text_constant,
+};
+
+pub fn expand_failures(module: &mut Module) {
+    for Function { params, prologue, body, finally, .. } in &mut module.functions {
+        let exprs = &mut module.exprs;
+        let (context, held) = (exprs.var(params[0]), exprs.new_var("held", Scalar::Ptr));
+        let mut expander = Expander { exprs, data: &mut module.data, context, held, slots: Map::default() };
+        expander.block(body);
+        let count = expander.slots.len() as i64;
+        if count > 0 {
+            let (zero, count, null) = (exprs.idx(0), exprs.idx(count), exprs.null());
+            prologue.push(Stmt::Allocate { buffer: held, element: Scalar::Ptr, count, memory: Memory::Stack });
+            prologue.push(
+                exprs.serial_loop("slot", zero, count, |_, index| {
+                    vec![Stmt::Store { buffer: held, index, value: null }]
+                }),
+            );
+            finally.push(exprs.serial_loop("slot", zero, count, |exprs, index| {
+                vec![Stmt::call(Runtime::Free, [context, exprs.load(Scalar::Ptr, held, index)])]
+            }));
+        }
+    }
+}
+
+fn may_return(stmt: &Stmt) -> bool {
+    match stmt {
+        Stmt::Call { callee, .. } => callee.result().is_some(),
+        _ => matches!(stmt, Stmt::Assert { .. } | Stmt::Return(_) | Stmt::Allocate { memory: Memory::Heap, .. }),
+    }
+}
+
+struct Expander<'a> {
+    exprs: &'a mut Exprs,
+    data: &'a mut Vec<Data>,
+    context: ExprId,
+    held: VarId,
+    slots: Map<VarId, ExprId>,
+}
+
+impl Expander<'_> {
+    fn block(&mut self, block: &mut Block) {
+        let mut rest = std::mem::take(block).into_iter();
+        while let Some(mut stmt) = rest.next() {
+            match stmt {
+                Stmt::Assert { condition, error } => {
+                    let (failed, report) = (self.exprs.not(condition), self.report(error));
+                    block.push(Stmt::when(failed, report));
+                }
+                Stmt::Allocate { buffer, element, count, memory: Memory::Heap } => {
+                    let life = rest.as_slice().split(|stmt| *stmt == Stmt::Free { buffer }).next().unwrap_or_default();
+                    self.allocate(buffer, element, count, contains(life, &may_return), block);
+                }
+                Stmt::Free { buffer } => {
+                    block.push(Stmt::call(Runtime::Free, [self.context, self.exprs.var(buffer)]));
+                    let slot = self.slots.get(&buffer);
+                    block.extend(slot.map(|&index| Stmt::Store { buffer: self.held, index, value: self.exprs.null() }));
+                }
+                Stmt::Call { result: None, callee, args } if callee.result().is_some() => {
+                    let status = self.call(callee, args, block);
+                    block.push(Stmt::when(self.exprs.ne(status, 0), vec![Stmt::Return(status)]));
+                }
+                _ => {
+                    stmt.blocks_mut().into_iter().for_each(|inner| self.block(inner));
+                    block.push(stmt);
+                }
+            }
+        }
+    }
+
+    fn call(&mut self, callee: Runtime, args: Vec<ExprId>, out: &mut Block) -> ExprId {
+        let status = self.exprs.new_var("status", Scalar::I32);
+        out.push(Stmt::Call { result: Some(status), callee, args });
+        self.exprs.var(status)
+    }
+
+    fn report(&mut self, Failure { code, message, values }: Failure) -> Block {
+        let mut block = Block::new();
+        let mut packed = self.exprs.null();
+        if !values.is_empty() {
+            let var = self.exprs.new_var("values", Scalar::Ptr);
+            block.push(Stmt::Pack { var, values });
+            packed = self.exprs.var(var);
+        }
+        let (code, format) = (self.exprs.int(Scalar::I32, code.into()), text_constant(self.exprs, self.data, &message));
+        let status = self.call(Runtime::Error, vec![self.context, code, format, packed], &mut block);
+        block.push(Stmt::Return(status));
+        block
+    }
+
+    fn allocate(&mut self, buffer: VarId, element: Scalar, count: ExprId, must_be_held: bool, out: &mut Block) {
+        let exprs = &mut *self.exprs;
+        let bytes = exprs.mul(count, i64::from(element.bytes()));
+        out.push(Stmt::Call { result: Some(buffer), callee: Runtime::Alloc, args: vec![self.context, bytes] });
+        let (pointer, null) = (exprs.var(buffer), exprs.null());
+        out.push(Stmt::when(
+            exprs.eq(pointer, null),
+            vec![Stmt::Return(exprs.int(Scalar::I32, TIN_ERROR_MEMORY.into()))],
+        ));
+        if must_be_held {
+            let index = exprs.idx(self.slots.len() as i64);
+            self.slots.insert(buffer, index);
+            out.push(Stmt::Store { buffer: self.held, index, value: pointer });
+        }
+    }
+}

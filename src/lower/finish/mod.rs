@@ -1,0 +1,23 @@
+//! The last passes, which leave statements that map one to one onto a back end's.
+
+mod dead;
+mod failures;
+mod place;
+mod sums;
+
+pub use dead::remove_dead_bindings;
+pub use failures::expand_failures;
+pub use place::place_expressions;
+pub use sums::order_sums;
+
+use crate::ir::{Block, Exprs, Module};
+
+/// Calls `each` on the blocks of every function and kernel, in the order in which they run.
+fn for_each_unit(module: &mut Module, mut each: impl FnMut(&mut Exprs, &mut [&mut Block])) {
+    for function in &mut module.functions {
+        each(&mut module.exprs, &mut [&mut function.prologue, &mut function.body, &mut function.finally]);
+    }
+    for kernel in module.offloaded.iter_mut().flat_map(|offloaded| &mut offloaded.kernels) {
+        each(&mut module.exprs, &mut [&mut kernel.body]);
+    }
+}

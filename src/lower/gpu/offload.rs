@@ -1,0 +1,155 @@
+//! Moves each kernel out of the host function, and leaves calls of the runtime in its place.
+//!
+//! Needs fused thread loops and injected copies. Leaves host code with no trace of a GPU but those calls.
+//!
+//! ```text
+//! gpu_blocks b in 0..n: gpu_threads t in 0..32        tin_initialize_kernels(context, data, size, program)
+//!   out[32 b + t] = k                                 let arguments = [out.tracked, k]
+//!                                                     tin_run(context, program.0, 0, n, 1, 1, arguments)
+//! ```
+
+use super::{Buffers, accesses, is_kernel};
+use crate::ir::{
+    Block, Data, ExprId, Exprs, Kernel, KernelBuffer, Loop, LoopKind, Map, Module, Offloaded, Op, Range, Rewriter,
+    Runtime, Scalar, Stmt, Type, VarId, contains, free_vars, replace_stmts,
+};
+
+pub fn offload(module: &mut Module, buffers: &Buffers) {
+    if !contains(&module.entry().body, &is_kernel) {
+        return;
+    }
+    let bundle = module.add_data(Data::Bytes(Vec::new()));
+    let (exprs, entry) = (&mut module.exprs, &mut module.functions[0]);
+    let context = exprs.var(entry.params[0]);
+    let (slot, bundle_size) = (exprs.new_var("program", Scalar::Ptr), exprs.new_var("bundle_size", Type::IDX));
+    let (slot_address, data) = (exprs.var(slot), exprs.intern(Op::DataAddress(bundle), Type::PTR, &[]));
+    let initialize = [
+        Stmt::Pack { var: slot, values: vec![exprs.null()] },
+        Stmt::call(Runtime::InitializeKernels, [context, data, exprs.var(bundle_size), slot_address]),
+    ];
+    // After the entry checks and before any work, so that a missing device leaves the outputs untouched.
+    let starts_work = |stmt: &Stmt| {
+        matches!(
+            stmt,
+            Stmt::Call { callee: Runtime::BufferTrack | Runtime::BufferScratch, .. }
+                | Stmt::Note(_)
+                | Stmt::Store { .. }
+        )
+    };
+    let start = entry
+        .body
+        .iter()
+        .position(|stmt| contains(std::slice::from_ref(stmt), &starts_work))
+        .expect("there is a kernel");
+    entry.body.splice(start..start, initialize);
+
+    let program = exprs.build(Op::Unpack(0), Type::PTR, &[slot_address]);
+    let mut offloader = Offloader { exprs, buffers, context, program, kernels: Vec::new() };
+    offloader.block(&mut entry.body);
+    module.offloaded = Some(Offloaded { kernels: offloader.kernels, bundle, bundle_size });
+}
+
+struct Offloader<'a> {
+    exprs: &'a mut Exprs,
+    buffers: &'a Buffers,
+    context: ExprId,
+    program: ExprId,
+    kernels: Vec<Kernel>,
+}
+
+impl Offloader<'_> {
+    fn block(&mut self, block: &mut Block) {
+        for mut stmt in std::mem::take(block) {
+            if is_kernel(&stmt) {
+                self.launch(stmt, block);
+            } else {
+                stmt.blocks_mut().into_iter().for_each(|inner| self.block(inner));
+                block.push(stmt);
+            }
+        }
+    }
+
+    fn launch(&mut self, nest: Stmt, out: &mut Block) {
+        let exprs = &mut *self.exprs;
+        let Stmt::For(Loop { var: outermost, .. }) = nest else { unreachable!("a kernel is a loop") };
+        let name = exprs[outermost].name.clone();
+        let mut body = vec![nest];
+        let mut counters: [Option<(VarId, ExprId)>; 6] = [None; 6];
+        replace_stmts(&mut body, &mut |stmt, out| match stmt {
+            Stmt::For(Loop {
+                var,
+                end,
+                kind: kind @ (LoopKind::GpuBlocks(axis) | LoopKind::GpuThreads(axis)),
+                body,
+                ..
+            }) => {
+                counters[usize::from(axis) + if kind == LoopKind::GpuBlocks(axis) { 0 } else { 3 }] = Some((var, end));
+                out.extend(body);
+            }
+            _ => out.push(stmt),
+        });
+
+        let touched = accesses(exprs, &body);
+        let (mut renamed, mut arguments) = (Map::default(), Vec::new());
+        let mut buffers = Vec::new();
+        for (&buffer, access) in &touched {
+            let var = exprs.new_var_like(buffer);
+            renamed.insert(exprs.var(buffer), exprs.var(var));
+            arguments.push(exprs.var(self.buffers.descriptors[&buffer]));
+            buffers.push(KernelBuffer { var, element: access.element, written: access.written });
+        }
+        let mut scalars = Vec::new();
+        for outer in free_vars(exprs, &body) {
+            if touched.contains_key(&outer) || counters.iter().flatten().any(|counter| counter.0 == outer) {
+                continue;
+            }
+            let value = exprs.var(outer);
+            let (inner, passed) = pass_scalar(exprs, outer);
+            let inner_value = exprs.var(inner);
+            renamed.insert(value, exprs.cast(exprs.scalar(value), inner_value));
+            arguments.push(passed);
+            scalars.push(inner);
+        }
+        let ids: [VarId; 6] = std::array::from_fn(|position| {
+            let name = format!("{}.{}", ["block", "thread"][position / 3], position % 3);
+            let last = counters[position].map_or(0, |(var, _)| exprs[var].range.ints().1.min(i32::MAX.into()));
+            let id = exprs.new_var_in(name, Scalar::I32.into(), Range::Int(0, last));
+            if let Some((var, _)) = counters[position] {
+                let value = exprs.var(id);
+                renamed.insert(exprs.var(var), exprs.cast(Scalar::Idx, value));
+            }
+            id
+        });
+        let mut code = Block::new();
+        Rewriter::new(exprs, VarId::new(0), renamed).copy(&body, &mut code);
+
+        let extents = counters.map(|counter| counter.map_or(exprs.idx(1), |(_, end)| end));
+        let (packed, index) =
+            (exprs.new_var("arguments", Scalar::Ptr), exprs.int(Scalar::I32, self.kernels.len() as i128));
+        out.push(Stmt::Pack { var: packed, values: arguments });
+        out.push(Stmt::call(
+            Runtime::Run,
+            [self.context, self.program, index, extents[0], extents[1], extents[2], exprs.var(packed)],
+        ));
+        self.kernels.push(Kernel {
+            name,
+            buffers,
+            scalars,
+            block_ids: [ids[0], ids[1], ids[2]],
+            thread_ids: [ids[3], ids[4], ids[5]],
+            threads: [3, 4, 5].map(|position| exprs.as_idx(extents[position]).expect("threads were fused") as u32),
+            body: code,
+        });
+    }
+}
+
+/// A kernel's parameter for a host variable, and the value to pass for it: 32 bits wide if that is enough.
+fn pass_scalar(exprs: &mut Exprs, outer: VarId) -> (VarId, ExprId) {
+    let value = exprs.var(outer);
+    let ty = match exprs.scalar(value) {
+        Scalar::F16 => Scalar::F32,
+        ty if !ty.is_float() && exprs.range(value).fits(Scalar::I32) => Scalar::I32,
+        ty => ty,
+    };
+    (exprs.new_var_in(exprs[outer].name.clone(), ty.into(), exprs[outer].range), exprs.cast(ty, value))
+}

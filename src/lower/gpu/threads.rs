@@ -1,0 +1,118 @@
+//! Gives each kernel one set of thread loops, directly inside its block loops.
+//!
+//! Needs kernels in which each stage has thread loops of its own. Leaves every thread running the whole
+//! body, idle where a stage needs fewer, with a barrier wherever one stage may read what another wrote.
+//!
+//! ```text
+//! gpu_blocks b                          gpu_blocks b: gpu_threads t in 0..34
+//!   gpu_threads i in 0..34: p[i] = ..     p[t] = ..
+//!   gpu_threads j in 0..32: .. = p[j]     barrier
+//!                                         if t < 32: .. = p[t]
+//! ```
+
+use std::slice;
+
+use super::is_kernel;
+use crate::ir::{
+    Block, ExprId, Exprs, Loop, LoopKind, Module, Rewriter, Stmt, contains, push_guarded, visit, visit_mut,
+};
+
+pub fn fuse_threads(module: &mut Module) {
+    let exprs = &mut module.exprs;
+    visit_mut(&mut module.functions[0].body, &mut |stmt| {
+        if is_kernel(stmt)
+            && let Stmt::For(Loop { body, .. }) = stmt
+            && !contains(body, &is_kernel)
+        {
+            fuse(exprs, body);
+        }
+    });
+}
+
+fn thread_axis(stmt: &Stmt) -> Option<(usize, &Loop)> {
+    match stmt {
+        Stmt::For(each @ Loop { kind: LoopKind::GpuThreads(axis), .. }) => Some((usize::from(*axis), each)),
+        _ => None,
+    }
+}
+
+fn fuse(exprs: &mut Exprs, body: &mut Block) {
+    let mut sizes = [1; 3];
+    visit(body, &mut |stmt| {
+        if let Some((axis, each)) = thread_axis(stmt) {
+            sizes[axis] = sizes[axis].max(exprs[each.var].range.ints().1 as i64 + 1);
+        }
+    });
+    let (zero, sizes) = (exprs.idx(0), sizes.map(|size| exprs.idx(size)));
+    let vars = [2, 1, 0].map(|axis| (axis, exprs.new_loop_var(format!("thread.{axis}"), zero, sizes[axis])));
+    let ids = [2, 1, 0].map(|position| exprs.var(vars[position].1));
+    let mut fuser = Fuser { exprs, ids, unsynchronised: false };
+    fuser.block_level(body);
+    for (axis, var) in vars.into_iter().rev() {
+        let kind = LoopKind::GpuThreads(axis as u8);
+        *body = vec![Stmt::For(Loop { var, begin: zero, end: sizes[axis], kind, body: std::mem::take(body) })];
+    }
+}
+
+struct Fuser<'a> {
+    exprs: &'a mut Exprs,
+    ids: [ExprId; 3],
+    /// Whether threads have touched memory since the last barrier.
+    unsynchronised: bool,
+}
+
+impl Fuser<'_> {
+    /// Rewrites code that the whole block runs alike.
+    fn block_level(&mut self, block: &mut Block) {
+        let shares_memory = |block: &[Stmt]| {
+            contains(block, &|stmt| matches!(stmt, Stmt::Allocate { memory: crate::ir::Memory::Shared, .. }))
+        };
+        for mut stmt in std::mem::take(block) {
+            let whole = slice::from_ref(&stmt);
+            let has_threads = contains(whole, &|stmt| thread_axis(stmt).is_some());
+            if thread_axis(&stmt).is_none() && (has_threads || shares_memory(whole)) {
+                let (is_loop, before) = (matches!(stmt, Stmt::For(_)), self.unsynchronised);
+                let reuses_memory = is_loop && shares_memory(whole);
+                if before && !stmt.blocks().is_empty() {
+                    block.push(Stmt::Barrier);
+                }
+                let mut after = before && stmt.blocks().is_empty();
+                for inner in stmt.blocks_mut() {
+                    // The next iteration overwrites what this one may still be reading.
+                    self.unsynchronised = reuses_memory;
+                    self.block_level(inner);
+                    after |= self.unsynchronised;
+                }
+                self.unsynchronised = after;
+                block.push(stmt);
+            } else if contains(whole, &|stmt| matches!(stmt, Stmt::Store { .. })) {
+                if std::mem::replace(&mut self.unsynchronised, true) {
+                    block.push(Stmt::Barrier);
+                }
+                self.spread(stmt, block);
+            } else {
+                block.push(stmt);
+            }
+        }
+    }
+
+    /// Runs `stmt` on the threads that its loops call for, which is the first alone if it has none.
+    fn spread(&mut self, stmt: Stmt, out: &mut Block) {
+        let mut is_used = [false; 3];
+        let mut body = vec![stmt];
+        crate::ir::replace_stmts(&mut body, &mut |stmt, out| match thread_axis(&stmt) {
+            Some((axis, each)) => {
+                is_used[axis] = true;
+                let mut body = Block::new();
+                Rewriter::substituting(self.exprs, each.var, self.ids[axis]).copy(&each.body, &mut body);
+                let in_range = self.exprs.lt(self.ids[axis], each.end);
+                push_guarded(self.exprs, out, in_range, body);
+            }
+            None => out.push(stmt),
+        });
+        let idle_axes = (0..3).filter(|&axis| !is_used[axis]);
+        let is_first: Vec<ExprId> = idle_axes.map(|axis| self.exprs.eq(self.ids[axis], 0)).collect();
+        let is_first = self.exprs.all(is_first);
+        push_guarded(self.exprs, out, is_first, body);
+    }
+}

@@ -1,0 +1,61 @@
+//! Replaces vectors of bools by masks: signed integers, all ones or all zeros, as wide as the values
+//! that they were compared from, and resized for the values that they select.
+
+use super::transform_block;
+use crate::ir::{Block, ExprId, Exprs, Map, Op, Scalar};
+
+pub fn lower(exprs: &mut Exprs, block: &mut Block) {
+    transform_block(exprs, block, &mut Map::default(), lower_node);
+}
+
+fn lower_node(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
+    let is_bools = |id: ExprId| exprs.scalar(id) == Scalar::Bool && exprs.ty(id).is_vector();
+    let (op, ty) = (exprs.op(id), exprs.ty(id));
+    let gives_bools = is_bools(id);
+    if !gives_bools && !exprs[id].args.first().is_some_and(|&arg| is_bools(arg)) {
+        return exprs.rebuild(id, args);
+    }
+    let takes_bools = exprs[id].args.iter().all(|&arg| is_bools(arg));
+    match (op, args) {
+        (Op::Broadcast, &[condition]) => {
+            let ones = exprs.int(Scalar::I8, -1);
+            let mask = exprs.select(condition, ones, 0);
+            exprs.broadcast(mask, ty.lanes)
+        }
+        (Op::Select, &[condition, then, otherwise]) => {
+            let [then, otherwise] = if gives_bools { alike(exprs, then, otherwise) } else { [then, otherwise] };
+            let condition =
+                if exprs.ty(condition).is_vector() { resize(exprs, condition, exprs.scalar(then)) } else { condition };
+            exprs.select(condition, then, otherwise)
+        }
+        (Op::Cast, &[mask]) => {
+            let mask = resize(exprs, mask, ty.scalar);
+            let bit = exprs.and(mask, 1);
+            exprs.cast(ty.scalar, bit)
+        }
+        (Op::Extract(lane), &[mask]) => {
+            let mask = exprs.extract(mask, lane);
+            exprs.ne(mask, 0)
+        }
+        (Op::Not, &[mask]) => exprs.not(mask),
+        (_, &[a, b]) => {
+            let operands = if takes_bools { alike(exprs, a, b) } else { [a, b] };
+            exprs.build(op, ty.with_scalar(exprs.scalar(operands[0]).signed()), &operands)
+        }
+        _ => unreachable!("{op:?} does not apply to bools"),
+    }
+}
+
+/// Two masks at one width: that of the first, unless it is the cheaper to resize.
+fn alike(exprs: &mut Exprs, a: ExprId, b: ExprId) -> [ExprId; 2] {
+    let like = exprs.scalar(if exprs.op(a) == Op::Broadcast { b } else { a });
+    [a, b].map(|mask| resize(exprs, mask, like))
+}
+
+fn resize(exprs: &mut Exprs, mask: ExprId, like: Scalar) -> ExprId {
+    if exprs.op(mask) != Op::Broadcast {
+        return exprs.cast(like.signed(), mask);
+    }
+    let scalar = exprs.cast(like.signed(), exprs[mask].args[0]);
+    exprs.broadcast(scalar, exprs.ty(mask).lanes)
+}

@@ -1,0 +1,60 @@
+//! Expands the operations whose meaning is ours and not the machine's.
+
+use super::{casts, division, stored_as, transform_block};
+use crate::ir::{Block, ExprId, Exprs, Map, Op, Range, Stmt, math, visit_mut};
+
+/// With `fused`, math functions may use fused multiply-adds.
+pub fn expand(exprs: &mut Exprs, block: &mut Block, fused: bool) {
+    visit_mut(block, &mut |stmt| match stmt {
+        Stmt::Store { value, .. } => *value = exprs.cast(stored_as(exprs.scalar(*value)), *value),
+        Stmt::Allocate { element, .. } => *element = stored_as(*element),
+        _ => {}
+    });
+    transform_block(exprs, block, &mut Map::default(), |exprs, id, args| match (exprs.op(id), args) {
+        (Op::Math(function), _) => math::expand(exprs, function, args, fused),
+        (Op::Likely, _) => args[0],
+        (Op::Load | Op::Gather | Op::LoadClamped, _) => load(exprs, id, args),
+        _ => exprs.rebuild(id, args),
+    });
+    // A second round, because math functions expand into these.
+    transform_block(exprs, block, &mut Map::default(), |exprs, id, args| {
+        let (op, ty) = (exprs.op(id), exprs.ty(id));
+        match (op, args) {
+            (Op::Div | Op::Mod, &[a, b]) if ty.scalar.is_integer() => division::expand(exprs, op, a, b),
+            (Op::Cast, &[value]) => casts::expand(exprs, ty.scalar, value),
+            (Op::Shl | Op::Shr, &[value, count]) => {
+                let count = count_in_range(exprs, count);
+                exprs.binary(op, value, count)
+            }
+            _ => exprs.rebuild(id, args),
+        }
+    });
+}
+
+fn load(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
+    let ty = exprs.ty(id);
+    let stored = ty.with_scalar(stored_as(ty.scalar));
+    let value = match *args {
+        [buffer, row, x, lo, hi] if !ty.is_vector() => {
+            let x = exprs.clamp(x, lo, hi);
+            let index = exprs.add(row, x);
+            exprs.build(Op::Load, stored, &[buffer, index])
+        }
+        _ => exprs.build(exprs.op(id), stored, args),
+    };
+    exprs.cast(ty.scalar, value)
+}
+
+/// A count that is alike in all lanes stays visibly so, since machines shift faster by those.
+fn count_in_range(exprs: &mut Exprs, count: ExprId) -> ExprId {
+    let ty = exprs.ty(count);
+    let last = i64::from(ty.scalar.bits()) - 1;
+    match exprs.range(count) {
+        Range::Int(0.., hi) if hi <= last.into() => count,
+        _ if exprs.op(count) == Op::Broadcast => {
+            let scalar = exprs.and(exprs[count].args[0], last);
+            exprs.broadcast(scalar, ty.lanes)
+        }
+        _ => exprs.and(count, last),
+    }
+}

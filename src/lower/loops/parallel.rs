@@ -1,0 +1,62 @@
+//! Moves the body of each parallel loop into a function that the runtime's threads call.
+//!
+//! ```text
+//! parallel y in 0..n: out[y] = k        let closure = [out, k]
+//!                                       tin_parallel_for(context, task1, 0, n, closure)
+//!                                       fn task1(context, y, closure): closure.0[y] = closure.1
+//! ```
+
+use tintype_runtime::abi::TIN_OK;
+
+use crate::ir::{
+    Block, Function, FunctionId, Loop, LoopKind, Map, Module, Op, Rewriter, Runtime, Scalar, Stmt, Type, VarId,
+    free_vars,
+};
+
+pub fn outline_parallel_loops(module: &mut Module) {
+    // Tasks join the list as they are made, and may have parallel loops of their own.
+    let mut index = 0;
+    while index < module.functions.len() {
+        let mut body = std::mem::take(&mut module.functions[index].body);
+        outline_block(module, module.functions[index].params[0], &mut body);
+        module.functions[index].body = body;
+        index += 1;
+    }
+}
+
+fn outline_block(module: &mut Module, context: VarId, block: &mut Block) {
+    for mut stmt in std::mem::take(block) {
+        if let Stmt::For(each @ Loop { kind: LoopKind::Parallel, .. }) = stmt {
+            outline(module, context, &each, block);
+        } else {
+            stmt.blocks_mut().into_iter().for_each(|inner| outline_block(module, context, inner));
+            block.push(stmt);
+        }
+    }
+}
+
+fn outline(module: &mut Module, context: VarId, each: &Loop, out: &mut Block) {
+    let exprs = &mut module.exprs;
+    let mut captured = free_vars(exprs, &each.body);
+    captured.retain(|&var| var != each.var && var != context);
+
+    let params = [exprs.new_var_like(context), exprs.new_var_like(each.var), exprs.new_var("closure", Scalar::Ptr)];
+    let mut renamed =
+        Map::from_iter([(exprs.var(context), exprs.var(params[0])), (exprs.var(each.var), exprs.var(params[1]))]);
+    let mut prologue = Block::new();
+    for (slot, &outer) in captured.iter().enumerate() {
+        let (var, closure) = (exprs.new_var_like(outer), exprs.var(params[2]));
+        prologue.push(Stmt::Let { var, value: exprs.build(Op::Unpack(slot as u32), exprs[var].ty, &[closure]) });
+        renamed.insert(exprs.var(outer), exprs.var(var));
+    }
+    let mut body = Block::new();
+    Rewriter::new(exprs, VarId::new(0), renamed).copy(&each.body, &mut body);
+    body.push(Stmt::Return(exprs.int(Scalar::I32, TIN_OK.into())));
+
+    let task = exprs.intern(Op::FunctionAddress(FunctionId::new(module.functions.len())), Type::PTR, &[]);
+    let closure = exprs.new_var("closure", Scalar::Ptr);
+    out.push(Stmt::Pack { var: closure, values: captured.into_iter().map(|var| exprs.var(var)).collect() });
+    out.push(Stmt::call(Runtime::ParallelFor, [exprs.var(context), task, each.begin, each.end, exprs.var(closure)]));
+    let description = exprs[each.var].name.clone();
+    module.functions.push(Function { description, params: params.into(), prologue, body, finally: Block::new() });
+}

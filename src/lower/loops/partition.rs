@@ -1,0 +1,255 @@
+//! Gives the interior of a loop its own body, free of edge clamps and tail guards.
+//!
+//! Needs scalar code with unrolled and vectorized loops still whole. A clamp is expected to leave its
+//! moving operand alone, and a guard or a `Likely` condition to hold. The iterations run in their
+//! original order, and the edges share one copy of the general body.
+//!
+//! ```text
+//! for x in 0..n                       for side in 0..2
+//!   out[x] = in[clamp(x - 1, 0, m)]     for x in (side == 0 ? 0..a : b..n): out[x] = in[clamp(x - 1, 0, m)]
+//!                                       if side == 0: for x in a..b: out[x] = in[x - 1]
+//! ```
+
+use super::solve::{Limit, conjuncts, solve, worst_margin};
+use crate::ir::{
+    Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Range, Rewriter, Set, Stmt, Type,
+    VarId, roots_in, visit, visit_mut,
+};
+
+/// An inner loop this short can be assumed to lie wholly in the interior, most of the time.
+const SHORT_LOOP: i128 = 1024;
+/// Edges of edges are too rare to be worth more code.
+const MAX_EDGE_DEPTH: u32 = 1;
+
+pub fn partition(module: &mut Module) {
+    partition_block(&mut module.exprs, &mut module.functions[0].body, None, 0);
+}
+
+/// `lane` is the counter of an enclosing vectorized loop.
+fn partition_block(exprs: &mut Exprs, block: &mut Block, lane: Option<VarId>, edge_depth: u32) {
+    for mut stmt in std::mem::take(block) {
+        match stmt {
+            Stmt::For(Loop { kind, .. }) if kind.is_gpu() => {}
+            Stmt::For(ref mut each @ Loop { kind: LoopKind::Vector, var, .. }) => {
+                partition_block(exprs, &mut each.body, Some(var), edge_depth)
+            }
+            Stmt::For(each @ Loop { kind: LoopKind::Serial | LoopKind::Parallel, .. }) => {
+                partition_loop(exprs, each, lane, edge_depth, block);
+                continue;
+            }
+            _ => stmt.blocks_mut().into_iter().for_each(|inner| partition_block(exprs, inner, lane, edge_depth)),
+        }
+        block.push(stmt);
+    }
+}
+
+fn partition_loop(exprs: &mut Exprs, mut whole: Loop, lane: Option<VarId>, edge_depth: u32, out: &mut Block) {
+    let Some(Interior { mut replaced, limits }) = Interior::find(exprs, &whole, lane) else {
+        partition_block(exprs, &mut whole.body, lane, edge_depth);
+        return out.push(Stmt::For(whole));
+    };
+    let Loop { var, begin, end, kind, body: mut edge } = whole;
+    let (mut first, mut stop) = (begin, end);
+    for limit in limits {
+        match limit {
+            Limit::AtLeast(least) => first = exprs.max(first, least),
+            Limit::AtMost(most) => {
+                let after = exprs.add(most, 1);
+                stop = exprs.min(stop, after);
+            }
+        }
+    }
+    first = if first == begin { begin } else { exprs.min(first, end) };
+    stop = if stop == end { end } else { exprs.max(stop, first) };
+
+    let mut simplified = edge.clone();
+    visit_mut(&mut simplified, &mut |stmt| {
+        for id in stmt.exprs_mut() {
+            *id = exprs.transform(*id, &mut replaced, |exprs, id| exprs.may_use(id, var), Exprs::rebuild);
+        }
+    });
+    let mut interior = Block::new();
+    Rewriter::new(exprs, var, Map::default()).copy(&simplified, &mut interior);
+    partition_block(exprs, &mut interior, lane, edge_depth);
+    keep_guarded_loops_rolled(exprs, &mut edge);
+    if edge_depth < MAX_EDGE_DEPTH {
+        partition_block(exprs, &mut edge, lane, edge_depth + 1);
+    }
+
+    if kind == LoopKind::Parallel {
+        let counter = exprs.var(var);
+        let inside = [exprs.le(first, counter), exprs.lt(counter, stop)];
+        let body = vec![Stmt::If { condition: exprs.all(inside), then: interior, otherwise: edge }];
+        return out.push(Stmt::For(Loop { var, begin, end, kind, body }));
+    }
+    let over = |exprs: &mut Exprs, begin, end, body: Block, out: &mut Block| {
+        Rewriter::new(exprs, var, Map::default()).copy(&[Stmt::For(Loop { var, begin, end, kind, body })], out);
+    };
+    if first == begin {
+        over(exprs, begin, stop, interior, out);
+        over(exprs, stop, end, edge, out);
+    } else if stop == end {
+        over(exprs, begin, first, edge, out);
+        over(exprs, first, end, interior, out);
+    } else {
+        let (zero, two) = (exprs.idx(0), exprs.idx(2));
+        out.push(exprs.serial_loop("side", zero, two, |exprs, side| {
+            let is_first = exprs.eq(side, 0);
+            let (from, to) = (exprs.select(is_first, begin, stop), exprs.select(is_first, first, end));
+            let (mut body, mut middle) = (Block::new(), Block::new());
+            over(exprs, from, to, edge, &mut body);
+            over(exprs, first, stop, interior, &mut middle);
+            body.push(Stmt::when(is_first, middle));
+            body
+        }));
+    }
+}
+
+/// In an edge, where guards remain, unrolling only multiplies code that seldom runs.
+fn keep_guarded_loops_rolled(exprs: &Exprs, edge: &mut Block) {
+    visit_mut(edge, &mut |stmt| {
+        if let Stmt::For(Loop { var, kind: kind @ LoopKind::Unrolled, body, .. }) = stmt
+            && matches!(body[..], [Stmt::If { condition, .. }] if exprs.uses(condition, *var))
+        {
+            *kind = LoopKind::Serial;
+        }
+    });
+}
+
+/// Which counters an expression uses.
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    own: bool,
+    /// That of an unrolled or vectorized loop.
+    wide: bool,
+    short_loop: bool,
+    /// That of a long loop, or anything else that is bound inside.
+    unknown: bool,
+}
+
+impl Uses {
+    fn or(self, other: Uses) -> Uses {
+        Uses {
+            own: self.own || other.own,
+            wide: self.wide || other.wide,
+            short_loop: self.short_loop || other.short_loop,
+            unknown: self.unknown || other.unknown,
+        }
+    }
+}
+
+/// What simplifies in the iterations that meet `limits`.
+struct Interior {
+    replaced: Map<ExprId, ExprId>,
+    limits: Vec<Limit>,
+}
+
+impl Interior {
+    /// `None` unless this loop is the best one to remove some cost from an innermost loop.
+    fn find(exprs: &mut Exprs, whole: &Loop, lane: Option<VarId>) -> Option<Interior> {
+        let mut counters = vec![(whole.var, Uses { own: true, ..Uses::default() })];
+        counters.extend(lane.map(|lane| (lane, Uses { wide: true, ..Uses::default() })));
+        let (mut conditions, mut positions, mut is_innermost) = (Vec::new(), Vec::new(), true);
+        visit(&whole.body, &mut |stmt| {
+            let mut uses = Uses::default();
+            match *stmt {
+                Stmt::For(Loop { kind: LoopKind::Vector | LoopKind::Unrolled, .. }) => uses.wide = true,
+                Stmt::For(Loop { var, begin, end, .. }) => {
+                    let (lo, hi) = exprs[var].range.ints();
+                    (uses.short_loop, uses.unknown, is_innermost) = (true, hi - lo >= SHORT_LOOP, false);
+                    positions.extend([begin, end]);
+                }
+                Stmt::If { condition, .. } => conditions.push(condition),
+                Stmt::Store { index, .. } => positions.push(index),
+                _ => uses.unknown = true,
+            }
+            counters.extend(stmt.bound_var().map(|var| (var, uses)));
+        });
+        let is_kernel = |stmt: &Stmt| matches!(stmt, Stmt::For(each) if each.kind.is_gpu());
+        let has_wide_loop = counters.iter().any(|(_, uses)| uses.wide);
+        if !(is_innermost || has_wide_loop) || crate::ir::contains(&whole.body, &is_kernel) {
+            return None;
+        }
+
+        let oldest = lane.map_or(whole.var, |lane| lane.min(whole.var));
+        let moves = |exprs: &Exprs, id| exprs.may_use(id, oldest);
+        let nodes = exprs.postorder(&roots_in(&whole.body), |id| moves(exprs, id));
+        conditions.extend(nodes.iter().filter(|&&id| exprs.op(id) == Op::Likely));
+        positions.extend(nodes.iter().filter(|&&id| exprs.op(id).reads_memory()).chain(&conditions));
+        let expected: Set<ExprId> = conditions.iter().flat_map(|&condition| conjuncts(exprs, condition)).collect();
+        let candidates = exprs.postorder(&positions, |id| moves(exprs, id));
+
+        let inner = counters[1..]
+            .iter()
+            .filter(|(_, uses)| !uses.unknown)
+            .map(|&(var, _)| (var, constant_interval(exprs, var)));
+        let inner: Vec<_> = inner.collect();
+        let mut finder = Finder { var: whole.var, intervals: Intervals::new(exprs, inner), limits: Vec::new() };
+        let mut uses: Map<ExprId, Uses> = counters.iter().map(|&(var, uses)| (exprs.var(var), uses)).collect();
+        let (mut replaced, mut is_worthwhile) = (Map::default(), false);
+        for id in candidates {
+            if exprs[id].args.is_empty() {
+                continue;
+            }
+            let used =
+                exprs[id].args.iter().filter_map(|arg| uses.get(arg)).fold(Uses::default(), |all, &each| all.or(each));
+            uses.insert(id, used);
+            let args: Args = exprs[id].args.iter().map(|arg| *replaced.get(arg).unwrap_or(arg)).collect();
+            let mut simpler = exprs.rebuild(id, &args);
+            if used.own
+                && !used.unknown
+                && exprs.op(simpler) == exprs.op(id)
+                && let Some(interior) = finder.in_interior(exprs, simpler, expected.contains(&id))
+            {
+                simpler = interior;
+                is_worthwhile |= !used.short_loop && (used.wide || is_innermost);
+            }
+            if simpler != id {
+                replaced.insert(id, simpler);
+            }
+        }
+        is_worthwhile.then_some(Interior { replaced, limits: finder.limits })
+    }
+}
+
+fn constant_interval(exprs: &mut Exprs, var: VarId) -> Interval {
+    let Range::Int(lo, hi) = exprs[var].range else { unreachable!("a counter is an integer") };
+    Interval { lo: exprs.int(Type::IDX, lo), hi: exprs.int(Type::IDX, hi) }
+}
+
+struct Finder {
+    var: VarId,
+    intervals: Intervals,
+    limits: Vec<Limit>,
+}
+
+impl Finder {
+    /// What `id` is in the interior, if limits on the counter can make it so.
+    fn in_interior(&mut self, exprs: &mut Exprs, id: ExprId, is_expected: bool) -> Option<ExprId> {
+        let (conditions, value) = match (exprs.op(id), &exprs.args(id)[..]) {
+            (Op::Lt | Op::Le, _) if is_expected => (vec![id], exprs.bool(true)),
+            (op @ (Op::Min | Op::Max), &[a, b]) if exprs.ty(id) == Type::IDX => {
+                let (moving, limit) = match [a, b].map(|side| exprs.uses(side, self.var)) {
+                    [true, false] => (a, b),
+                    [false, true] => (b, a),
+                    _ => return None,
+                };
+                (vec![if op == Op::Min { exprs.le(moving, limit) } else { exprs.le(limit, moving) }], moving)
+            }
+            (Op::LoadClamped, &[buffer, row, x, lo, hi]) => {
+                let index = exprs.add(row, x);
+                (vec![exprs.le(lo, x), exprs.le(x, hi)], exprs.build(Op::Load, exprs.ty(id), &[buffer, index]))
+            }
+            _ => return None,
+        };
+        let mut limits = Vec::new();
+        for condition in conditions {
+            if exprs.as_bool(condition) != Some(true) {
+                let margin = worst_margin(exprs, condition, &mut self.intervals)?;
+                limits.push(solve(exprs, margin, self.var)?);
+            }
+        }
+        self.limits.extend(limits);
+        Some(value)
+    }
+}

@@ -1,0 +1,56 @@
+//! Turns comparisons into bounds on a loop's counter.
+
+use crate::ir::{ExprId, Exprs, Intervals, Op, Type, VarId};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Limit {
+    AtLeast(ExprId),
+    AtMost(ExprId),
+}
+
+/// The comparisons that `condition` is the conjunction of, and any other conditions among them.
+pub fn conjuncts(exprs: &Exprs, condition: ExprId) -> Vec<ExprId> {
+    let is_link = |id: ExprId| matches!(exprs.op(id), Op::And | Op::Likely);
+    let links = exprs.postorder(&[condition], is_link);
+    let members = links.iter().flat_map(|&link| exprs.args(link)).chain([condition]);
+    members.filter(|&id| !is_link(id)).collect()
+}
+
+/// An expression that is at least zero only if the `Idx` comparison holds throughout `intervals`.
+pub fn worst_margin(exprs: &mut Exprs, comparison: ExprId, intervals: &mut Intervals) -> Option<ExprId> {
+    let (op @ (Op::Lt | Op::Le), &[a, b]) = (exprs.op(comparison), &exprs[comparison].args[..]) else { return None };
+    if exprs.ty(a) != Type::IDX || exprs.reads_memory(comparison) {
+        return None;
+    }
+    let gap = exprs.sub(b, a);
+    let margin = exprs.sub(gap, i64::from(op == Op::Lt));
+    Some(intervals.of(exprs, margin).lo)
+}
+
+/// The values of `var` for which `margin` is at least zero, if they are all those on one side of a limit.
+pub fn solve(exprs: &mut Exprs, margin: ExprId, var: VarId) -> Option<Limit> {
+    let mut rest = exprs.linear(margin);
+    let &[(atom, factor)] = &rest.take_terms(|atom, _| exprs.uses(atom, var)).terms[..] else { return None };
+    let rest = exprs.sum(&rest);
+    let room = exprs.div(rest, factor.checked_abs()?);
+    let limit = if factor > 0 { Limit::AtLeast(exprs.mul(room, -1)) } else { Limit::AtMost(room) };
+    match (exprs.op(atom), &exprs[atom].args[..]) {
+        (Op::Var(_), _) => Some(limit),
+        (Op::Div, &[dividend, divisor]) => {
+            let divisor = exprs.as_idx(divisor).filter(|&divisor| divisor > 0)?;
+            let margin = match limit {
+                Limit::AtLeast(least) => {
+                    let first = exprs.mul(least, divisor);
+                    exprs.sub(dividend, first)
+                }
+                Limit::AtMost(most) => {
+                    let start = exprs.mul(most, divisor);
+                    let last = exprs.add(start, divisor - 1);
+                    exprs.sub(last, dividend)
+                }
+            };
+            solve(exprs, margin, var)
+        }
+        _ => None,
+    }
+}
