@@ -75,6 +75,8 @@ fn compiler_options(simd: Simd) -> (String, String) {
         Simd::Sse2 => "sse2",
         Simd::Neon => "+simd",
     };
+    // With its generic tuning, gcc loads a 512-bit vector again for each use, although it has registers to spare.
+    let tuning = if simd == Simd::Avx512 { ",tune=skylake-avx512,prefer-vector-width=512" } else { "" };
     let open = format!(
         r#"#ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
@@ -83,7 +85,7 @@ fn compiler_options(simd: Simd) -> (String, String) {
 #else
 #pragma GCC push_options
 #pragma GCC optimize("fp-contract=off")
-#pragma GCC target("{features}")
+#pragma GCC target("{features}{tuning}")
 #define TIN_OPERAND "vm"
 /* gcc warns of accesses on paths that the checks at entry rule out. */
 #pragma GCC diagnostic ignored "-Warray-bounds"
