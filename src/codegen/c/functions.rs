@@ -205,7 +205,7 @@ impl<'a> Writer<'a> {
             }
             Stmt::Return(status) => format!("return {};", self.expr(*status)),
             Stmt::Note(text) => format!("/* {} */", comment(text)),
-            Stmt::Free { .. } | Stmt::Assert { .. } | Stmt::Barrier => unreachable!("lowering leaves no {stmt:?}"),
+            _ => unreachable!("lowering leaves no {stmt:?}"),
         }
     }
 }

@@ -145,7 +145,7 @@ impl Translator<'_, '_> {
                 return Flow::Returned;
             }
             Stmt::Note(_) => {}
-            Stmt::Allocate { .. } | Stmt::Free { .. } | Stmt::Assert { .. } | Stmt::Barrier => {
+            _ => {
                 unreachable!("lowering leaves no {stmt:?}")
             }
         }

@@ -10,7 +10,7 @@ use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, 
 
 use self::declarations::Declarations;
 use self::interface::{Array, Interface};
-use crate::ir::{Capabilities, Exprs, Kernel, Map, Op, Scalar, VarId};
+use crate::ir::{Exprs, Kernel, Map, Scalar, VarId};
 
 /// rspirv fails only when an instruction is out of place.
 const IN_ORDER: &str = "instructions are written inside a block";
@@ -25,14 +25,6 @@ struct Writer<'a> {
     block: Word,
     /// A variable that is never negative, which the driver does not know.
     block_id: VarId,
-}
-
-pub fn capabilities() -> Capabilities {
-    Capabilities {
-        vector_bytes: 0,
-        fused_multiply_add: true,
-        has: |op, to, _, _| op == Op::MulHigh && to.scalar.bits() == 32,
-    }
 }
 
 pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
