@@ -7,6 +7,8 @@ mod error;
 mod interpret;
 mod jit;
 mod pipeline;
+#[cfg(test)]
+mod tests;
 
 pub use arguments::{AnyInputValue, AnyParameter, Array, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
 pub use compile::Artifact;

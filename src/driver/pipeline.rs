@@ -19,7 +19,7 @@ use crate::lang::{Graph, Schedule};
 pub struct Pipeline<'g, I = Untyped, O = Untyped> {
     /// `None` if there are no outputs.
     graph: Option<&'g Graph>,
-    signature: Signature,
+    pub(super) signature: Signature,
     types: PhantomData<fn(I) -> O>,
 }
 

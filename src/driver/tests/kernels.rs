@@ -1,0 +1,158 @@
+//! Runs kernels from their IR, for the simulated device.
+//!
+//! Each thread runs alone from one barrier to the next, so a missing barrier reads poison. An access outside its
+//! buffer panics.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::{ptr, slice};
+
+use tintype_runtime::simulator::{Launch, SimulatedBuffer};
+
+use crate::ir::interpret::Tape;
+use crate::ir::{ExprId, Exprs, Kernel, Loop, Map, Memory, Op, Scalar, Stmt, VarId, contains, from_memory, visit};
+
+const POISON: u64 = 0xCDCD_CDCD_CDCD_CDCD;
+
+#[derive(Clone)]
+enum Array {
+    Device(SimulatedBuffer),
+    Local(Rc<RefCell<Vec<u64>>>),
+}
+
+#[derive(Clone, Default)]
+struct Thread {
+    /// An array's variable holds its place in `arrays`.
+    vars: Map<VarId, u64>,
+    arrays: Vec<Array>,
+}
+
+pub fn run(exprs: &Exprs, kernel: &Kernel, launch: &Launch<'_>) {
+    let mut tapes = Map::default();
+    visit(&kernel.body, &mut |stmt| tapes.extend(stmt.exprs().into_iter().map(|&id| (id, Tape::new(exprs, &[id])))));
+    let machine = Machine { exprs, tapes };
+
+    let mut arguments = Thread::default();
+    for (buffer, &memory) in kernel.buffers.iter().zip(launch.buffers) {
+        arguments.bind_array(buffer.var, Array::Device(memory));
+    }
+    for (&var, &raw) in kernel.scalars.iter().zip(launch.scalars) {
+        arguments.vars.insert(var, from_memory(exprs[var].ty.scalar, raw));
+    }
+    for block in points(launch.blocks) {
+        let start = |place| {
+            let mut thread = arguments.clone();
+            thread.vars.extend(kernel.block_ids.into_iter().zip(block).chain(kernel.thread_ids.into_iter().zip(place)));
+            thread
+        };
+        machine.together(&kernel.body, &mut points(launch.threads).map(start).collect::<Vec<_>>());
+    }
+}
+
+fn points(extents: [u32; 3]) -> impl Iterator<Item = [u64; 3]> {
+    let [x, y, z] = extents.map(u64::from);
+    (0..x * y * z).map(move |i| [i % x, i / x % y, i / (x * y)])
+}
+
+struct Machine<'a> {
+    exprs: &'a Exprs,
+    tapes: Map<ExprId, Tape>,
+}
+
+impl Machine<'_> {
+    fn together(&self, mut block: &[Stmt], threads: &mut [Thread]) {
+        let is_joint = |stmt: &Stmt| matches!(stmt, Stmt::Barrier | Stmt::Allocate { memory: Memory::Shared, .. });
+        while !block.is_empty() {
+            let alone = block.iter().take_while(|&stmt| !contains(slice::from_ref(stmt), &is_joint)).count();
+            for thread in threads.iter_mut() {
+                block[..alone].iter().for_each(|stmt| self.statement(stmt, slice::from_mut(thread)));
+            }
+            let Some((joint, rest)) = block[alone..].split_first() else { return };
+            self.statement(joint, threads);
+            block = rest;
+        }
+    }
+
+    fn statement(&self, stmt: &Stmt, threads: &mut [Thread]) {
+        match *stmt {
+            Stmt::Let { var, value } => {
+                let value = self.value(value, threads);
+                threads[0].vars.insert(var, value);
+            }
+            Stmt::Store { buffer, index, value, .. } => {
+                let array = &threads[0].arrays[threads[0].vars[&buffer] as usize];
+                array.store(self.value(index, threads) as i64, self.exprs.scalar(value), self.value(value, threads));
+            }
+            Stmt::For(Loop { var, begin, end, ref body, .. }) => {
+                for counter in self.value(begin, threads) as i64..self.value(end, threads) as i64 {
+                    for thread in threads.iter_mut() {
+                        thread.vars.insert(var, counter as u64);
+                    }
+                    self.together(body, threads);
+                }
+            }
+            Stmt::If { condition, ref then, ref otherwise } => {
+                self.together(if self.value(condition, threads) != 0 { then } else { otherwise }, threads);
+            }
+            Stmt::Allocate { buffer, count, .. } => {
+                let array = Array::Local(Rc::new(vec![POISON; self.value(count, threads) as usize].into()));
+                threads.iter_mut().for_each(|thread| thread.bind_array(buffer, array.clone()));
+            }
+            Stmt::Barrier | Stmt::Note(_) => {}
+            _ => unreachable!("a kernel has no {stmt:?}"),
+        }
+    }
+
+    fn value(&self, id: ExprId, threads: &[Thread]) -> u64 {
+        let mut values = threads.iter().map(|thread| {
+            let Ok(values) = self.tapes[&id].run::<Infallible>(|op, ty, args| match op {
+                Op::Var(var) => Ok(thread.vars[&var]),
+                Op::Load => Ok(thread.arrays[args[0] as usize].load(args[1] as i64, ty)),
+                _ => unreachable!("a kernel has no {op:?}"),
+            });
+            values[0]
+        });
+        let first = values.next().expect("a block has a thread");
+        assert!(values.all(|value| value == first), "threads part ways around a barrier");
+        first
+    }
+}
+
+impl Thread {
+    fn bind_array(&mut self, var: VarId, array: Array) {
+        self.vars.insert(var, self.arrays.len() as u64);
+        self.arrays.push(array);
+    }
+}
+
+impl Array {
+    fn load(&self, index: i64, ty: Scalar) -> u64 {
+        let mut raw = [0; 8];
+        match self {
+            // SAFETY: `address` checks that the element lies in the buffer, and none is wider than `raw`.
+            Array::Device(buffer) => unsafe {
+                ptr::copy(address(buffer, index, ty), raw.as_mut_ptr(), ty.bytes() as usize);
+            },
+            Array::Local(elements) => raw = elements.borrow()[index as usize].to_le_bytes(),
+        }
+        from_memory(ty, u64::from_le_bytes(raw))
+    }
+
+    fn store(&self, index: i64, ty: Scalar, bits: u64) {
+        match self {
+            // SAFETY: as in `load`.
+            Array::Device(buffer) => unsafe {
+                ptr::copy(bits.to_le_bytes().as_ptr(), address(buffer, index, ty), ty.bytes() as usize);
+            },
+            Array::Local(elements) => elements.borrow_mut()[index as usize] = bits,
+        }
+    }
+}
+
+fn address(buffer: &SimulatedBuffer, index: i64, ty: Scalar) -> *mut u8 {
+    let size = i64::from(ty.bytes());
+    let start = buffer.offset as i64 + index * size;
+    assert!(0 <= start && start + size <= buffer.bytes as i64, "element {index} is outside {buffer:?}");
+    buffer.base.wrapping_add(start as usize)
+}

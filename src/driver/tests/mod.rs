@@ -1,0 +1,4 @@
+//! Offload, on the simulated device, which needs no driver.
+
+mod kernels;
+mod offload;
