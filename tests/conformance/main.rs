@@ -2,10 +2,10 @@
 //!
 //! Each case is compiled by Cranelift and by the C back end, for the CPU and for Vulkan, and run on
 //! buffers of several sizes, origins and strides. The CPU must give the interpreter's bits; `compare`
-//! in the harness says what a GPU may do differently.
+//! in the harness says what a GPU may do differently. Every kernel must also pass `spirv-val`.
 //!
 //! The binary needs no other file, so it can be copied to a machine with a GPU. A missing C compiler,
-//! Vulkan driver or validation layer is a failure when `CI` is set, and is otherwise reported and
+//! Vulkan driver or validator is a failure when `CI` is set, and is otherwise reported and
 //! skipped. `TINTYPE_TEST_ONLY` keeps the machines whose names contain all its words, as in
 //! `TINTYPE_TEST_ONLY="cranelift vulkan"`.
 //!
@@ -24,4 +24,6 @@ mod operators;
 mod parameters;
 mod pitfalls;
 mod placement;
+#[path = "../support/mod.rs"]
+mod support;
 mod validation;

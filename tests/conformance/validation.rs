@@ -25,7 +25,7 @@ fn the_layer_is_silent() {
         .unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if !text.lines().any(|line| line.contains("Insert instance layer") && line.contains(LAYER)) {
-        return machines::skip("the Vulkan validation layer is not installed");
+        return crate::support::skip("the Vulkan validation layer is not installed");
     }
     let complains =
         |line: &&str| ["Validation Error", "Validation Warning", "FAILED"].iter().any(|sign| line.contains(sign));

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::shared::spirv;
 use crate::support::Folder;
 
 #[test]
@@ -47,5 +48,14 @@ fn every_app_is_offloaded_for_a_gpu_target_only() {
             folder.succeed(&format!("generate -g {app} -o . -e stmt target={target}"));
             assert_eq!(folder.text(&format!("{app}.stmt")).contains("tin_run"), is_offloaded, "{app} for {target}");
         }
+    }
+}
+
+#[test]
+fn the_kernels_of_every_app_pass_spirv_val() {
+    let folder = Folder::new();
+    for app in folder.succeed("list").lines() {
+        folder.succeed(&format!("generate -g {app} -o . -e c_source target=host-vulkan"));
+        assert_eq!(spirv::validate(&folder.text(&format!("{app}.c"))), Ok(()), "{app}");
     }
 }

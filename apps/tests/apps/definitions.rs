@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use ndarray::{Array2, Array3, ArrayD};
 
-use crate::support::Folder;
+use crate::support::{COFFEE, Folder};
 
 /// Height and width: a pixel, a row, a column, less than a vector, and several strips with a ragged end.
 const SIZES: [(usize, usize); 5] = [(1, 1), (1, 19), (18, 1), (3, 5), (71, 133)];
@@ -138,4 +138,19 @@ fn parameters_reach_the_pipeline() {
     assert_close(&folder.array("out.npy"), &unsharp(&image, 0.75), "unsharp");
     folder.succeed("run harris in.npy out.npy k=0.1 --backend cranelift gain=-500");
     assert_close(&folder.array("out.npy"), &(harris(&image, 0.1) * -500.0), "harris");
+}
+
+#[test]
+fn a_photo_is_the_same_from_vulkan_as_from_the_cpu() {
+    let folder = Folder::new();
+    folder.write("in.png", COFFEE);
+    for app in ["blur", "unsharp", "harris"] {
+        let on_gpu = format!("run {app} in.png gpu.npy --backend cranelift --target host-vulkan");
+        let Some(_) = folder.succeed_unless_no_gpu(&on_gpu) else { return };
+        folder.succeed(&format!("run {app} in.png cpu.npy --backend cranelift"));
+        match app {
+            "blur" => assert!(folder.array::<u8>("gpu.npy") == folder.array::<u8>("cpu.npy"), "{app}"),
+            _ => assert_close(&folder.array("gpu.npy"), &folder.array::<f32>("cpu.npy").mapv(f64::from), app),
+        }
+    }
 }

@@ -6,6 +6,7 @@ use ndarray::Array1;
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, Artifact, Buffer, CompileError, ElementType, Expr, Graph, Idx};
 use tintype::{Pipeline, Schedule, Target, select};
 
+use crate::shared::skip;
 use crate::support::Folder;
 
 fn export<'g, I, O>(pipeline: &Pipeline<'g, I, O>, schedule: &Schedule<'g>) -> Result<String, CompileError> {
@@ -61,8 +62,10 @@ np.save('out.npy', outputs)
 ";
 
 #[test]
-#[ignore = "needs Halide: set HALIDE_PYTHON to an interpreter that has it"]
 fn halide_computes_what_the_interpreter_does() {
+    let Some(python) = std::env::var_os("HALIDE_PYTHON").filter(|path| !path.is_empty()) else {
+        return skip("the check against Halide, as HALIDE_PYTHON does not name a Python that has it");
+    };
     let g = Graph::new();
     let (input, scale) = (g.input::<i16, 1>("input"), g.param::<f32>("scale"));
     let edges = [
@@ -109,7 +112,7 @@ fn halide_computes_what_the_interpreter_does() {
     let samples: Vec<i16> = (0..23).map(|_| random.i16(-2000..2000)).collect();
     folder.save_array("in.npy", &Array1::from(samples.clone()));
     folder.write("exported.py", export(&pipeline, &schedule).unwrap());
-    let python = std::path::absolute(std::env::var_os("HALIDE_PYTHON").expect("HALIDE_PYTHON is set")).unwrap();
+    let python = std::path::absolute(python).unwrap();
     assert!(Command::new(python).args(["-c", RUN_EXPORT]).current_dir(folder.path("")).status().unwrap().success());
 
     let samples = Buffer::from_vec(samples, [23]).unwrap();

@@ -7,4 +7,6 @@ mod definitions;
 mod halide_export;
 mod photos;
 mod refusals;
+#[path = "../../../tests/support/mod.rs"]
+mod shared;
 mod support;

@@ -42,10 +42,8 @@ impl Folder {
     pub fn succeed_unless_no_gpu(&self, arguments: &str) -> Option<String> {
         let Output { status, stdout, stderr } = self.command(arguments).output().unwrap();
         let stderr = String::from_utf8_lossy(&stderr);
-        if status.code() == Some(NO_DEVICE) && env::var_os("CI").is_none() {
-            // Unlike `eprintln!`, this is not captured.
-            std::io::Write::write_all(&mut std::io::stderr(), format!("skipped `{arguments}`: {stderr}").as_bytes())
-                .unwrap();
+        if status.code() == Some(NO_DEVICE) {
+            crate::shared::skip(&format!("`{arguments}`: {}", stderr.trim_end()));
             return None;
         }
         assert!(status.success() && stderr.is_empty(), "`{arguments}` gave {status}: {stderr}");

@@ -29,7 +29,8 @@ fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
 /// Gives up on a test that this machine cannot run, which in CI is a failure.
 fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "{reason}");
-    eprintln!("skipped: {reason}");
+    // Unlike `eprintln!`, this shows even when the test passes.
+    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
 }
 
 /// A kernel that computes `output[x, y] = input[x, y] + addend`, one point in each block. Its

@@ -1,11 +1,11 @@
 //! The targets and back ends that can be tried here.
 
-use std::io::Write;
-use std::process::Command;
 use std::sync::LazyLock;
-use std::{env, fmt, io};
+use std::{env, fmt};
 
 use tintype::{Backend, Buffer, Context, ErrorKind, Target};
+
+use crate::support::{has_tool, note, skip};
 
 /// The environment variable whose words choose machines.
 pub const ONLY: &str = "TINTYPE_TEST_ONLY";
@@ -20,22 +20,15 @@ impl fmt::Display for Machine {
     }
 }
 
-/// Gives up on what this machine cannot run, which in CI is a failure.
-pub fn skip(reason: &str) {
-    assert!(env::var_os("CI").is_none(), "{reason}");
-    // Unlike `eprintln!`, this shows even when the test passes.
-    io::stderr().write_all(format!("skipped: {reason}\n").as_bytes()).unwrap();
-}
-
-static HAS_C_COMPILER: LazyLock<bool> = LazyLock::new(|| {
-    let compiler = env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or("cc".into());
-    let found = Command::new(&compiler).arg("--version").output();
-    found.inspect_err(|error| skip(&format!("the C back end, as {compiler:?} does not run: {error}"))).is_ok()
-});
+static HAS_C_COMPILER: LazyLock<bool> =
+    LazyLock::new(|| has_tool(env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or("cc".into())));
 
 static HAS_VULKAN: LazyLock<bool> = LazyLock::new(|| {
     let context = Context::new();
-    let Err(error) = Buffer::<u8, 1>::new([1]).unwrap().copy_to_device(&context) else { return true };
+    let Err(error) = Buffer::<u8, 1>::new([1]).unwrap().copy_to_device(&context) else {
+        note(&format!("the Vulkan device is {}", context.device_name().expect("it is open")));
+        return true;
+    };
     assert_eq!(error.kind(), ErrorKind::NoDevice, "{error}");
     skip(&format!("Vulkan: {error}"));
     false

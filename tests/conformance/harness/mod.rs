@@ -10,11 +10,12 @@ pub mod values;
 use std::cell::OnceCell;
 
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, Compiled, Context, Element, ElementType};
-use tintype::{Pipeline, Schedule, Type};
+use tintype::{Artifact, Backend, Pipeline, Schedule, Type};
 
 pub use self::grid::{Grid, Region};
 use self::machines::Machine;
 use self::memory::{Layout, Memory};
+use crate::support::spirv;
 
 /// For the inputs and for the outputs.
 const LAYOUTS: [(Layout, Layout); 6] = [
@@ -147,6 +148,11 @@ impl<'g> Case<'g> {
 
     fn check_machine(&self, schedule: &Schedule<'g>, machine: &Machine) -> Result<(), String> {
         let compiled = self.pipeline.jit(schedule, &machine.target).map_err(|error| error.to_string())?;
+        // Kernels are the same from both host back ends.
+        if machine.target.has_gpu() && machine.target.backend() == Backend::Cranelift {
+            let source = self.pipeline.emit(schedule, &machine.target, Artifact::CSource).unwrap();
+            spirv::validate(&String::from_utf8(source).unwrap())?;
+        }
         for call in &self.calls {
             for layouts in LAYOUTS {
                 let outcome = self.check_call(&compiled, machine, call, layouts);

@@ -1,0 +1,11 @@
+//! The compiler apart from its answers, which are the conformance suite's: its structure, the code that it writes and
+//! the errors that it gives.
+
+mod c_programs;
+mod errors;
+mod fixtures;
+mod lowering;
+mod names;
+mod structure;
+#[path = "../support/mod.rs"]
+mod support;
