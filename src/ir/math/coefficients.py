@@ -2,15 +2,40 @@
 
 import struct
 import textwrap
+from collections.abc import Callable
 
-from mpmath import asin, atan, atanh, cos, exp, frexp, ldexp, log, lu_solve, matrix, mp, mpf, nint, pi, polyval
-from mpmath import sin, sinh, sqrt, tan, tanh
+from mpmath import (
+    asin,
+    atan,
+    atanh,
+    cos,
+    exp,
+    frexp,
+    ldexp,
+    log,
+    lu_solve,
+    matrix,
+    mp,
+    mpf,
+    nint,
+    pi,
+    polyval,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)
+
+Function = Callable[[mpf], mpf]
+# How many coefficients f32 gets, and how many f64.
+Terms = tuple[int, int]
 
 mp.prec = 200
 GRID = 600
 
 
-def remez(target, weight, lo, hi, terms):
+def remez(target: Function, weight: Function, lo: mpf, hi: mpf, terms: int) -> tuple[list[mpf], mpf]:
     """The polynomial, lowest power first, with the least weighted error, and that error."""
     # The grid avoids its ends and zero, where the targets divide zero by zero.
     xs = [lo + (hi - lo) * (1 - cos(pi * (i + mpf(0.5)) / GRID)) / 2 for i in range(GRID)]
@@ -19,7 +44,7 @@ def remez(target, weight, lo, hi, terms):
     for _ in range(30):
         rows = [[xs[p] ** k for k in range(terms)] + [(-1) ** i / weights[p]] for i, p in enumerate(picks)]
         fit = list(lu_solve(matrix(rows), matrix([ys[p] for p in picks])))[:terms]
-        errors = [(polyval(fit[::-1], x) - y) * w for x, y, w in zip(xs, ys, weights)]
+        errors = [(polyval(fit[::-1], x) - y) * w for x, y, w in zip(xs, ys, weights, strict=True)]
         peaks = [0]
         for i, error in enumerate(errors):
             if (error > 0) != (errors[peaks[-1]] > 0):
@@ -34,7 +59,7 @@ def remez(target, weight, lo, hi, terms):
     raise ArithmeticError("the exchange did not settle")
 
 
-def literal(value, single):
+def literal(value: mpf, single: bool) -> str:
     """The shortest decimal that reads back as `value` rounded to the type."""
     if not single:
         return repr(float(value))
@@ -43,7 +68,7 @@ def literal(value, single):
     return repr(next(decimal for decimal in decimals if struct.pack("f", decimal) == rounded))
 
 
-def emit(name, doc, single, double):
+def emit(name: str, doc: str, single: list[mpf], double: list[mpf]) -> None:
     print(f"\n/// {doc}\n#[rustfmt::skip]\npub const {name}: PerType = PerType {{")
     for field, values in (("single", single), ("double", double)):
         text = ", ".join(literal(value, field == "single") for value in values)
@@ -53,25 +78,36 @@ def emit(name, doc, single, double):
     print("};")
 
 
-def polynomial(name, doc, target, weight, lo, hi, terms):
+def polynomial(name: str, doc: str, target: Function, weight: Function, lo: mpf, hi: mpf, terms: Terms) -> None:
     fits = [remez(target, weight, mpf(lo), mpf(hi), count) if count else ([], 0) for count in terms]
     errors = " and ".join(f"{float(error):.1e}" for _, error in fits if error)
     emit(name, f"{doc}, to a relative error of {errors}.", fits[0][0], fits[1][0])
 
 
-def odd(name, function, limit, terms):
+def over_argument(function: Function) -> Function:
+    """`function(x) / x`, as a function of x²."""
+    return lambda z: function(sqrt(z)) / sqrt(z)
+
+
+def fast_log(name: str, base: mpf, terms: int) -> None:
+    doc = f"`{name}(1 + x) = x P(x)` from √½ - 1 to √2 - 1"
+    target, weight = lambda x: log(1 + x, base) / x, lambda x: x / log(1 + x, base)
+    polynomial(f"FAST_{name.upper()}", doc, target, weight, sqrt(0.5) - 1, sqrt(2) - 1, (terms, terms))
+
+
+def odd(name: str, function: Function, limit: float, terms: Terms) -> None:
     doc = f"`{name.lower()}(x) = x + x³ P(x²)` up to {limit}"
-    value = lambda z: function(sqrt(z)) / sqrt(z)
+    value = over_argument(function)
     polynomial(name, doc, lambda z: (value(z) - 1) / z, lambda z: z / value(z), 0, limit**2, terms)
 
 
-def pieces(value, bits, count):
+def pieces(value: mpf, bits: int, count: int) -> list[mpf]:
     """Addends of `value`, all but the last of `bits` bits."""
     if count == 1:
         return [value]
     fraction, exponent = frexp(value)
     head = ldexp(nint(ldexp(fraction, bits)), exponent - bits)
-    return [head] + pieces(value - head, bits, count - 1)
+    return [head, *pieces(value - head, bits, count - 1)]
 
 
 print("""//! Written by `coefficients.py`. Polynomials are minimax fits, with the lowest power first.
@@ -82,30 +118,73 @@ use super::value::PerType;""")
 
 ln2, below, above = log(2), sqrt(0.5) - 1, sqrt(2) - 1
 emit("LN_2", "Addends of ln 2. The first times any exponent is exact.", pieces(ln2, 15, 2), pieces(ln2, 41, 2))
-emit("HALF_PI", "Addends of π/2. All but the last have exact products with integers below 2¹⁴ and 2²⁶.",
-     pieces(pi / 2, 10, 4), pieces(pi / 2, 27, 4))
-emit("LOG2_SCALE", "Addends of 2 / (3 ln 2). The first has half the bits of its type.",
-     pieces(2 / (3 * ln2), 12, 2), pieces(2 / (3 * ln2), 26, 2))
+emit(
+    "HALF_PI",
+    "Addends of π/2. All but the last have exact products with integers below 2¹⁴ and 2²⁶.",
+    pieces(pi / 2, 10, 4),
+    pieces(pi / 2, 27, 4),
+)
+emit(
+    "LOG2_SCALE",
+    "Addends of 2 / (3 ln 2). The first has half the bits of its type.",
+    pieces(2 / (3 * ln2), 12, 2),
+    pieces(2 / (3 * ln2), 26, 2),
+)
 
-polynomial("EXP", "`exp(x) = 1 + x + x² P(x)` within ±0.35",
-           lambda x: (exp(x) - 1 - x) / x**2, lambda x: x**2 / exp(x), -0.35, 0.35, (5, 10))
-polynomial("LOG_SINGLE", "`log(1 + x) = x + x² P(x)` from √½ - 1 to √2 - 1",
-           lambda x: (log(1 + x) - x) / x**2, lambda x: x**2 / log(1 + x), below, above, (9, 0))
-ratio, widest = lambda z: atanh(sqrt(z)) / sqrt(z), (above / (above + 2)) ** 2
-polynomial("LOG_DOUBLE", "`2 atanh(x) = 2x + x³ P(x²)` up to 3 - √8",
-           lambda z: 2 * (ratio(z) - 1) / z, lambda z: z / 2 / ratio(z), 0, widest, (0, 7))
-polynomial("LOG_WIDE", "`3 atanh(x) = 3x + x³ + x⁵ P(x²)` up to 3 - √8",
-           lambda z: (3 * ratio(z) - 3 - z) / z**2, lambda z: z**2 / 3 / ratio(z), 0, widest, (3, 7))
+polynomial(
+    "EXP",
+    "`exp(x) = 1 + x + x² P(x)` within ±0.35",
+    lambda x: (exp(x) - 1 - x) / x**2,
+    lambda x: x**2 / exp(x),
+    -0.35,
+    0.35,
+    (5, 10),
+)
+polynomial(
+    "LOG_SINGLE",
+    "`log(1 + x) = x + x² P(x)` from √½ - 1 to √2 - 1",
+    lambda x: (log(1 + x) - x) / x**2,
+    lambda x: x**2 / log(1 + x),
+    below,
+    above,
+    (9, 0),
+)
+ratio, widest = over_argument(atanh), (above / (above + 2)) ** 2
+polynomial(
+    "LOG_DOUBLE",
+    "`2 atanh(x) = 2x + x³ P(x²)` up to 3 - √8",
+    lambda z: 2 * (ratio(z) - 1) / z,
+    lambda z: z / 2 / ratio(z),
+    0,
+    widest,
+    (0, 7),
+)
+polynomial(
+    "LOG_WIDE",
+    "`3 atanh(x) = 3x + x³ + x⁵ P(x²)` up to 3 - √8",
+    lambda z: (3 * ratio(z) - 3 - z) / z**2,
+    lambda z: z**2 / 3 / ratio(z),
+    0,
+    widest,
+    (3, 7),
+)
 odd("SIN", sin, 0.8, (3, 6))
-polynomial("COS", "`cos(x) = 1 + x² P(x²)` up to 0.8",
-           lambda z: (cos(sqrt(z)) - 1) / z, lambda z: z / cos(sqrt(z)), 0, 0.64, (4, 7))
+polynomial(
+    "COS",
+    "`cos(x) = 1 + x² P(x²)` up to 0.8",
+    lambda z: (cos(sqrt(z)) - 1) / z,
+    lambda z: z / cos(sqrt(z)),
+    0,
+    0.64,
+    (4, 7),
+)
 odd("TAN", tan, 0.8, (7, 15))
 odd("ASIN", asin, 0.5, (5, 12))
 odd("ATAN", atan, 1, (8, 20))
 odd("SINH", sinh, 1, (4, 7))
 odd("TANH", tanh, 0.625, (5, 11))
-polynomial("FAST_EXP2", "`exp2(x) = 1 + x P(x)` from 0 to 1",
-           lambda x: (2**x - 1) / x, lambda x: x / 2**x, 0, 1, (4, 4))
-for name, base, terms in (("log", exp(1), 6), ("log2", 2, 7)):
-    polynomial(f"FAST_{name.upper()}", f"`{name}(1 + x) = x P(x)` from √½ - 1 to √2 - 1",
-               lambda x: log(1 + x, base) / x, lambda x: x / log(1 + x, base), below, above, (terms, terms))
+polynomial(
+    "FAST_EXP2", "`exp2(x) = 1 + x P(x)` from 0 to 1", lambda x: (2**x - 1) / x, lambda x: x / 2**x, 0, 1, (4, 4)
+)
+fast_log("log", exp(1), 6)
+fast_log("log2", 2, 7)
