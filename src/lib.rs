@@ -38,3 +38,7 @@ pub use lang::*;
 pub use tintype_runtime::{
     AnyBuffer, Buffer, Context, ContextOptions, Dim, Element, ElementType, Error, ErrorKind, ReadGuard, WriteGuard, f16,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
