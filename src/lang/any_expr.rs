@@ -70,6 +70,8 @@ impl Class {
     pub const NUMBER: Class = Class(|ty| ty != ir::Scalar::Bool, "a number");
     pub const INTEGER: Class = Class(ir::Scalar::is_integer, "an integer");
     pub const SIZED_INTEGER: Class = Class(|ty| ty.is_integer() && ty != ir::Scalar::Idx, "a sized integer");
+    pub const WIDEN: Class = Class(|ty| ty.is_integer() && ty.bits() < 64, "an integer of at most 32 bits");
+    pub const SIZED_NUMBER: Class = Class(|ty| !matches!(ty, ir::Scalar::Bool | ir::Scalar::Idx), "a sized number");
     pub const FLOAT: Class = Class(ir::Scalar::is_float, "a float");
     pub const BITS: Class = Class(|ty| !ty.is_float() && ty != ir::Scalar::Idx, "a sized integer or bool");
 }
@@ -168,5 +170,44 @@ impl<'g> AnyExpr<'g> {
             true => self.node(op, self.scalar(), &[self.id, other.id]),
             false => self,
         }
+    }
+
+    /// Checks the operands once, so that a mistake names the method and not the operators in `formula`.
+    #[track_caller]
+    pub(super) fn expand(
+        self,
+        name: &str,
+        class: Class,
+        other: impl IntoAnyExpr<'g>,
+        formula: impl FnOnce(Self, Self) -> Self,
+    ) -> Self {
+        let other = self.partner(name, other);
+        if self.is_in(class, name) { formula(self, other) } else { self }
+    }
+
+    pub(super) fn width(self) -> i32 {
+        self.scalar().bits() as i32
+    }
+
+    pub(super) fn to(self, ty: ir::Scalar) -> Self {
+        self.cast(Type::from_ir(ty))
+    }
+
+    pub(super) fn unsigned(self) -> Self {
+        self.to(self.scalar().unsigned())
+    }
+
+    /// A constant, wrapped into this expression's type.
+    pub(super) fn int(self, value: i128) -> Self {
+        let ty = self.scalar();
+        self.graph.expr(|exprs| exprs.int(ty, value))
+    }
+
+    pub(super) fn least(self) -> Self {
+        self.int(self.scalar().limits().0)
+    }
+
+    pub(super) fn greatest(self) -> Self {
+        self.int(self.scalar().limits().1)
     }
 }

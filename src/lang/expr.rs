@@ -7,7 +7,7 @@ use tintype_runtime::{Element, f16};
 
 use super::any_expr::Class;
 use super::sealed::Sealed;
-use super::{AnyExpr, Float, Graph, Idx, IntoAnyExpr, Number, Scalar};
+use super::{AnyExpr, Float, Graph, Idx, IntoAnyExpr, Number, Scalar, Type, Weight};
 use crate::ir::{self, MathFn, Op};
 
 /// A value of type `T` that depends on coordinates, parameters and buffers.
@@ -77,11 +77,25 @@ pub fn select<'g, T: Scalar>(
     Expr::new(condition.any.select(then.into_expr(graph).any, otherwise.into_expr(graph)))
 }
 
-/// `from * (1 - weight) + to * weight`
+/// The value that is `weight` of the way from `from` to `to`.
+///
+/// For floats this is `from * (1 - weight) + to * weight`. Integers take a weight of any unsigned type,
+/// whose greatest value means 1; the result is rounded to nearest, and so is exact at both ends.
+///
+/// ```
+/// # let g = tintype::Graph::new();
+/// let [back, front, alpha] = ["back", "front", "alpha"].map(|name| g.input::<u8, 1>(name));
+/// let blend = g.func("blend", |[x]| tintype::lerp(back.at(x), front.at(x), alpha.at(x)));
+/// let ramp = g.func("ramp", |[x]| tintype::lerp(0.25, 0.75, x.cast::<f32>() / 100.0));
+/// ```
 #[track_caller]
-pub fn lerp<'g, T: Float>(from: impl IntoExpr<'g, T>, to: impl IntoExpr<'g, T>, weight: Expr<'g, T>) -> Expr<'g, T> {
+pub fn lerp<'g, T: Number, W: Weight<T>>(
+    from: impl IntoExpr<'g, T>,
+    to: impl IntoExpr<'g, T>,
+    weight: Expr<'g, W>,
+) -> Expr<'g, T> {
     let graph = weight.any.graph;
-    Expr::new(from.into_expr(graph).any * (1 - weight.any) + to.into_expr(graph).any * weight.any)
+    Expr::new(from.into_expr(graph).any.lerp(to.into_expr(graph), weight))
 }
 
 impl<'g, T: Scalar> Expr<'g, T> {
@@ -121,6 +135,7 @@ macro_rules! methods {
         )*}
     };
 }
+pub(super) use methods;
 
 methods!(Scalar {
     /// `self == other`
@@ -165,10 +180,33 @@ methods!(Float {
     fn round(self) -> T { self.unary("round", Class::FLOAT, Op::Round) }
     /// The nearest whole number towards zero.
     fn trunc(self) -> T { self.unary("trunc", Class::FLOAT, Op::Trunc) }
+    /// Whether this is NaN.
+    fn is_nan(self) -> bool { self.is_in(Class::FLOAT, "is_nan"); self.ne(self) }
+    /// Whether this is neither infinite nor NaN.
+    fn is_finite(self) -> bool {
+        if self.is_in(Class::FLOAT, "is_finite") { self.abs().lt(f64::INFINITY) } else { self.eq(self) }
+    }
+    /// This magnitude with the sign of `sign`. There -0 is negative, and NaN, whose bits vary, is positive.
+    fn copysign(self, sign) -> T {
+        self.expand("copysign", Class::FLOAT, sign, |value, sign| {
+            let has_sign_bit = sign.reinterpret(Type::from_ir(sign.scalar().signed())).lt(0);
+            (has_sign_bit & sign.eq(sign)).select(-value.abs(), value.abs())
+        })
+    }
+    /// The cube root.
+    fn cbrt(self) -> T { self.unary("cbrt", Class::FLOAT, Op::Math(MathFn::Cbrt)) }
+    /// The length of the vector (`self`, `other`), with no overflow or underflow on the way.
+    fn hypot(self, other) -> T { self.binary("hypot", Class::FLOAT, Op::Math(MathFn::Hypot), other) }
     /// e to this power.
     fn exp(self) -> T { self.unary("exp", Class::FLOAT, Op::Math(MathFn::Exp)) }
+    /// Two to this power; exact for a whole number.
+    fn exp2(self) -> T { self.unary("exp2", Class::FLOAT, Op::Math(MathFn::Exp2)) }
     /// The natural logarithm.
     fn log(self) -> T { self.unary("log", Class::FLOAT, Op::Math(MathFn::Log)) }
+    /// The logarithm in base 2; exact for a power of two.
+    fn log2(self) -> T { self.unary("log2", Class::FLOAT, Op::Math(MathFn::Log2)) }
+    /// The logarithm in base 10; exact for a power of ten.
+    fn log10(self) -> T { self.unary("log10", Class::FLOAT, Op::Math(MathFn::Log10)) }
     /// This to a power, with the special cases of C's `pow`.
     fn pow(self, exponent) -> T { self.binary("pow", Class::FLOAT, Op::Math(MathFn::Pow), exponent) }
     /// The sine of an angle in radians.
@@ -191,6 +229,18 @@ methods!(Float {
     fn cosh(self) -> T { self.unary("cosh", Class::FLOAT, Op::Math(MathFn::Cosh)) }
     /// The hyperbolic tangent.
     fn tanh(self) -> T { self.unary("tanh", Class::FLOAT, Op::Math(MathFn::Tanh)) }
+    /// The inverse hyperbolic sine.
+    fn asinh(self) -> T { self.unary("asinh", Class::FLOAT, Op::Math(MathFn::Asinh)) }
+    /// The inverse hyperbolic cosine.
+    fn acosh(self) -> T { self.unary("acosh", Class::FLOAT, Op::Math(MathFn::Acosh)) }
+    /// The inverse hyperbolic tangent.
+    fn atanh(self) -> T { self.unary("atanh", Class::FLOAT, Op::Math(MathFn::Atanh)) }
+    /// The error function.
+    fn erf(self) -> T { self.unary("erf", Class::FLOAT, Op::Math(MathFn::Erf)) }
+    /// A cheaper, rougher [`sin`](Self::sin), for angles within ±25,000.
+    fn fast_sin(self) -> T { self.unary("fast_sin", Class::FLOAT, Op::Math(MathFn::FastSin)) }
+    /// A cheaper, rougher [`cos`](Self::cos), for angles within ±25,000.
+    fn fast_cos(self) -> T { self.unary("fast_cos", Class::FLOAT, Op::Math(MathFn::FastCos)) }
     /// A cheaper, rougher [`exp`](Self::exp).
     fn fast_exp(self) -> T { self.unary("fast_exp", Class::FLOAT, Op::Math(MathFn::FastExp)) }
     /// A cheaper, rougher [`log`](Self::log), for positive finite numbers.

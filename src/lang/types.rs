@@ -65,6 +65,52 @@ pub trait Float: Number {}
 /// A type with `&`, `|`, `^` and `!`: a sized integer or `bool`.
 pub trait Bits: Scalar {}
 
+/// An integer of 8 to 64 bits.
+pub trait SizedInteger: Integer + Bits {
+    /// The unsigned type of this width.
+    type Unsigned: SizedInteger;
+}
+
+/// An integer of 8 to 32 bits, for which there is a type of twice the width.
+pub trait Widen: SizedInteger {
+    /// Twice as wide, and signed if this type is.
+    type Wide: SizedInteger;
+    /// Twice as wide, and signed.
+    type SignedWide: SizedInteger;
+}
+
+/// A type that can weight a [`lerp`](super::lerp) of `T`: a float's own type, or any unsigned type for a
+/// sized integer.
+pub trait Weight<T>: Number {}
+
+impl<T: Float> Weight<T> for T {}
+
+macro_rules! widths {
+    ($($signed:ty, $unsigned:ty $(=> $signed_wide:ty, $unsigned_wide:ty)?;)*) => {$(
+        impl SizedInteger for $signed {
+            type Unsigned = $unsigned;
+        }
+        impl SizedInteger for $unsigned {
+            type Unsigned = $unsigned;
+        }
+        impl<T: SizedInteger> Weight<T> for $unsigned {}
+        $(impl Widen for $signed {
+            type Wide = $signed_wide;
+            type SignedWide = $signed_wide;
+        }
+        impl Widen for $unsigned {
+            type Wide = $unsigned_wide;
+            type SignedWide = $signed_wide;
+        })?
+    )*};
+}
+widths! {
+    i8, u8 => i16, u16;
+    i16, u16 => i32, u32;
+    i32, u32 => i64, u64;
+    i64, u64;
+}
+
 macro_rules! scalars {
     ($($ty:ty = $element:ident: $($class:ident)*;)*) => {$(
         impl Sealed for $ty {}

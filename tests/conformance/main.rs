@@ -17,6 +17,7 @@ mod accesses;
 mod boundaries;
 mod casts;
 mod directives;
+mod fixed_point;
 mod gpu;
 mod harness;
 mod math;
@@ -24,6 +25,7 @@ mod operators;
 mod parameters;
 mod pitfalls;
 mod placement;
+mod random;
 #[path = "../support/mod.rs"]
 mod support;
 mod validation;

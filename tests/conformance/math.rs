@@ -1,9 +1,9 @@
 //! The math functions agree with the interpreter. Their accuracy is measured where they are defined.
 
-use tintype::{AnyExpr, ElementType};
+use tintype::{AnyExpr, ElementType, Graph};
 
 use crate::harness::pointwise::{Operation, Pointwise, operations};
-use crate::harness::{for_types, values};
+use crate::harness::{Case, Grid, Region, for_types, list, machines, values};
 
 /// The functions are plain arithmetic, of which a GPU may round divisions and square roots loosely.
 /// This allows for one of each.
@@ -28,11 +28,37 @@ fn trigonometry(element: ElementType) {
     check(element, |a, b| operations![a.sin(), a.cos(), a.tan(), a.asin(), a.acos(), a.atan(), a.atan2(b)]);
 }
 
+for_types!(other_bases_and_roots: f32 f64);
+fn other_bases_and_roots(element: ElementType) {
+    check(element, |a, b| {
+        operations![a.exp2(), a.log2(), a.log10(), a.cbrt(), a.hypot(b), a.asinh(), a.acosh(), a.atanh(), a.erf()]
+    });
+}
+
+for_types!(signs_and_classes: f16 f32);
+fn signs_and_classes(element: ElementType) {
+    Pointwise::new(element).check(|a, b| operations![a.copysign(b), a.is_nan(), a.is_finite()]);
+}
+
+#[test]
+fn signs_and_classes_of_special_values() {
+    let g = Graph::new();
+    let u = g.input::<f64, 1>("u");
+    let out = g.func("out", |[x]| (g.constant(-2.0).copysign(u.at(x)), u.at(x).is_nan(), u.at(x).is_finite()));
+    let mut case = Case::new(list![u], list![out]);
+    case.call(list![Grid::row([0.0, -0.0, f64::MAX, f64::NEG_INFINITY, f64::NAN, -f64::NAN])], Region::row(6));
+    case.gives(0, [2.0, -2.0, 2.0, -2.0, 2.0, 2.0]).gives(1, [false, false, false, false, true, true]);
+    case.gives(2, [true, true, true, false, false, false]).check(&g.schedule(), machines::quick_cpu());
+}
+
 for_types!(fast: f32 f64);
 fn fast(element: ElementType) {
     check(element, |a, b| {
         let positive = a.abs().clamp(0.001, 1000);
-        operations![a.clamp(-80, 80).fast_exp(), positive.fast_log(), positive.fast_pow(b.clamp(-4, 4))]
+        let angle = a.clamp(-25_000, 25_000);
+        let mut all = operations![a.clamp(-80, 80).fast_exp(), positive.fast_log(), positive.fast_pow(b.clamp(-4, 4))];
+        all.extend(operations![angle.fast_sin(), angle.fast_cos()]);
+        all
     });
 }
 

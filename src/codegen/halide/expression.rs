@@ -142,7 +142,7 @@ impl<'p> Body<'p> {
             Op::Ceil => call("ceil"),
             Op::Round => call("round"),
             Op::Trunc => call("trunc"),
-            Op::Math(function) => call(math_function(function, ty)),
+            Op::Math(function) => math_call(function, ty, &args.join(", ")),
             _ => match op.infix() {
                 Some(symbol) => format!("{} {symbol} {}", args[0], args[1]),
                 None => return Err((format!("the operation {op:?}"), "write it with plain arithmetic")),
@@ -215,17 +215,29 @@ fn constant(ty: Scalar, bits: u64) -> String {
     }
 }
 
-fn math_function(function: MathFn, ty: Scalar) -> &'static str {
-    match function {
-        // Halide has these three for 32-bit floats only.
+fn math_call(function: MathFn, ty: Scalar, args: &str) -> String {
+    let number = |value: f64| constant(ty, crate::ir::encode_float(ty, value));
+    let name = match function {
+        // Halide lacks these four.
+        MathFn::Exp2 => return format!("hl.pow({}, {args})", number(2.0)),
+        MathFn::Log2 => return format!("hl.log({args}) * {}", number(std::f64::consts::LOG2_E)),
+        MathFn::Log10 => return format!("hl.log({args}) * {}", number(std::f64::consts::LOG10_E)),
+        MathFn::Cbrt => {
+            let root = format!("hl.pow(hl.abs({args}), {})", number(1.0 / 3.0));
+            return format!("hl.select({args} < {}, -{root}, {root})", number(0.0));
+        }
+        // Halide has these for 32-bit floats only.
+        MathFn::Erf => return format!("hl.cast({}, hl.erf(hl.cast(hl.Float(32), {args})))", halide_type(ty)),
+        MathFn::FastSin if ty == Scalar::F32 => "fast_sin",
+        MathFn::FastCos if ty == Scalar::F32 => "fast_cos",
         MathFn::FastExp if ty == Scalar::F32 => "fast_exp",
         MathFn::FastLog if ty == Scalar::F32 => "fast_log",
         MathFn::FastPow if ty == Scalar::F32 => "fast_pow",
         MathFn::Exp | MathFn::FastExp => "exp",
         MathFn::Log | MathFn::FastLog => "log",
         MathFn::Pow | MathFn::FastPow => "pow",
-        MathFn::Sin => "sin",
-        MathFn::Cos => "cos",
+        MathFn::Sin | MathFn::FastSin => "sin",
+        MathFn::Cos | MathFn::FastCos => "cos",
         MathFn::Tan => "tan",
         MathFn::Asin => "asin",
         MathFn::Acos => "acos",
@@ -234,5 +246,10 @@ fn math_function(function: MathFn, ty: Scalar) -> &'static str {
         MathFn::Sinh => "sinh",
         MathFn::Cosh => "cosh",
         MathFn::Tanh => "tanh",
-    }
+        MathFn::Asinh => "asinh",
+        MathFn::Acosh => "acosh",
+        MathFn::Atanh => "atanh",
+        MathFn::Hypot => "hypot",
+    };
+    format!("hl.{name}({args})")
 }

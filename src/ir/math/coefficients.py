@@ -8,7 +8,10 @@ from mpmath import (
     asin,
     atan,
     atanh,
+    cbrt,
     cos,
+    erf,
+    erfc,
     exp,
     frexp,
     ldexp,
@@ -130,6 +133,18 @@ emit(
     pieces(2 / (3 * ln2), 12, 2),
     pieces(2 / (3 * ln2), 26, 2),
 )
+emit(
+    "LOG10_2",
+    "Addends of log10(2). The first has half the bits of its type.",
+    pieces(log(2, 10), 12, 2),
+    pieces(log(2, 10), 26, 2),
+)
+emit(
+    "FAST_PI",
+    "Addends of π. The first has exact products with halves below 2¹³ and 2²⁵.",
+    pieces(pi, 10, 2),
+    pieces(pi, 27, 2),
+)
 
 polynomial(
     "EXP",
@@ -183,6 +198,29 @@ odd("ASIN", asin, 0.5, (5, 12))
 odd("ATAN", atan, 1, (8, 20))
 odd("SINH", sinh, 1, (4, 7))
 odd("TANH", tanh, 0.625, (5, 11))
+polynomial("CBRT", "`cbrt(x) = P(x)` from √⅛ to √8", cbrt, lambda x: 1 / cbrt(x), sqrt(0.125), sqrt(8), (6, 6))
+slope = over_argument(erf)
+polynomial("ERF", "`erf(x) = x + x P(x²)` up to 1", lambda z: slope(z) - 1, lambda z: 1 / slope(z), 0, 1, (7, 12))
+for name, limit, terms in (("SINGLE", 4, (7, 0)), ("DOUBLE", 6, (0, 18))):
+    polynomial(
+        f"ERFC_{name}",
+        f"`erf(x) = 1 - exp(P(x - 1) - x²)` from 1 to {limit}",
+        lambda t: log(erfc(t + 1)) + (t + 1) ** 2,
+        lambda t: erfc(t + 1) / erf(t + 1),
+        0,
+        limit - 1,
+        terms,
+    )
+sinc = over_argument(sin)
+polynomial(
+    "FAST_SIN",
+    "`sin(x) = x + x³ P(x²)` up to 1.575",
+    lambda z: (sinc(z) - 1) / z,
+    lambda z: z / sinc(z),
+    0,
+    1.575**2,
+    (3, 3),
+)
 polynomial(
     "FAST_EXP2", "`exp2(x) = 1 + x P(x)` from 0 to 1", lambda x: (2**x - 1) / x, lambda x: x / 2**x, 0, 1, (4, 4)
 )

@@ -25,6 +25,20 @@ pub const LOG2_SCALE: PerType = PerType {
     double: &[0.9617967009544373, -7.028461650952758e-09],
 };
 
+/// Addends of log10(2). The first has half the bits of its type.
+#[rustfmt::skip]
+pub const LOG10_2: PerType = PerType {
+    single: &[0.3010254, 4.605039e-06],
+    double: &[0.3010299950838089, 5.801722962879576e-10],
+};
+
+/// Addends of π. The first has exact products with halves below 2¹³ and 2²⁵.
+#[rustfmt::skip]
+pub const FAST_PI: PerType = PerType {
+    single: &[3.140625, 0.0009676536],
+    double: &[3.141592651605606, 1.984187159361081e-09],
+};
+
 /// `exp(x) = 1 + x + x² P(x)` within ±0.35, to a relative error of 3.3e-09 and 4.1e-18.
 #[rustfmt::skip]
 pub const EXP: PerType = PerType {
@@ -143,6 +157,54 @@ pub const TANH: PerType = PerType {
         0.00359198917497045, -0.0014549588830904696, 0.0005863165548971265, -0.00022856423712759626, 7.714439319745e-05,
         -1.6072581537790563e-05,
     ],
+};
+
+/// `cbrt(x) = P(x)` from √⅛ to √8, to a relative error of 7.0e-04 and 7.0e-04.
+#[rustfmt::skip]
+pub const CBRT: PerType = PerType {
+    single: &[0.41514762, 1.0523423, -0.76107324, 0.38697156, -0.104471005, 0.011281398],
+    double: &[
+        0.4151476246297523, 1.0523422769447224, -0.7610732433845355, 0.3869715622464699, -0.10447100522957016,
+        0.011281398075177682,
+    ],
+};
+
+/// `erf(x) = x + x P(x²)` up to 1, to a relative error of 1.2e-09 and 7.3e-18.
+#[rustfmt::skip]
+pub const ERF: PerType = PerType {
+    single: &[0.12837917, -0.37612626, 0.112835851, -0.0268538118, 0.0051883275, -0.0008010192, 7.853858e-05],
+    double: &[
+        0.12837916709551256, -0.3761263890318352, 0.11283791670944184, -0.026866170643111392, 0.005223977606117985,
+        -0.0008548325929295723, 0.00012055293576452452, -1.4924712295175016e-05, 1.6447131505017825e-06,
+        -1.620631336648433e-07, 1.3710979123094308e-08, -7.779466776387987e-10,
+    ],
+};
+
+/// `erf(x) = 1 - exp(P(x - 1) - x²)` from 1 to 4, to a relative error of 1.1e-09.
+#[rustfmt::skip]
+pub const ERFC_SINGLE: PerType = PerType {
+    single: &[-0.8496055, -0.63896688, 0.15688239, -0.04150349, 0.0098954491, -0.00182937515, 0.00018637712],
+    double: &[],
+};
+
+/// `erf(x) = 1 - exp(P(x - 1) - x²)` from 1 to 6, to a relative error of 6.8e-18.
+#[rustfmt::skip]
+pub const ERFC_DOUBLE: PerType = PerType {
+    single: &[],
+    double: &[
+        -0.8496055099332482, -0.6389675142347774, 0.15689274364066935, -0.04156109802667763, 0.010033825195110825,
+        -0.0019779013106746178, 0.00023731679776839654, 2.6295382143097434e-05, -2.719724028494303e-05,
+        9.669087900336512e-06, -2.129731664016553e-06, 2.032496181934419e-07, 5.881909196616897e-08,
+        -3.3691813346105866e-08, 8.597017137200257e-09, -1.332593939086363e-09, 1.207071558079558e-10,
+        -4.928479128664876e-12,
+    ],
+};
+
+/// `sin(x) = x + x³ P(x²)` up to 1.575, to a relative error of 1.1e-06 and 1.1e-06.
+#[rustfmt::skip]
+pub const FAST_SIN: PerType = PerType {
+    single: &[-0.1666584, 0.0083140675, -0.00018535288],
+    double: &[-0.16665839769967453, 0.008314067454757868, -0.00018535288042787544],
 };
 
 /// `exp2(x) = 1 + x P(x)` from 0 to 1, to a relative error of 2.9e-06 and 2.9e-06.

@@ -1,16 +1,23 @@
-//! `exp` and the hyperbolic functions.
+//! `exp`, and what is built on it: the hyperbolic functions and `erf`.
 //!
 //! Whole parts come from `Round` and `Floor`, never from adding and subtracting a large constant,
 //! which a driver that may reorder arithmetic would cancel.
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::coefficients::{self, EXP, FAST_EXP2, SINH, TANH};
+use super::coefficients::{self, ERF, ERFC_DOUBLE, ERFC_SINGLE, EXP, FAST_EXP2, SINH, TANH};
 use super::value::{Format, Value};
+use crate::ir::Scalar;
 
 pub fn exp(x: Value) -> Value {
     let (least, greatest) = exponent_limits(x);
     exp_scaled(x.saturate(least * LN_2, greatest * LN_2), 0)
+}
+
+pub fn exp2(x: Value) -> Value {
+    let (least, greatest) = exponent_limits(x);
+    let x = x.saturate(least, greatest);
+    scale(exp_near_zero((x - x.round()) * LN_2), x.round(), 0)
 }
 
 /// Powers of two that are safely past underflow and overflow.
@@ -58,6 +65,14 @@ pub fn tanh(x: Value) -> Value {
     let magnitude = x.abs().at_most(20.0);
     let far = x.like(1.0) - x.like(2.0) / (exp_scaled(magnitude + magnitude, 0) + 1.0);
     far.unless(magnitude.lt(0.625), magnitude.odd_series(TANH)).flip_sign(x)
+}
+
+pub fn erf(x: Value) -> Value {
+    // By the limit, the result has rounded to one.
+    let (limit, tail) = if x.scalar() == Scalar::F32 { (4.0, ERFC_SINGLE) } else { (6.0, ERFC_DOUBLE) };
+    let a = x.abs().at_most(limit);
+    let far = x.like(1.0) - exp_scaled((a - 1.0).polynomial(tail) - a * a, 0);
+    far.unless(a.lt(1.0), (a * a).polynomial(ERF).mul_add(a, a)).flip_sign(x)
 }
 
 pub fn fast_exp(x: Value) -> Value {

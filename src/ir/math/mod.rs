@@ -6,6 +6,7 @@ mod exponential;
 mod half;
 mod logarithm;
 mod power;
+mod roots;
 #[cfg(test)]
 mod tests;
 mod trigonometry;
@@ -44,6 +45,17 @@ fn apply<'a>(function: MathFn, args: &[Value<'a>]) -> Value<'a> {
         MathFn::Sinh => exponential::sinh(x),
         MathFn::Cosh => exponential::cosh(x),
         MathFn::Tanh => exponential::tanh(x),
+        MathFn::Exp2 => exponential::exp2(x),
+        MathFn::Log2 => logarithm::log2(x),
+        MathFn::Log10 => power::log10(x),
+        MathFn::Cbrt => roots::cbrt(x),
+        MathFn::Hypot => roots::hypot(x, args[1]),
+        MathFn::Asinh => logarithm::asinh(x),
+        MathFn::Acosh => logarithm::acosh(x),
+        MathFn::Atanh => logarithm::atanh(x),
+        MathFn::Erf => exponential::erf(x),
+        MathFn::FastSin => trigonometry::fast_sin(x),
+        MathFn::FastCos => trigonometry::fast_cos(x),
         MathFn::FastExp => exponential::fast_exp(x),
         MathFn::FastLog => logarithm::fast_log(x),
         MathFn::FastPow => power::fast_pow(x, args[1]),

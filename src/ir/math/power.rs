@@ -3,10 +3,10 @@
 
 use std::f64::consts::LN_2;
 
-use super::coefficients::{LOG_WIDE, LOG2_SCALE};
+use super::coefficients::{LOG_WIDE, LOG2_SCALE, LOG10_2};
 use super::exponential::{exp_near_zero, exponent_limits, fast_exp2, scale};
-use super::logarithm::{decompose, fast_log2};
-use super::value::{Format, Value, power_of_two};
+use super::logarithm::{decompose, fast_log2, with_special_cases};
+use super::value::{Format, PerType, Value, power_of_two};
 
 /// A sum whose head has half the type's bits, so that a product of heads is exact. An FMA would give
 /// exact products too, but Vulkan does not promise that its FMA is fused.
@@ -25,6 +25,10 @@ impl<'a> Wide<'a> {
     fn split(x: Value<'a>) -> Self {
         let head = head_of(x);
         Wide { head, tail: x - head }
+    }
+
+    fn constant(addends: PerType, like: Value<'a>) -> Self {
+        Wide { head: like.like(addends.of(like)[0]), tail: like.like(addends.of(like)[1]) }
     }
 
     /// The sum of terms that come largest first.
@@ -53,9 +57,14 @@ fn wide_log2(x: Value) -> Wide {
     let square = rough * rough;
     let higher = square.polynomial(LOG_WIDE).mul_add(square * square, s.tail * (rough + head));
     let series = Wide::sum(&[x.like(3.0), head * head, higher]);
-    let factor = Wide { head: x.like(LOG2_SCALE.of(x)[0]), tail: x.like(LOG2_SCALE.of(x)[1]) };
-    let [large, small] = Wide::sum(&s.times(series)).times(factor);
+    let [large, small] = Wide::sum(&s.times(series)).times(Wide::constant(LOG2_SCALE, x));
     Wide::sum(&[exponent, large, small])
+}
+
+/// The extra precision makes the logarithm of a power of ten a whole number.
+pub fn log10(x: Value) -> Value {
+    let [large, small] = wide_log2(x).times(Wide::constant(LOG10_2, x));
+    with_special_cases(x, large + small)
 }
 
 /// For a finite `x` above zero, and a `y` whose product with the logarithm is finite.

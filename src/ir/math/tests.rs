@@ -11,7 +11,7 @@ use crate::ir::Scalar::{self, F16, F32, F64};
 use crate::ir::interpret::{MathTapes, Tape};
 use crate::ir::{ExprId, Exprs, Op, Type, decode_float, encode_float};
 
-const FUNCTIONS: [(MathFn, &str); 16] = [
+const FUNCTIONS: [(MathFn, &str); 27] = [
     (Exp, "exp"),
     (Log, "log"),
     (Pow, "pow"),
@@ -25,17 +25,36 @@ const FUNCTIONS: [(MathFn, &str); 16] = [
     (Sinh, "sinh"),
     (Cosh, "cosh"),
     (Tanh, "tanh"),
+    (Exp2, "exp2"),
+    (Log2, "log2"),
+    (Log10, "log10"),
+    (Cbrt, "cbrt"),
+    (Hypot, "hypot"),
+    (Asinh, "asinh"),
+    (Acosh, "acosh"),
+    (Atanh, "atanh"),
+    (Erf, "erf"),
+    (FastSin, "fast_sin"),
+    (FastCos, "fast_cos"),
     (FastExp, "fast_exp"),
     (FastLog, "fast_log"),
     (FastPow, "fast_pow"),
 ];
 
 fn is_fast(function: MathFn) -> bool {
-    matches!(function, FastExp | FastLog | FastPow)
+    matches!(function, FastExp | FastLog | FastPow | FastSin | FastCos)
 }
 
 fn arity(function: MathFn) -> usize {
-    if matches!(function, Pow | Atan2 | FastPow) { 2 } else { 1 }
+    if matches!(function, Pow | Atan2 | Hypot | FastPow) { 2 } else { 1 }
+}
+
+// Rust has no `erf`, and its inverse hyperbolic functions lose digits near 1 and overflow early.
+unsafe extern "C" {
+    safe fn asinh(x: f64) -> f64;
+    safe fn acosh(x: f64) -> f64;
+    safe fn atanh(x: f64) -> f64;
+    safe fn erf(x: f64) -> f64;
 }
 
 fn reference(function: MathFn, [x, y]: [f64; 2]) -> f64 {
@@ -43,8 +62,8 @@ fn reference(function: MathFn, [x, y]: [f64; 2]) -> f64 {
         Exp | FastExp => x.exp(),
         Log | FastLog => x.ln(),
         Pow | FastPow => x.powf(y),
-        Sin => x.sin(),
-        Cos => x.cos(),
+        Sin | FastSin => x.sin(),
+        Cos | FastCos => x.cos(),
         Tan => x.tan(),
         Asin => x.asin(),
         Acos => x.acos(),
@@ -53,6 +72,15 @@ fn reference(function: MathFn, [x, y]: [f64; 2]) -> f64 {
         Sinh => x.sinh(),
         Cosh => x.cosh(),
         Tanh => x.tanh(),
+        Exp2 => x.exp2(),
+        Log2 => x.log2(),
+        Log10 => x.log10(),
+        Cbrt => x.cbrt(),
+        Hypot => x.hypot(y),
+        Asinh => asinh(x),
+        Acosh => acosh(x),
+        Atanh => atanh(x),
+        Erf => erf(x),
     }
 }
 
@@ -141,16 +169,24 @@ fn draw(rng: &mut Rng, function: MathFn, ty: Scalar) -> [f64; 2] {
             let x = [any, near_one, moderate][usize::from(case - 1)];
             [x, within(-greatest - fraction - 4.0, greatest + 4.0) / x.log2()]
         }
-        (Atan2, 0) => [sign * any, other_sign * normal],
-        (Atan2, _) => [sign * moderate, other_sign * within(0.0, 2.0)],
+        (FastSin | FastCos, 0 | 1) => [sign * within(0.0, 25_000.0), 0.0],
+        (Exp2, 1) => [within(-greatest - fraction - 4.0, greatest + 4.0), 0.0],
+        (Hypot, 1) => [sign * any, other_sign * any * moderate],
+        (Acosh, 0) => [1.0 + any, 0.0],
+        (Acosh, 2) => [1.0 + moderate, 0.0],
+        (Asinh | Acosh, 3) => [within(0.0, fraction + 8.0).exp2(), 0.0],
+        (Asinh | Atanh, 1) if other_sign > 0.0 => [sign * within(-fraction - 4.0, 0.0).exp2(), 0.0],
+        (Erf, 3) => [sign * within(0.0, 6.5), 0.0],
+        (Atan2 | Hypot, 0) => [sign * any, other_sign * normal],
+        (Atan2 | Hypot, _) => [sign * moderate, other_sign * within(0.0, 2.0)],
         (Sin | Cos | Tan, 0) => [sign * within(-30.0, greatest_angle(ty).log2()).exp2(), 0.0],
         (Sin | Cos | Tan, 1) => [within(1.0, greatest_angle(ty) / FRAC_PI_2).floor() * FRAC_PI_2, 0.0],
         (Sin | Cos | Tan, 2) => [sign * within(0.0, greatest_angle(ty)), 0.0],
         (Exp | Sinh | Cosh, 1) => [sign * within(0.0, 0.85 * greatest), 0.0],
         (Tanh | Atan, 1) => [sign * within(0.0, 24.0), 0.0],
-        (Log, 0) => [any, 0.0],
-        (Log | FastLog, 1) => [near_one, 0.0],
-        (Log | FastLog, _) => [moderate, 0.0],
+        (Log | Log2 | Log10, 0) => [any, 0.0],
+        (Log | Log2 | Log10 | FastLog, 1) => [near_one, 0.0],
+        (Log | Log2 | Log10 | FastLog, _) => [moderate, 0.0],
         (_, 0) => [sign * any, 0.0],
         (_, 1) => [sign * near_one, 0.0],
         _ => [sign * moderate, 0.0],
@@ -166,8 +202,12 @@ fn assert_documented_errors(ty: Scalar, fused: bool) {
         let errors = (0..samples).map(|_| {
             let args = draw(&mut rng, function, ty);
             let (got, wanted) = (compute(args), reference(function, args));
-            let relative = if got == wanted { 0.0 } else { (got / wanted - 1.0).abs() };
-            (if is_fast(function) { relative } else { ulps(ty, got, wanted) }, args)
+            let error = match function {
+                FastSin | FastCos => (got - wanted).abs(),
+                _ if is_fast(function) && got != wanted => (got / wanted - 1.0).abs(),
+                _ => ulps(ty, got, wanted),
+            };
+            (error, args)
         });
         let (error, args) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         let report = format!("{name} {ty} fused={fused}: {error:.2e} at {args:?}");
@@ -238,6 +278,23 @@ fn special_values_are_those_of_c() {
 }
 
 #[test]
+fn whole_results_are_exact() {
+    for (ty, fused) in [(F32, false), (F32, true), (F64, false), (F64, true)] {
+        let [exp2, log2, log10, cbrt, hypot] = [Exp2, Log2, Log10, Cbrt, Hypot].map(|each| compile(each, ty, fused));
+        let (fraction, greatest) = layout(ty);
+        for n in (1 - greatest - fraction..=greatest).map(f64::from) {
+            assert_eq!((exp2([n, 0.0]), log2([n.exp2(), 0.0])), (n.exp2(), n), "2^{n} in {ty}");
+        }
+        for n in 0..=if ty == F32 { 10 } else { 22 } {
+            assert_eq!(log10([10u128.pow(n) as f64, 0.0]), f64::from(n), "10^{n} in {ty}");
+        }
+        for n in (1..=255).map(f64::from) {
+            assert_eq!((cbrt([-n * n * n, 0.0]), hypot([3.0 * n, 4.0 * n])), (-n, 5.0 * n), "{n} in {ty}");
+        }
+    }
+}
+
+#[test]
 fn huge_angles_give_values_in_range() {
     let mut rng = Rng::with_seed(2);
     for (ty, fused) in [(F32, false), (F32, true), (F64, false), (F64, true)] {
@@ -265,6 +322,10 @@ fn fast_functions_saturate_and_keep_their_fixed_points() {
         (FastExp, [1e30, 0.0], infinity),
         (FastExp, [infinity, 0.0], infinity),
         (FastExp, [f64::NAN, 0.0], f64::NAN),
+        (FastSin, [0.0, 0.0], 0.0),
+        (FastSin, [-0.0, 0.0], -0.0),
+        (FastSin, [infinity, 0.0], f64::NAN),
+        (FastCos, [f64::NAN, 0.0], f64::NAN),
         (FastLog, [1.0, 0.0], 0.0),
         (FastPow, [0.0, 0.01], 0.0),
         (FastPow, [-0.0, 2.2], 0.0),

@@ -1,8 +1,8 @@
 //! The circular functions and their inverses.
 
-use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, PI};
+use std::f64::consts::{FRAC_1_PI, FRAC_2_PI, FRAC_PI_2, PI};
 
-use super::coefficients::{ASIN, ATAN, COS, HALF_PI, SIN, TAN};
+use super::coefficients::{ASIN, ATAN, COS, FAST_PI, FAST_SIN, HALF_PI, SIN, TAN};
 use super::value::{Format, Value};
 
 /// `|x|` as an angle within about ±π/4, and a count of quarter turns, plus `extra`, in low bits.
@@ -32,6 +32,21 @@ pub fn tan(x: Value) -> Value {
     let (angle, turns) = quarter_turns(x, 0);
     let tangent = angle.odd_series(TAN);
     (x.like(-1.0) / tangent).unless((turns & 1).eq(0), tangent).flip_sign(x)
+}
+
+/// `sin(|x| - half_turns π)`, negated where the low bit of `parity` is set. One polynomial covers it all.
+fn fast_wave<'a>(x: Value<'a>, half_turns: Value<'a>, parity: Value<'a>) -> Value<'a> {
+    x.abs().reduce(half_turns, FAST_PI).odd_series(FAST_SIN).flip_sign(parity << (Format::of(x).width - 1))
+}
+
+pub fn fast_sin(x: Value) -> Value {
+    let half_turns = (x.abs() * FRAC_1_PI).round();
+    fast_wave(x, half_turns, half_turns.in_low_bits(0)).flip_sign(x)
+}
+
+pub fn fast_cos(x: Value) -> Value {
+    let half_turns = (x.abs() * FRAC_1_PI).floor();
+    fast_wave(x, half_turns + 0.5, half_turns.in_low_bits(1))
 }
 
 /// Whether `|x|` is above a half; and there `acos(|x|) / 2`, elsewhere `asin(|x|)`.

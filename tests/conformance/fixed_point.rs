@@ -1,0 +1,340 @@
+//! Fixed-point and bit operations against their definitions in plain Rust.
+
+use tintype::{AnyBuffer, AnyExpr, AnyFunc, AnyInputValue, Buffer, Context, Element, ElementType, Graph, Idx};
+use tintype::{Pipeline, Target, Type, lerp};
+
+use crate::harness::pointwise::{Operation, Pointwise};
+use crate::harness::values::{self, with_type};
+use crate::harness::{Case, Grid, Region, for_types, list, machines};
+
+#[derive(Clone, Copy)]
+struct Int {
+    signed: bool,
+    bits: u32,
+}
+
+impl Int {
+    fn of(element: ElementType) -> Int {
+        Int { signed: values::is_signed(element), bits: values::bits(element) }
+    }
+
+    fn element(self) -> ElementType {
+        use ElementType::*;
+        (if self.signed { [I8, I16, I32, I64] } else { [U8, U16, U32, U64] })[self.bits.ilog2() as usize - 3]
+    }
+
+    fn least(self) -> i128 {
+        if self.signed { -(1 << (self.bits - 1)) } else { 0 }
+    }
+
+    fn greatest(self) -> i128 {
+        self.least() + (1 << self.bits) - 1
+    }
+
+    fn wrap(self, value: i128) -> i128 {
+        ((value - self.least()) & ((1 << self.bits) - 1)) + self.least()
+    }
+
+    fn saturate(self, value: i128) -> i128 {
+        value.clamp(self.least(), self.greatest())
+    }
+}
+
+/// `a b / 2ⁿ`. A product of two `u64` needs all of a `u128`, so this works on the magnitude.
+fn scaled(a: i128, b: i128, n: i128, to_nearest: bool) -> i128 {
+    let (magnitude, unit) = (a.unsigned_abs() * b.unsigned_abs(), 1u128 << n);
+    let (whole, rest) = ((magnitude / unit).min(1 << 100) as i128, magnitude % unit);
+    match ((a < 0) != (b < 0), to_nearest) {
+        (false, false) => whole,
+        (false, true) => whole + i128::from(2 * rest >= unit),
+        (true, false) => -whole - i128::from(rest > 0),
+        (true, true) => -whole - i128::from(2 * rest > unit),
+    }
+}
+
+fn blend(ty: Int, from: i128, to: i128, weight: i128, one: i128) -> i128 {
+    let [from, to, weight, one] = [from - ty.least(), to - ty.least(), weight, one].map(i128::cast_unsigned);
+    ((from * (one - weight) + to * weight + one / 2) / one) as i128 + ty.least()
+}
+
+/// An operation, the type of its result, and its value for three operands.
+struct Defined<'g> {
+    name: String,
+    value: AnyExpr<'g>,
+    result: Int,
+    wanted: Box<dyn Fn(i128, i128, i128) -> i128>,
+}
+
+macro_rules! defined {
+    (|$a:ident, $b:ident, $c:ident| $($value:expr => $result:expr, $wanted:expr;)*) => {
+        vec![$(Defined {
+            name: stringify!($value).into(),
+            value: $value,
+            result: $result,
+            wanted: Box::new(move |$a: i128, $b: i128, $c: i128| {
+                let _ = ($a, $b, $c);
+                $wanted
+            }),
+        }),*]
+    };
+}
+
+type List = for<'g> fn(Int, [AnyExpr<'g>; 3]) -> Vec<Defined<'g>>;
+
+fn unary<'g>(ty: Int, [a, _, _]: [AnyExpr<'g>; 3]) -> Vec<Defined<'g>> {
+    let (width, unsigned) = (ty.bits, Int { signed: false, ..ty });
+    let mut all = defined! { |a, b, c|
+        a.count_ones() => ty, unsigned.wrap(a).count_ones().into();
+        a.leading_zeros() => ty, (unsigned.wrap(a).leading_zeros() + width - 128).into();
+        a.trailing_zeros() => ty, a.trailing_zeros().min(width).into();
+    };
+    for to in [8, 16, 32, 64].into_iter().flat_map(|bits| [true, false].map(|signed| Int { signed, bits })) {
+        all.extend(defined! { |a, b, c| a.saturating_cast(to.element()) => to, to.saturate(a); });
+    }
+    // A literal count has expansions of its own.
+    for n in if width == 8 { (0..=9).collect() } else { vec![0, 1, 2, width - 1, width + 3] } {
+        all.extend(defined! { |a, b, c|
+            a.rounding_shift_right(n as i32) => ty, scaled(a, 1, (n % width).into(), true);
+        });
+    }
+    all
+}
+
+fn binary<'g>(ty: Int, [a, b, _]: [AnyExpr<'g>; 3]) -> Vec<Defined<'g>> {
+    let (width, unsigned, wide) = (i128::from(ty.bits), Int { signed: false, ..ty }, Int { bits: 2 * ty.bits, ..ty });
+    let rotated = move |a: i128, n: i128| {
+        let (bits, n) = (unsigned.wrap(a), n.rem_euclid(width));
+        ty.wrap(unsigned.wrap(bits << n) | bits >> (width - n))
+    };
+    let mut all = defined! { |a, b, c|
+        a.saturating_add(b) => ty, ty.saturate(a + b);
+        a.saturating_sub(b) => ty, ty.saturate(a - b);
+        a.halving_add(b) => ty, (a + b) >> 1;
+        a.rounding_halving_add(b) => ty, (a + b + 1) >> 1;
+        a.halving_sub(b) => ty, ty.wrap((a - b) >> 1);
+        a.absd(b) => unsigned, (a - b).abs();
+        a.rounding_shift_right(b) => ty, scaled(a, 1, b.rem_euclid(width), true);
+        a.rotate_left(b) => ty, rotated(a, b);
+        a.rotate_right(b) => ty, rotated(a, -b);
+    };
+    if width < 64 {
+        all.extend(defined! { |a, b, c|
+            a.widening_add(b) => wide, a + b;
+            a.widening_sub(b) => Int { signed: true, ..wide }, a - b;
+            a.widening_mul(b) => wide, a * b;
+        });
+    }
+    all
+}
+
+fn products<'g>(ty: Int, [a, b, c]: [AnyExpr<'g>; 3]) -> Vec<Defined<'g>> {
+    let counts = 2 * i128::from(ty.bits);
+    defined! { |a, b, c|
+        a.mul_shift_right(b, c) => ty, ty.saturate(scaled(a, b, c.rem_euclid(counts), false));
+        a.rounding_mul_shift_right(b, c) => ty, ty.saturate(scaled(a, b, c.rem_euclid(counts), true));
+    }
+}
+
+fn everything<'g>(ty: Int, operands @ [a, b, c]: [AnyExpr<'g>; 3]) -> Vec<Defined<'g>> {
+    let mut all: Vec<_> = [unary as List, binary, products].iter().flat_map(|list| list(ty, operands)).collect();
+    let q = ty.bits as i32 - 1;
+    all.extend(defined! { |a, b, c|
+        a.rounding_mul_shift_right(b, q) => ty, ty.saturate(scaled(a, b, q.into(), true));
+    });
+    for weight in [8, 16, 32, 64].map(|bits| Int { signed: false, bits }) {
+        all.extend(defined! { |a, b, c|
+            a.lerp(b, c.cast(weight.element())) => ty, blend(ty, a, b, weight.wrap(c), weight.greatest());
+        });
+    }
+    all
+}
+
+/// Interprets, then compiles in scalars and in vectors, and gives each way's name and results to `judge`.
+fn run_every_way(
+    g: &Graph,
+    (pipeline, out): (&Pipeline<'_>, AnyFunc<'_>),
+    (inputs, extents): (&[AnyInputValue<'_>], &[usize]),
+    interpreted: bool,
+    judge: impl Fn(&str, Vec<AnyBuffer<'_>>),
+) {
+    let blank = || -> Vec<AnyBuffer<'_>> {
+        let buffer = |ty| match ty {
+            Type::Element(element) => AnyBuffer::new(element, extents).unwrap(),
+            _ => panic!("{ty} cannot be an output"),
+        };
+        out.types().into_iter().map(buffer).collect()
+    };
+    if interpreted {
+        let mut outputs = blank();
+        pipeline.interpret(inputs, &mut outputs[..]).unwrap();
+        judge("the interpreter", outputs);
+    }
+    for machine in machines::cpu() {
+        let vectorized = g.schedule().vectorize(out.loops()[0], 8).clone();
+        for (way, schedule) in [("scalars", g.schedule()), ("vectors", vectorized)] {
+            let mut outputs = blank();
+            pipeline.jit(&schedule, &machine.target).unwrap().run(&Context::new(), inputs, &mut outputs[..]).unwrap();
+            judge(&format!("{machine} in {way}"), outputs);
+        }
+    }
+}
+
+fn check(element: ElementType, list: List, operands: &[[i128; 3]]) {
+    if machines::cpu().is_empty() {
+        return;
+    }
+    let g = Graph::new();
+    let inputs = ["a", "b", "c"].map(|name| g.any_input(name, element, 1));
+    let mut all = Vec::new();
+    let out = g.any_func("out", 1, |x| {
+        all = list(Int::of(element), inputs.map(|input| input.at(x)));
+        all.iter().map(|each| each.value).collect()
+    });
+    let columns: [AnyBuffer<'_>; 3] = [0, 1, 2].map(|at| {
+        with_type!(element, T => {
+            let column = operands.iter().map(|row| T::from_raw(row[at] as u64));
+            Buffer::from_vec(column.collect(), [operands.len()]).unwrap().into()
+        })
+    });
+    let wanted = |each: &Defined| operands.iter().map(|&[a, b, c]| (each.wanted)(a, b, c)).collect();
+    let wanted: Vec<Vec<i128>> = all.iter().map(wanted).collect();
+    let pipeline = Pipeline::new("exact", inputs.map(Into::into).to_vec(), vec![out]);
+    let arguments: Vec<AnyInputValue<'_>> = columns.iter().map(Into::into).collect();
+    run_every_way(&g, (&pipeline, out), (&arguments, &[operands.len()]), true, |way, outputs| {
+        for (place, ((each, wanted), output)) in all.iter().zip(&wanted).zip(outputs).enumerate() {
+            assert_eq!(output.element(), each.result.element(), "{}", each.name);
+            let got: Vec<i128> = with_type!(output.element(), T => {
+                Buffer::<T, 1>::try_from(output).unwrap().into_vec().unwrap().into_iter().map(i128::from).collect()
+            }; i8, i16, i32, i64, u8, u16, u32, u64);
+            if got != *wanted {
+                let at = (0..got.len()).find(|&at| got[at] != wanted[at]).unwrap();
+                panic!("{way}: {} (#{place}) of {:?} is {}, not {}", each.name, operands[at], got[at], wanted[at]);
+            }
+        }
+    });
+}
+
+for_types!(edge_and_seeded_values: i8 i16 i32 i64 u8 u16 u32 u64);
+fn edge_and_seeded_values(element: ElementType) {
+    let (ty, edges, mut random) = (Int::of(element), values::edges(element), fastrand::Rng::with_seed(1));
+    let width = u64::from(ty.bits);
+    let mut operands = Vec::new();
+    for (a, b) in edges.iter().flat_map(|&a| edges.iter().map(move |&b| (a, b))) {
+        operands.extend([0, 1, width - 1, width, u64::MAX].map(|c| [a, b, c].map(i128::from)));
+    }
+    // Magnitudes of every size, so that some products saturate and some do not.
+    let mut next = || i128::from(random.i64(..) >> if random.bool() { 0 } else { random.u64(64 - width..64) });
+    operands.extend((0..750).map(|_| [next(), next(), next()]));
+    // This makes the unary operations exhaustive at 8 bits.
+    operands.extend((0..256).map(|a| [a, next(), next()]));
+    check(element, everything, &operands.iter().map(|row| row.map(|value| ty.wrap(value))).collect::<Vec<_>>());
+}
+
+for_types!(every_pair_of_bytes: i8 u8);
+fn every_pair_of_bytes(element: ElementType) {
+    let ty = Int::of(element);
+    check(element, binary, &(0..1 << 16).map(|n| [ty.wrap(n), ty.wrap(n >> 8), 0]).collect::<Vec<_>>());
+}
+
+// These have too many points for the interpreter.
+for_types!(every_triple_of_bytes: i8 u8);
+fn every_triple_of_bytes(element: ElementType) {
+    if machines::cpu().is_empty() {
+        return;
+    }
+    let ty = Int::of(element);
+    let check = |depth: usize, define: for<'g> fn(Int, [AnyExpr<'g>; 3]) -> Vec<AnyExpr<'g>>, wanted: &[Vec<u8>]| {
+        let g = Graph::new();
+        let out = g.any_func("out", 3, |point| {
+            let values = define(ty, [0, 1, 2].map(|at| AnyExpr::from(point[at]).cast(element)));
+            values.into_iter().map(|value| value.cast(ElementType::U8)).collect()
+        });
+        let pipeline = Pipeline::new("triples", Vec::new(), vec![out]);
+        run_every_way(&g, (&pipeline, out), (&[], &[256, 256, depth]), false, |way, outputs| {
+            for (output, wanted) in outputs.into_iter().zip(wanted) {
+                let output = Buffer::<u8, 3>::try_from(output).unwrap();
+                assert!(output.read().unwrap().as_slice().unwrap() == wanted, "{way} differs");
+            }
+        });
+    };
+    let bytes: Vec<i32> = (0..256).map(|bits| ty.wrap(bits) as i32).collect();
+    let table = |depth: i32, value: &dyn Fn(i32, i32, i32) -> i32| {
+        let mut table = Vec::new();
+        for (c, &b) in (0..depth).flat_map(|c| bytes.iter().map(move |b| (c, b))) {
+            table.extend(bytes.iter().map(|&a| value(a, b, c) as u8));
+        }
+        table
+    };
+    let (least, greatest) = (ty.least() as i32, ty.greatest() as i32);
+    let shifted = [0, 1].map(|half| table(16, &|a, b, n| ((a * b + (half << n >> 1)) >> n).clamp(least, greatest)));
+    check(16, |ty, operands| products(ty, operands).iter().map(|each| each.value).collect(), &shifted);
+    // Adding 255 times 256 keeps the dividend positive, and leaves the quotient's low byte alone.
+    let blended = table(256, &|a, b, weight| (a * (255 - weight) + b * weight + 127 + 255 * 256) / 255);
+    check(256, |_, [a, b, weight]| vec![a.lerp(b, weight.cast(ElementType::U8))], &[blended]);
+}
+
+// Other layouts and vector widths, and the GPU.
+for_types!(every_machine: u8 i16);
+fn every_machine(element: ElementType) {
+    Pointwise::new(element).check(|a, b| {
+        let all = [binary as List, products].into_iter().flat_map(|list| list(Int::of(element), [a, b, a ^ b]));
+        let more = [Operation::new("lerp", a.lerp(b, a.absd(b))), Operation::new("leading_zeros", a.leading_zeros())];
+        all.map(|each| Operation::new(each.name, each.value)).chain(more).collect()
+    });
+}
+
+#[test]
+fn results_index_tables_of_just_their_range() {
+    let g = Graph::new();
+    let u = g.input::<i32, 1>("u");
+    let [bytes, counts, steps] = ["bytes", "counts", "steps"].map(|name| g.input::<i32, 1>(name));
+    let out = g.func("out", |[x]| {
+        let step = u.at(x).clamp(0, 1024).rounding_shift_right(4);
+        let byte = u.at(x).saturating_cast::<u8>();
+        (bytes.at(byte.cast::<Idx>()), counts.at(u.at(x).leading_zeros().cast::<Idx>()), steps.at(step.cast::<Idx>()))
+    });
+    let mut case = Case::new(list![u, bytes, counts, steps], list![out]);
+    let arguments = list![Grid::row([-5, 0, 24, 70_000]), Grid::row(0..256), Grid::row(0..33), Grid::row(0..65)];
+    case.call(arguments, Region::row(4));
+    case.gives(0, [0, 0, 24, 255]).gives(1, [0, 32, 27, 15]).gives(2, [0, 0, 2, 64]);
+    case.check(&g.schedule(), machines::quick_cpu());
+}
+
+#[test]
+fn typed_methods_give_the_types_that_they_declare() {
+    let g = Graph::new();
+    let (u, v) = (g.input::<u8, 1>("u"), g.input::<f32, 1>("v"));
+    let out = g.func("out", |[x]| {
+        let (u, v, difference) = (u.at(x), v.at(x), u.at(x).widening_sub(200));
+        (u.widening_mul(3), difference, difference.absd(-100), lerp(difference, 55, u), v.saturating_cast::<i8>())
+    });
+    let mut case = Case::new(list![u, v], list![out]);
+    case.call(list![Grid::row([0u8, 51, 255]), Grid::row([-300.0, f32::NAN, 5.9])], Region::row(3));
+    case.gives(0, [0u16, 153, 765]).gives(1, [-200i16, -149, 55]).gives(2, [100u16, 49, 155]);
+    case.gives(3, [-200i16, -108, 55]).gives(4, [-128i8, 0, 5]);
+    case.check(&g.schedule(), machines::quick_cpu());
+}
+
+#[test]
+fn a_wrong_type_is_one_mistake_that_names_the_method() {
+    use ElementType::*;
+    let cases: [(for<'g> fn(AnyExpr<'g>) -> AnyExpr<'g>, &str); 9] = [
+        (|a| a.cast(U64).widening_add(1), "`widening_add` does not apply to u64"),
+        (|a| a.cast(F32).halving_add(1), "`halving_add` does not apply to f32"),
+        (|a| a.cast(Bool).count_ones(), "`count_ones` does not apply to bool"),
+        (|a| a.absd(a.cast(I8)), "the operands of `absd` are u8 and i8"),
+        (|a| a.mul_shift_right(a, a.cast(I32)), "the operands of `mul_shift_right` are u8 and i32"),
+        (|a| a.saturating_cast(F32), "`saturating_cast` cannot give f32"),
+        (|a| a.lerp(a, a.cast(F32)), "`lerp` of u8 has a weight of f32"),
+        (|a| a.copysign(a), "`copysign` does not apply to u8"),
+        (|a| a.is_finite(), "`is_finite` does not apply to u8"),
+    ];
+    for (define, cause) in cases {
+        let g = Graph::new();
+        let a = g.any_param("a", U8);
+        let out = g.any_func("out", 1, |_| vec![define(a)]);
+        let error = Pipeline::new("wrong", vec![a.into()], vec![out]).jit(&g.schedule(), &Target::host()).unwrap_err();
+        let text = error.to_string();
+        assert!(text.contains(cause) && text.matches(file!()).count() == 1, "{text}");
+    }
+}
