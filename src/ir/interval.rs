@@ -4,9 +4,10 @@
 //! level and filled at another, and relies on that. So a rule may choose its method by what is known
 //! of the expression, but never by what is known of the bounds.
 
-use super::{ExprId, Exprs, Map, Op, Range, Scalar, Type, VarId};
+use super::{ExprId, Exprs, Map, Op, Range, Scalar, VarId};
 
 /// Inclusive. The bounds of an integer are `Idx`; those of a float have its type, and ignore NaN.
+/// A `u64` may pass the greatest `Idx`, which then stands for everything above it too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interval {
     pub lo: ExprId,
@@ -211,7 +212,10 @@ fn has_symbolic_bounds(ty: Scalar) -> bool {
 
 fn constant_bounds(exprs: &mut Exprs, id: ExprId) -> Interval {
     let (lo, hi) = match exprs.range(id) {
-        Range::Int(lo, hi) => return Interval { lo: exprs.int(Type::IDX, lo), hi: exprs.int(Type::IDX, hi) },
+        Range::Int(lo, hi) => {
+            let [lo, hi] = [lo, hi].map(|end| exprs.idx(end.try_into().unwrap_or(i64::MAX)));
+            return Interval { lo, hi };
+        }
         Range::Float(lo, hi) => (lo, hi),
         Range::AnyFloat => (f64::NEG_INFINITY, f64::INFINITY),
     };

@@ -1,5 +1,5 @@
 //! The table of rewrite rules. Each makes its expression smaller, so rewriting ends, and each is
-//! checked against `evaluate` by the tests beside this file.
+//! checked against `evaluate` by the tests of this module.
 
 use std::sync::LazyLock;
 

@@ -28,5 +28,7 @@ fn part_of(exprs: &mut Exprs, vector: ExprId, start: u16, ty: Type) -> Option<Ex
         Op::Slice(offset) => (args[0], offset + start),
         _ => return None,
     };
-    Some(exprs.build(if ty.is_vector() { Op::Slice(start) } else { Op::Extract(start) }, ty, &[inner]))
+    // Unless lane counts are powers of two, the part may straddle two halves or lose its alignment.
+    let is_a_slice = start.is_multiple_of(ty.lanes) && start + ty.lanes <= exprs.ty(inner).lanes;
+    is_a_slice.then(|| exprs.build(if ty.is_vector() { Op::Slice(start) } else { Op::Extract(start) }, ty, &[inner]))
 }

@@ -2,12 +2,11 @@
 
 use fastrand::Rng;
 
-use super::random::{Generator, OPS, State, is_nan, listing, pick, seeds, simplified};
+use super::boxes::{Span, Table, bytes, encloses, ends};
+use super::random::{Generator, OPS, State, TYPES, is_nan, listing, pick, seeds, simplified};
 use crate::ir::interpret::Tape;
 use crate::ir::{ExprId, Exprs, Interval, Intervals, Map, Op, Range, Scalar, Type, VarId, decode_float, evaluate};
 use crate::ir::{decode_int, encode_int};
-
-type Span = (i64, i64);
 
 fn span_within(rng: &mut Rng, (lo, hi): Span) -> Span {
     let [a, b] = [(); 2].map(|()| {
@@ -57,12 +56,114 @@ fn span_of(ty: Scalar, lo: u64, hi: u64) -> Range {
     }
 }
 
-/// False if any end is NaN.
-fn encloses(outer: Range, inner: Range) -> bool {
-    match (outer, inner) {
-        (Range::Int(a, b), Range::Int(c, d)) => a <= c && d <= b,
-        (Range::Float(a, b), Range::Float(c, d)) => a <= c && d <= b,
-        _ => false,
+/// Every box is enclosed by its bounds, and those by the bounds of any larger box.
+fn assert_holds_on_boxes(exprs: &mut Exprs, root: ExprId, vars: [VarId; 2], boxes: &[([Span; 2], Range)]) {
+    // With one variable in scope, the other is fixed, and the rules choose differently.
+    for varying in [2, 1] {
+        let bounds = Bounds::new(exprs, root, &vars[..varying], None);
+        let mut found: Vec<([Span; 2], Range)> = Vec::new();
+        for &(spans, reached) in boxes.iter().filter(|(spans, _)| varying == 2 || spans[1].0 == spans[1].1) {
+            let range = bounds.at(&State { vars: Map::from_iter([(vars[1], spans[1].0 as u64)]), memory: 0 }, spans);
+            assert!(encloses(range, reached), "{spans:?} leaves {range:?}\n{}", listing(exprs, root));
+            found.push((spans, range));
+        }
+        let lines = |side: usize| {
+            let mut lines: Map<Span, Vec<(Span, Range)>> = Map::default();
+            found
+                .iter()
+                .for_each(|&(spans, range)| lines.entry(spans[1 - side]).or_default().push((spans[side], range)));
+            lines.into_iter().map(|line| line.1)
+        };
+        for line in lines(0).chain(lines(1)) {
+            for (outer, inner) in line.iter().flat_map(|outer| line.iter().map(move |inner| (outer, inner))) {
+                let is_inside = outer.0.0 <= inner.0.0 && inner.0.1 <= outer.0.1;
+                assert!(!is_inside || encloses(outer.1, inner.1), "{outer:?} to {inner:?}\n{}", listing(exprs, root));
+            }
+        }
+    }
+}
+
+fn few_ends(ty: Scalar) -> &'static [i64] {
+    if ty.is_signed() { &[-128, -3, -1, 0, 1, 7, 127] } else { &[0, 1, 7, 8, 128, 255] }
+}
+
+fn operands(ty: Scalar, declared: [Span; 2]) -> (Exprs, [VarId; 2], [ExprId; 2]) {
+    let mut exprs = Exprs::default();
+    let vars = declared.map(|span| exprs.new_var_in("", Type::IDX, Range::between(span.0, span.1)));
+    let args = vars.map(|var| exprs.var(var)).map(|value| exprs.cast(ty, value));
+    (exprs, vars, args)
+}
+
+#[test]
+fn each_rule_holds_on_every_box_of_bytes() {
+    use Op::*;
+    let ops = [Add, Sub, Mul, Div, Mod, Min, Max, And, Or, Xor, Shl, Shr];
+    for ty in [Scalar::I8, Scalar::U8, Scalar::Idx] {
+        for &op in if ty == Scalar::Idx { &ops[..7] } else { &ops } {
+            let (table, all) = (Table::new(op, ty, ty), bytes(ty));
+            // Declared signs and shift counts choose among the rules.
+            let mut cases = vec![[all, all]];
+            if matches!(op, Mul | Div | Mod | Shl | Shr) {
+                cases.extend([[(0, 127), all], [all, (0, 7)], [all, (1, 127)]]);
+                cases.extend(ty.is_signed().then_some([all, (-128, -1)]));
+            }
+            for declared in cases {
+                let (mut exprs, vars, args) = operands(ty, declared);
+                let root = exprs.intern(op, ty.into(), &args);
+                let [a, b] = declared.map(|(lo, hi)| {
+                    few_ends(ty).iter().copied().filter(|end| (lo..=hi).contains(end)).collect::<Vec<_>>()
+                });
+                assert_holds_on_boxes(&mut exprs, root, vars, &table.boxes([&a, &b]));
+            }
+            for constant in if matches!(op, Shl | Shr) { &[0, 1, 2, 3, 4, 5, 6, 7, 8, 127] } else { few_ends(ty) } {
+                let (mut exprs, vars, [a, _]) = operands(ty, [all; 2]);
+                let b = exprs.int(ty, (*constant).into());
+                let root = exprs.intern(op, ty.into(), &[a, b]);
+                assert_holds_on_boxes(&mut exprs, root, vars, &table.boxes([few_ends(ty), &[*constant]]));
+            }
+        }
+    }
+}
+
+#[test]
+fn casts_and_selects_of_bytes_hold_every_value() {
+    for ty in [Scalar::I8, Scalar::U8] {
+        let (mut exprs, vars, [a, b]) = operands(ty, [bytes(ty); 2]);
+        let mut roots: Vec<ExprId> = TYPES.iter().map(|&to| exprs.cast(to, a)).collect();
+        for tested in [a, b] {
+            let (condition, other) = (exprs.lt(tested, 5), exprs.shr(a, 2));
+            roots.push(exprs.select(condition, other, b));
+        }
+        // See `a_u64_has_bounds_in_order`.
+        roots.retain(|&root| !(ty.is_signed() && exprs.scalar(root) == Scalar::U64));
+        let (ends, (first, last)) = (ends(ty), bytes(ty));
+        for (root, fixed) in roots.into_iter().flat_map(|root| [(root, 0), (root, 100)]) {
+            let (to, tape) = (exprs.scalar(root), Tape::new(&exprs, &[root]));
+            let value = |a: i64| {
+                let bits =
+                    State { vars: vars.into_iter().zip([a as u64, fixed as u64]).collect(), memory: 0 }.run(&tape)[0];
+                span_of(to, bits, bits)
+            };
+            let values: Vec<Range> = (first..=last).map(value).collect();
+            let spans = ends.iter().flat_map(|&lo| ends.iter().filter(move |&&hi| hi >= lo).map(move |&hi| (lo, hi)));
+            let boxes = spans.map(|(lo, hi)| {
+                let reached = values[(lo - first) as usize..=(hi - first) as usize].iter().copied().reduce(Range::hull);
+                ([(lo, hi), (fixed, fixed)], reached.unwrap())
+            });
+            assert_holds_on_boxes(&mut exprs, root, vars, &boxes.collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
+fn a_u64_has_bounds_in_order() {
+    let mut exprs = Exprs::default();
+    let var = exprs.new_var("", Scalar::U64);
+    let any = exprs.var(var);
+    let huge = exprs.max(any, -2);
+    for (value, lo) in [(any, 0), (huge, i64::MAX)] {
+        let bounds = Intervals::new(&mut exprs, []).of(&mut exprs, value);
+        assert_eq!([bounds.lo, bounds.hi].map(|end| exprs.as_idx(end)), [Some(lo), Some(i64::MAX)]);
     }
 }
 

@@ -1,5 +1,8 @@
 //! Each rule, and the simplifier as a whole, against `evaluate`.
 
+mod lanes;
+mod steps;
+
 use fastrand::Rng;
 
 use super::pattern::{Bindings, Pattern, WILDCARDS};
@@ -71,6 +74,57 @@ fn rules_of_up_to_two_wildcards_hold_for_all_bytes() {
                     }
                     assert_holds(&rule, ty, &values);
                 }
+            }
+        }
+    }
+}
+
+/// A pattern's value for each byte that its first wildcard may be.
+#[derive(PartialEq)]
+enum Row {
+    Same(u8),
+    Itself,
+    Each([u8; 256]),
+}
+
+/// Works a row at a time from tables of `evaluate`, which makes 16 million cases affordable.
+fn row_of(pattern: &Pattern, ty: Scalar, bytes: &[u8; WILDCARDS], tables: &mut Map<Op, Vec<[u8; 256]>>) -> Row {
+    let (op, operands) = match *pattern {
+        Pattern::Any(0) => return Row::Itself,
+        Pattern::Any(number) | Pattern::Constant(number) => return Row::Same(bytes[number]),
+        Pattern::Literal(value) => return Row::Same(value as u8),
+        Pattern::Apply(op, ref operands) => (op, operands),
+    };
+    let (left, right) = (row_of(&operands[0], ty, bytes, tables), row_of(&operands[1], ty, bytes, tables));
+    let result = |a: usize, b: u64| evaluate(op, ty, ty, &[from_memory(ty, a as u64), from_memory(ty, b)]) as u8;
+    let table = tables.entry(op).or_insert_with(|| (0..256).map(|b| std::array::from_fn(|a| result(a, b))).collect());
+    let Row::Same(b) = right else { unimplemented!("no rule of three wildcards has its first on the right") };
+    let results = &table[usize::from(b)];
+    match left {
+        Row::Same(a) => Row::Same(results[usize::from(a)]),
+        Row::Itself => Row::Each(*results),
+        Row::Each(mut row) => {
+            // Unoptimised, an iterator is several times slower.
+            let mut at = 0;
+            while at < 256 {
+                row[at] = results[row[at] as usize];
+                at += 1;
+            }
+            Row::Each(row)
+        }
+    }
+}
+
+#[test]
+fn rules_of_more_wildcards_hold_for_all_bytes() {
+    for (rule, types) in rules_and_types().filter(|(rule, _)| wildcards(&rule.from).len() > 2) {
+        let [(0, _), (second, _), (third, _)] = wildcards(&rule.from)[..] else { panic!("too many wildcards") };
+        for ty in types.into_iter().filter(|ty| ty.bits() == 8) {
+            let (mut bytes, mut tables) = ([0; WILDCARDS], Map::default());
+            for pair in 0..=u16::MAX {
+                [bytes[second], bytes[third]] = pair.to_le_bytes();
+                let holds = row_of(&rule.from, ty, &bytes, &mut tables) == row_of(&rule.to, ty, &bytes, &mut tables);
+                assert!(holds, "{:?} is not {:?} for {ty} {bytes:x?}", rule.from, rule.to);
             }
         }
     }
