@@ -63,7 +63,7 @@ impl<'g> Chain<'g> {
 }
 
 fn photo() -> Image {
-    Buffer::from_fn(EXTENTS, |[x, y]| (x * x * 31 + y * 1009) as i32).unwrap()
+    Buffer::from_fn(EXTENTS, |[x, y]| x * x * 31 + y * 1009).unwrap()
 }
 
 fn blank() -> Image {

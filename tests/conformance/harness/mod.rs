@@ -90,7 +90,7 @@ impl<'g> Case<'g> {
             })
         });
         let outputs = values.collect();
-        let pipeline = Pipeline::new("case", parameters, stages);
+        let pipeline = Pipeline::new("tested", parameters, stages);
         Case { pipeline, outputs, calls: Vec::new(), context: Context::poisoned() }
     }
 
