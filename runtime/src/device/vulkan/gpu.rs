@@ -1,12 +1,14 @@
 //! Finding and opening a Vulkan device.
 
 use std::fmt::Display;
+use std::sync::Mutex;
 
 use ash::vk;
 
 use super::failed_to;
 use super::features::Features;
 use crate::error::{Error, ErrorKind, Result};
+use crate::lock;
 
 /// The first version whose core has 8-bit storage, 16-bit floats and float controls.
 const API_VERSION: u32 = vk::API_VERSION_1_2;
@@ -21,8 +23,11 @@ pub(super) struct Gpu {
     pub(super) memory: vk::PhysicalDeviceMemoryProperties,
     pub(super) max_allocation_bytes: u64,
     pub(super) features: Features,
-    _instance: Instance,
 }
+
+/// The runtime's one global, which stands for the drivers' own. NVIDIA's can crash when threads start and stop it,
+/// so it is started once and never stopped, and devices are opened and closed under this lock.
+static INSTANCE: Mutex<Option<Instance>> = Mutex::new(None);
 
 struct Instance {
     handle: ash::Instance,
@@ -81,16 +86,13 @@ impl Instance {
     }
 }
 
-impl Drop for Instance {
-    fn drop(&mut self) {
-        // SAFETY: the device, if one was made, is destroyed first.
-        unsafe { self.handle.destroy_instance(None) }
-    }
-}
-
 impl Gpu {
     pub(super) fn open() -> Result<Self> {
-        let instance = Instance::new()?;
+        let mut started = lock(&INSTANCE);
+        let instance = match &mut *started {
+            Some(instance) => instance,
+            none => none.insert(Instance::new()?),
+        };
         let (physical, queue_family) = instance.choose_device()?;
 
         let mut properties_1_1 = vk::PhysicalDeviceVulkan11Properties::default();
@@ -126,13 +128,13 @@ impl Gpu {
             memory,
             max_allocation_bytes: properties_1_1.max_memory_allocation_size,
             features,
-            _instance: instance,
         })
     }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        let _one_at_a_time = lock(&INSTANCE);
         // SAFETY: every object made from the device held an `Arc` of it, so all are gone.
         unsafe { self.device.destroy_device(None) }
     }
