@@ -181,7 +181,10 @@ methods!(Float {
     /// The nearest whole number towards zero.
     fn trunc(self) -> T { self.unary("trunc", Class::FLOAT, Op::Trunc) }
     /// Whether this is NaN.
-    fn is_nan(self) -> bool { self.is_in(Class::FLOAT, "is_nan"); self.ne(self) }
+    fn is_nan(self) -> bool {
+        self.is_in(Class::FLOAT, "is_nan");
+        self.ne(self)
+    }
     /// Whether this is neither infinite nor NaN.
     fn is_finite(self) -> bool {
         if self.is_in(Class::FLOAT, "is_finite") { self.abs().lt(f64::INFINITY) } else { self.eq(self) }
@@ -205,7 +208,7 @@ methods!(Float {
     fn log(self) -> T { self.unary("log", Class::FLOAT, Op::Math(MathFn::Log)) }
     /// The logarithm in base 2; exact for a power of two.
     fn log2(self) -> T { self.unary("log2", Class::FLOAT, Op::Math(MathFn::Log2)) }
-    /// The logarithm in base 10; exact for a power of ten.
+    /// The logarithm in base 10; exact for a power of ten that the type holds.
     fn log10(self) -> T { self.unary("log10", Class::FLOAT, Op::Math(MathFn::Log10)) }
     /// This to a power, with the special cases of C's `pow`.
     fn pow(self, exponent) -> T { self.binary("pow", Class::FLOAT, Op::Math(MathFn::Pow), exponent) }

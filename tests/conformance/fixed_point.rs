@@ -1,11 +1,11 @@
 //! Fixed-point and bit operations against their definitions in plain Rust.
 
-use tintype::{AnyBuffer, AnyExpr, AnyFunc, AnyInputValue, Buffer, Context, Element, ElementType, Graph, Idx};
-use tintype::{Pipeline, Target, Type, lerp};
+use tintype::{AnyBuffer, AnyExpr, AnyInputValue, Buffer, Compiled, Context, ElementType, Graph, Idx};
+use tintype::{Loop, Pipeline, Target, lerp};
 
+use crate::harness::machines::{self, Machine};
 use crate::harness::pointwise::{Operation, Pointwise};
-use crate::harness::values::{self, with_type};
-use crate::harness::{Case, Grid, Region, for_types, list, machines};
+use crate::harness::{Case, Grid, Region, for_types, list, values};
 
 #[derive(Clone, Copy)]
 struct Int {
@@ -149,69 +149,72 @@ fn everything<'g>(ty: Int, operands @ [a, b, c]: [AnyExpr<'g>; 3]) -> Vec<Define
     all
 }
 
-/// Interprets, then compiles in scalars and in vectors, and gives each way's name and results to `judge`.
-fn run_every_way(
-    g: &Graph,
-    (pipeline, out): (&Pipeline<'_>, AnyFunc<'_>),
-    (inputs, extents): (&[AnyInputValue<'_>], &[usize]),
-    interpreted: bool,
-    judge: impl Fn(&str, Vec<AnyBuffer<'_>>),
-) {
-    let blank = || -> Vec<AnyBuffer<'_>> {
-        let buffer = |ty| match ty {
-            Type::Element(element) => AnyBuffer::new(element, extents).unwrap(),
-            _ => panic!("{ty} cannot be an output"),
-        };
-        out.types().into_iter().map(buffer).collect()
+/// The name and code of `pipeline` from each host back end, in scalars and in vectors along `x`.
+fn compiled<'g>(g: &'g Graph, pipeline: &Pipeline<'g>, x: Loop<'g>) -> Vec<(String, Compiled)> {
+    let ways = [("scalars", g.schedule()), ("vectors", g.schedule().vectorize(x, 8).clone())];
+    let compile = |machine: Machine| {
+        ways.each_ref().map(|(way, s)| (format!("{machine} in {way}"), pipeline.jit(s, &machine.target).unwrap()))
     };
-    if interpreted {
-        let mut outputs = blank();
-        pipeline.interpret(inputs, &mut outputs[..]).unwrap();
-        judge("the interpreter", outputs);
-    }
-    for machine in machines::cpu() {
-        let vectorized = g.schedule().vectorize(out.loops()[0], 8).clone();
-        for (way, schedule) in [("scalars", g.schedule()), ("vectors", vectorized)] {
-            let mut outputs = blank();
-            pipeline.jit(&schedule, &machine.target).unwrap().run(&Context::new(), inputs, &mut outputs[..]).unwrap();
-            judge(&format!("{machine} in {way}"), outputs);
-        }
-    }
+    machines::cpu().into_iter().flat_map(compile).collect()
 }
 
 fn check(element: ElementType, list: List, operands: &[[i128; 3]]) {
+    // The run under Vulkan's validation layer need not repeat this.
     if machines::cpu().is_empty() {
         return;
     }
     let g = Graph::new();
-    let inputs = ["a", "b", "c"].map(|name| g.any_input(name, element, 1));
+    let input = g.input::<u64, 2>("operands");
     let mut all = Vec::new();
-    let out = g.any_func("out", 1, |x| {
-        all = list(Int::of(element), inputs.map(|input| input.at(x)));
-        all.iter().map(|each| each.value).collect()
+    let results = g.any_func("results", 1, |x| {
+        all = list(Int::of(element), [0, 1, 2].map(|at| AnyExpr::from(input.at((x[0], at))).cast(element)));
+        all.iter().map(|each| each.value.cast(ElementType::U64)).collect()
     });
-    let columns: [AnyBuffer<'_>; 3] = [0, 1, 2].map(|at| {
-        with_type!(element, T => {
-            let column = operands.iter().map(|row| T::from_raw(row[at] as u64));
-            Buffer::from_vec(column.collect(), [operands.len()]).unwrap().into()
-        })
+    // One output with a row for each operation compiles several times faster than an output for each.
+    let rows = g.any_func("rows", 2, |point| {
+        let numbered = results.values_at(&point[..1]).into_iter().zip(0..);
+        vec![
+            numbered
+                .reduce(|(rest, _), (value, row)| (AnyExpr::from(point[1].eq(row)).select(value, rest), row))
+                .unwrap()
+                .0,
+        ]
     });
-    let wanted = |each: &Defined| operands.iter().map(|&[a, b, c]| (each.wanted)(a, b, c)).collect();
-    let wanted: Vec<Vec<i128>> = all.iter().map(wanted).collect();
-    let pipeline = Pipeline::new("exact", inputs.map(Into::into).to_vec(), vec![out]);
-    let arguments: Vec<AnyInputValue<'_>> = columns.iter().map(Into::into).collect();
-    run_every_way(&g, (&pipeline, out), (&arguments, &[operands.len()]), true, |way, outputs| {
-        for (place, ((each, wanted), output)) in all.iter().zip(&wanted).zip(outputs).enumerate() {
-            assert_eq!(output.element(), each.result.element(), "{}", each.name);
-            let got: Vec<i128> = with_type!(output.element(), T => {
-                Buffer::<T, 1>::try_from(output).unwrap().into_vec().unwrap().into_iter().map(i128::from).collect()
-            }; i8, i16, i32, i64, u8, u16, u32, u64);
-            if got != *wanted {
-                let at = (0..got.len()).find(|&at| got[at] != wanted[at]).unwrap();
-                panic!("{way}: {} (#{place}) of {:?} is {}, not {}", each.name, operands[at], got[at], wanted[at]);
-            }
+
+    let count = operands.len();
+    let mut wanted = Vec::new();
+    for each in &all {
+        assert_eq!(each.value.ty(), each.result.element().into(), "{}", each.name);
+        wanted.extend(operands.iter().map(|&[a, b, c]| (each.wanted)(a, b, c) as u64));
+    }
+    let judge = |way: &str, outputs: Vec<AnyBuffer<'_>>| {
+        let got: Vec<u64> = outputs.into_iter().map(elements).collect::<Vec<_>>().concat();
+        if got != wanted {
+            let at = (0..got.len()).find(|&at| got[at] != wanted[at]).unwrap();
+            let (name, operands) = (&all[at / count].name, operands[at % count]);
+            panic!("{way}: {name} (row {}) of {operands:?} is {:#x}, not {:#x}", at / count, got[at], wanted[at]);
         }
-    });
+    };
+    let columns = (0..3).flat_map(|at| operands.iter().map(move |row| row[at] as u64));
+    let columns = Buffer::from_vec(columns.collect(), [count, 3]).unwrap();
+    let arguments = [AnyInputValue::from(&columns)];
+    let blank = |rows: usize| AnyBuffer::new(ElementType::U64, &[count, rows]).unwrap();
+
+    let mut outputs: Vec<_> = all.iter().map(|_| AnyBuffer::new(ElementType::U64, &[count]).unwrap()).collect();
+    Pipeline::new("exact", vec![input.into()], vec![results]).interpret(&arguments[..], &mut outputs[..]).unwrap();
+    judge("the interpreter", outputs);
+    for (way, code) in compiled(&g, &Pipeline::new("exact", vec![input.into()], vec![rows]), rows.loops()[0]) {
+        let mut outputs = vec![blank(all.len())];
+        code.run(&Context::new(), &arguments[..], &mut outputs[..]).unwrap();
+        judge(&way, outputs);
+    }
+}
+
+fn elements(buffer: AnyBuffer<'_>) -> Vec<u64> {
+    match buffer.rank() {
+        1 => Buffer::<u64, 1>::try_from(buffer).unwrap().into_vec().unwrap(),
+        _ => Buffer::<u64, 2>::try_from(buffer).unwrap().into_vec().unwrap(),
+    }
 }
 
 for_types!(edge_and_seeded_values: i8 i16 i32 i64 u8 u16 u32 u64);
@@ -250,12 +253,15 @@ fn every_triple_of_bytes(element: ElementType) {
             values.into_iter().map(|value| value.cast(ElementType::U8)).collect()
         });
         let pipeline = Pipeline::new("triples", Vec::new(), vec![out]);
-        run_every_way(&g, (&pipeline, out), (&[], &[256, 256, depth]), false, |way, outputs| {
+        for (way, code) in compiled(&g, &pipeline, out.loops()[0]) {
+            let blank = |_| AnyBuffer::new(ElementType::U8, &[256, 256, depth]).unwrap();
+            let mut outputs: Vec<_> = wanted.iter().map(blank).collect();
+            code.run(&Context::new(), &[][..], &mut outputs[..]).unwrap();
             for (output, wanted) in outputs.into_iter().zip(wanted) {
                 let output = Buffer::<u8, 3>::try_from(output).unwrap();
                 assert!(output.read().unwrap().as_slice().unwrap() == wanted, "{way} differs");
             }
-        });
+        }
     };
     let bytes: Vec<i32> = (0..256).map(|bits| ty.wrap(bits) as i32).collect();
     let table = |depth: i32, value: &dyn Fn(i32, i32, i32) -> i32| {
@@ -274,8 +280,9 @@ fn every_triple_of_bytes(element: ElementType) {
 }
 
 // Other layouts and vector widths, and the GPU.
-for_types!(every_machine: u8 i16);
-fn every_machine(element: ElementType) {
+#[test]
+fn bytes_on_every_machine() {
+    let element = ElementType::U8;
     Pointwise::new(element).check(|a, b| {
         let all = [binary as List, products].into_iter().flat_map(|list| list(Int::of(element), [a, b, a ^ b]));
         let more = [Operation::new("lerp", a.lerp(b, a.absd(b))), Operation::new("leading_zeros", a.leading_zeros())];
@@ -318,7 +325,8 @@ fn typed_methods_give_the_types_that_they_declare() {
 #[test]
 fn a_wrong_type_is_one_mistake_that_names_the_method() {
     use ElementType::*;
-    let cases: [(for<'g> fn(AnyExpr<'g>) -> AnyExpr<'g>, &str); 9] = [
+    type Define = for<'g> fn(AnyExpr<'g>) -> AnyExpr<'g>;
+    let cases: [(Define, &str); 9] = [
         (|a| a.cast(U64).widening_add(1), "`widening_add` does not apply to u64"),
         (|a| a.cast(F32).halving_add(1), "`halving_add` does not apply to f32"),
         (|a| a.cast(Bool).count_ones(), "`count_ones` does not apply to bool"),

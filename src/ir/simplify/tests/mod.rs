@@ -84,7 +84,7 @@ fn rules_of_up_to_two_wildcards_hold_for_all_bytes() {
 enum Row {
     Same(u8),
     Itself,
-    Each([u8; 256]),
+    Each(Box<[u8; 256]>),
 }
 
 /// Works a row at a time from tables of `evaluate`, which makes 16 million cases affordable.
@@ -102,7 +102,7 @@ fn row_of(pattern: &Pattern, ty: Scalar, bytes: &[u8; WILDCARDS], tables: &mut M
     let results = &table[usize::from(b)];
     match left {
         Row::Same(a) => Row::Same(results[usize::from(a)]),
-        Row::Itself => Row::Each(*results),
+        Row::Itself => Row::Each(Box::new(*results)),
         Row::Each(mut row) => {
             // Unoptimised, an iterator is several times slower.
             let mut at = 0;
