@@ -37,7 +37,6 @@ pub struct Input {
 #[derive(Clone, Debug)]
 pub struct Param {
     pub name: String,
-    pub location: Location,
     pub var: VarId,
 }
 
@@ -82,7 +81,7 @@ impl Signature {
                 Parameter { name: name.clone(), element: *element, kind: ParameterKind::Input { rank: mins.len() } }
             }
             Argument::Param(id) => {
-                let Param { name, var, .. } = program.param(id);
+                let Param { name, var } = program.param(id);
                 Parameter { name: name.clone(), element: program.exprs[*var].ty.scalar, kind: ParameterKind::Scalar }
             }
         });

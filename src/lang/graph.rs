@@ -87,7 +87,7 @@ impl Graph {
     pub fn any_param(&self, name: &str, element: ElementType) -> AnyExpr<'_> {
         let program = &mut *self.program_mut();
         let var = program.exprs.new_var(name, ir::Scalar::from(element));
-        program.params.push(ir::Param { name: name.into(), location: Location::caller(), var });
+        program.params.push(ir::Param { name: name.into(), var });
         AnyExpr { graph: self, id: program.exprs.var(var) }
     }
 

@@ -37,7 +37,7 @@ fn relaxed(exprs: &mut Exprs, id: ExprId, args: &[ExprId], capabilities: &Capabi
             is_normal.then(|| exprs.mul(a, inverse))
         }
         Op::Add | Op::Sub if capabilities.fused_multiply_add => {
-            let mut signed = |exprs: &mut Exprs, value| if op == Op::Sub { exprs.unary(Op::Neg, value) } else { value };
+            let signed = |exprs: &mut Exprs, value| if op == Op::Sub { exprs.unary(Op::Neg, value) } else { value };
             let operands = match (exprs.op(a), exprs.op(b)) {
                 (_, Op::Mul) => [exprs[b].args[0], signed(exprs, exprs[b].args[1]), a],
                 (Op::Mul, _) => [exprs[a].args[0], exprs[a].args[1], signed(exprs, b)],

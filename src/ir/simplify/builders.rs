@@ -36,7 +36,7 @@ macro_rules! binary_builders {
 impl Exprs {
     binary_builders!(
         add: Add, sub: Sub, mul: Mul, div: Div, rem: Mod, min: Min, max: Max, and: And, or: Or, xor: Xor,
-        shl: Shl, shr: Shr, eq: Eq, ne: Ne, lt: Lt, le: Le
+        shr: Shr, eq: Eq, ne: Ne, lt: Lt, le: Le
     );
 
     pub fn unary(&mut self, op: Op, a: ExprId) -> ExprId {
