@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use tintype::ErrorKind;
+use tintype::{CompileError, ErrorKind};
 
 /// Lets a script tell a machine without a GPU from a failure. It is `EX_UNAVAILABLE` in `sysexits.h`.
 const NO_DEVICE: u8 = 69;
@@ -22,6 +22,10 @@ fn main() -> ExitCode {
     let Err(error) = commands::Command::parse().execute() else { return ExitCode::SUCCESS };
     // With stderr closed too, only the status is left to tell.
     let _ = writeln!(io::stderr(), "error: {error:#}");
+    if matches!(error.downcast_ref(), Some(CompileError::Toolchain(message)) if message.contains("Cranelift back end"))
+    {
+        let _ = writeln!(io::stderr(), "note: `--backend cranelift` chooses that back end");
+    }
     match error.downcast_ref().map(tintype::Error::kind) {
         Some(ErrorKind::NoDevice) => ExitCode::from(NO_DEVICE),
         _ => ExitCode::FAILURE,

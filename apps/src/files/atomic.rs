@@ -27,7 +27,11 @@ fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().unwrap_or(&path))
-        .map_err(|error| io::Error::from(error.kind()))?;
+        // The error itself would name the temporary file.
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+            kind => kind.into(),
+        })?;
     if let Some(old) = existing {
         file.as_file().set_permissions(old.permissions())?;
     }

@@ -119,7 +119,10 @@ fn outputs_that_cannot_be_written() {
     let folder = folder();
     fs::create_dir(folder.path("folder.png")).unwrap();
     fs::set_permissions(folder.path("out.png"), Permissions::from_mode(0o444)).unwrap();
-    folder.refuse("run blur in.png absent/out.png", &["cannot write `absent/out.png`", "folder that exists"]);
+    folder.refuse(
+        "run blur in.png absent/out.png",
+        &["cannot write `absent/out.png`", "does not exist", "folder that exists"],
+    );
     folder.refuse("run blur in.png folder.png", &["not a regular file", "name a file"]);
     folder.refuse("run blur in.png out.png", &["read-only", "writable"]);
     folder.refuse("generate -g blur -o in.png/gen -e stmt", &["cannot make the folder", "writable"]);
@@ -132,7 +135,7 @@ fn a_missing_gpu_or_c_compiler() {
     on_gpu.env("VK_DRIVER_FILES", "absent.json").env("VK_ICD_FILENAMES", "absent.json");
     folder.refuse_command(&mut on_gpu, &["Vulkan", "install"]);
     let mut through_c = folder.command("run blur in.png out.png --backend c");
-    folder.refuse_command(through_c.env("CC", "./absent-cc"), &["absent-cc", "install"]);
+    folder.refuse_command(through_c.env("CC", "./absent-cc"), &["absent-cc", "install", "--backend cranelift"]);
 }
 
 #[test]
