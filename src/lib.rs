@@ -33,10 +33,11 @@ mod lang;
 mod lower;
 
 pub use driver::*;
-pub use ir::{Backend, Diagnostic, ParseError, Target};
+pub use ir::{Backend, Diagnostic, Layout, ParseError, Storage, Tail, Target};
 pub use lang::*;
 pub use tintype_runtime::{
-    AnyBuffer, Buffer, Context, ContextOptions, Dim, Element, ElementType, Error, ErrorKind, ReadGuard, WriteGuard, f16,
+    AnyBuffer, Buffer, Context, ContextOptions, Dim, Element, ElementType, Error, ErrorKind, ExternError, ReadGuard,
+    WriteGuard, f16,
 };
 
 #[cfg(doctest)]

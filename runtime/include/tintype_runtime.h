@@ -81,6 +81,9 @@
 // A bug in tintype.
 #define TIN_ERROR_INTERNAL 8
 
+// An extern stage failed.
+#define TIN_ERROR_EXTERN 9
+
 // Buffer flag: the elements must not be written.
 #define TIN_BUFFER_READ_ONLY 1
 
@@ -161,10 +164,6 @@ const char *tin_error_message(struct tin_context *context);
 // Waits for every kernel launched so far.
 int32_t tin_synchronize(struct tin_context *context);
 
-// For generated code: sets the calling thread's error message and returns `code`. In `format`,
-// "%d" takes the `i64` of the next value and "%%" is a percent sign.
-int32_t tin_error(struct tin_context *context, int32_t code, const char *format, const union tin_value *values);
-
 // For generated code: memory aligned to 64 bytes, or NULL with the error message set. A size of 0
 // is allowed.
 void *tin_alloc(struct tin_context *context, int64_t bytes);
@@ -180,6 +179,14 @@ int32_t tin_parallel_for(struct tin_context *context,
                          int64_t begin,
                          int64_t end,
                          const union tin_value *closure);
+
+// For generated code and extern stages: sets the calling thread's error message and returns `code`.
+// In `format`, "%d", "%u", "%f" and "%g" take the `i64`, `u64`, `f32` and `f64` of the next value,
+// and "%%" is a percent sign.
+int32_t tin_error(struct tin_context *context, int32_t code, const char *format, const union tin_value *values);
+
+// For generated code: prints a line, in the format of `tin_error`, to standard error.
+void tin_print(struct tin_context *context, const char *format, const union tin_value *values);
 
 // Describes plain host memory with origin 0, no gaps and dimension 0 innermost. Bad arguments give
 // a buffer that every other function refuses.

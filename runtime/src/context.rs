@@ -1,6 +1,7 @@
 //! The owner of everything that pipelines share.
 
 use std::fmt;
+use std::io::Write;
 use std::num::NonZero;
 
 use crate::abi::{TIN_OK, tin_context};
@@ -39,6 +40,7 @@ pub(crate) struct Services {
     pub(crate) threads: Threads,
     pub(crate) memory: HostMemory,
     pub(crate) devices: Devices,
+    pub(crate) printer: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Context {
@@ -58,7 +60,16 @@ impl Context {
             threads: Threads::new(threads),
             memory: HostMemory::new(threads),
             devices: Devices::default(),
+            // A closed stream must not stop the pipeline.
+            printer: Box::new(|line| _ = writeln!(std::io::stderr(), "{line}")),
         }))
+    }
+
+    /// Sends each line that a pipeline prints to `printer`, in place of standard error.
+    #[must_use]
+    pub fn with_printer(mut self, printer: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.0.printer = Box::new(printer);
+        self
     }
 
     /// Waits for every kernel launched so far. Reading a buffer waits by itself; this is for

@@ -1,5 +1,6 @@
 //! Errors, and the place where they wait while a status code travels through generated code.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
@@ -37,6 +38,8 @@ pub enum ErrorKind {
     Requirement,
     /// A bug in tintype.
     Internal,
+    /// An extern stage failed.
+    Extern,
 }
 
 impl ErrorKind {
@@ -50,6 +53,7 @@ impl ErrorKind {
             Self::Version => abi::TIN_ERROR_VERSION,
             Self::Requirement => abi::TIN_ERROR_REQUIREMENT,
             Self::Internal => abi::TIN_ERROR_INTERNAL,
+            Self::Extern => abi::TIN_ERROR_EXTERN,
         }
     }
 
@@ -62,6 +66,7 @@ impl ErrorKind {
             abi::TIN_ERROR_DEVICE => Self::Device,
             abi::TIN_ERROR_VERSION => Self::Version,
             abi::TIN_ERROR_REQUIREMENT => Self::Requirement,
+            abi::TIN_ERROR_EXTERN => Self::Extern,
             _ => Self::Internal,
         }
     }
@@ -86,6 +91,11 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+}
+
+pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
 }
 
 /// The last error message of each thread that has used a context.

@@ -30,7 +30,7 @@ mod overlap;
 mod tests;
 mod threads;
 
-pub use buffer::{AnyBuffer, Buffer, Dim, ReadGuard, WriteGuard};
+pub use buffer::{AnyBuffer, Buffer, Dim, ExternError, ReadGuard, WriteGuard, lend_buffers};
 pub use context::{Context, ContextOptions};
 #[cfg(any(test, feature = "simulator"))]
 #[doc(hidden)]

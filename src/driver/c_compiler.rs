@@ -5,8 +5,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use libloading::Library;
-use tintype_runtime::abi;
 
+use super::imports;
 use crate::codegen::c;
 use crate::ir::{Module, Target};
 
@@ -16,7 +16,7 @@ pub fn jit(module: &Module, target: &Target) -> Result<(*const u8, Library), Str
         |error| format!("cannot write to the temporary folder: {error}; set TMPDIR to one that can be written");
     let folder = tempfile::tempdir().map_err(no_room)?;
     let (source, object) = (folder.path().join("pipeline.c"), folder.path().join("pipeline.so"));
-    fs::write(&source, imports() + &c::source(module, target)).map_err(no_room)?;
+    fs::write(&source, indirections() + &c::source(module, target)).map_err(no_room)?;
 
     let compiler = env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or_else(|| OsString::from("cc"));
     let mut command = Command::new(&compiler);
@@ -46,17 +46,16 @@ pub fn jit(module: &Module, target: &Target) -> Result<(*const u8, Library), Str
 }
 
 /// A program does not export the runtime's symbols, so the library calls them through pointers.
-fn imports() -> String {
-    let pointers =
-        abi::symbols().map(|(name, _)| format!("__typeof__({name}) *import_{name};\n#define {name} import_{name}\n"));
-    abi::HEADER.to_owned() + &pointers.collect::<String>()
+fn indirections() -> String {
+    let pointer = |(name, _)| format!("__typeof__({name}) *import_{name};\n#define {name} import_{name}\n");
+    imports::declarations() + &imports::symbols().map(pointer).collect::<String>()
 }
 
 fn load(object: &std::path::Path, entry: &str) -> Result<(*const u8, Library), libloading::Error> {
     // SAFETY: the library is our own C. It has no initialisers, and each import is a pointer variable.
     unsafe {
         let library = Library::new(object)?;
-        for (name, address) in abi::symbols() {
+        for (name, address) in imports::symbols() {
             library.get::<*mut *const u8>(format!("import_{name}").as_str())?.write(address);
         }
         let entry = *library.get::<*const u8>(entry)?;

@@ -7,7 +7,10 @@ use tintype_runtime::bundle::{self, Api, Bundle};
 
 use super::CompileError;
 use crate::codegen::{c, cranelift, halide, spirv};
-use crate::ir::{Backend, Data, Diagnostic, GpuApi, Module, Offloaded, Program, Signature, Step, Stmt, Target};
+use crate::ir::{
+    Backend, Data, Diagnosed, Diagnostic, GpuApi, Module, Offloaded, Program, Signature, Stage, StageKind, Step, Stmt,
+    Target, unless_mistaken,
+};
 use crate::lower::{self, Convention};
 
 /// A kind of file that [`Pipeline::emit`](crate::Pipeline::emit) writes.
@@ -23,14 +26,18 @@ pub enum Artifact {
     /// `halide_python`: the algorithm and its schedule in Halide's Python API, for comparing the two
     /// compilers. Its form may change.
     HalidePython,
+    /// `loop_nest`: the loops in the schedule's own names, as [`Query::loop_nest`](crate::Query::loop_nest)
+    /// gives them, and then the compiler's warnings. Its form may change.
+    LoopNest,
 }
 
 impl Artifact {
-    const ALL: [(Artifact, &str, &str); 4] = [
+    const ALL: [(Artifact, &str, &str); 5] = [
         (Artifact::Stmt, "stmt", "stmt"),
         (Artifact::CSource, "c_source", "c"),
         (Artifact::CHeader, "c_header", "h"),
         (Artifact::HalidePython, "halide_python", "py"),
+        (Artifact::LoopNest, "loop_nest", "loops"),
     ];
 
     /// The usual ending of the file's name, without a dot.
@@ -64,15 +71,21 @@ pub fn emit(
     artifact: Artifact,
 ) -> Result<Vec<u8>, CompileError> {
     let is_c = matches!(artifact, Artifact::CSource | Artifact::CHeader);
-    if is_c && !c::is_function_name(&signature.name) {
-        let cause = format!("`{}` cannot be the name of a C function", signature.name.escape_debug());
-        let remedy = "use letters, digits and `_`, start with a letter, and avoid C's own names and the prefix `tin_`";
-        return Err(vec![Diagnostic::new(signature.location, cause, remedy)].into());
+    if is_c {
+        check_c_names(program, signature)?;
     }
     let target = if is_c { target.with_backend(Backend::C) } else { *target };
-    let mut module = lowered(program, signature, steps, &target, Convention::Typed)?;
+    // A pipeline that calls Rust can be shown only as the JIT compiles it.
+    let calls_rust = |stage: &Stage| matches!(&stage.kind, StageKind::Extern(call) if call.callee.symbol.is_none());
+    let convention =
+        if !is_c && program.stages.iter().any(calls_rust) { Convention::Packed } else { Convention::Typed };
+    let mut module = lowered(program, signature, steps, &target, convention)?;
     let text = match artifact {
         Artifact::Stmt => module.to_string(),
+        Artifact::LoopNest => {
+            let loops = lower::outline(program, signature, steps, &lower::Query::default())?;
+            module.warnings.iter().fold(loops, |text, warning| format!("{text}warning: {warning}\n"))
+        }
         Artifact::CHeader => c::header(&module),
         Artifact::CSource => {
             compile_kernels(&mut module, &target)?;
@@ -81,6 +94,28 @@ pub fn emit(
         Artifact::HalidePython => halide::python(program, signature, steps)?,
     };
     Ok(text.into_bytes())
+}
+
+/// The names of the pipeline and of the functions that its extern stages call.
+fn check_c_names(program: &Program, signature: &Signature) -> Diagnosed<()> {
+    let check = |name: &str, location| {
+        let cause = format!("`{}` cannot be the name of a C function", name.escape_debug());
+        let remedy = "use letters, digits and `_`, start with a letter, and avoid C's own names and the prefix `tin_`";
+        (!c::is_function_name(name)).then(|| Diagnostic::new(location, cause, remedy))
+    };
+    let mut mistakes = Vec::from_iter(check(&signature.name, signature.location));
+    // Lowering reports the algorithm's own mistakes.
+    for id in lower::check_algorithm(program, signature).unwrap_or_default() {
+        let stage = program.stage(id);
+        let StageKind::Extern(call) = &stage.kind else { continue };
+        let Some(symbol) = &call.callee.symbol else { continue };
+        mistakes.extend(check(symbol, stage.location));
+        if *symbol == signature.name {
+            let cause = format!("extern stage `{}` calls `{symbol}`, which is the pipeline's own name", stage.name);
+            mistakes.push(Diagnostic::new(stage.location, cause, "rename one of them"));
+        }
+    }
+    unless_mistaken((), mistakes)
 }
 
 pub fn lowered(

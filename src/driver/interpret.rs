@@ -2,14 +2,17 @@
 
 use std::ffi::CString;
 
-use tintype_runtime::abi::{self, tin_buffer};
+use tintype_runtime::abi::{self, tin_buffer, tin_value};
 use tintype_runtime::{Context, Error, ErrorKind};
 
 use super::arguments::Passed;
 use super::jit::check_kinds;
 use super::{AnyInputValue, CompileError};
-use crate::ir::interpret::{Interpreter, OutsideInput, Point};
-use crate::ir::{self, Argument, InputId, Map, Parameter, ParameterKind, Program, Scalar, Signature};
+use crate::ir::interpret::{self, Interpreter, Patch, Point, Values, World};
+use crate::ir::{
+    self, Argument, Callee, InputId, Map, Op, Parameter, ParameterKind, Program, Remark, Scalar, Signature, Source,
+    StageId,
+};
 use crate::lower;
 
 /// The outer error is about the algorithm, the inner one about this call.
@@ -54,7 +57,7 @@ fn evaluate(
     outputs: &[tin_buffer],
 ) -> Result<(), Error> {
     let mut fixed = Map::default();
-    let mut inputs: Map<InputId, tin_buffer> = Map::default();
+    let mut buffers = Map::default();
     for (argument, value) in signature.arguments.iter().zip(values) {
         match (*argument, value.0) {
             (Argument::Param(param), Passed::Scalar(element, raw)) => {
@@ -64,31 +67,29 @@ fn evaluate(
                 let (input, buffer) = (program.input(id), buffer.descriptor());
                 fixed.extend(input.mins.iter().zip(buffer.dim).map(|(&var, dim)| (var, dim.min as u64)));
                 fixed.extend(input.extents.iter().zip(buffer.dim).map(|(&var, dim)| (var, dim.extent as u64)));
-                inputs.insert(id, buffer);
+                buffers.insert(Source::Input(id), buffer);
             }
             _ => unreachable!("kinds were checked"),
         }
     }
-    let read = |input: InputId, point: &[i64]| {
-        let element = program.input(input).element;
-        let mut raw = [0; 8];
-        // SAFETY: `address` gives an element of a checked buffer whose host memory is current.
-        unsafe { address(&inputs[&input], element, point)?.copy_to(raw.as_mut_ptr(), element.bytes() as usize) };
-        Some(ir::from_memory(element, u64::from_le_bytes(raw)))
-    };
-    let mut interpreter = Interpreter::new(program, fixed, &read);
+    let values_of = |&stage| (0..program.stage(stage).values.len()).map(move |value| (stage, value));
+    let results: Vec<_> = signature.outputs.iter().flat_map(values_of).zip(outputs).collect();
+    buffers.extend(results.iter().map(|&((stage, value), buffer)| (Source::Stage(stage, value as u8), *buffer)));
+    let caller = Caller { program, context, buffers };
+    let mut interpreter = Interpreter::new(program, fixed, &caller);
+    for (condition, remark) in &signature.requirements {
+        if interpreter.constant(*condition)? == 0 {
+            caller.remark(remark, true, &[])?;
+        }
+    }
 
     // Nothing is written until every value is known, so that an error leaves the outputs as they were.
-    let stages = signature
-        .outputs
-        .iter()
-        .flat_map(|&stage| program.element_types(stage).into_iter().enumerate().map(move |value| (stage, value)));
     let mut writes = Vec::new();
-    for ((stage, (value, element)), buffer) in stages.zip(outputs) {
+    for ((stage, value), buffer) in results {
+        let element = program.element_types(stage)[value];
         for point in points(buffer) {
             let place = address(buffer, element, &point).expect("the point is the buffer's own");
-            let bits = interpreter.value(stage, point).map_err(|outside| too_small(program, &outside))?[value];
-            writes.push((place, element.bytes() as usize, bits.to_le_bytes()));
+            writes.push((place, element.bytes() as usize, interpreter.value(stage, point)?[value].to_le_bytes()));
         }
     }
     for buffer in outputs {
@@ -102,12 +103,96 @@ fn evaluate(
     Ok(())
 }
 
-fn too_small(program: &Program, outside: &OutsideInput) -> Error {
-    let (name, point) = (&program.input(outside.input).name, &outside.point);
-    let message = format!(
-        "input `{name}` is read at {point:?}, outside its buffer; pass a larger one or use a boundary condition"
-    );
-    Error::new(ErrorKind::Bounds, message)
+/// What one call supplies. Its buffers have been checked, and their host memory is current.
+struct Caller<'a> {
+    program: &'a Program,
+    context: &'a Context,
+    buffers: Map<Source, tin_buffer>,
+}
+
+impl Caller<'_> {
+    fn read(&self, source: Source, element: Scalar, point: &[i64]) -> Option<u64> {
+        let mut raw = [0; 8];
+        let place = address(self.buffers.get(&source)?, element, point)?;
+        // SAFETY: `address` gives an element of a checked buffer whose host memory is current.
+        unsafe { place.copy_to(raw.as_mut_ptr(), element.bytes() as usize) };
+        Some(ir::from_memory(element, u64::from_le_bytes(raw)))
+    }
+}
+
+impl World for Caller<'_> {
+    type Error = Error;
+
+    fn read_input(&self, input: InputId, point: &[i64]) -> Result<u64, Error> {
+        let source = Source::Input(input);
+        self.read(source, self.program.input(input).element, point).ok_or_else(|| {
+            let (what, remedy) =
+                (self.program.describe_source(source), "pass a larger one or use a boundary condition");
+            Error::new(ErrorKind::Bounds, format!("{what} is read at {point:?}, outside its buffer; {remedy}"))
+        })
+    }
+
+    fn read_output(&self, stage: StageId, point: &[i64]) -> Option<Result<Values, Error>> {
+        self.buffers.contains_key(&Source::Stage(stage, 0)).then(|| {
+            let elements = self.program.element_types(stage).into_iter().zip(0..);
+            let values = elements.map(|(element, value)| self.read(Source::Stage(stage, value), element, point));
+            values.collect::<Option<Values>>().ok_or_else(|| {
+                let name = &self.program.stage(stage).name;
+                let message = format!("output `{name}` is read at {point:?}, outside its buffer; pass a larger one");
+                Error::new(ErrorKind::Bounds, message)
+            })
+        })
+    }
+
+    fn call(&self, stage: StageId, callee: &Callee, patches: &[Patch]) -> Result<u64, Error> {
+        let function = callee.function.as_ref().ok_or_else(|| {
+            let name = &self.program.stage(stage).name;
+            let remedy = "use `Extern::rust` or `Extern::c_function`";
+            Error::new(ErrorKind::Argument, format!("extern stage `{name}` has no function in this process; {remedy}"))
+        })?;
+        let mut memories: Vec<Vec<u64>> = patches.iter().map(packed).collect();
+        let mut buffers: Vec<_> =
+            patches.iter().zip(&mut memories).map(|(patch, words)| describe(patch, words)).collect();
+        let output = patches.len() - 1;
+        buffers[..output].iter_mut().for_each(|input| input.flags = abi::TIN_BUFFER_READ_ONLY);
+        self.context.check(function(self.context.as_raw(), &buffers))?;
+        Ok(ir::from_memory(patches[output].element, memories[output][0]))
+    }
+
+    // By way of the runtime, so that the text is the same as compiled code gives.
+    fn remark(&self, remark: &Remark, is_failure: bool, shown: &[(Scalar, u64)]) -> Result<(), Error> {
+        let format = CString::new(remark.format(is_failure, shown.iter().map(|each| each.0))).expect("NUL is escaped");
+        let carried = |&(from, bits): &(Scalar, u64)| {
+            let to = ir::shown_as(from).0;
+            tin_value { u64: ir::to_memory(to, ir::evaluate(Op::Cast, to, from, &[bits])) }
+        };
+        let (context, values) = (self.context.as_raw(), shown.iter().map(carried).collect::<Vec<_>>());
+        // SAFETY: the context is live, and there is a value for each placeholder.
+        unsafe {
+            if is_failure {
+                let code = abi::TIN_ERROR_REQUIREMENT;
+                return self.context.check(abi::tin_error(context, code, format.as_ptr(), values.as_ptr()));
+            }
+            abi::tin_print(context, format.as_ptr(), values.as_ptr());
+        }
+        Ok(())
+    }
+}
+
+/// A patch's values as they lie in memory. Words are aligned for every element type.
+fn packed(patch: &Patch) -> Vec<u64> {
+    let bytes = patch.element.bytes();
+    let append = |word: u64, &bits: &u64| word.unbounded_shl(8 * bytes) | ir::to_memory(patch.element, bits);
+    patch.values.chunks(8 / bytes as usize).map(|chunk| chunk.iter().rev().fold(0, append)).collect()
+}
+
+fn describe(patch: &Patch, memory: &mut [u64]) -> tin_buffer {
+    let element = patch.element.element().expect("an extern stage takes no Idx").code();
+    let (host, rank) = (memory.as_mut_ptr().cast(), patch.extents.len() as u32);
+    // SAFETY: there is an extent for each dimension.
+    let mut buffer = unsafe { abi::tin_buffer_dense(host, element, rank, patch.extents.as_ptr()) };
+    buffer.dim.iter_mut().zip(&patch.mins).for_each(|(dim, &min)| dim.min = min);
+    buffer
 }
 
 fn address(buffer: &tin_buffer, element: Scalar, point: &[i64]) -> Option<*mut u8> {
@@ -119,13 +204,5 @@ fn address(buffer: &tin_buffer, element: Scalar, point: &[i64]) -> Option<*mut u
 
 fn points(buffer: &tin_buffer) -> impl Iterator<Item = Point> {
     let dims = &buffer.dim[..buffer.rank as usize];
-    let count = if dims.iter().any(|dim| dim.extent == 0) { 0 } else { dims.iter().map(|dim| dim.extent).product() };
-    (0..count).map(move |mut rest: i64| {
-        let coordinate = |dim: &abi::tin_dim| {
-            let within = rest % dim.extent;
-            rest /= dim.extent;
-            dim.min + within
-        };
-        dims.iter().map(coordinate).collect()
-    })
+    interpret::points(dims.iter().map(|dim| dim.min).collect(), dims.iter().map(|dim| dim.extent).collect())
 }

@@ -9,9 +9,9 @@ use tintype_runtime::{Context, Error, ErrorKind};
 
 use super::arguments::Passed;
 use super::arguments::private::{Descriptors, Values};
-use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile};
+use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile, imports};
 use crate::codegen::cranelift;
-use crate::ir::{Backend, Module, Parameter, ParameterKind, Program, Signature, Step, Target};
+use crate::ir::{Backend, Diagnostic, Extern, Module, Parameter, ParameterKind, Program, Signature, Step, Target};
 use crate::lower::Convention;
 
 type Entry = unsafe extern "C" fn(*mut tin_context, *const tin_value) -> i32;
@@ -20,6 +20,8 @@ type Entry = unsafe extern "C" fn(*mut tin_context, *const tin_value) -> i32;
 pub struct Compiled<I = Untyped, O = Untyped> {
     name: String,
     parameters: Vec<Parameter>,
+    externs: Vec<Extern>,
+    warnings: Vec<Diagnostic>,
     entry: Entry,
     /// Keeps `entry` mapped.
     _code: Box<dyn Send + Sync>,
@@ -56,7 +58,7 @@ impl<I, O> Compiled<I, O> {
         let name = std::mem::replace(&mut module.name, "pipeline".into());
         let (address, code): (*const u8, Box<dyn Send + Sync>) = match target.backend() {
             Backend::Cranelift => {
-                let code = cranelift::jit(&module, target).map_err(CompileError::Toolchain)?;
+                let code = cranelift::jit(&module, target, imports::symbols()).map_err(CompileError::Toolchain)?;
                 (code.entry(), Box::new(code))
             }
             Backend::C => {
@@ -66,7 +68,14 @@ impl<I, O> Compiled<I, O> {
         };
         // SAFETY: the module was lowered with the packed convention, which has this signature.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
-        Ok(Compiled { name, parameters: module.parameters, entry, _code: code, types: PhantomData })
+        let Module { parameters, externs, warnings, .. } = module;
+        Ok(Compiled { name, parameters, externs, warnings, entry, _code: code, types: PhantomData })
+    }
+
+    /// Where the code falls short of what the schedule asked for, as when a vectorized loop fell back to
+    /// scalar code. The answer is right all the same.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
     }
 
     /// Fills the output buffers, whose origins and extents say which points to compute.
@@ -95,8 +104,9 @@ impl<I, O> Compiled<I, O> {
             });
         }
         packed.extend(pointers);
-        // SAFETY: there is one value of the right kind for each parameter, the buffers are borrowed for
-        // the call, and the code checks their types, sizes and overlap before it touches them.
+        packed.extend(self.externs.iter().map(imports::handle));
+        // SAFETY: there is one value of the right kind for each parameter and extern, the buffers are
+        // borrowed for the call, and the code checks their types, sizes and overlap before it touches them.
         context.check(unsafe { (self.entry)(context.as_raw(), packed.as_ptr()) })
     }
 }

@@ -4,9 +4,11 @@ mod arguments;
 mod c_compiler;
 mod compile;
 mod error;
+mod imports;
 mod interpret;
 mod jit;
 mod pipeline;
+mod query;
 #[cfg(test)]
 mod tests;
 
@@ -15,3 +17,4 @@ pub use compile::Artifact;
 pub use error::CompileError;
 pub use jit::Compiled;
 pub use pipeline::Pipeline;
+pub use query::Query;

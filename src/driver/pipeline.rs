@@ -9,8 +9,8 @@ use super::arguments::Handle;
 use super::arguments::private::{Descriptors, Values};
 use super::{Artifact, CompileError, Compiled, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
 use super::{compile, interpret};
-use crate::ir::{Argument, Diagnostic, ParamId, Program, Signature, Step, Target};
-use crate::lang::{Graph, Schedule};
+use crate::ir::{Argument, Diagnostic, ParamId, Program, Remark, Signature, Step, Target};
+use crate::lang::{Expr, Graph, Schedule};
 
 /// An algorithm ready to compile: which parameters it takes, in which order, and which stages it outputs.
 ///
@@ -43,6 +43,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
             location: Location::caller(),
             arguments: Vec::new(),
             outputs: Vec::new(),
+            requirements: Vec::new(),
             fast_math: false,
         };
         let graph = stages.first().map(|stage| stage.graph);
@@ -62,6 +63,26 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     #[must_use]
     pub fn fast_math(mut self) -> Self {
         self.signature.fast_math = true;
+        self
+    }
+
+    /// Refuses a call, before anything is written, unless `condition` holds. It may use parameters and
+    /// inputs' sizes. The error gives `message`.
+    ///
+    /// ```
+    /// # use tintype::{Graph, Pipeline};
+    /// let g = Graph::new();
+    /// let (image, gamma) = (g.input::<f32, 2>("image"), g.param::<f32>("gamma"));
+    /// let curved = g.func("curved", |[x, y]| image.at((x, y)).pow(gamma));
+    /// let pipeline = Pipeline::new("curve", (image, gamma), curved).require(gamma.gt(0.0), "gamma is positive");
+    /// ```
+    #[must_use]
+    #[track_caller]
+    pub fn require(mut self, condition: Expr<'g, bool>, message: &str) -> Self {
+        if let Some(graph) = self.graph {
+            let remark = Remark { text: message.into(), location: Location::caller() };
+            self.signature.requirements.push((graph.own(condition.into()), remark));
+        }
         self
     }
 
@@ -100,7 +121,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     }
 
     #[track_caller]
-    fn steps<'s>(&self, schedule: &'s Schedule<'g>) -> Result<&'s [Step], CompileError> {
+    pub(super) fn steps<'s>(&self, schedule: &'s Schedule<'g>) -> Result<&'s [Step], CompileError> {
         if self.graph.is_some_and(|graph| !std::ptr::eq(graph, schedule.graph)) {
             let cause = format!("the schedule of `{}` is for another `Graph`", self.signature.name);
             return Err(
@@ -110,7 +131,10 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         Ok(&schedule.steps)
     }
 
-    fn with_program<R>(&self, work: impl FnOnce(&Program) -> Result<R, CompileError>) -> Result<R, CompileError> {
+    pub(super) fn with_program<R>(
+        &self,
+        work: impl FnOnce(&Program) -> Result<R, CompileError>,
+    ) -> Result<R, CompileError> {
         let Some(graph) = self.graph else {
             let cause = format!("pipeline `{}` has no outputs", self.signature.name);
             return Err(vec![Diagnostic::new(self.signature.location, cause, "list at least one stage")].into());

@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::range::unless_wrapped;
-use super::{Op, Range, Scalar, Type, decode_float, decode_int, encode_float, encode_int, id_type};
+use super::{Location, Op, Range, Scalar, Type, decode_float, decode_int, encode_float, encode_int, id_type};
 
 id_type!(ExprId);
 id_type!(
@@ -34,6 +34,8 @@ pub struct Variable {
     pub name: String,
     pub ty: Type,
     pub range: Range,
+    /// The directive that a warning about this loop or buffer points to.
+    pub location: Option<Location>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,13 +71,17 @@ impl Exprs {
 
     /// A variable whose binding must keep it within `range`: the simplifier relies on that.
     pub fn new_var_in(&mut self, name: impl Into<String>, ty: Type, range: Range) -> VarId {
-        self.vars.push(Variable { name: name.into(), ty, range });
+        self.vars.push(Variable { name: name.into(), ty, range, location: None });
         VarId::new(self.vars.len() - 1)
     }
 
     pub fn new_var_like(&mut self, var: VarId) -> VarId {
-        let Variable { name, ty, range } = self[var].clone();
-        self.new_var_in(name, ty, range)
+        self.vars.push(self[var].clone());
+        VarId::new(self.vars.len() - 1)
+    }
+
+    pub fn set_location(&mut self, var: VarId, location: Option<Location>) {
+        self.vars[var.index()].location = location;
     }
 
     pub fn new_pattern(&mut self, lanes: Vec<u16>) -> PatternId {

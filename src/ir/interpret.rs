@@ -1,147 +1,221 @@
 //! The reference interpreter, which defines what an algorithm means.
 //!
 //! It evaluates the program as the user wrote it, one point at a time and on demand. It uses no
-//! schedule, no bounds inference and, outside the math functions, no simplifier.
+//! schedule, no bounds inference and, outside the math functions, no simplifier. An update runs over
+//! its whole domain, once for each setting of its pure coordinates.
 
 use std::rc::Rc;
 
+use indexmap::IndexMap;
 use smallvec::SmallVec;
 
+pub use super::tape::{MathTapes, Tape, Values};
 use super::{
-    ExprId, Exprs, InputId, Map, MathFn, Op, Program, Scalar, Source, StageId, VarId, evaluate, math, recurse,
+    Callee, DefinitionId, ExprId, ExternCall, InputId, Map, Op, Program, Remark, Scalar, Source, StageId, StageKind,
+    Update, VarId, evaluate, recurse,
 };
 
 pub type Point = SmallVec<[i64; 4]>;
-pub type Values = SmallVec<[u64; 2]>;
 
-/// Why a value could not be worked out.
-#[derive(Debug)]
-pub struct OutsideInput {
-    pub input: InputId,
-    pub point: Point,
+/// The values of a box of points, dimension 0 innermost.
+pub struct Patch {
+    pub element: Scalar,
+    pub mins: Point,
+    pub extents: Point,
+    pub values: Vec<u64>,
 }
 
-/// Expressions in an order in which they can be evaluated.
-pub struct Tape {
-    instructions: Vec<Instruction>,
-    results: Vec<usize>,
+/// Everything outside the program.
+pub trait World {
+    type Error;
+
+    fn read_input(&self, input: InputId, point: &[i64]) -> Result<u64, Self::Error>;
+    /// What the caller's buffers hold, if the stage is an output.
+    fn read_output(&self, stage: StageId, point: &[i64]) -> Option<Result<Values, Self::Error>>;
+    /// The last patch is the output, of one point.
+    fn call(&self, stage: StageId, callee: &Callee, patches: &[Patch]) -> Result<u64, Self::Error>;
+    /// Prints the remark, or fails with it.
+    fn remark(&self, remark: &Remark, is_failure: bool, shown: &[(Scalar, u64)]) -> Result<(), Self::Error>;
 }
 
-struct Instruction {
-    op: Op,
-    to: Scalar,
-    from: Scalar,
-    args: SmallVec<[usize; 3]>,
+/// What one run of an update has written.
+type Writes = Map<Point, Values>;
+
+/// Where an expression is evaluated.
+#[derive(Clone, Copy, Default)]
+struct Frame<'a> {
+    vars: &'a [VarId],
+    values: &'a [i64],
+    /// The update that is running, and its writes so far.
+    running: Option<(DefinitionId, &'a Writes)>,
 }
 
-impl Tape {
-    pub fn new(exprs: &Exprs, roots: &[ExprId]) -> Tape {
-        let order = exprs.reachable(roots);
-        let place: Map<ExprId, usize> = order.iter().enumerate().map(|(place, &id)| (id, place)).collect();
-        let instructions = order.iter().map(|&id| {
-            let node = &exprs[id];
-            let from = node.args.first().map_or(node.ty.scalar, |&arg| exprs.scalar(arg));
-            Instruction {
-                op: node.op,
-                to: node.ty.scalar,
-                from,
-                args: node.args.iter().map(|arg| place[arg]).collect(),
-            }
-        });
-        Tape { instructions: instructions.collect(), results: roots.iter().map(|root| place[root]).collect() }
-    }
-
-    /// Evaluates scalar expressions. `outside` gives the value of each operation that `evaluate` does
-    /// not define, from the operation, its type and its operands.
-    pub fn run<E>(&self, mut outside: impl FnMut(Op, Scalar, &[u64]) -> Result<u64, E>) -> Result<Values, E> {
-        let mut values = Vec::with_capacity(self.instructions.len());
-        for Instruction { op, to, from, args } in &self.instructions {
-            let args: SmallVec<[u64; 6]> = args.iter().map(|&arg| values[arg]).collect();
-            values.push(match *op {
-                Op::Const(bits) => bits,
-                op if op.is_lanewise() && !matches!(op, Op::Math(_)) => evaluate(op, *to, *from, &args),
-                op => outside(op, *to, &args)?,
-            });
-        }
-        Ok(self.results.iter().map(|&result| values[result]).collect())
-    }
-}
-
-/// Evaluates math functions by their expansions.
-#[derive(Default)]
-pub struct MathTapes(Map<(MathFn, Scalar), Tape>);
-
-impl MathTapes {
-    pub fn evaluate(&mut self, function: MathFn, ty: Scalar, args: &[u64]) -> u64 {
-        let tape = self.0.entry((function, ty)).or_insert_with(|| {
-            let mut exprs = Exprs::default();
-            let vars: Vec<VarId> = args.iter().map(|_| exprs.new_var("", ty)).collect();
-            let vars: Vec<ExprId> = vars.into_iter().map(|var| exprs.var(var)).collect();
-            let value = math::expand(&mut exprs, function, &vars, false);
-            Tape::new(&exprs, &[value])
-        });
-        let Ok(values) = tape.run::<std::convert::Infallible>(|op, _, _| match op {
-            Op::Var(var) => Ok(args[var.index()]),
-            _ => unreachable!("an expansion is plain arithmetic"),
-        });
-        values[0]
-    }
-}
-
-pub struct Interpreter<'a> {
+pub struct Interpreter<'a, W> {
     program: &'a Program,
     /// The parameters and the inputs' shapes.
     fixed: Map<VarId, u64>,
-    read_input: &'a dyn Fn(InputId, &[i64]) -> Option<u64>,
-    tapes: Map<StageId, Rc<Tape>>,
+    world: &'a W,
+    tapes: Map<SmallVec<[ExprId; 4]>, Rc<Tape>>,
     math: MathTapes,
-    known: Map<(StageId, Point), Values>,
+    starts: Map<(StageId, Point), Values>,
+    /// By the update's pure coordinates.
+    writes: Map<(DefinitionId, Point), Writes>,
 }
 
-impl<'a> Interpreter<'a> {
-    pub fn new(
-        program: &'a Program,
-        fixed: Map<VarId, u64>,
-        read_input: &'a dyn Fn(InputId, &[i64]) -> Option<u64>,
-    ) -> Self {
-        Interpreter {
-            program,
-            fixed,
-            read_input,
-            tapes: Map::default(),
-            math: MathTapes::default(),
-            known: Map::default(),
-        }
+/// The points of a box, dimension 0 fastest.
+pub fn points(mins: Point, extents: Point) -> impl Iterator<Item = Point> {
+    let first = extents.iter().all(|&extent| extent > 0).then(|| mins.clone());
+    std::iter::successors(first, move |point| {
+        let carry = (0..point.len()).find(|&d| point[d] + 1 < mins[d] + extents[d])?;
+        let mut next = point.clone();
+        next[..carry].copy_from_slice(&mins[..carry]);
+        next[carry] += 1;
+        Some(next)
+    })
+}
+
+fn to_point(values: &[u64]) -> Point {
+    values.iter().map(|&coordinate| coordinate as i64).collect()
+}
+
+impl<'a, W: World> Interpreter<'a, W> {
+    pub fn new(program: &'a Program, fixed: Map<VarId, u64>, world: &'a W) -> Self {
+        let (tapes, math, starts, writes) = Default::default();
+        Interpreter { program, fixed, world, tapes, math, starts, writes }
     }
 
-    pub fn value(&mut self, stage: StageId, point: Point) -> Result<Values, OutsideInput> {
-        let key = (stage, point);
-        if let Some(values) = self.known.get(&key) {
-            return Ok(values.clone());
-        }
-        let program = self.program;
-        let definition = program.stage(stage);
-        let tape =
-            self.tapes.entry(stage).or_insert_with(|| Rc::new(Tape::new(&program.exprs, &definition.values))).clone();
-        let values = recurse(|| self.run(&tape, &definition.coords, &key.1))?;
-        self.known.insert(key, values.clone());
-        Ok(values)
+    pub fn value(&mut self, stage: StageId, point: Point) -> Result<Values, W::Error> {
+        self.value_after(DefinitionId { stage, index: self.program.stage(stage).updates.len() }, point)
     }
 
-    fn run(&mut self, tape: &Tape, vars: &[VarId], values: &[i64]) -> Result<Values, OutsideInput> {
-        tape.run(|op, ty, args| {
-            let point = || args.iter().map(|&coordinate| coordinate as i64).collect::<Point>();
-            match op {
-                Op::Var(var) => {
-                    Ok(vars.iter().position(|&v| v == var).map_or_else(|| self.fixed[&var], |at| values[at] as u64))
-                }
-                Op::Math(function) => Ok(self.math.evaluate(function, ty, args)),
-                Op::Call(Source::Stage(stage, value)) => Ok(self.value(stage, point())?[usize::from(value)]),
-                Op::Call(Source::Input(input)) => {
-                    (self.read_input)(input, &point()).ok_or_else(|| OutsideInput { input, point: point() })
-                }
-                _ => unreachable!("an algorithm has no {op:?}"),
+    /// An expression of the arguments alone.
+    pub fn constant(&mut self, root: ExprId) -> Result<u64, W::Error> {
+        Ok(self.run(&[root], Frame::default())?[0])
+    }
+
+    fn value_after(&mut self, mut last: DefinitionId, point: Point) -> Result<Values, W::Error> {
+        while let Some(update) = self.program.update_at(last) {
+            let key = (last, update.pure.iter().map(|&d| point[d]).collect());
+            if !self.writes.contains_key(&key) {
+                let writes = recurse(|| self.run_update(update, &key.1))?;
+                self.writes.insert(key.clone(), writes);
             }
+            if let Some(values) = self.writes[&key].get(&point) {
+                return Ok(values.clone());
+            }
+            last.index -= 1;
+        }
+        let key = (last.stage, point);
+        if !self.starts.contains_key(&key) {
+            let values = recurse(|| self.start(key.0, &key.1))?;
+            self.starts.insert(key.clone(), values);
+        }
+        Ok(self.starts[&key].clone())
+    }
+
+    fn start(&mut self, id: StageId, point: &[i64]) -> Result<Values, W::Error> {
+        let stage = self.program.stage(id);
+        let frame = Frame { vars: &stage.coords, values: point, running: None };
+        match &stage.kind {
+            StageKind::Unwritten if let Some(held) = self.world.read_output(id, point) => held,
+            StageKind::Extern(call) => Ok([self.call_extern(id, call, frame)?][..].into()),
+            _ => self.run(&stage.values, frame),
+        }
+    }
+
+    fn run_update(&mut self, update: &Update, pure: &[i64]) -> Result<Writes, W::Error> {
+        let (program, id) = (self.program, update.definition);
+        let domain = update.domain.map(|id| program.domain(id));
+        let spans = domain.map_or(&[][..], |domain| &domain.spans);
+        let coords = update.pure.iter().map(|&d| program.stage(id.stage).coords[d]);
+        let vars: Vec<VarId> = spans.iter().map(|span| span.var).chain(coords).collect();
+        let (mut mins, mut extents) = (Point::new(), Point::new());
+        for span in spans {
+            mins.push(self.constant(span.min)? as i64);
+            extents.push(self.constant(span.extent)? as i64);
+        }
+        let (roots, types) = ([&update.point[..], &update.values].concat(), program.element_types(id.stage));
+        let mut writes = Writes::default();
+        for mut values in points(mins, extents) {
+            values.extend_from_slice(pure);
+            let frame = Frame { vars: &vars, values: &values, running: Some((id, &writes)) };
+            if let Some(domain) = domain
+                && self.run(&[domain.condition], frame)?[0] == 0
+            {
+                continue;
+            }
+            let results = self.run(&roots, frame)?;
+            let (point, results) = results.split_at(update.point.len());
+            let (point, mut results) = (to_point(point), Values::from(results));
+            if let Some(operator) = update.operator {
+                let old = self.read_stage(id.stage, point.clone(), frame)?;
+                for ((result, old), &ty) in results.iter_mut().zip(old).zip(&types) {
+                    *result = evaluate(operator, ty, ty, &[*result, old]);
+                }
+            }
+            writes.insert(point, results);
+        }
+        Ok(writes)
+    }
+
+    fn call_extern(&mut self, id: StageId, call: &ExternCall, frame: Frame<'_>) -> Result<u64, W::Error> {
+        let exprs = &self.program.exprs;
+        let mut boxes: IndexMap<Source, (Scalar, Point, Point)> = IndexMap::new();
+        for &read in &call.reads {
+            let Op::Call(source) = exprs.op(read) else { unreachable!("an extern stage lists reads") };
+            let point = to_point(&self.run(&exprs[read].args, frame)?);
+            let (_, lo, hi) = boxes.entry(source).or_insert((exprs.scalar(read), point.clone(), point.clone()));
+            for (d, at) in point.into_iter().enumerate() {
+                (lo[d], hi[d]) = (lo[d].min(at), hi[d].max(at));
+            }
+        }
+        let mut patches = Vec::new();
+        for (source, (element, mins, hi)) in boxes {
+            let extents: Point = hi.iter().zip(&mins).map(|(hi, lo)| hi - lo + 1).collect();
+            let values = points(mins.clone(), extents.clone()).map(|point| self.read(source, point, frame));
+            patches.push(Patch { element, mins, extents, values: values.collect::<Result<_, _>>()? });
+        }
+        let (element, extents) = (self.program.element_types(id)[0], smallvec::smallvec![1; frame.values.len()]);
+        patches.push(Patch { element, mins: frame.values.into(), extents, values: vec![0] });
+        self.world.call(id, &call.callee, &patches)
+    }
+
+    fn read_stage(&mut self, stage: StageId, point: Point, frame: Frame<'_>) -> Result<Values, W::Error> {
+        match frame.running.filter(|(running, _)| running.stage == stage) {
+            Some((_, writes)) if let Some(values) = writes.get(&point) => Ok(values.clone()),
+            Some((running, _)) => self.value_after(DefinitionId { stage, index: running.index - 1 }, point),
+            None => self.value(stage, point),
+        }
+    }
+
+    fn read(&mut self, source: Source, point: Point, frame: Frame<'_>) -> Result<u64, W::Error> {
+        match source {
+            Source::Stage(stage, value) => Ok(self.read_stage(stage, point, frame)?[usize::from(value)]),
+            Source::Input(input) if let Some(bits) = self.program.input(input).entry(&point) => Ok(bits),
+            Source::Input(input) => self.world.read_input(input, &point),
+        }
+    }
+
+    fn run(&mut self, roots: &[ExprId], frame: Frame<'_>) -> Result<Values, W::Error> {
+        let program = self.program;
+        let tape = self.tapes.entry(roots.into()).or_insert_with(|| Rc::new(Tape::new(&program.exprs, roots))).clone();
+        tape.run_nodes(|id, args| match program.exprs.op(id) {
+            Op::Var(var) => {
+                let position = frame.vars.iter().position(|&each| each == var);
+                Ok(position.map_or_else(|| self.fixed[&var], |at| frame.values[at] as u64))
+            }
+            Op::Math(function) => Ok(self.math.evaluate(function, program.exprs.scalar(id), args)),
+            Op::Call(source) => self.read(source, to_point(args), frame),
+            op @ (Op::Require(remark) | Op::Print(remark)) => {
+                let is_failure = matches!(op, Op::Require(_));
+                if (args[1] == 0) == is_failure {
+                    let types = program.exprs[id].args.iter().map(|&arg| program.exprs.scalar(arg));
+                    let shown: Vec<_> = types.zip(args.iter().copied()).skip(2).collect();
+                    self.world.remark(&program.remarks[remark.index()], is_failure, &shown)?;
+                }
+                Ok(args[0])
+            }
+            op => unreachable!("an algorithm has no {op:?}"),
         })
     }
 }

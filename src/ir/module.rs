@@ -1,6 +1,6 @@
 //! What lowering gives the back ends: functions, constant data and kernels.
 
-use super::{Block, ExprId, Exprs, Memory, Op, Scalar, Stmt, Type, VarId, id_type};
+use super::{Block, Callee, Diagnostic, ExprId, Exprs, Memory, Op, Scalar, Stmt, Type, VarId, id_type};
 
 id_type!(FunctionId);
 id_type!(DataId);
@@ -16,6 +16,17 @@ pub struct Module {
     pub functions: Vec<Function>,
     pub data: Vec<Data>,
     pub offloaded: Option<Offloaded>,
+    /// What extern stages call. A packed entry takes a handle for each, after its parameters.
+    pub externs: Vec<Extern>,
+    /// Where the code falls short of what the schedule asked for.
+    pub warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Extern {
+    pub callee: Callee,
+    /// How many buffers it takes.
+    pub buffers: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -131,7 +142,7 @@ pub fn text_constant(exprs: &mut Exprs, data: &mut Vec<Data>, text: &str) -> Exp
     exprs.intern(Op::DataAddress(DataId::new(data.len() - 1)), Type::PTR, &[])
 }
 
-/// The functions of the runtime's C ABI that generated code calls. The context is their first argument.
+/// The functions that generated code calls, most of them in the runtime's C ABI. The context is their first argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Runtime {
     CheckBuffer,
@@ -140,6 +151,11 @@ pub enum Runtime {
     Free,
     ParallelFor,
     Error,
+    Print,
+    /// One of the module's externs, by its symbol.
+    Extern(usize),
+    /// An extern, by a handle that the driver passed in.
+    Callback,
     BufferTrack,
     BufferScratch,
     BufferRelease,
@@ -152,8 +168,13 @@ pub enum Runtime {
 }
 
 impl Runtime {
-    pub fn symbol(self) -> &'static str {
+    pub const CALLBACK: &str = "tin_jit_callback";
+
+    pub fn symbol(self, module: &Module) -> &str {
         match self {
+            Self::Extern(index) => module.externs[index].callee.symbol.as_deref().expect("lowering checked it"),
+            Self::Callback => Self::CALLBACK,
+            Self::Print => "tin_print",
             Self::CheckBuffer => "tin_check_buffer",
             Self::CheckDisjoint => "tin_check_disjoint",
             Self::Alloc => "tin_alloc",
@@ -182,7 +203,8 @@ impl Runtime {
             Self::Alloc | Self::Free => &[CONTEXT, "void *"],
             Self::CheckBuffer | Self::CheckDisjoint => &[CONTEXT, BUFFER, TEXT, BUFFER, TEXT],
             Self::ParallelFor => &[CONTEXT, "tin_task", VALUES],
-            Self::Error => &[CONTEXT, TEXT, VALUES],
+            Self::Error | Self::Print => &[CONTEXT, TEXT, VALUES],
+            Self::Extern(_) | Self::Callback => &[CONTEXT, BUFFER, "void *"],
             Self::BufferTrack => &[CONTEXT, BUFFER, "tin_buffer *"],
             Self::BufferScratch => &[CONTEXT, "void *", "tin_buffer *"],
             Self::BufferRelease => &[CONTEXT, "tin_buffer *"],
@@ -195,7 +217,7 @@ impl Runtime {
     pub fn result(self) -> Option<Scalar> {
         match self {
             Self::Alloc => Some(Scalar::Ptr),
-            Self::Free | Self::BufferRelease => None,
+            Self::Free | Self::BufferRelease | Self::Print => None,
             _ => Some(Scalar::I32),
         }
     }

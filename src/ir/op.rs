@@ -1,6 +1,6 @@
 //! The operations of expressions. All are pure and total; `evaluate` defines the lane-wise ones.
 
-use super::{DataId, FunctionId, InputId, PatternId, StageId, VarId};
+use super::{DataId, FunctionId, InputId, PatternId, RemarkId, Scalar, StageId, VarId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -68,6 +68,12 @@ pub enum Op {
 
     /// A value of a stage or an input, at the operands as coordinates.
     Call(Source),
+    /// `[value, condition, shown..]`: the value, once the condition is seen to hold. Only in a program.
+    Require(RemarkId),
+    /// `[value, condition, shown..]`: the value, which is printed if the condition holds. Only in a program.
+    Print(RemarkId),
+    /// A value of an inlined reduction, by its number, which statements have worked out beforehand.
+    Local(u32, u8),
 
     /// `[buffer, index]`: as many consecutive elements as the type has lanes, from a scalar index.
     Load,
@@ -80,6 +86,11 @@ pub enum Op {
     Field(Field),
     /// `[values]`: that entry of an array of `tin_value`.
     Unpack(u32),
+    /// `[buffer, index]`: where that element is, for code that reads or writes behind the IR's back.
+    Address {
+        element: Scalar,
+        written: bool,
+    },
     FunctionAddress(FunctionId),
     DataAddress(DataId),
 
@@ -93,6 +104,8 @@ pub enum Op {
     Slice(u16),
     /// Two vectors of one type, end to end.
     Concat,
+    /// Takes a lane from each operand in turn, and gives this part of the result, of the operands' type.
+    Interleave(u16),
     /// Lanes picked from two vectors of one type, numbered end to end.
     Shuffle(PatternId),
     /// `[values, picks]`: lane `l` is `values[picks[l]]`. Picks are in range, and signed integers
@@ -139,6 +152,27 @@ pub enum Source {
     Stage(StageId, u8),
 }
 
+impl Source {
+    pub fn stage(self) -> Option<StageId> {
+        match self {
+            Source::Stage(stage, _) => Some(stage),
+            Source::Input(_) => None,
+        }
+    }
+
+    pub fn value(self) -> u8 {
+        match self {
+            Source::Stage(_, value) => value,
+            Source::Input(_) => 0,
+        }
+    }
+
+    /// Stands for all the values of a tuple.
+    pub fn whole(self) -> Source {
+        self.stage().map_or(self, |stage| Source::Stage(stage, 0))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Field {
     Host,
@@ -155,7 +189,12 @@ impl Op {
 
     /// Whether the value depends on memory, so that it may not move past a store or out of a guard.
     pub fn reads_memory(self) -> bool {
-        matches!(self, Op::Load | Op::Gather | Op::LoadClamped | Op::Field(_) | Op::Unpack(_) | Op::Call(_))
+        self.is_load() || matches!(self, Op::Field(_) | Op::Unpack(_) | Op::Call(_) | Op::Local(..))
+    }
+
+    /// Whether it reads elements of the buffer that is its first operand.
+    pub fn is_load(self) -> bool {
+        matches!(self, Op::Load | Op::Gather | Op::LoadClamped)
     }
 
     /// Whether each lane of the result depends on that lane of the operands alone.
@@ -166,6 +205,10 @@ impl Op {
                 self,
                 Const(_)
                     | Var(_)
+                    | Require(_)
+                    | Print(_)
+                    | Address { .. }
+                    | Interleave(_)
                     | FunctionAddress(_)
                     | DataAddress(_)
                     | Broadcast

@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use super::{
-    Data, ExprId, Exprs, Field, Kernel, Loop, LoopKind, Map, Memory, Module, Op, Scalar, Source, Stmt, VarId,
-    decode_float, decode_int,
+    Data, ExprId, Exprs, Field, Kernel, Loop, LoopKind, Map, Memory, Module, Op, Scalar, Source, Stmt, StoreMode,
+    VarId, decode_float, decode_int,
 };
 
 /// Gives each variable a name that no other has.
@@ -110,10 +110,17 @@ impl Printer<'_> {
     fn head(&mut self, stmt: &Stmt) -> String {
         match stmt {
             Stmt::Let { var, value } => format!("let {} = {}", self.name(*var), self.expr(*value)),
-            Stmt::Store { buffer, index, value } => {
+            Stmt::Store { buffer, index, value, mode } => {
                 let place = self.place(*index, self.exprs().ty(*value).lanes);
-                format!("{}[{place}] = {}", self.name(*buffer), self.expr(*value))
+                let how = match mode {
+                    StoreMode::Assign => String::new(),
+                    StoreMode::Combine(op) => snake_case(op),
+                    StoreMode::Atomic(op) => format!("atomic {}", snake_case(op)),
+                };
+                format!("{}[{place}] {how}= {}", self.name(*buffer), self.expr(*value))
             }
+            Stmt::Prefetch(address) => format!("prefetch {}", self.expr(*address)),
+            Stmt::Print(message) => format!("print {:?} [{}]", message.format, self.list(&message.values)),
             Stmt::For(Loop { var, begin, end, kind, .. }) => {
                 let kind = match kind {
                     LoopKind::Serial => "for".into(),
@@ -128,7 +135,9 @@ impl Printer<'_> {
             Stmt::If { condition, .. } => format!("if {} {{", self.expr(*condition)),
             Stmt::Allocate { buffer, element, count, memory } => {
                 let memory = match memory {
+                    Memory::Any => "anywhere",
                     Memory::Heap => "on the heap",
+                    Memory::Register | Memory::Variable => "in registers",
                     Memory::Stack => "on the stack",
                     Memory::Shared => "in shared memory",
                 };
@@ -138,10 +147,10 @@ impl Printer<'_> {
             Stmt::Pack { var, values } => format!("let {} = [{}]", self.name(*var), self.list(values)),
             Stmt::Call { result, callee, args } => {
                 let result = result.map(|var| format!("let {} = ", self.name(var))).unwrap_or_default();
-                format!("{result}{}({})", callee.symbol(), self.list(args))
+                format!("{result}{}({})", callee.symbol(self.module), self.list(args))
             }
-            Stmt::Assert { condition, error } => {
-                format!("assert {} else {:?} [{}]", self.expr(*condition), error.message, self.list(&error.values))
+            Stmt::Assert { condition, message, .. } => {
+                format!("assert {} else {:?} [{}]", self.expr(*condition), message.format, self.list(&message.values))
             }
             Stmt::Return(status) => format!("return {}", self.expr(*status)),
             Stmt::Barrier => "barrier".into(),
@@ -180,6 +189,8 @@ impl Printer<'_> {
             Op::Var(var) => return self.name(var),
             Op::Not => return format!("!{}", self.operand(args[0], Op::Mul, false)),
             Op::Load => return format!("{}[{}]", self.expr(args[0]), self.place(args[1], ty.lanes)),
+            Op::Address { .. } => return format!("&{}[{}]", self.expr(args[0]), self.expr(args[1])),
+            Op::Interleave(part) => format!("interleave<{part}>"),
             Op::Unpack(slot) => return format!("{}.{slot}", self.expr(args[0])),
             Op::Field(field) => return format!("{}.{}", self.expr(args[0]), field_path(field)),
             Op::FunctionAddress(function) => return format!("task{}", function.index()),

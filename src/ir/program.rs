@@ -1,15 +1,19 @@
 //! An algorithm as the user wrote it. Its expressions are not simplified.
 
+use std::sync::Arc;
+
+use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::{
-    Diagnostic, ExprId, Exprs, Interval, Location, LoopId, LoopName, MAX_COORDINATE, Op, Parameter, ParameterKind,
-    Range, Scalar, Set, Source, Type, VarId, id_type,
+    DefinitionId, Diagnostic, Domain, DomainId, ExprId, Exprs, Field, Interval, Location, LoopId, LoopName,
+    MAX_COORDINATE, Map, Op, Range, Scalar, Set, Source, Stage, StageId, StageKind, Type, Update, UpdateId, VarId,
+    from_memory, id_type,
 };
 
-id_type!(StageId);
 id_type!(InputId);
 id_type!(ParamId);
+id_type!(RemarkId);
 
 pub const MAX_RANK: usize = tintype_runtime::abi::TIN_MAX_RANK;
 
@@ -19,6 +23,13 @@ pub struct Program {
     pub inputs: Vec<Input>,
     pub params: Vec<Param>,
     pub stages: Vec<Stage>,
+    pub updates: Vec<Update>,
+    pub domains: Vec<Domain>,
+    /// The domain that each reduction variable was made for.
+    pub domain_of: Map<VarId, DomainId>,
+    pub remarks: Vec<Remark>,
+    /// The parts of buffers' shapes that a schedule may test, and an algorithm may not.
+    pub fields: IndexMap<(Source, Field), VarId>,
     /// Every loop that a definition or any schedule has made.
     pub loops: Vec<LoopName>,
     /// Mistakes made while building, kept until the program is compiled.
@@ -32,6 +43,15 @@ pub struct Input {
     pub element: Scalar,
     pub mins: Vec<VarId>,
     pub extents: Vec<VarId>,
+    /// The contents, if they are part of the program and not passed by its caller.
+    pub table: Option<Table>,
+}
+
+/// Dense, from the origin.
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub extents: Vec<i64>,
+    pub bytes: Arc<[u8]>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,25 +60,11 @@ pub struct Param {
     pub var: VarId,
 }
 
+/// The text of a `require` or a `print`.
 #[derive(Clone, Debug)]
-pub struct Stage {
-    pub name: String,
+pub struct Remark {
+    pub text: String,
     pub location: Location,
-    pub coords: Vec<VarId>,
-    /// One for each coordinate.
-    pub loops: Vec<LoopId>,
-    /// More than one for a tuple.
-    pub values: Vec<ExprId>,
-}
-
-/// Which part of a program is compiled, and how it is called.
-#[derive(Clone, Debug)]
-pub struct Signature {
-    pub name: String,
-    pub location: Location,
-    pub arguments: Vec<Argument>,
-    pub outputs: Vec<StageId>,
-    pub fast_math: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,43 +78,27 @@ pub fn dimension_name(dimension: usize) -> String {
     ["x", "y", "z", "w"].get(dimension).map_or_else(|| format!("d{dimension}"), |name| (*name).to_owned())
 }
 
-impl Signature {
-    /// The arguments, then one buffer for each value of each output.
-    pub fn parameters(&self, program: &Program) -> Vec<Parameter> {
-        let arguments = self.arguments.iter().map(|argument| match *argument {
-            Argument::Input(id) => {
-                let Input { name, element, mins, .. } = program.input(id);
-                Parameter { name: name.clone(), element: *element, kind: ParameterKind::Input { rank: mins.len() } }
-            }
-            Argument::Param(id) => {
-                let Param { name, var } = program.param(id);
-                Parameter { name: name.clone(), element: program.exprs[*var].ty.scalar, kind: ParameterKind::Scalar }
-            }
-        });
-        let outputs = self.outputs.iter().flat_map(|&id| {
-            let kind = ParameterKind::Output { rank: program.stage(id).coords.len() };
-            let values = program.element_types(id).into_iter().enumerate();
-            values.map(move |(value, element)| Parameter { name: program.stage(id).value_name(value), element, kind })
-        });
-        arguments.chain(outputs).collect()
-    }
-}
-
 impl Input {
-    /// The coordinates that the caller's buffer covers.
+    /// The coordinates that the buffer covers.
     pub fn dims(&self, exprs: &mut Exprs) -> Vec<Interval> {
-        let dim = |(&min, &extent)| {
-            let (min, extent) = (exprs.var(min), exprs.var(extent));
+        let dim = |d: usize| {
+            let (min, extent) = match &self.table {
+                Some(table) => (exprs.idx(0), exprs.idx(table.extents[d])),
+                None => (exprs.var(self.mins[d]), exprs.var(self.extents[d])),
+            };
             Interval::from_extent(exprs, min, extent)
         };
-        self.mins.iter().zip(&self.extents).map(dim).collect()
+        (0..self.mins.len()).map(dim).collect()
     }
-}
 
-impl Stage {
-    /// The name of the buffer for one of the stage's values.
-    pub fn value_name(&self, value: usize) -> String {
-        if self.values.len() == 1 { self.name.clone() } else { format!("{}.{value}", self.name) }
+    /// The canonical bits at a point, if this is a table that has it.
+    pub fn entry(&self, point: &[i64]) -> Option<u64> {
+        let Table { extents, bytes } = self.table.as_ref()?;
+        let step = |index, (&at, &extent): (&i64, &i64)| (0..extent).contains(&at).then(|| index * extent + at);
+        let index = point.iter().zip(extents).rev().try_fold(0, step)? as usize;
+        let (size, mut raw) = (self.element.bytes() as usize, [0; 8]);
+        raw[..size].copy_from_slice(&bytes[index * size..][..size]);
+        Some(from_memory(self.element, u64::from_le_bytes(raw)))
     }
 }
 
@@ -119,6 +109,14 @@ impl Exprs {
 
     pub fn new_extent(&mut self, name: impl Into<String>) -> VarId {
         self.new_var_in(name, Type::IDX, Range::between(0, 2 * MAX_COORDINATE))
+    }
+
+    /// The inputs and stages that `roots` read.
+    pub fn sources_in(&self, roots: &[ExprId]) -> impl Iterator<Item = Source> + use<'_> {
+        self.reads_in(roots).into_iter().filter_map(|read| match self.op(read) {
+            Op::Call(source) => Some(source),
+            _ => None,
+        })
     }
 }
 
@@ -135,14 +133,56 @@ impl Program {
         &self.stages[id.index()]
     }
 
+    pub fn update(&self, id: UpdateId) -> &Update {
+        &self.updates[id.index()]
+    }
+
+    pub fn domain(&self, id: DomainId) -> &Domain {
+        &self.domains[id.index()]
+    }
+
+    /// `None` for a stage's first definition.
+    pub fn update_at(&self, id: DefinitionId) -> Option<&Update> {
+        Some(self.update(self.stage(id.stage).updates[id.index.checked_sub(1)?]))
+    }
+
+    pub fn definitions_of(&self, stage: StageId) -> impl DoubleEndedIterator<Item = DefinitionId> + use<> {
+        (0..=self.stage(stage).updates.len()).map(move |index| DefinitionId { stage, index })
+    }
+
+    /// A definition's loops before any directive, innermost first.
+    pub fn loops_of(&self, id: DefinitionId) -> &[LoopId] {
+        self.update_at(id).map_or(&self.stage(id.stage).loops, |update| &update.loops)
+    }
+
+    /// The dimensions in which a definition works on each coordinate apart.
+    pub fn pure_dims(&self, id: DefinitionId) -> Vec<usize> {
+        self.update_at(id).map_or_else(|| (0..self.stage(id.stage).coords.len()).collect(), |each| each.pure.clone())
+    }
+
     pub fn loop_name(&self, id: LoopId) -> &LoopName {
         &self.loops[id.index()]
     }
 
-    /// A loop as messages name it.
+    /// A definition as messages name it.
+    pub fn describe(&self, id: DefinitionId) -> String {
+        match id.index {
+            0 => format!("`{}`", self.stage(id.stage).name),
+            index => format!("update {index} of `{}`", self.stage(id.stage).name),
+        }
+    }
+
     pub fn describe_loop(&self, id: LoopId) -> String {
-        let LoopName { stage, name } = self.loop_name(id);
-        format!("loop `{name}` of `{}`", self.stage(*stage).name)
+        let LoopName { definition, name } = self.loop_name(id);
+        format!("loop `{name}` of {}", self.describe(*definition))
+    }
+
+    pub fn describe_source(&self, source: Source) -> String {
+        match source {
+            Source::Input(id) if self.input(id).table.is_some() => format!("table `{}`", self.input(id).name),
+            Source::Input(id) => format!("input `{}`", self.input(id).name),
+            Source::Stage(id, _) => format!("stage `{}`", self.stage(id).name),
+        }
     }
 
     /// All inputs and parameters.
@@ -159,23 +199,30 @@ impl Program {
         }
     }
 
+    /// Whether the variable is a parameter, or part of an input's shape.
+    pub fn is_argument(&self, var: VarId) -> bool {
+        self.params.iter().any(|param| param.var == var)
+            || self.inputs.iter().any(|input| input.mins.contains(&var) || input.extents.contains(&var))
+    }
+
+    pub fn depends_only_on_arguments(&self, root: ExprId) -> bool {
+        self.exprs.reachable(&[root]).into_iter().all(|id| match self.exprs.op(id) {
+            Op::Var(var) => self.is_argument(var),
+            op => !matches!(op, Op::Call(_) | Op::Require(_) | Op::Print(_)),
+        })
+    }
+
     /// The stages that `consumer` reads, directly or not.
     pub fn producers_of(&self, consumer: StageId) -> Set<StageId> {
         let (mut found, mut pending) = (Set::default(), vec![consumer]);
         while let Some(stage) = pending.pop() {
-            for source in self.sources_of(stage) {
-                if let Source::Stage(producer, _) = source
-                    && found.insert(producer)
-                {
-                    pending.push(producer);
-                }
-            }
+            pending.extend(self.stages_read_by(stage).filter(|&producer| found.insert(producer)));
         }
         found
     }
 
-    pub fn new_loop(&mut self, stage: StageId, name: String) -> LoopId {
-        self.loops.push(LoopName { stage, name });
+    pub fn new_loop(&mut self, definition: DefinitionId, name: String) -> LoopId {
+        self.loops.push(LoopName { definition, name });
         LoopId::new(self.loops.len() - 1)
     }
 
@@ -183,11 +230,37 @@ impl Program {
         self.stage(stage).values.iter().map(|&value| self.exprs.scalar(value)).collect()
     }
 
-    /// The inputs and stages that `stage` reads.
-    pub fn sources_of(&self, stage: StageId) -> impl Iterator<Item = Source> {
-        self.exprs.reads_in(&self.stage(stage).values).into_iter().filter_map(|read| match self.exprs.op(read) {
-            Op::Call(source) => Some(source),
-            _ => None,
-        })
+    pub fn rank_of(&self, source: Source) -> usize {
+        match source {
+            Source::Input(id) => self.input(id).mins.len(),
+            Source::Stage(id, _) => self.stage(id).coords.len(),
+        }
+    }
+
+    pub fn element_of(&self, source: Source) -> Scalar {
+        match source {
+            Source::Input(id) => self.input(id).element,
+            Source::Stage(id, value) => self.element_types(id)[usize::from(value)],
+        }
+    }
+
+    /// Every expression that a definition evaluates.
+    pub fn roots_of(&self, id: DefinitionId) -> Vec<ExprId> {
+        match (self.update_at(id), &self.stage(id.stage).kind) {
+            (Some(update), _) => self.roots_of_update(update),
+            (None, StageKind::Extern(call)) => call.reads.clone(),
+            (None, _) => self.stage(id.stage).values.clone(),
+        }
+    }
+
+    pub fn roots_of_update(&self, update: &Update) -> Vec<ExprId> {
+        let domain = update.domain.into_iter().flat_map(|id| self.domain(id).roots());
+        update.point.iter().chain(&update.values).copied().chain(domain).collect()
+    }
+
+    /// The other stages that any definition of `stage` reads.
+    pub fn stages_read_by(&self, stage: StageId) -> impl Iterator<Item = StageId> {
+        let roots: Vec<ExprId> = self.definitions_of(stage).flat_map(|id| self.roots_of(id)).collect();
+        self.exprs.sources_in(&roots).filter_map(Source::stage).filter(move |&producer| producer != stage)
     }
 }

@@ -54,7 +54,7 @@ impl<'a> Rewriter<'a> {
 
     fn stmt(&mut self, stmt: &Stmt, out: &mut Block) {
         match stmt {
-            Stmt::For(Loop { var, begin, end, kind, body }) => {
+            Stmt::For(Loop { var, begin, end, kind, partitioning, body }) => {
                 let (begin, end) = (self.expr(*begin), self.expr(*end));
                 let extent = self.exprs.sub(end, begin);
                 match self.exprs.as_idx(extent) {
@@ -65,10 +65,14 @@ impl<'a> Rewriter<'a> {
                     }
                     _ => {
                         let fresh = self.exprs.new_loop_var(self.exprs[*var].name.clone(), begin, end);
+                        self.exprs.set_location(fresh, self.exprs[*var].location);
                         let value = self.exprs.var(fresh);
                         self.replace(*var, value);
                         let body = self.nested(body);
-                        out.push(Stmt::For(Loop { var: fresh, begin, end, kind: *kind, body }));
+                        out.push(Stmt::For(Loop {
+                            partitioning: *partitioning,
+                            ..Loop::new(fresh, begin, end, *kind, body)
+                        }));
                     }
                 }
             }
@@ -122,7 +126,7 @@ impl Exprs {
     ) -> Stmt {
         let var = self.new_loop_var(name, begin, end);
         let counter = self.var(var);
-        Stmt::For(Loop { var, begin, end, kind: LoopKind::Serial, body: fill(self, counter) })
+        Stmt::For(Loop::new(var, begin, end, LoopKind::Serial, fill(self, counter)))
     }
 }
 

@@ -1,18 +1,53 @@
 //! A schedule as the user wrote it: directives in order, not yet checked.
 
-use super::{ExprId, Location, LoopKind, StageId, id_type};
+use super::{DefinitionId, Diagnostic, ExprId, Location, LoopKind, Partitioning, Source, StageId, UpdateId, id_type};
 
 id_type!(LoopId);
 
 #[derive(Clone, Debug)]
 pub struct LoopName {
-    pub stage: StageId,
+    pub definition: DefinitionId,
     /// Such as `x.outer`.
     pub name: String,
 }
 
 #[derive(Clone, Debug)]
 pub enum Directive {
+    Loops(LoopDirective),
+    /// The loop is one of a stage's coordinates.
+    Dimension(LoopId, DimensionDirective),
+    Place(StageId, Placement, Level),
+    StoreIn(StageId, Storage),
+    /// Dimensions, innermost first. These trade places; the others stay.
+    ReorderStorage(Vec<LoopId>),
+    Atomic(DefinitionId),
+    ComputeWith {
+        follower: LoopId,
+        leader: LoopId,
+    },
+    Prefetch {
+        source: Source,
+        at: LoopId,
+        distance: u32,
+    },
+    Layout(Source, Layout),
+    /// Consumers read `by` in place of `source`. `None` stands for all of them.
+    Redirect {
+        source: Source,
+        by: StageId,
+        consumers: Option<Vec<StageId>>,
+    },
+    /// This update takes the place of the one whose definition it names.
+    Replace(UpdateId),
+    /// Where the condition holds, these steps stand in for all others.
+    Specialize(ExprId, Vec<Step>),
+    /// A directive that was seen to be wrong as it was given.
+    Refused(Diagnostic),
+}
+
+/// What changes the loops of one definition.
+#[derive(Clone, Debug)]
+pub enum LoopDirective {
     /// `outer` may be `whole` itself, whose name then passes to the outer loop.
     Split {
         whole: LoopId,
@@ -28,13 +63,25 @@ pub enum Directive {
     /// Innermost first. These loops trade places; the others stay.
     Reorder(Vec<LoopId>),
     Mark(LoopId, LoopKind),
-    ComputeAt(StageId, Level),
-    /// The loop is one of a stage's coordinates.
-    Bound {
-        dimension: LoopId,
-        min: ExprId,
-        extent: ExprId,
-    },
+    /// For the split that made this outer loop.
+    Tail(LoopId, Tail),
+    Partition(LoopId, Partitioning),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum DimensionDirective {
+    Bound { min: ExprId, extent: ExprId },
+    AlignBounds { modulus: u32, remainder: u32 },
+    AlignStorage(u32),
+    FoldStorage(u32),
+}
+
+/// From the inside out: each lies at or around the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Compute,
+    Store,
+    Allocate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,10 +91,66 @@ pub enum Level {
     Inside(LoopId),
 }
 
+/// What a split does when its factor does not divide the loop's extent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tail {
+    /// Skips the iterations past the end. It accepts every extent.
+    Guard,
+    /// Moves the last piece back to overlap the one before. An output must be as large as the factor;
+    /// any other stage grows to that. Not for updates or parallel loops.
+    ShiftInwards,
+    /// Runs every piece whole. The extent of an output or a reduction domain must be a multiple of the
+    /// factor; any other stage grows to one.
+    RoundUp,
+}
+
+/// Where a stage's values are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Storage {
+    /// Memory from the context, of any size.
+    Heap,
+    /// The thread's stack. The size must have a constant bound.
+    Stack,
+    /// Registers. The size must have a constant bound, and every loop that writes or reads the stage
+    /// must be unrolled or vectorized whole.
+    Register,
+}
+
+/// The order in memory that code is compiled for. Every other still gives the right answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Dimension 0 has stride 1. Vectorized code assumes this by default.
+    Planar,
+    /// The last dimension has stride 1, and dimension 0 has this stride: 3 for RGB.
+    Interleaved(u32),
+    /// No assumption, and so never a copy; vectors are loaded and stored lane by lane.
+    Strided,
+}
+
 #[derive(Clone, Debug)]
 pub struct Step {
     pub directive: Directive,
     /// The method that the user called, which may stand for several directives.
     pub method: &'static str,
     pub location: Location,
+}
+
+impl Step {
+    pub fn refuse<T>(&self, cause: impl Into<String>, remedy: impl Into<String>) -> Result<T, Diagnostic> {
+        Err(Diagnostic::new(self.location, cause, remedy))
+    }
+}
+
+impl LoopDirective {
+    /// The loops that it works on.
+    pub fn loops(&self) -> Vec<LoopId> {
+        match *self {
+            Self::Split { whole: id, .. } | Self::Mark(id, _) | Self::Tail(id, _) | Self::Partition(id, _) => vec![id],
+            Self::Fuse { inner, outer, .. } => vec![inner, outer],
+            Self::Reorder(ref loops) => loops.clone(),
+        }
+    }
 }

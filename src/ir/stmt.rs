@@ -1,6 +1,6 @@
 //! Statements. All effects are here; a block is a flat list, and a binding lasts to its block's end.
 
-use super::{ExprId, Exprs, Runtime, Scalar, VarId};
+use super::{ExprId, Exprs, Map, Message, Op, Runtime, Scalar, Type, VarId};
 
 pub type Block = Vec<Stmt>;
 
@@ -15,7 +15,10 @@ pub enum Stmt {
         buffer: VarId,
         index: ExprId,
         value: ExprId,
+        mode: StoreMode,
     },
+    /// A hint that the element at this `Op::Address`, which exists, will be read soon.
+    Prefetch(ExprId),
     For(Loop),
     If {
         condition: ExprId,
@@ -23,7 +26,7 @@ pub enum Stmt {
         otherwise: Block,
     },
     /// Binds `buffer` to `count` unwritten elements, aligned to 64 bytes. The count is a constant
-    /// unless the memory is the heap.
+    /// unless the memory is or may be the heap.
     Allocate {
         buffer: VarId,
         element: Scalar,
@@ -46,11 +49,13 @@ pub enum Stmt {
         callee: Runtime,
         args: Vec<ExprId>,
     },
-    /// Ends the function with `error` unless `condition` holds.
+    /// Ends the function with the status `code` unless `condition` holds.
     Assert {
         condition: ExprId,
-        error: Failure,
+        code: i32,
+        message: Message,
     },
+    Print(Message),
     /// Runs the function's `finally` block and returns this `i32`.
     Return(ExprId),
     /// Waits for the threads of a block and orders their accesses to shared memory.
@@ -66,7 +71,25 @@ pub struct Loop {
     /// Exclusive. Like `begin`, evaluated once.
     pub end: ExprId,
     pub kind: LoopKind,
+    pub partitioning: Partitioning,
     pub body: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreMode {
+    Assign,
+    /// Stores the operation on the value and the old one. Lanes may share an element.
+    Combine(Op),
+    /// The same, while other threads do so too. Once legal, it is scalar.
+    Atomic(Op),
+}
+
+/// Whether a loop's interior gets a body of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Partitioning {
+    Auto,
+    Never,
+    Always,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,29 +115,48 @@ impl LoopKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
+    /// The stack if that has room, else the heap.
+    Any,
     Heap,
     /// In a kernel, private to a thread.
     Stack,
+    /// The stack, until it can be cut into variables.
+    Register,
+    /// One scalar or vector, which is only ever loaded and stored whole.
+    Variable,
     /// Common to the threads of a block.
     Shared,
 }
 
-/// An error to report at run time.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Failure {
-    pub code: i32,
-    /// In the format of `tin_error`: `%d` stands for the next of `values`.
-    pub message: String,
-    pub values: Vec<ExprId>,
+impl Memory {
+    pub fn may_be_heap(self) -> bool {
+        matches!(self, Memory::Any | Memory::Heap)
+    }
+}
+
+impl Loop {
+    pub fn new(var: VarId, begin: ExprId, end: ExprId, kind: LoopKind, body: Block) -> Loop {
+        Loop { var, begin, end, kind, partitioning: Partitioning::Auto, body }
+    }
 }
 
 impl Stmt {
+    pub fn store(buffer: VarId, index: ExprId, value: ExprId) -> Stmt {
+        Stmt::Store { buffer, index, value, mode: StoreMode::Assign }
+    }
+
     pub fn when(condition: ExprId, then: Block) -> Stmt {
         Stmt::If { condition, then, otherwise: Block::new() }
     }
 
     pub fn call(callee: Runtime, args: impl Into<Vec<ExprId>>) -> Stmt {
         Stmt::Call { result: None, callee, args: args.into() }
+    }
+
+    /// Whether this is a branch from which control does not come back, such as a specialization.
+    pub fn is_early_exit(&self) -> bool {
+        let Stmt::If { then, otherwise, .. } = self else { return false };
+        otherwise.is_empty() && matches!(then.last(), Some(Stmt::Return(_)))
     }
 
     /// The variable this binds: for the rest of the block, or for a loop's body.
@@ -135,13 +177,16 @@ macro_rules! accessors {
             /// The statement's own expressions, without those of nested blocks.
             pub fn $exprs(&$($mut)? self) -> smallvec::SmallVec<[&$($mut)? ExprId; 4]> {
                 match self {
-                    Stmt::Let { value, .. } | Stmt::Return(value) => smallvec::smallvec![value],
+                    Stmt::Let { value, .. } | Stmt::Return(value) | Stmt::Prefetch(value) => smallvec::smallvec![value],
                     Stmt::Store { index, value, .. } => smallvec::smallvec![index, value],
                     Stmt::For(Loop { begin, end, .. }) => smallvec::smallvec![begin, end],
                     Stmt::If { condition, .. } => smallvec::smallvec![condition],
                     Stmt::Allocate { count, .. } => smallvec::smallvec![count],
                     Stmt::Pack { values, .. } | Stmt::Call { args: values, .. } => values.$iter().collect(),
-                    Stmt::Assert { condition, error } => [condition].into_iter().chain(error.values.$iter()).collect(),
+                    Stmt::Assert { condition, message, .. } => {
+                        [condition].into_iter().chain(message.values.$iter()).collect()
+                    }
+                    Stmt::Print(message) => message.values.$iter().collect(),
                     Stmt::Free { .. } | Stmt::Barrier | Stmt::Note(_) => smallvec::SmallVec::new(),
                 }
             }
@@ -184,6 +229,20 @@ pub fn replace_stmts(block: &mut Block, each: &mut impl FnMut(Stmt, &mut Block))
 
 pub fn contains(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
     block.iter().any(|stmt| test(stmt) || stmt.blocks().iter().any(|inner| contains(inner, test)))
+}
+
+/// The type of each `Memory::Variable` in `block`. Its stores say, since legalising changes their types.
+pub fn variable_types(exprs: &Exprs, block: &[Stmt]) -> Map<VarId, Type> {
+    let mut types = Map::default();
+    visit(block, &mut |stmt| match *stmt {
+        Stmt::Allocate { buffer, element, count, memory: Memory::Variable } => {
+            let lanes = exprs.as_idx(count).expect("the count is a constant");
+            types.insert(buffer, Type::from(element).with_lanes(lanes as u16));
+        }
+        Stmt::Store { buffer, value, .. } => _ = types.entry(buffer).and_modify(|ty| *ty = exprs.ty(value)),
+        _ => {}
+    });
+    types
 }
 
 /// The expressions of all statements at any depth.

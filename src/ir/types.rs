@@ -6,6 +6,8 @@ use tintype_runtime::ElementType;
 
 /// Every coordinate of every buffer and stage lies within plus or minus this; entry checks see to it.
 pub const MAX_COORDINATE: i64 = 1 << 30;
+/// `Idx` values below this leave room for the arithmetic of bounds and addresses; entry checks see to it.
+pub const MAX_MAGNITUDE: i128 = 1 << 61;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {

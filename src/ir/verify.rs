@@ -5,7 +5,9 @@
 //! - legal code has only what a back end takes: no high-level operation, no integer `Div` or `Mod`,
 //!   no `f16`, no vector of bools or `Idx`, no vector wider than the target's, and only serial loops.
 
-use super::{Capabilities, ExprId, Exprs, Kernel, Loop, LoopKind, Memory, Module, Op, Scalar, Set, Stmt, Type, VarId};
+use super::{
+    Capabilities, ExprId, Exprs, Kernel, Loop, LoopKind, Module, Op, Scalar, Set, Stmt, StoreMode, Type, VarId,
+};
 
 /// Holds host functions to `legal_for` when it is given, and kernels to scalar code.
 pub fn verify(module: &Module, legal_for: Option<&Capabilities>) -> Result<(), String> {
@@ -92,14 +94,23 @@ impl Verifier<'_> {
             }
             let well_formed = match stmt {
                 Stmt::Let { var, value } => exprs[*var].ty == exprs.ty(*value),
-                Stmt::Store { buffer, index, .. } => self.use_var(*buffer).map(|()| is_index(exprs.ty(*index)))?,
+                Stmt::Store { buffer, index, value, mode } => {
+                    let is_legal = match mode {
+                        StoreMode::Assign => true,
+                        StoreMode::Combine(_) => false,
+                        StoreMode::Atomic(_) => !exprs.ty(*value).is_vector(),
+                    };
+                    self.use_var(*buffer).map(|()| is_index(exprs.ty(*index)) && (is_legal || !legal))?
+                }
+                Stmt::Prefetch(address) => exprs.ty(*address) == Type::PTR,
+                Stmt::Print(_) => !legal,
                 Stmt::For(Loop { var, begin, end, kind, .. }) => {
                     [begin, end].iter().all(|&&bound| exprs.ty(bound) == exprs[*var].ty)
                         && is_index(exprs[*var].ty)
                         && (!legal || *kind == LoopKind::Serial)
                 }
                 Stmt::If { condition, .. } | Stmt::Assert { condition, .. } => exprs.ty(*condition) == Type::BOOL,
-                Stmt::Allocate { count, memory, .. } => *memory == Memory::Heap || exprs.as_idx(*count).is_some(),
+                Stmt::Allocate { count, memory, .. } => memory.may_be_heap() || exprs.as_idx(*count).is_some(),
                 Stmt::Free { buffer } => self.use_var(*buffer).map(|()| true)?,
                 Stmt::Return(status) => exprs.ty(*status) == Scalar::I32.into(),
                 Stmt::Pack { values, .. } | Stmt::Call { args: values, .. } => {
@@ -162,7 +173,8 @@ fn is_well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         (Fma, _) => all_alike(3) && ty.scalar.is_float(),
         (Likely, _) => all_alike(1) && ty.scalar == Scalar::Bool,
         (Call(_), _) => args.iter().all(|&arg| arg == Type::IDX),
-        (Load, &[Type::PTR, index]) => is_index(index),
+        (Load | Address { .. }, &[Type::PTR, index]) => is_index(index),
+        (Interleave(part), _) => all_alike(args.len()) && usize::from(part) < args.len(),
         (Gather, &[Type::PTR, index, offsets]) => {
             is_index(index) && offsets.lanes == ty.lanes && offsets.scalar.is_signed()
         }
@@ -190,6 +202,7 @@ fn is_legal(op: Op, ty: Type, args: &[Type], vector_bytes: u32) -> bool {
     legal_type
         && match op {
             Op::Call(_) | Op::Math(_) | Op::Likely | Op::Ramp | Op::Gather | Op::LoadClamped | Op::Mod => false,
+            Op::Interleave(_) => false,
             Op::Div => ty.scalar.is_float(),
             Op::Load => ty.scalar != Scalar::Bool,
             Op::TruncDiv | Op::TruncRem => !ty.is_vector(),

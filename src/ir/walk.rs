@@ -62,8 +62,30 @@ impl Exprs {
     }
 
     pub fn substitute(&mut self, root: ExprId, values: &[(VarId, ExprId)]) -> ExprId {
+        self.substitute_by(root, values, Exprs::rebuild)
+    }
+
+    /// As `substitute`, with nothing simplified.
+    pub fn substitute_verbatim(&mut self, root: ExprId, values: &[(VarId, ExprId)]) -> ExprId {
+        self.substitute_by(root, values, |exprs, id, args| exprs.intern(exprs.op(id), exprs.ty(id), args))
+    }
+
+    /// The conditions that `condition` is the conjunction of.
+    pub fn conjuncts(&self, condition: ExprId) -> Vec<ExprId> {
+        let is_link = |id: ExprId| matches!(self.op(id), Op::And | Op::Likely);
+        let links = self.postorder(&[condition], is_link);
+        let members = links.iter().flat_map(|&link| self.args(link)).chain([condition]);
+        members.filter(|&id| !is_link(id) && self.as_bool(id) != Some(true)).collect()
+    }
+
+    fn substitute_by(
+        &mut self,
+        root: ExprId,
+        values: &[(VarId, ExprId)],
+        step: fn(&mut Exprs, ExprId, &[ExprId]) -> ExprId,
+    ) -> ExprId {
         let Some(oldest) = values.iter().map(|pair| pair.0).min() else { return root };
         let mut done = values.iter().map(|&(var, value)| (self.var(var), value)).collect();
-        self.transform(root, &mut done, |exprs, id| exprs.may_use(id, oldest), Exprs::rebuild)
+        self.transform(root, &mut done, |exprs, id| exprs.may_use(id, oldest), step)
     }
 }

@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 
 use super::sealed::Sealed;
 use super::types::for_tuples;
-use super::{AnyExpr, Expr, Graph, Idx, IntoExpr, Loop, Scalar, Type, Value};
-use crate::ir::{self, Op, Source, StageId};
+use super::{AnyExpr, Expr, Graph, Idx, IntoExpr, Loop, Place, Scalar, Type, Update, Value};
+use crate::ir::{self, StageId};
 
 /// A stage that holds a `V` at every point of an infinite grid of `N` dimensions. Made by [`Graph::func`].
 pub struct Func<'g, V, const N: usize> {
@@ -58,7 +58,34 @@ impl<'g, V: Value, const N: usize> Func<'g, V, N> {
         V::from_untyped(&self.any.values_at(&point.into_coords(self.any.graph)))
     }
 
-    /// The loops over the stage's dimensions, for a schedule to work on. Dimension 0 is innermost.
+    /// The stage's own coordinates, for use in its updates.
+    pub fn coords(self) -> [Expr<'g, Idx>; N] {
+        let coords = self.any.coords();
+        std::array::from_fn(|d| coords[d])
+    }
+
+    /// A point to update. All of a stage's updates come before any other stage reads it.
+    ///
+    /// ```
+    /// # use tintype::{Graph, Idx};
+    /// # let g = Graph::new();
+    /// let image = g.input::<u8, 2>("image");
+    /// let [x, y] = g.domain("pixels", image.origin(), image.extents()).coords();
+    /// let histogram = g.func("histogram", |[_]| 0u32);
+    /// histogram.at_mut(image.at((x, y)).cast::<Idx>()).add(1);
+    /// ```
+    #[track_caller]
+    pub fn at_mut(self, point: impl Coords<'g, N>) -> Place<'g, V> {
+        Place::new(self.any, self.any.point(&point.into_coords(self.any.graph)))
+    }
+
+    /// The stage's updates, in order.
+    pub fn updates(self) -> Vec<Update<'g>> {
+        self.any.updates()
+    }
+
+    /// The loops of the stage's first definition, for a schedule to work on. Dimension 0 is innermost.
+    /// They also name the stage's dimensions. Each update has [loops](Update::loops) of its own.
     pub fn loops(self) -> [Loop<'g>; N] {
         let loops = self.any.loops();
         std::array::from_fn(|d| loops[d])
@@ -90,15 +117,30 @@ impl<'g> AnyFunc<'g> {
     /// All the values at a point.
     #[track_caller]
     pub fn values_at(self, point: &[Expr<'g, Idx>]) -> Vec<AnyExpr<'g>> {
-        let (name, types) = {
-            let program = self.graph.program();
-            (program.stage(self.id).name.clone(), program.element_types(self.id))
-        };
-        let point = coordinates(self.graph, &name, self.rank(), point);
-        let read = |(value, &ty): (usize, &ir::Scalar)| {
-            self.graph.expr(|exprs| exprs.intern(Op::Call(Source::Stage(self.id, value as u8)), ty.into(), &point))
-        };
-        types.iter().enumerate().map(read).collect()
+        super::domain::read(self.graph, self.id, &self.point(point))
+    }
+
+    /// See [`Func::coords`].
+    pub fn coords(self) -> Vec<Expr<'g, Idx>> {
+        let vars = self.graph.program().stage(self.id).coords.clone();
+        self.graph.variables(vars)
+    }
+
+    /// See [`Func::at_mut`].
+    #[track_caller]
+    pub fn at_mut(self, point: &[Expr<'g, Idx>]) -> Place<'g, Type> {
+        Place::new(self, self.point(point))
+    }
+
+    /// See [`Func::updates`].
+    pub fn updates(self) -> Vec<Update<'g>> {
+        self.graph.program().stage(self.id).updates.iter().map(|&id| Update { graph: self.graph, id }).collect()
+    }
+
+    #[track_caller]
+    fn point(self, point: &[Expr<'g, Idx>]) -> Vec<ir::ExprId> {
+        let name = self.graph.program().stage(self.id).name.clone();
+        coordinates(self.graph, &name, self.rank(), point)
     }
 
     /// See [`Func::loops`].
@@ -111,10 +153,10 @@ impl<'g> AnyFunc<'g> {
 #[track_caller]
 pub(super) fn coordinates(graph: &Graph, name: &str, rank: usize, point: &[Expr<'_, Idx>]) -> Vec<ir::ExprId> {
     if point.len() != rank {
-        let cause = format!("`{name}` has {rank} dimensions, but is read with {} coordinates", point.len());
+        let cause = format!("`{name}` has {rank} dimensions, but is given {} coordinates", point.len());
         graph.mistake(cause, "give one coordinate for each dimension");
     }
-    let mut ids = graph.own_all(&point.iter().map(|&coordinate| coordinate.into()).collect::<Vec<_>>());
+    let mut ids = graph.own_coordinates(point);
     ids.resize_with(rank, || graph.program_mut().exprs.idx(0));
     ids
 }

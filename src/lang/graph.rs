@@ -7,7 +7,9 @@ use std::panic::Location;
 use tintype_runtime::{Element, ElementType};
 
 use super::{AnyExpr, AnyFunc, AnyInput, Definition, Expr, Func, Idx, Input, IntoExpr, Scalar, Schedule};
-use crate::ir::{self, Diagnostic, ExprId, InputId, MAX_RANK, Program, StageId, dimension_name};
+use crate::ir::{self, Diagnostic, ExprId, InputId, MAX_RANK, Program, StageKind, Table, VarId, dimension_name};
+
+const MAX_TABLE_BYTES: usize = 16 << 20;
 
 /// Holds inputs, parameters and stages. Everything else in the language is a `Copy` handle into one.
 ///
@@ -58,6 +60,43 @@ impl Graph {
         Func::new(self.any_func(name, N, |coords| define(std::array::from_fn(|d| coords[d])).untyped(self)))
     }
 
+    /// A stage that only its updates write, as when a scan fills it or an image is changed in place.
+    ///
+    /// As an output it starts from what the caller's buffer holds. Otherwise it starts from zeros, which
+    /// are not stored where an update is seen to `set` a point before anything reads it.
+    ///
+    /// ```
+    /// # let g = tintype::Graph::new();
+    /// let input = g.input::<i32, 1>("input");
+    /// let [r] = g.domain("r", 1, input.extents()[0] - 1).coords();
+    /// let running = g.unwritten::<i32, 1>("running");
+    /// running.at_mut(0).set(input.at(0));
+    /// running.at_mut(r).set(running.at(r - 1) + input.at(r));
+    /// ```
+    #[track_caller]
+    pub fn unwritten<T: Element + Scalar, const N: usize>(&self, name: &str) -> Func<'_, T, N> {
+        Func::new(self.any_unwritten(name, <T as Element>::TYPE, N))
+    }
+
+    /// Constants that become part of the compiled pipeline, up to 16 MiB. They are read like an input
+    /// with origin 0, which the caller does not pass. `values` has dimension 0 innermost.
+    ///
+    /// ```
+    /// # let g = tintype::Graph::new();
+    /// let weights = g.table("weights", [5], &[1u16, 4, 6, 4, 1]);
+    /// let ripple = g.func("ripple", |[x]| weights.at(x % 5));
+    /// ```
+    #[track_caller]
+    pub fn table<T: Element + Scalar, const N: usize>(
+        &self,
+        name: &str,
+        extents: [usize; N],
+        values: &[T],
+    ) -> Input<'_, T, N> {
+        let bytes = values.iter().flat_map(|value| value.to_raw().to_le_bytes().into_iter().take(size_of::<T>()));
+        Input::new(self.any_table(name, <T as Element>::TYPE, &extents, &bytes.collect::<Vec<_>>()))
+    }
+
     /// A literal as an expression, for where there is no other operand to take a type from.
     pub fn constant<'g, T: Scalar>(&'g self, value: impl IntoExpr<'g, T>) -> Expr<'g, T> {
         value.into_expr(self)
@@ -78,8 +117,39 @@ impl Graph {
             (0..rank).map(|d| program.exprs.new_coordinate(format!("{name}.{}.min", dimension_name(d)))).collect();
         let extents =
             (0..rank).map(|d| program.exprs.new_extent(format!("{name}.{}.extent", dimension_name(d)))).collect();
-        program.inputs.push(ir::Input { name: name.into(), location, element: element.into(), mins, extents });
+        program.inputs.push(ir::Input {
+            name: name.into(),
+            location,
+            element: element.into(),
+            mins,
+            extents,
+            table: None,
+        });
         AnyInput { graph: self, id: InputId::new(program.inputs.len() - 1) }
+    }
+
+    /// [`table`](Self::table), with the type and rank chosen at run time, from little-endian bytes.
+    #[track_caller]
+    pub fn any_table(&self, name: &str, element: ElementType, extents: &[usize], bytes: &[u8]) -> AnyInput<'_> {
+        let input = self.any_input(name, element, extents.len());
+        let size = extents.iter().fold(element.bytes(), |size, &extent| size.saturating_mul(extent));
+        let mut table = Table { extents: extents.iter().map(|&extent| extent as i64).collect(), bytes: bytes.into() };
+        let has_bad_bool = element == ElementType::Bool && bytes.iter().any(|&byte| byte > 1);
+        if size != bytes.len() || !(1..=MAX_TABLE_BYTES).contains(&size) || has_bad_bool {
+            let cause = format!("table `{name}` has extents {extents:?} and {} values", bytes.len() / element.bytes());
+            self.mistake(cause, format!("give one valid {element} for each point, from one value to 16 MiB of them"));
+            table = Table { extents: vec![1; extents.len()], bytes: [0; 8].into() };
+        }
+        self.program_mut().inputs[input.id.index()].table = Some(table);
+        input
+    }
+
+    /// [`unwritten`](Self::unwritten), with the type and rank chosen at run time.
+    #[track_caller]
+    pub fn any_unwritten(&self, name: &str, element: ElementType, rank: usize) -> AnyFunc<'_> {
+        let stage = self.any_func(name, rank, |_| vec![self.expr(|exprs| exprs.int(ir::Scalar::from(element), 0))]);
+        self.program_mut().stages[stage.id.index()].kind = StageKind::Unwritten;
+        stage
     }
 
     /// [`param`](Self::param), with the type chosen at run time.
@@ -100,19 +170,24 @@ impl Graph {
         rank: usize,
         define: impl FnOnce(&[Expr<'g, Idx>]) -> Vec<AnyExpr<'g>>,
     ) -> AnyFunc<'g> {
-        self.check_rank(name, rank);
-        let coords: Vec<_> = (0..rank).map(|d| self.program_mut().exprs.new_coordinate(dimension_name(d))).collect();
-        let handles: Vec<_> = coords.iter().map(|&var| Expr::new(self.expr(|exprs| exprs.var(var)))).collect();
-        let mut values = self.own_all(&define(&handles));
+        let coords = self.new_coordinates(name, rank);
+        let mut values = self.own_all(&define(&self.variables(coords.iter().copied())));
         if !(1..=usize::from(u8::MAX)).contains(&values.len()) {
             self.mistake(format!("stage `{name}` has {} values", values.len()), "give it from 1 to 255");
             values = vec![self.program_mut().exprs.idx(0)];
         }
-        let program = &mut *self.program_mut();
-        let id = StageId::new(program.stages.len());
-        let loops = (0..rank).map(|d| program.new_loop(id, dimension_name(d))).collect();
-        program.stages.push(ir::Stage { name: name.into(), location: Location::caller(), coords, loops, values });
+        let id = self.program_mut().add_stage(name.into(), Location::caller(), StageKind::Plain, coords, values);
         AnyFunc { graph: self, id }
+    }
+
+    #[track_caller]
+    pub(super) fn new_coordinates(&self, name: &str, rank: usize) -> Vec<VarId> {
+        self.check_rank(name, rank);
+        (0..rank).map(|d| self.program_mut().exprs.new_coordinate(dimension_name(d))).collect()
+    }
+
+    pub(super) fn variables(&self, vars: impl IntoIterator<Item = VarId>) -> Vec<Expr<'_, Idx>> {
+        vars.into_iter().map(|var| Expr::new(self.expr(|exprs| exprs.var(var)))).collect()
     }
 
     #[track_caller]
@@ -151,8 +226,13 @@ impl Graph {
 
     /// The expression's node, or a stand-in of its type if it is from another graph.
     #[track_caller]
-    pub(super) fn own(&self, expr: AnyExpr<'_>) -> ExprId {
+    pub(crate) fn own(&self, expr: AnyExpr<'_>) -> ExprId {
         if self.owns(expr.graph) { expr.id } else { self.program_mut().exprs.constant(expr.scalar(), 0) }
+    }
+
+    #[track_caller]
+    pub(super) fn own_coordinates(&self, point: &[Expr<'_, Idx>]) -> Vec<ExprId> {
+        self.own_all(&point.iter().map(|&coordinate| coordinate.into()).collect::<Vec<_>>())
     }
 
     #[track_caller]

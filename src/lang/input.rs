@@ -7,7 +7,8 @@ use super::func::coordinates;
 use super::{AnyExpr, Coords, Expr, Graph, Idx, Scalar};
 use crate::ir::{self, InputId, Op, Source, VarId};
 
-/// A buffer of `T` in `N` dimensions that the caller passes. Made by [`Graph::input`].
+/// A buffer of `T` in `N` dimensions that the caller passes. Made by [`Graph::input`], or with
+/// constant contents by [`Graph::table`].
 #[derive(Clone, Copy)]
 pub struct Input<'g, T, const N: usize> {
     pub(super) any: AnyInput<'g>,
@@ -78,17 +79,21 @@ impl<'g> AnyInput<'g> {
 
     /// See [`Input::origin`].
     pub fn origin(self) -> Vec<Expr<'g, Idx>> {
-        self.shape(|input| &input.mins)
+        self.shape(|input| &input.mins, |_| 0)
     }
 
     /// See [`Input::extents`].
     pub fn extents(self) -> Vec<Expr<'g, Idx>> {
-        self.shape(|input| &input.extents)
+        self.shape(|input| &input.extents, |extent| extent)
     }
 
-    fn shape(self, part: fn(&ir::Input) -> &[VarId]) -> Vec<Expr<'g, Idx>> {
-        let vars = part(self.graph.program().input(self.id)).to_vec();
-        vars.into_iter().map(|var| Expr::new(self.graph.expr(|exprs| exprs.var(var)))).collect()
+    fn shape(self, of_buffer: fn(&ir::Input) -> &[VarId], of_table: fn(i64) -> i64) -> Vec<Expr<'g, Idx>> {
+        let input = self.graph.program().input(self.id).clone();
+        let constant = |&extent: &i64| Expr::new(self.graph.expr(|exprs| exprs.idx(of_table(extent))));
+        match &input.table {
+            Some(table) => table.extents.iter().map(constant).collect(),
+            None => self.graph.variables(of_buffer(&input).iter().copied()),
+        }
     }
 
     pub(super) fn name(self) -> String {

@@ -3,7 +3,9 @@
 mod any_expr;
 mod bits;
 mod boundary;
+mod domain;
 mod expr;
+mod external;
 mod fixed_point;
 mod func;
 mod graph;
@@ -11,16 +13,21 @@ mod input;
 mod operators;
 mod product;
 mod random;
+mod remarks;
 mod schedule;
 mod types;
+mod update;
 
 pub use any_expr::{AnyExpr, IntoAnyExpr};
+pub use domain::{AnyDomain, Domain};
 pub use expr::{Expr, IntoExpr, lerp, select};
+pub use external::Extern;
 pub use func::{AnyFunc, Coords, Definition, Func};
 pub use graph::Graph;
 pub use input::{AnyInput, Input};
-pub use schedule::{GpuTile, Loop, Schedule, Tile};
+pub use schedule::{Factored, GpuTile, Loop, Schedule, Source, Tile};
 pub use types::{Bits, Float, Idx, Integer, Number, Scalar, SizedInteger, Type, Value, Weight, Widen};
+pub use update::{IntoValue, Place, Update};
 
 /// Keeps other crates from implementing a trait, so that it can grow.
 mod sealed {

@@ -1,60 +1,80 @@
 //! Checks an algorithm apart from any schedule, and puts its stages in order.
 
+use petgraph::algo::toposort;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
 
 use crate::ir::{
-    Argument, Diagnosed, Diagnostic, ExprId, Location, Program, Set, Signature, Source, StageId, VarId, unless_mistaken,
+    Argument, Diagnosed, Diagnostic, ExprId, Location, Map, Op, Program, Scalar, Set, Signature, Source, StageId,
+    StageKind, VarId, unless_mistaken,
 };
 
 /// The stages that the outputs depend on, producers first.
 pub fn check_algorithm(program: &Program, signature: &Signature) -> Diagnosed<Vec<StageId>> {
-    let (order, mistakes) = examine(program, signature);
-    unless_mistaken(order, mistakes)
-}
-
-/// As `check_algorithm`, for a caller that goes on to find more mistakes.
-pub fn examine(program: &Program, signature: &Signature) -> (Vec<StageId>, Vec<Diagnostic>) {
-    let order = stage_order(program, &signature.outputs);
+    // Only a mistake that was reported as it was made can close a cycle.
+    let order = stage_order(program, &signature.outputs, &Map::default()).unwrap_or_default();
     let mut mistakes = program.mistakes.clone();
     let twice = |what: String| Diagnostic::new(signature.location, format!("{what} is listed twice"), "list it once");
     for (index, argument) in signature.arguments.iter().enumerate() {
         if signature.arguments[..index].contains(argument) {
             mistakes.push(twice(describe(program, *argument)));
         }
+        if let Argument::Input(id) = *argument
+            && program.input(id).table.is_some()
+        {
+            let cause = format!("table `{}` is listed as a parameter", program.input(id).name);
+            mistakes.push(Diagnostic::new(signature.location, cause, "leave it out; its values are compiled in"));
+        }
     }
     for (index, &output) in signature.outputs.iter().enumerate() {
         if signature.outputs[..index].contains(&output) {
             mistakes.push(twice(format!("output `{}`", program.stage(output).name)));
         }
+        if program.element_types(output).contains(&Scalar::Idx) {
+            let cause = format!("output `{}` holds Idx, which no buffer can", program.stage(output).name);
+            mistakes.push(Diagnostic::new(signature.location, cause, "cast it to a sized integer, such as i32"));
+        }
     }
     let scope = Scope::new(program, signature);
-    for &id in &order {
-        let stage = program.stage(id);
-        mistakes.extend(scope.check(&format!("stage `{}`", stage.name), stage.location, &stage.values, &stage.coords));
+    for definition in order.iter().flat_map(|&id| program.definitions_of(id)) {
+        let (stage, update) = (program.stage(definition.stage), program.update_at(definition));
+        let spans = update.and_then(|update| update.domain).into_iter().flat_map(|id| &program.domain(id).spans);
+        let own: Vec<VarId> = stage.coords.iter().copied().chain(spans.map(|span| span.var)).collect();
+        let user = match stage.kind {
+            StageKind::Reduction => format!("the {}", stage.name),
+            _ if update.is_some() => program.describe(definition),
+            _ => format!("stage `{}`", stage.name),
+        };
+        let location = update.map_or(stage.location, |update| update.location);
+        mistakes.extend(scope.check(&user, location, &program.roots_of(definition), &own).err());
     }
-    (order, mistakes)
+    for (condition, remark) in &signature.requirements {
+        mistakes.extend(scope.check_fixed("the pipeline's requirement", remark.location, &[*condition], false).err());
+    }
+    unless_mistaken(order, mistakes)
 }
 
-fn stage_order(program: &Program, outputs: &[StageId]) -> Vec<StageId> {
-    let mut reads: DiGraph<(), ()> = DiGraph::new();
-    program.stages.iter().for_each(|_| _ = reads.add_node(()));
-    for consumer in 0..program.stages.len() {
-        let sources: Vec<Source> = program.sources_of(StageId::new(consumer)).collect();
-        for source in sources {
-            if let Source::Stage(producer, _) = source {
-                reads.update_edge(NodeIndex::new(consumer), NodeIndex::new(producer.index()), ());
-            }
+/// Producers first, with each key of `leaders` just before its value. `None` if there is no such order.
+pub fn stage_order(program: &Program, outputs: &[StageId], leaders: &Map<StageId, StageId>) -> Option<Vec<StageId>> {
+    let node = |id: StageId| NodeIndex::new(leaders.get(&id).unwrap_or(&id).index());
+    let mut reads: DiGraph<Vec<StageId>, ()> = DiGraph::new();
+    program.stages.iter().for_each(|_| _ = reads.add_node(Vec::new()));
+    for consumer in (0..program.stages.len()).map(StageId::new) {
+        reads[node(consumer)].extend(leaders.contains_key(&consumer).then_some(consumer));
+        for producer in program.stages_read_by(consumer) {
+            reads.update_edge(node(consumer), node(producer), ());
         }
     }
     // Depth first, so that a stage comes just before its consumer and its storage lives briefly.
     let mut walk = DfsPostOrder::empty(&reads);
     let mut order = Vec::new();
-    for output in outputs {
-        walk.move_to(NodeIndex::new(output.index()));
-        order.extend(std::iter::from_fn(|| walk.next(&reads)).map(|node| StageId::new(node.index())));
+    for &output in outputs {
+        walk.move_to(node(output));
+        while let Some(next) = walk.next(&reads) {
+            order.extend(reads[next].iter().copied().chain([StageId::new(next.index())]));
+        }
     }
-    order
+    toposort(&reads, None).is_ok().then_some(order)
 }
 
 fn describe(program: &Program, argument: Argument) -> String {
@@ -77,28 +97,58 @@ impl<'a> Scope<'a> {
         Scope { program, signature, arguments }
     }
 
-    /// The first thing in `roots` that is neither an argument of the pipeline nor one of `own`.
-    pub fn check(&self, user: &str, location: Location, roots: &[ExprId], own: &[VarId]) -> Option<Diagnostic> {
-        let exprs = &self.program.exprs;
+    /// Finds the first thing in `roots` that is neither an argument of the pipeline nor one of `own`.
+    fn check(&self, user: &str, location: Location, roots: &[ExprId], own: &[VarId]) -> Result<(), Diagnostic> {
+        let (program, exprs) = (self.program, &self.program.exprs);
         let unlisted = |argument| {
-            let (what, pipeline) = (describe(self.program, argument), &self.signature.name);
-            let cause = format!("{user} uses {what}, which pipeline `{pipeline}` does not take");
-            Diagnostic::new(location, cause, "list it in `Pipeline::new`")
+            let (what, pipeline) = (describe(program, argument), &self.signature.name);
+            (format!("{what}, which pipeline `{pipeline}` does not take"), "list it in `Pipeline::new`")
         };
-        exprs.reachable(roots).into_iter().find_map(|id| match exprs.op(id) {
-            crate::ir::Op::Call(Source::Input(input))
-                if !self.signature.arguments.contains(&Argument::Input(input)) =>
+        let stray = |var: VarId| {
+            let name = &exprs[var].name;
+            match program.arguments().find(|&argument| program.vars_of(argument).contains(&var)) {
+                Some(argument) => unlisted(argument),
+                None if program.domain_of.contains_key(&var) => (
+                    format!("`{name}` outside a reduction over its domain"),
+                    "use it in an update, or in that domain's `sum` and the like; `where_` makes a new domain",
+                ),
+                None if program.fields.values().any(|&field| field == var) => {
+                    (format!("`{name}`"), "use a schedule's `extent` and `stride` only to specialize its own pipeline")
+                }
+                None => (
+                    format!("the coordinate `{name}` of another stage"),
+                    "use a coordinate only in the definition that it was given to",
+                ),
+            }
+        };
+        let found = exprs.reachable(roots).into_iter().find_map(|id| match exprs.op(id) {
+            Op::Call(source @ Source::Input(input))
+                if !self.signature.passes(source) && program.input(input).table.is_none() =>
             {
                 Some(unlisted(Argument::Input(input)))
             }
-            crate::ir::Op::Var(var) if !own.contains(&var) && !self.arguments.contains(&var) => {
-                let owner = self.program.arguments().find(|&argument| self.program.vars_of(argument).contains(&var));
-                Some(owner.map(unlisted).unwrap_or_else(|| {
-                    let cause = format!("{user} uses the coordinate `{}` of another stage", exprs[var].name);
-                    Diagnostic::new(location, cause, "use a coordinate only in the definition that it was given to")
-                }))
-            }
+            Op::Var(var) if !own.contains(&var) && !self.arguments.contains(&var) => Some(stray(var)),
             _ => None,
-        })
+        });
+        found.map_or(Ok(()), |(what, remedy)| Err(Diagnostic::new(location, format!("{user} uses {what}"), remedy)))
+    }
+
+    /// As `check`, for expressions that have one value in a call. `with_fields` admits strides.
+    pub fn check_fixed(
+        &self,
+        user: &str,
+        location: Location,
+        roots: &[ExprId],
+        with_fields: bool,
+    ) -> Result<(), Diagnostic> {
+        let exprs = &self.program.exprs;
+        if exprs.reachable(roots).iter().any(|&id| matches!(exprs.op(id), Op::Call(_) | Op::Require(_) | Op::Print(_)))
+        {
+            let cause = format!("{user} reads a buffer or a stage, or has a `require` or a `print`");
+            return Err(Diagnostic::new(location, cause, "use constants, parameters and inputs' sizes"));
+        }
+        let fields =
+            self.program.fields.iter().filter(|((source, _), _)| with_fields && self.signature.passes(*source));
+        self.check(user, location, roots, &fields.map(|(_, &var)| var).collect::<Vec<_>>())
     }
 }

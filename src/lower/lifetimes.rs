@@ -1,11 +1,11 @@
 //! When storage is freed, and which of it lives on the stack.
 
-use crate::ir::{Block, Exprs, Map, Memory, Module, Scalar, Set, Stmt, VarId, free_vars, replace_stmts, visit_mut};
+use crate::ir::{Block, Exprs, Map, Memory, Module, Scalar, Set, Stmt, VarId, free_vars, visit_mut};
 
 const MAX_STACK_ALLOCATION: i64 = 32 << 10;
 const MAX_FRAME: i64 = 128 << 10;
 
-/// Needs heap allocations without `Free`. Leaves one for each, after its last use.
+/// Needs allocations without `Free`. Leaves one for each that may be on the heap, after its last use.
 ///
 /// ```text
 /// allocate a; a = ..; allocate b; b = a; out = b      allocate a; a = ..; allocate b; b = a; free a; out = b; free b
@@ -17,21 +17,21 @@ pub fn free_after_last_use(module: &mut Module) {
 }
 
 fn insert_frees(exprs: &Exprs, block: &mut Block) {
-    // The allocation that each pointer may refer to.
-    let mut owners: Map<VarId, VarId> = Map::default();
+    // The allocations that each pointer may lead to. An extern stage's descriptors lead to several.
+    let mut owners: Map<VarId, Vec<VarId>> = Map::default();
     let mut last_uses: indexmap::IndexMap<VarId, usize> = indexmap::IndexMap::new();
     for (position, stmt) in block.iter().enumerate() {
-        if let Stmt::Allocate { buffer, memory: Memory::Heap, .. } = *stmt {
-            owners.insert(buffer, buffer);
+        if let Stmt::Allocate { buffer, memory, .. } = *stmt
+            && memory.may_be_heap()
+        {
+            owners.insert(buffer, vec![buffer]);
             last_uses.insert(buffer, position);
         } else if !owners.is_empty() {
-            for var in free_vars(exprs, std::slice::from_ref(stmt)) {
-                let Some(&owner) = owners.get(&var) else { continue };
-                last_uses.insert(owner, position);
-                owners.extend(
-                    stmt.bound_var().filter(|&alias| exprs[alias].ty == Scalar::Ptr.into()).map(|alias| (alias, owner)),
-                );
-            }
+            let vars = free_vars(exprs, std::slice::from_ref(stmt));
+            let used: Vec<VarId> = vars.iter().filter_map(|var| owners.get(var)).flatten().copied().collect();
+            last_uses.extend(used.iter().map(|&owner| (owner, position)));
+            let alias = stmt.bound_var().filter(|&alias| exprs[alias].ty == Scalar::Ptr.into());
+            owners.extend(alias.map(|alias| (alias, used)));
         }
     }
     last_uses.sort_by(|_, a, _, b| a.cmp(b));
@@ -44,24 +44,33 @@ fn insert_frees(exprs: &Exprs, block: &mut Block) {
     }
 }
 
-/// Moves small heap allocations of constant size to the stack, while the function's frame has room.
+/// Leaves no `Memory::Any`: what is small and of constant size goes on the stack, while the function's
+/// frame has room, and the rest on the heap.
 pub fn promote_to_stack(module: &mut Module) {
     for function in &mut module.functions {
-        let (mut room, mut promoted) = (MAX_FRAME, Set::default());
-        replace_stmts(&mut function.body, &mut |mut stmt, out| {
-            match &mut stmt {
-                Stmt::Allocate { buffer, element, count, memory: memory @ Memory::Heap } => {
-                    let bytes = module.exprs.as_idx(*count).map(|count| count.saturating_mul(element.bytes().into()));
-                    if let Some(bytes) = bytes.filter(|bytes| (1..=room.min(MAX_STACK_ALLOCATION)).contains(bytes)) {
-                        room -= bytes;
-                        *memory = Memory::Stack;
-                        promoted.insert(*buffer);
-                    }
-                }
-                Stmt::Free { buffer } if promoted.contains(buffer) => return,
-                _ => {}
-            }
-            out.push(stmt);
-        });
+        promote(&module.exprs, &mut function.body, MAX_FRAME);
     }
+}
+
+/// Returns the room that is left.
+fn promote(exprs: &Exprs, block: &mut Block, mut room: i64) -> i64 {
+    let mut promoted = Set::default();
+    for stmt in block.iter_mut() {
+        if let Stmt::Allocate { buffer, element, count, memory: memory @ Memory::Any } = stmt {
+            *memory = Memory::Heap;
+            let bytes = exprs.as_idx(*count).map(|count| count.saturating_mul(element.bytes().into()));
+            if let Some(bytes) = bytes.filter(|bytes| (1..=room.min(MAX_STACK_ALLOCATION)).contains(bytes)) {
+                room -= bytes;
+                *memory = Memory::Stack;
+                promoted.insert(*buffer);
+            }
+        }
+        let left = stmt.blocks_mut().into_iter().fold(room, |room, inner| promote(exprs, inner, room));
+        // Only one specialization runs, so each may have all the room.
+        if !stmt.is_early_exit() {
+            room = left;
+        }
+    }
+    block.retain(|stmt| !matches!(stmt, Stmt::Free { buffer } if promoted.contains(buffer)));
+    room
 }

@@ -10,8 +10,11 @@ mod lifetimes;
 mod loops;
 mod nest;
 mod plan;
+mod registers;
+mod variants;
 
 pub use algorithm::check_algorithm;
+pub use nest::{Query, outline, required_region};
 
 use crate::ir::{Capabilities, Diagnosed, Module, Program, Signature, Step, Target, verify};
 
@@ -32,9 +35,11 @@ pub fn lower(
     capabilities: &Capabilities,
     convention: Convention,
 ) -> Diagnosed<Module> {
-    let plan = step("plan", || plan::plan(program, signature, steps, target))?;
-    let stages = step("inline", || inline::inline(program, &plan))?;
-    let (mut module, mut buffers) = step("nest", || nest::build(program, signature, &plan, stages, convention))?;
+    let mut exprs = program.exprs.with_same_vars();
+    let variants = variants::prepare(program, signature, steps, &mut exprs, &inline::Facts::default())?;
+    let plans = variants.iter().map(|variant| &variant.plan);
+    plan::check_target(program, signature, plans, target).map_err(|mistake| vec![mistake])?;
+    let (mut module, mut buffers) = step("nest", || nest::build(signature, &variants, exprs, convention))?;
     let mut pass = |name: &str, run: &mut dyn FnMut(&mut Module)| run_pass(&mut module, name, None, run);
 
     pass("lifetimes", &mut lifetimes::free_after_last_use);
@@ -47,6 +52,8 @@ pub fn lower(
     pass("partition", &mut loops::partition);
     pass("unroll", &mut loops::unroll);
     pass("vectorize", &mut loops::vectorize);
+    // While the loops that threads share out still show which buffers are private to one.
+    pass("promote to registers", &mut registers::promote_to_registers);
     pass("fuse threads", &mut gpu::fuse_threads);
     pass("offload", &mut |module| gpu::offload(module, &buffers));
     pass("outline", &mut loops::outline_parallel_loops);

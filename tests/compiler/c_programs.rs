@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use tintype::{Artifact, Graph};
+use tintype::{Artifact, Extern, Graph, Idx, Pipeline, Target};
 
 use crate::fixtures::{BoxSum, emit, has_vulkan, succeed};
 use crate::support::has_tool;
@@ -18,32 +18,73 @@ fn static_library() -> PathBuf {
     libraries.max_by_key(|entry| entry.metadata().unwrap().modified().unwrap()).expect("cargo built the library").path()
 }
 
-fn build_and_run(compiler: &str, standard: &str, extension: &str) {
-    if !(has_tool(compiler) && has_vulkan()) {
-        return;
-    }
-    let (g, folder) = (Graph::new(), tempfile::tempdir().unwrap());
-    let p = BoxSum::new(&g);
-    let emitted = |kind| emit(&p.pipeline, &p.in_two_kernels(), "host-vulkan", kind);
-    let sources = ["box_sum", "caller"].map(|stem| format!("{stem}.{extension}"));
-    fs::write(folder.path().join("box_sum.h"), emitted(Artifact::CHeader)).unwrap();
+/// What `caller` prints, once it is built with the pipeline `name`.
+fn output_of(compiler: &str, name: &str, emitted: impl Fn(Artifact) -> String, caller: &str) -> String {
+    let (standard, extension) = if compiler == "g++" { ("-std=c++17", "cpp") } else { ("-std=c11", "c") };
+    let folder = tempfile::tempdir().unwrap();
+    let sources = [name, "caller"].map(|stem| format!("{stem}.{extension}"));
+    fs::write(folder.path().join(format!("{name}.h")), emitted(Artifact::CHeader)).unwrap();
     fs::write(folder.path().join(&sources[0]), emitted(Artifact::CSource)).unwrap();
-    fs::write(folder.path().join(&sources[1]), include_str!("box_sum_caller.c")).unwrap();
+    fs::write(folder.path().join(&sources[1]), caller).unwrap();
 
     let mut build = Command::new(compiler);
     build.args([standard, "-O2", "-Wall", "-Wextra", "-Werror", "-o", "caller"]).args(sources).arg(static_library());
     succeed(build.args(["-lpthread", "-ldl", "-lm"]).current_dir(&folder));
-    let printed = succeed(&mut Command::new(folder.path().join("caller")));
+    succeed(&mut Command::new(folder.path().join("caller")))
+}
+
+fn build_and_run(compiler: &str) {
+    if !(has_tool(compiler) && has_vulkan()) {
+        return;
+    }
+    let g = Graph::new();
+    let p = BoxSum::new(&g);
+    let emitted = |kind| emit(&p.pipeline, &p.in_two_kernels(), "host-vulkan", kind);
+    let printed = output_of(compiler, "box_sum", emitted, include_str!("box_sum_caller.c"));
     let pixels = 37 * 19;
     assert_eq!(printed, format!("plain: {pixels} right\nstill on the GPU: 0 right\ncopied back: {pixels} right\n"));
 }
 
 #[test]
 fn a_c_program_runs_two_stages_on_vulkan() {
-    build_and_run("gcc", "-std=c11", "c");
+    build_and_run("gcc");
 }
 
 #[test]
 fn a_cpp_program_runs_two_stages_on_vulkan() {
-    build_and_run("g++", "-std=c++17", "cpp");
+    build_and_run("g++");
+}
+
+/// Looks up a table, squares that by calling `symbol`, and takes maxima of sums atomically.
+fn emit_squares(symbol: &str, kind: Artifact) -> Result<String, tintype::CompileError> {
+    let g = Graph::new();
+    let primes = g.table("primes", [6], &[2i32, 3, 5, 7, 11, 13]);
+    let squared = g.extern_stage::<i32, 1>("squared", Extern::c(symbol), |[x]| vec![primes.at(x).into()]);
+    let (taps, [r]) = (g.domain("tap", 0, 2), g.domain("r", 0, 5).coords());
+    let pairs = g.func("pairs", |[x]| taps.sum(squared.at(x + taps.coords()[0])));
+    let out = g.func("out", |[_]| 0i32);
+    let update = out.at_mut(squared.at(r).cast::<Idx>() % 3).max(pairs.at(r));
+    let mut s = g.schedule();
+    let [r] = update.loops();
+    s.atomic(update).parallel(r).prefetch(squared, r, 1);
+    Ok(String::from_utf8(Pipeline::new("squares", (), out).emit(&s, &Target::host(), kind)?).unwrap())
+}
+
+#[test]
+fn a_program_supplies_an_extern_stage() {
+    for compiler in ["gcc", "g++"].into_iter().filter(|compiler| has_tool(compiler)) {
+        let emitted = |kind| emit_squares("square", kind).unwrap();
+        assert_eq!(output_of(compiler, "squares", emitted, include_str!("extern_caller.c")), "0: 34 290 0\n");
+    }
+}
+
+#[test]
+fn an_extern_stage_needs_a_name_that_c_accepts() {
+    for (symbol, cause) in [
+        ("f(); g", "`f(); g` cannot be the name of a C function"),
+        ("squares", "extern stage `squared` calls `squares`, which is the pipeline's own name"),
+    ] {
+        let error = emit_squares(symbol, Artifact::CSource).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
 }

@@ -94,3 +94,53 @@ fn shared_memory_of(element: ElementType) {
     let tile = s.gpu_tile([out.loops()[0]], [24]);
     case.on_gpu(s.compute_at(staged, tile.blocks[0]).gpu_threads(staged.loops()));
 }
+
+#[test]
+fn updates_on_either_side() {
+    let g = Graph::new();
+    let (input, weights) = (g.input::<i32, 1>("input"), g.table("weights", [3], &[3i32, -5, 7]));
+    let [r] = g.domain("r", 0, 3).coords();
+    let sum = g.func("sum", |[x]| input.at(x));
+    let [x] = sum.coords();
+    let blurred = sum.at_mut(x).add(input.at(x + r) * weights.at(r));
+    let out = g.func("out", |[x]| sum.at(x - 1) ^ sum.at(x));
+    let [x] = out.coords();
+    let tripled = out.at_mut(x).mul(3);
+    let mut case = Case::new(list![input], list![out]);
+    case.call_each(rows(), |row| list![Grid::noise(ElementType::I32, &row.grown(2), 1)]);
+
+    let loops = [sum.loops()[0], blurred.loops::<2>()[1], out.loops()[0], tripled.loops::<1>()[0]];
+    for on_gpu in [0b0001, 0b0010, 0b0101, 0b1010, 0b1111] {
+        let mut s = g.schedule();
+        s.compute_root(sum);
+        for index in (0..4).filter(|index| on_gpu >> index & 1 == 1) {
+            s.gpu_tile([loops[index]], [8]);
+        }
+        case.on_gpu(&s);
+    }
+
+    let mut s = g.schedule();
+    let tile = s.gpu_tile(out.loops(), [8]);
+    case.on_gpu(s.compute_at(sum, tile.blocks[0]));
+    case.on_gpu(s.gpu_threads([loops[1]]));
+    case.on_gpu(s.gpu_threads([loops[0]]).reorder([loops[1], blurred.loops::<2>()[0]]));
+}
+
+#[test]
+fn each_specialization_on_its_own_side() {
+    let g = Graph::new();
+    let (input, table) = (g.input::<i32, 1>("input"), g.table("table", [2], &[11i32, 13]));
+    let taps = g.domain("r", 0, 3);
+    let near = g.func("near", |[x]| taps.sum(input.at(x + taps.coords()[0])));
+    let out = g.func("out", |[x]| near.at(x - 1) * table.at(x % 2) - near.at(x));
+    let mut case = Case::new(list![input], list![out]);
+    case.call_each(rows(), |row| list![Grid::noise(ElementType::I32, &row.grown(2), 1)]);
+
+    let [mut on_cpu, mut on_gpu, mut in_blocks] = [(); 3].map(|()| g.schedule());
+    on_cpu.compute_root(near).vectorize(out.loops()[0], 4);
+    on_gpu.compute_root(near).gpu_tile(out.loops(), [8]);
+    let tile = in_blocks.gpu_tile(out.loops(), [8]);
+    in_blocks.compute_at(near, tile.blocks[0]);
+    let width = input.extents()[0];
+    case.on_gpu(in_blocks.specialize(width.lt(8), on_cpu).specialize(width.gt(40), on_gpu));
+}

@@ -14,12 +14,15 @@
 //! legalisation or a back end.
 
 mod accesses;
+mod atomics;
 mod boundaries;
 mod casts;
 mod directives;
+mod effects;
 mod fixed_point;
 mod gpu;
 mod harness;
+mod layouts;
 mod math;
 mod operators;
 mod parameters;
@@ -29,3 +32,4 @@ mod random;
 #[path = "../support/mod.rs"]
 mod support;
 mod validation;
+mod vector_updates;

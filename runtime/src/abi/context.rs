@@ -1,6 +1,6 @@
 //! Entry points for contexts and their errors, memory and threads.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::panic::catch_unwind;
 use std::ptr::{self, NonNull};
 
@@ -51,43 +51,6 @@ pub unsafe extern "C" fn tin_error_message(context: *mut tin_context) -> *const 
 pub unsafe extern "C" fn tin_synchronize(context: *mut tin_context) -> i32 {
     // SAFETY: the context is null or live.
     unsafe { enter(context, |services| services.devices.synchronize()) }
-}
-
-/// For generated code: sets the calling thread's error message and returns `code`. In `format`,
-/// "%d" takes the `i64` of the next value and "%%" is a percent sign.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tin_error(
-    context: *mut tin_context,
-    code: i32,
-    format: *const c_char,
-    mut values: *const tin_value,
-) -> i32 {
-    let body = |services: &Services| {
-        if format.is_null() {
-            bail!(Argument, "tin_error was given no message; pass a format");
-        }
-        // SAFETY: the format is a C string.
-        let format = unsafe { CStr::from_ptr(format) }.to_string_lossy();
-        let mut characters = format.chars().peekable();
-        let mut message = String::new();
-        while let Some(character) = characters.next() {
-            if character == '%' && !values.is_null() && characters.next_if_eq(&'d').is_some() {
-                // SAFETY: there is a value for each "%d".
-                message += &unsafe { (*values).i64 }.to_string();
-                values = values.wrapping_add(1);
-            } else {
-                characters.next_if(|&next| character == '%' && next == '%');
-                message.push(character);
-            }
-        }
-        services.errors.set(&message);
-        Ok(())
-    };
-    // SAFETY: the context is null or live.
-    match unsafe { enter(context, body) } {
-        TIN_OK => code,
-        status => status,
-    }
 }
 
 /// For generated code: memory aligned to 64 bytes, or NULL with the error message set. A size of 0

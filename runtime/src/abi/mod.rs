@@ -9,6 +9,8 @@ mod types;
 
 mod context;
 
+mod messages;
+
 mod buffers;
 
 mod checks;
@@ -23,10 +25,11 @@ pub use buffers::*;
 pub use checks::*;
 pub use context::*;
 pub use kernels::*;
+pub use messages::*;
 pub use types::*;
 
 use crate::context::Services;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, panic_message};
 
 /// The name and address of every function that generated code may call.
 pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {
@@ -50,6 +53,7 @@ pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {
         tin_free,
         tin_initialize_kernels,
         tin_parallel_for,
+        tin_print,
         tin_run,
         tin_synchronize,
     ]
@@ -69,13 +73,11 @@ unsafe fn enter(context: *mut tin_context, body: impl FnOnce(&Services) -> Resul
         Ok(Ok(())) => return TIN_OK,
         Ok(Err(error)) => error,
         Err(panic) => {
-            let formatted = panic.downcast_ref::<String>().map(String::as_str);
-            let cause = formatted.or(panic.downcast_ref::<&str>().copied());
-            let message = format!(
-                "the tintype runtime panicked: {}; this is a bug, please report it",
-                cause.unwrap_or("no reason given")
-            );
-            Error::new(ErrorKind::Internal, message)
+            let cause = panic_message(&*panic);
+            Error::new(
+                ErrorKind::Internal,
+                format!("the tintype runtime panicked: {cause}; this is a bug, please report it"),
+            )
         }
     };
     services.errors.report(&error)

@@ -50,6 +50,8 @@ pub const TIN_ERROR_VERSION: i32 = 6;
 pub const TIN_ERROR_REQUIREMENT: i32 = 7;
 /// A bug in tintype.
 pub const TIN_ERROR_INTERNAL: i32 = 8;
+/// An extern stage failed.
+pub const TIN_ERROR_EXTERN: i32 = 9;
 
 /// Buffer flag: the elements must not be written.
 pub const TIN_BUFFER_READ_ONLY: u32 = 1;

@@ -9,6 +9,7 @@ mod any;
 mod guard;
 #[cfg(feature = "image")]
 mod image;
+mod lend;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod shape;
@@ -17,6 +18,7 @@ mod typed;
 
 pub use any::AnyBuffer;
 pub use guard::{ReadGuard, WriteGuard};
+pub use lend::{ExternError, lend_buffers};
 pub use shape::Dim;
 pub(crate) use shape::coordinates_fit;
 pub use typed::Buffer;

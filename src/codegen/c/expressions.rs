@@ -64,8 +64,18 @@ impl Writer<'_> {
             },
             Op::Field(field) => format!("{}->{}", self.expr(args[0]), field_path(field)),
             Op::Unpack(slot) => format!("{}[{slot}].{}", self.expr(args[0]), value_member(ty.scalar)),
+            Op::Address { element, .. } => {
+                let buffer = self.pointer(args[0], &format!("{} *", scalar_type(element)));
+                return (format!("{buffer} + {}", self.operand(args[1])), Binding::Sum);
+            }
+            Op::Load if exprs.as_var(args[0]).is_some_and(|var| self.variables.contains_key(&var)) => {
+                self.expr(args[0])
+            }
             Op::Load => {
-                let buffer = self.expr(args[0]);
+                let buffer = match exprs.as_var(args[0]) {
+                    Some(var) => self.name(var),
+                    None => format!("((const {} *){})", scalar_type(ty.scalar), self.operand(args[0])),
+                };
                 return (self.element(buffer, args[1], ty, "const "), Binding::Prefix);
             }
             Op::Extract(lane) => format!("{}[{lane}]", self.binding_at_least(args[0], Binding::Postfix)),

@@ -3,8 +3,8 @@
 use super::names::{comment, identifier, scalar_type, value_member};
 use super::support::Support;
 use crate::ir::{
-    ExprId, Exprs, Function, Loop, Map, Module, Names, Op, ParameterKind, Scalar, Stmt, VarId, free_vars, roots_in,
-    visit,
+    Data, ExprId, Exprs, Function, Loop, Map, Memory, Module, Names, Op, ParameterKind, Scalar, Stmt, StoreMode, Type,
+    VarId, free_vars, roots_in, variable_types, visit,
 };
 
 const CONTEXT: &str = "tin_context *";
@@ -18,6 +18,8 @@ pub struct Writer<'a> {
     names: Names,
     /// The C type of each pointer that is more than a `void *`.
     pointers: Map<VarId, String>,
+    /// The buffers that are plain locals.
+    pub variables: Map<VarId, Type>,
     has_finally: bool,
     text: String,
 }
@@ -75,12 +77,16 @@ impl<'a> Writer<'a> {
         }
         let mut names = Names::default();
         names.unique(module.name.clone());
+        for symbol in module.externs.iter().filter_map(|each| each.callee.symbol.clone()) {
+            names.unique(symbol);
+        }
         Writer {
             module,
             exprs,
             support,
             names,
             pointers,
+            variables: variable_types(exprs, &function.body),
             has_finally: !function.finally.is_empty(),
             text: String::new(),
         }
@@ -120,7 +126,10 @@ impl<'a> Writer<'a> {
     pub fn pointer(&mut self, id: ExprId, wanted: &str) -> String {
         let has = self.exprs.as_var(id).and_then(|var| self.pointers.get(&var));
         let converts = has.is_some_and(|has| has == wanted || wanted.strip_prefix("const ") == Some(has));
-        let is_literal = matches!(self.exprs.op(id), Op::Const(_) | Op::FunctionAddress(_) | Op::DataAddress(_));
+        let is_literal = match self.exprs.op(id) {
+            Op::DataAddress(data) if let Data::Bytes(_) = self.module.data[data.index()] => wanted == "const uint8_t *",
+            op => matches!(op, Op::Const(_) | Op::FunctionAddress(_) | Op::DataAddress(_)),
+        };
         if converts || is_literal && wanted != "void *" {
             self.expr(id)
         } else {
@@ -158,16 +167,37 @@ impl<'a> Writer<'a> {
                 let value = if ty.ends_with('*') { self.pointer(*value, &ty) } else { self.expr(*value) };
                 format!("{} = {value};", self.declaration(*var))
             }
-            Stmt::Store { buffer, index, value } => {
+            Stmt::Store { buffer, value, mode: StoreMode::Assign, .. } if self.variables.contains_key(buffer) => {
+                format!("{} = {};", self.name(*buffer), self.expr(*value))
+            }
+            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
+                let scalar = self.exprs.scalar(*value);
+                let place = format!("({} *)&{}[{}]", scalar_type(scalar), self.name(*buffer), self.expr(*index));
+                format!("{}({place}, {});", self.support.atomic(*op, scalar), self.expr(*value))
+            }
+            Stmt::Prefetch(address) => format!("__builtin_prefetch({});", self.expr(*address)),
+            Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => {
                 let (buffer, ty) = (self.name(*buffer), self.exprs.ty(*value));
                 let value = if ty.scalar == Scalar::Ptr { self.pointer(*value, "void *") } else { self.expr(*value) };
                 format!("{} = {value};", self.element(buffer, *index, ty, ""))
             }
             Stmt::For(Loop { var, begin, end, .. }) => {
                 let (counter, name) = (self.declaration(*var), self.name(*var));
-                format!("for ({counter} = {}; {name} < {}; {name}++) {{", self.expr(*begin), self.operand(*end))
+                let (mut start, mut limit) = (self.expr(*begin), self.operand(*end));
+                // The body may write what the end reads.
+                if self.exprs.reads_memory(*end) {
+                    let fixed = self.names.unique(format!("{name}_end"));
+                    start += &format!(", {fixed} = {limit}");
+                    limit = fixed;
+                }
+                format!("for ({counter} = {start}; {name} < {limit}; {name}++) {{")
             }
             Stmt::If { condition, .. } => format!("if ({}) {{", self.expr(*condition)),
+            Stmt::Allocate { buffer, memory: Memory::Variable, .. } => {
+                let ty = self.variables[buffer];
+                let zero = if ty.is_vector() { "{0}" } else { "0" };
+                format!("{} {} = {zero};", self.support.type_name(ty), self.name(*buffer))
+            }
             Stmt::Allocate { buffer, element, count, .. } => {
                 format!(
                     "{} {}[{}] __attribute__((aligned(64)));",
@@ -186,12 +216,13 @@ impl<'a> Writer<'a> {
                 format!("tin_value {name}[{}];{}", values.len().max(1), members.collect::<String>())
             }
             Stmt::Call { result, callee, args } => {
+                let symbol = callee.symbol(self.module);
                 let mut pointer_types = callee.pointer_parameters().iter();
                 let args = args.iter().map(|&arg| match self.exprs.scalar(arg) {
                     Scalar::Ptr => self.pointer(arg, pointer_types.next().expect("each pointer is listed")),
                     _ => self.expr(arg),
                 });
-                let call = format!("{}({})", callee.symbol(), args.collect::<Vec<_>>().join(", "));
+                let call = format!("{symbol}({})", args.collect::<Vec<_>>().join(", "));
                 match *result {
                     Some(var) if self.pointers.contains_key(&var) => {
                         format!("{} = ({}){call};", self.declaration(var), self.type_of(var))

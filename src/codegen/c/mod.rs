@@ -7,11 +7,12 @@ mod support;
 
 use std::fmt::Write;
 
+use indexmap::IndexSet;
 pub use names::is_function_name;
 use support::Support;
 use tintype_runtime::abi::HEADER;
 
-use crate::ir::{Capabilities, Data, Module, Op, Simd, Target, Type};
+use crate::ir::{Capabilities, Data, Module, Op, Runtime, Simd, Stmt, Target, Type, visit};
 
 pub fn capabilities(target: &Target) -> Capabilities {
     fn has(op: Op, to: Type, from: Type, vector_bytes: u32) -> bool {
@@ -55,6 +56,7 @@ pub fn source(module: &Module, target: &Target) -> String {
         format!("/* The pipeline `{}` for {target}, written by tintype. */\n", module.name),
         "#include <stdbool.h>\n#include <stddef.h>\n".into(),
         without_comments(HEADER),
+        extern_prototypes(module),
         open_options,
         support.definitions(),
         data(module),
@@ -95,6 +97,20 @@ fn compiler_options(simd: Simd) -> (String, String) {
 "#
     );
     (open, "#ifdef __clang__\n#pragma clang attribute pop\n#else\n#pragma GCC pop_options\n#endif\n".into())
+}
+
+fn extern_prototypes(module: &Module) -> String {
+    let mut symbols = IndexSet::new();
+    for function in &module.functions {
+        visit(&function.body, &mut |stmt| {
+            if let Stmt::Call { callee: callee @ Runtime::Extern(_), .. } = stmt {
+                symbols.insert(callee.symbol(module));
+            }
+        });
+    }
+    let prototype = |symbol| format!("int32_t {symbol}(tin_context *context, const tin_buffer *buffers);\n");
+    let prototypes: String = symbols.iter().map(prototype).collect();
+    if prototypes.is_empty() { prototypes } else { format!("{OPEN_C_LINKAGE}{prototypes}{CLOSE_C_LINKAGE}") }
 }
 
 fn without_comments(header: &str) -> String {

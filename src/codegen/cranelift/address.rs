@@ -93,6 +93,20 @@ impl Translator<'_, '_> {
         self.at.ins().store(ACCESS, value, address, offset);
     }
 
+    /// Cranelift has no prefetch instruction. A load that nothing waits for comes close, and one that
+    /// might trap is kept although its value is unused.
+    pub fn prefetch(&mut self, address: ExprId) {
+        let address = self.value(address);
+        self.at.ins().load(types::I8, MemFlagsData::new(), address, 0);
+    }
+
+    pub fn element_address(&mut self, buffer: Value, index: ExprId, element: Scalar) -> Value {
+        match self.address(buffer, index, element) {
+            (address, 0) => address,
+            (address, offset) => self.at.ins().iadd_imm_s(address, i64::from(offset)),
+        }
+    }
+
     fn address(&mut self, buffer: Value, index: ExprId, element: Scalar) -> (Value, i32) {
         let size = element.bytes();
         let index_type = self.exprs.scalar(index);

@@ -1,14 +1,17 @@
-//! Translates a function's statements. The IR binds each variable once, so it is SSA already.
+//! Translates a function's statements. The IR binds each name once, so it is SSA already.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, Value, types};
+use indexmap::IndexMap;
 
 use super::address::{ACCESS, BaseKey};
 use super::isa::VECTOR_BYTES;
 use super::lanes::Origin;
 use super::symbols::Symbols;
-use crate::ir::{ExprId, Exprs, Function, Loop, Map, Memory, Scalar, Simd, Stmt, Type, VarId, recurse};
+use crate::ir::{
+    ExprId, Exprs, Function, Loop, Map, Memory, Scalar, Simd, Stmt, StoreMode, Type, VarId, recurse, variable_types,
+};
 
 /// The size of a `tin_value`.
 pub const SLOT_BYTES: i32 = size_of::<tintype_runtime::abi::tin_value>() as i32;
@@ -19,6 +22,9 @@ pub struct Translator<'a, 'output> {
     pub symbols: &'a mut Symbols<'output>,
     pub at: FuncCursor<'a>,
     pub vars: Map<VarId, Value>,
+    /// What each `Memory::Variable` in scope now holds, oldest first.
+    pub variables: IndexMap<VarId, Value>,
+    pub variable_types: Map<VarId, Type>,
     pub origins: Map<Value, Origin>,
     pub innermost: Option<Preheader>,
     /// Runs `finally` and returns its parameter.
@@ -77,8 +83,10 @@ pub fn translate(
     let vars = params.map(|&var| (var, output.dfg.append_block_param(entry, machine_type(exprs[var].ty)))).collect();
     let frame = Frame { slot, in_use: 0, size: 0 };
     let at = FuncCursor::new(output);
+    let (variables, origins, innermost) = Default::default();
+    let variable_types = variable_types(exprs, &function.body);
     let mut translator =
-        Translator { exprs, simd, symbols, at, vars, origins: Map::default(), innermost: None, exit, frame };
+        Translator { exprs, simd, symbols, at, vars, variables, variable_types, origins, innermost, exit, frame };
 
     translator.begin(entry);
     translator.statements(&function.prologue);
@@ -93,15 +101,16 @@ pub fn translate(
 }
 
 impl Translator<'_, '_> {
-    fn begin(&mut self, block: clif::Block) {
+    pub fn begin(&mut self, block: clif::Block) {
         self.at.func.layout.append_block(block);
         self.at.goto_bottom(block);
     }
 
     fn block(&mut self, block: &[Stmt]) -> Flow {
-        let in_use = self.frame.in_use;
+        let (in_use, in_scope) = (self.frame.in_use, self.variables.len());
         let flow = recurse(|| self.statements(block));
         self.frame.in_use = in_use;
+        self.variables.truncate(in_scope);
         flow
     }
 
@@ -117,10 +126,20 @@ impl Translator<'_, '_> {
                 let value = self.value(*value);
                 self.vars.insert(*var, value);
             }
-            Stmt::Store { buffer, index, value } => self.store(self.vars[buffer], *index, *value),
+            Stmt::Store { buffer, value, mode: StoreMode::Assign, .. } if self.variables.contains_key(buffer) => {
+                self.variables[buffer] = self.value(*value);
+            }
+            Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => {
+                self.store(self.vars[buffer], *index, *value)
+            }
+            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
+                self.store_atomically(*op, self.vars[buffer], *index, *value);
+            }
+            Stmt::Prefetch(address) => self.prefetch(*address),
             Stmt::For(serial) => self.serial_loop(serial),
             Stmt::If { condition, then, otherwise } => return self.branch(*condition, then, otherwise),
-            Stmt::Allocate { buffer, element, count, memory: Memory::Stack } => {
+            Stmt::Allocate { buffer, memory: Memory::Variable, .. } => self.declare_variable(*buffer),
+            Stmt::Allocate { buffer, element, count, memory: Memory::Stack | Memory::Register } => {
                 let count = exprs.as_idx(*count).expect("the count is a constant");
                 let address = self.reserve(count.max(0) as u64 * u64::from(element.bytes()));
                 self.vars.insert(*buffer, address);
@@ -166,7 +185,10 @@ impl Translator<'_, '_> {
         let arms =
             [then, otherwise].map(|arm| (arm, if arm.is_empty() { after } else { self.at.func.dfg.make_block() }));
         let condition = self.value(condition);
-        self.at.ins().brif(condition, arms[0].1, &[], arms[1].1, &[]);
+        let carried = self.assigned_in(&[then, otherwise]);
+        let before: Vec<(VarId, Value)> = carried.iter().map(|var| (*var, self.variables[var])).collect();
+        let passed = arms.map(|(_, start)| if start == after { self.arguments(&carried) } else { Vec::new() });
+        self.at.ins().brif(condition, arms[0].1, &passed[0], arms[1].1, &passed[1]);
 
         let mut flow = Flow::Returned;
         for (arm, start) in arms {
@@ -175,16 +197,18 @@ impl Translator<'_, '_> {
                 continue;
             }
             self.begin(start);
+            self.variables.extend(before.iter().copied());
             if self.block(arm) == Flow::Continues {
-                self.at.ins().jump(after, &[]);
+                let passed = self.arguments(&carried);
+                self.at.ins().jump(after, &passed);
                 flow = Flow::Continues;
-            } else if then.is_empty() || otherwise.is_empty() {
-                // An early return is nearly always an error.
+            } else if (then.is_empty() || otherwise.is_empty()) && arm.iter().all(|stmt| stmt.blocks().is_empty()) {
+                // An early return with no work before it is nearly always an error.
                 self.at.func.layout.set_cold(start);
             }
         }
         if flow == Flow::Continues {
-            self.begin(after);
+            self.begin_with(after, &carried);
         }
         flow
     }
@@ -194,19 +218,22 @@ impl Translator<'_, '_> {
         let (begin, end) = (self.value(*begin), self.value(*end));
         let (top, after) = (self.at.func.dfg.make_block(), self.at.func.dfg.make_block());
         let runs = self.at.ins().icmp(IntCC::SignedLessThan, begin, end);
-        let branch = self.at.ins().brif(runs, top, &[begin.into()], after, &[]);
+        let carried = self.assigned_in(&[body]);
+        let passed = [vec![begin.into()], self.arguments(&carried)].concat();
+        let branch = self.at.ins().brif(runs, top, &passed, after, &passed[1..]);
 
         let counter = self.at.func.dfg.append_block_param(top, machine_type(self.exprs[*var].ty));
         self.vars.insert(*var, counter);
         let preheader = Preheader { branch, counter, bases: Map::default(), constants: Map::default() };
         let outer = self.innermost.replace(preheader);
-        self.begin(top);
+        self.begin_with(top, &carried);
         if self.block(body) == Flow::Continues {
             let next = self.at.ins().iadd_imm_s(counter, 1);
             let again = self.at.ins().icmp(IntCC::SignedLessThan, next, end);
-            self.at.ins().brif(again, top, &[next.into()], after, &[]);
+            let passed = [vec![next.into()], self.arguments(&carried)].concat();
+            self.at.ins().brif(again, top, &passed, after, &passed[1..]);
         }
         self.innermost = outer;
-        self.begin(after);
+        self.begin_with(after, &carried);
     }
 }

@@ -2,7 +2,6 @@
 
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::default_libcall_names;
-use tintype_runtime::abi;
 
 use super::{isa, symbols};
 use crate::ir::{Module, Target};
@@ -35,10 +34,15 @@ impl Drop for Code {
     }
 }
 
-pub fn jit(module: &Module, target: &Target) -> Result<Code, String> {
+/// `imports` has the name and address of each function that the module may call.
+pub fn jit(
+    module: &Module,
+    target: &Target,
+    imports: impl Iterator<Item = (&'static str, *const u8)>,
+) -> Result<Code, String> {
     let failed = |cause: String| format!("Cranelift could not compile the pipeline: {cause}; try the C back end");
     let mut builder = JITBuilder::with_isa(isa::native(target.simd).map_err(failed)?, default_libcall_names());
-    builder.symbols(abi::symbols()).symbols(rounding_functions());
+    builder.symbols(imports).symbols(rounding_functions());
 
     // The memory has its owner from the start, so that a failure frees it too.
     let mut code = Code { entry: std::ptr::null(), memory: None };

@@ -5,12 +5,14 @@
 //! optimiser would put all of a statement's loads before its arithmetic, and spill them.
 
 mod address;
+mod atomics;
 mod function;
 mod isa;
 mod jit;
 mod lanes;
 mod operations;
 mod symbols;
+mod variables;
 mod vectors;
 
 pub use isa::capabilities;

@@ -31,7 +31,11 @@ impl Translator<'_, '_> {
     fn operation(&mut self, op: Op, ty: Type, args: &[ExprId]) -> Value {
         let from = self.exprs.ty(args[0]);
         match op {
-            Op::Load => return self.load(ty, args[0], args[1]),
+            Op::Load => return self.variable(args[0]).unwrap_or_else(|| self.load(ty, args[0], args[1])),
+            Op::Address { element, .. } => {
+                let buffer = self.value(args[0]);
+                return self.element_address(buffer, args[1], element);
+            }
             Op::Broadcast => return self.broadcast(ty, args[0]),
             Op::Build => return self.build(ty, args),
             Op::Cast if ty.is_vector() => return self.cast_vector(ty, args[0]),
@@ -87,7 +91,7 @@ impl Translator<'_, '_> {
         }
     }
 
-    fn float_binary(&mut self, op: Op, a: Value, b: Value) -> Value {
+    pub fn float_binary(&mut self, op: Op, a: Value, b: Value) -> Value {
         match op {
             Op::Add => self.at.ins().fadd(a, b),
             Op::Sub => self.at.ins().fsub(a, b),
@@ -103,7 +107,7 @@ impl Translator<'_, '_> {
         }
     }
 
-    fn integer_binary(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
+    pub fn integer_binary(&mut self, op: Op, ty: Type, a: Value, b: Value) -> Value {
         match op {
             Op::Mul if let Some(factor) = self.uniform_constant(b).filter(|factor| factor.is_power_of_two()) => {
                 return self.at.ins().ishl_imm_u(a, i64::from(factor.ilog2()));

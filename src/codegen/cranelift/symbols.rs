@@ -8,6 +8,7 @@ use crate::ir::{self, Data, Module, Runtime, Scalar, Simd, Type};
 
 /// Everything outside a function that its code can name.
 pub struct Symbols<'a> {
+    module: &'a Module,
     output: &'a mut dyn Output,
     functions: Vec<FuncId>,
     data: Vec<DataId>,
@@ -15,7 +16,7 @@ pub struct Symbols<'a> {
 
 /// Returns the entry, which alone is exported.
 pub fn define(output: &mut dyn Output, module: &Module, simd: Simd) -> Result<FuncId, String> {
-    let mut symbols = Symbols { output, functions: Vec::new(), data: Vec::new() };
+    let mut symbols = Symbols { module, output, functions: Vec::new(), data: Vec::new() };
     for data in &module.data {
         symbols.define_data(data)?;
     }
@@ -81,7 +82,7 @@ impl Symbols<'_> {
         user: &mut clif::Function,
     ) -> clif::FuncRef {
         let signature = self.signature(params, callee.result());
-        let declared = self.output.declare_function(callee.symbol(), Linkage::Import, &signature);
+        let declared = self.output.declare_function(callee.symbol(self.module), Linkage::Import, &signature);
         self.output.declare_func_in_func(declared.expect("calls agree with the C declaration"), user)
     }
 

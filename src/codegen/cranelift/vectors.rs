@@ -30,7 +30,7 @@ impl Translator<'_, '_> {
         let node = &self.exprs[operand];
         let (from, to) = (node.ty.scalar, ty.scalar);
         let widens = to.is_integer() && to.bits() > from.bits();
-        if widens && node.op == Op::Load && ty.bytes() == VECTOR_BYTES {
+        if widens && node.op == Op::Load && ty.bytes() == VECTOR_BYTES && self.variable(node.args[0]).is_none() {
             return self.load_widened(from, node.args[0], node.args[1]);
         }
         let (value, range) = (self.value(operand), self.exprs.range(operand));

@@ -2,7 +2,7 @@
 
 use super::expression::{Body, subscript};
 use super::{function, names};
-use crate::ir::{Argument, Diagnosed, Program, Signature, StageId};
+use crate::ir::{Argument, Diagnosed, Program, Signature, StageId, StageKind};
 
 pub fn define(program: &Program, signature: &Signature, stages: &[StageId]) -> Diagnosed<String> {
     let mut body = Body::new(program);
@@ -21,6 +21,9 @@ pub fn define(program: &Program, signature: &Signature, stages: &[StageId]) -> D
         });
         arguments.push(name);
     }
+    for (_, remark) in &signature.requirements {
+        body.refuse(remark.location, "a pipeline's requirement");
+    }
     for &stage in stages {
         define_stage(&mut body, program, stage);
     }
@@ -34,6 +37,13 @@ pub fn define(program: &Program, signature: &Signature, stages: &[StageId]) -> D
 
 fn define_stage(body: &mut Body<'_>, program: &Program, id: StageId) {
     let (stage, name) = (program.stage(id), names::stage(program, id));
+    match stage.kind {
+        StageKind::Plain if stage.updates.is_empty() => {}
+        StageKind::Plain => body.refuse(stage.location, &format!("stage `{}`, which has updates,", stage.name)),
+        StageKind::Unwritten => body.refuse(stage.location, &format!("the unwritten stage `{}`", stage.name)),
+        StageKind::Reduction => return body.refuse(stage.location, "an inline reduction"),
+        StageKind::Extern(_) => body.refuse(stage.location, &format!("extern stage `{}`", stage.name)),
+    }
     body.line(format!("{name} = hl.Func(\"{name}\")"));
     let variables: Vec<_> = stage.loops.iter().map(|&each| names::variable(program, each)).collect();
     for (&coordinate, variable) in stage.coords.iter().zip(&variables) {

@@ -42,6 +42,11 @@ impl<'p> Body<'p> {
         self.lines.push(line);
     }
 
+    pub fn refuse(&mut self, location: Location, what: &str) {
+        let cause = format!("{what} cannot be exported to Halide");
+        self.refusals.push(Diagnostic::new(location, cause, "export a pipeline and a schedule without it"));
+    }
+
     pub fn finish(self) -> Diagnosed<Vec<String>> {
         unless_mistaken(self.lines, self.refusals)
     }
@@ -110,6 +115,10 @@ impl<'p> Body<'p> {
                 Some((text, _)) => text.clone(),
                 None => return Err((format!("`{}` here", exprs[var].name), "use only the pipeline's parameters")),
             },
+            Op::Call(source @ Source::Input(input)) if self.program.input(input).table.is_some() => {
+                return Err((format!("{} in this export", self.program.describe_source(source)), "make it an input"));
+            }
+            Op::Require(_) | Op::Print(_) => return Err(("`require` or `print` in this export".into(), "remove it")),
             Op::Call(Source::Input(input)) => format!("{}{}", names::input(self.program, input), subscript(&args)),
             Op::Call(Source::Stage(stage, value)) => {
                 let member = if self.program.stage(stage).values.len() > 1 { format!("[{value}]") } else { "".into() };

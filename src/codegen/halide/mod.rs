@@ -9,7 +9,7 @@ mod expression;
 mod names;
 mod schedule;
 
-use crate::ir::{Diagnosed, Program, Signature, Source, StageId, Step};
+use crate::ir::{Diagnosed, Program, Signature, StageId, Step};
 
 const PROLOGUE: &str = r#""""A pipeline exported by tintype, for Halide 21."""
 
@@ -43,10 +43,7 @@ fn used_stages(program: &Program, signature: &Signature) -> Vec<StageId> {
     let mut pending = signature.outputs.clone();
     while let Some(stage) = pending.pop() {
         if !std::mem::replace(&mut is_used[stage.index()], true) {
-            pending.extend(program.sources_of(stage).filter_map(|source| match source {
-                Source::Stage(producer, _) => Some(producer),
-                Source::Input(_) => None,
-            }));
+            pending.extend(program.stages_read_by(stage));
         }
     }
     (0..program.stages.len()).filter(|&index| is_used[index]).map(StageId::new).collect()

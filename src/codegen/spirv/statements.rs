@@ -3,7 +3,7 @@
 use rspirv::spirv::{LoopControl, MemorySemantics, Op as Opcode, Scope, SelectionControl, Word};
 
 use super::{IN_ORDER, Writer};
-use crate::ir::{ExprId, Loop, Scalar, Stmt, recurse};
+use crate::ir::{ExprId, Loop, Scalar, Stmt, StoreMode, recurse};
 
 impl Writer<'_> {
     pub fn statements(&mut self, block: &[Stmt]) {
@@ -16,7 +16,7 @@ impl Writer<'_> {
                 let value = self.value(*value);
                 self.vars.insert(*var, value);
             }
-            Stmt::Store { buffer, index, value } => {
+            Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => {
                 let (scalar, value) = (self.exprs.scalar(*value), self.value(*value));
                 let (pointer, element) = self.element(*buffer, *index);
                 let value = self.bitcast(value, scalar, element);

@@ -101,6 +101,12 @@ impl Exprs {
         self.build(Op::Extract(lane), self.scalar(vector).into(), &[vector])
     }
 
+    /// `lanes` lanes from `start` on, which is a multiple of their number. One lane is a scalar.
+    pub fn slice(&mut self, vector: ExprId, start: u16, lanes: u16) -> ExprId {
+        let op = if lanes == 1 { Op::Extract(start) } else { Op::Slice(start) };
+        self.build(op, self.ty(vector).with_lanes(lanes), &[vector])
+    }
+
     pub fn shuffle(&mut self, a: ExprId, b: ExprId, picks: Vec<u16>) -> ExprId {
         let ty = self.ty(a).with_lanes(picks.len() as u16);
         let pattern = self.new_pattern(picks);

@@ -1,6 +1,6 @@
 //! Spells out what can fail, and what is released when it does.
 //!
-//! Needs outlined functions. Leaves no `Assert`, `Free` or heap allocation, and a test after each call
+//! Needs outlined functions. Leaves no `Assert`, `Print`, `Free` or heap allocation, and a test after each call
 //! that returns a status. Memory that is live at a possible failure is listed in `held`, which the
 //! function's `finally` block frees; so the code grows with the failures plus the allocations, and not
 //! with their product.
@@ -14,7 +14,7 @@
 use tintype_runtime::abi::TIN_ERROR_MEMORY;
 
 use crate::ir::{
-    Block, Data, ExprId, Exprs, Failure, Function, Map, Memory, Module, Runtime, Scalar, Stmt, VarId, contains,
+    Block, Data, ExprId, Exprs, Function, Map, Memory, Message, Module, Runtime, Scalar, Stmt, VarId, contains,
     text_constant,
 };
 
@@ -28,11 +28,7 @@ pub fn expand_failures(module: &mut Module) {
         if count > 0 {
             let (zero, count, null) = (exprs.idx(0), exprs.idx(count), exprs.null());
             prologue.push(Stmt::Allocate { buffer: held, element: Scalar::Ptr, count, memory: Memory::Stack });
-            prologue.push(
-                exprs.serial_loop("slot", zero, count, |_, index| {
-                    vec![Stmt::Store { buffer: held, index, value: null }]
-                }),
-            );
+            prologue.push(exprs.serial_loop("slot", zero, count, |_, index| vec![Stmt::store(held, index, null)]));
             finally.push(exprs.serial_loop("slot", zero, count, |exprs, index| {
                 vec![Stmt::call(Runtime::Free, [context, exprs.load(Scalar::Ptr, held, index)])]
             }));
@@ -60,9 +56,13 @@ impl Expander<'_> {
         let mut rest = std::mem::take(block).into_iter();
         while let Some(mut stmt) = rest.next() {
             match stmt {
-                Stmt::Assert { condition, error } => {
-                    let (failed, report) = (self.exprs.not(condition), self.report(error));
+                Stmt::Assert { condition, code, message } => {
+                    let (failed, report) = (self.exprs.not(condition), self.report(code, message));
                     block.push(Stmt::when(failed, report));
+                }
+                Stmt::Print(message) => {
+                    let [format, values] = self.pack(message, block);
+                    block.push(Stmt::call(Runtime::Print, [self.context, format, values]));
                 }
                 Stmt::Allocate { buffer, element, count, memory: Memory::Heap } => {
                     let life = rest.as_slice().split(|stmt| *stmt == Stmt::Free { buffer }).next().unwrap_or_default();
@@ -71,7 +71,7 @@ impl Expander<'_> {
                 Stmt::Free { buffer } => {
                     block.push(Stmt::call(Runtime::Free, [self.context, self.exprs.var(buffer)]));
                     let slot = self.slots.get(&buffer);
-                    block.extend(slot.map(|&index| Stmt::Store { buffer: self.held, index, value: self.exprs.null() }));
+                    block.extend(slot.map(|&index| Stmt::store(self.held, index, self.exprs.null())));
                 }
                 Stmt::Call { result: None, callee, args } if callee.result().is_some() => {
                     let status = self.call(callee, args, block);
@@ -91,16 +91,21 @@ impl Expander<'_> {
         self.exprs.var(status)
     }
 
-    fn report(&mut self, Failure { code, message, values }: Failure) -> Block {
-        let mut block = Block::new();
+    /// The two arguments that stand for a message: its format and its values.
+    fn pack(&mut self, Message { format, values }: Message, out: &mut Block) -> [ExprId; 2] {
         let mut packed = self.exprs.null();
         if !values.is_empty() {
             let var = self.exprs.new_var("values", Scalar::Ptr);
-            block.push(Stmt::Pack { var, values });
+            out.push(Stmt::Pack { var, values });
             packed = self.exprs.var(var);
         }
-        let (code, format) = (self.exprs.int(Scalar::I32, code.into()), text_constant(self.exprs, self.data, &message));
-        let status = self.call(Runtime::Error, vec![self.context, code, format, packed], &mut block);
+        [text_constant(self.exprs, self.data, &format), packed]
+    }
+
+    fn report(&mut self, code: i32, message: Message) -> Block {
+        let mut block = Block::new();
+        let ([format, values], code) = (self.pack(message, &mut block), self.exprs.int(Scalar::I32, code.into()));
+        let status = self.call(Runtime::Error, vec![self.context, code, format, values], &mut block);
         block.push(Stmt::Return(status));
         block
     }
@@ -117,7 +122,7 @@ impl Expander<'_> {
         if must_be_held {
             let index = exprs.idx(self.slots.len() as i64);
             self.slots.insert(buffer, index);
-            out.push(Stmt::Store { buffer: self.held, index, value: pointer });
+            out.push(Stmt::store(self.held, index, pointer));
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Needs legal code. Leaves shallow trees: a node that is used twice, or that can leave a loop, is bound
 //! by a `Let`. Nothing leaves an `If`. A load leaves a loop only if the loop does not write its buffer,
 //! and then under a test that the loop runs at all; its value is reused only until the next write.
+//! A store of any mode writes its buffer, and a call writes them all, since it may have their addresses.
 //!
 //! ```text
 //! for x: out[x] = in[x] * in[x] * (k + 1)        let t1 = k + 1

@@ -15,131 +15,185 @@
 use std::mem::{offset_of, size_of};
 use std::slice;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use tintype_runtime::abi::tin_buffer;
 
-use super::{Buffers, accesses, is_kernel};
+use super::{Access, Buffers, accesses, is_kernel};
 use crate::ir::{
-    Block, ExprId, Exprs, Field, Function, Memory, Module, Op, Runtime, Scalar, Set, Stmt, Type, VarId, contains,
+    Block, ExprId, Exprs, Field, Function, Map, Memory, Module, Op, Runtime, Scalar, Set, Stmt, Type, VarId, contains,
 };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Side {
     Host,
     Device,
 }
 
+/// Stands for memory that several pointers may lead to: a caller's descriptor, or else the one pointer.
+type Owner = VarId;
+
 pub fn inject_copies(module: &mut Module, buffers: &mut Buffers) {
     let (exprs, Function { params, prologue, body, finally, .. }) = (&mut module.exprs, &mut module.functions[0]);
-    let context = exprs.var(params[0]);
+    let (context, given) = (exprs.var(params[0]), buffers.descriptors.clone());
     let (mut on_device, mut on_host) = (IndexSet::new(), Set::default());
-    survey(exprs, body, &mut on_device, &mut on_host);
+    survey(exprs, body, &mut |side, buffer, _| match side {
+        Side::Host => _ = on_host.insert(buffer),
+        Side::Device => _ = on_device.insert(buffer),
+    });
 
     // A caller's descriptor is constant and may have no record of a device, so kernels use a copy.
-    let (mut tracking, mut untracked_outputs) = (Vec::new(), Vec::new());
-    for &buffer in &on_device {
-        let descriptor = exprs.new_var(format!("{}.tracked", exprs[buffer].name), Scalar::Ptr);
-        let words = exprs.idx((size_of::<tin_buffer>() / 8) as i64);
-        let record = exprs.idx((offset_of!(tin_buffer, allocation) / 8) as i64);
-        prologue.push(Stmt::Allocate { buffer: descriptor, element: Scalar::U64, count: words, memory: Memory::Stack });
-        prologue.push(Stmt::Store { buffer: descriptor, index: record, value: exprs.int(Scalar::U64, 0) });
-        finally.push(Stmt::call(Runtime::BufferRelease, [context, exprs.var(descriptor)]));
-        if let Some(given) = buffers.descriptors.insert(buffer, descriptor) {
-            tracking.push(Stmt::call(Runtime::BufferTrack, [context, exprs.var(given), exprs.var(descriptor)]));
-            untracked_outputs.push((given, descriptor));
-        }
+    let mut tracked: IndexMap<Owner, VarId> = IndexMap::new();
+    for buffer in on_device {
+        let descriptor = *tracked.entry(*given.get(&buffer).unwrap_or(&buffer)).or_insert_with(|| {
+            let descriptor = exprs.new_var(format!("{}.tracked", exprs[buffer].name), Scalar::Ptr);
+            let count = exprs.idx((size_of::<tin_buffer>() / 8) as i64);
+            let record = exprs.idx((offset_of!(tin_buffer, allocation) / 8) as i64);
+            prologue.push(Stmt::Allocate { buffer: descriptor, element: Scalar::U64, count, memory: Memory::Stack });
+            prologue.push(Stmt::store(descriptor, record, exprs.int(Scalar::U64, 0)));
+            finally.push(Stmt::call(Runtime::BufferRelease, [context, exprs.var(descriptor)]));
+            descriptor
+        });
+        buffers.descriptors.insert(buffer, descriptor);
     }
-    let mut injector = Injector {
-        exprs,
-        buffers,
-        context,
-        on_device,
-        on_host,
-        tracking,
-        side: Side::Host,
-        made: Set::default(),
-        written: Set::default(),
-    };
-    let finish = body.pop().expect("the body ends by returning");
-    injector.block(body);
-
-    let Injector { exprs, written, .. } = injector;
-    for (given, descriptor) in untracked_outputs.into_iter().filter(|(_, descriptor)| written.contains(descriptor)) {
-        let given = exprs.var(given);
-        let (record, null) = (exprs.build(Op::Field(Field::Allocation), Type::PTR, &[given]), exprs.null());
-        let copy_back = Stmt::call(Runtime::CopyToHost, [context, exprs.var(descriptor)]);
-        body.push(Stmt::when(exprs.eq(record, null), vec![copy_back]));
-    }
-    body.push(finish);
+    let filled = buffers.kept.iter().filter_map(|buffer| given.get(buffer).copied()).collect();
+    let path = Path { arguments: None, side: Side::Host, made: Set::default(), filled };
+    Injector { exprs, context, given, tracked, on_host, path }.block(body);
 }
 
-fn survey(exprs: &Exprs, block: &[Stmt], on_device: &mut IndexSet<VarId>, on_host: &mut Set<VarId>) {
+/// Reports each use of a buffer, with the side that it is made on.
+fn survey(exprs: &Exprs, block: &[Stmt], each: &mut impl FnMut(Side, VarId, Access)) {
     for stmt in block {
         let whole = slice::from_ref(stmt);
-        if is_kernel(stmt) {
-            on_device.extend(accesses(exprs, whole).into_keys());
-        } else if contains(whole, &is_kernel) {
-            stmt.blocks().into_iter().for_each(|inner| survey(exprs, inner, on_device, on_host));
+        if !is_kernel(stmt) && contains(whole, &is_kernel) {
+            stmt.blocks().into_iter().for_each(|inner| survey(exprs, inner, each));
         } else {
-            on_host.extend(accesses(exprs, whole).into_keys());
+            let side = if is_kernel(stmt) { Side::Device } else { Side::Host };
+            accesses(exprs, whole).into_iter().for_each(|(buffer, access)| each(side, buffer, access));
         }
     }
+}
+
+/// What is known on the way from the entry to a statement.
+#[derive(Clone)]
+struct Path {
+    /// The caller's descriptors that have been tracked, once the work has begun.
+    arguments: Option<Vec<Owner>>,
+    side: Side,
+    /// The calls made since the work last changed sides, which need not be made again.
+    made: Set<(Runtime, Owner)>,
+    /// What may hold values that a write must not lose.
+    filled: Set<Owner>,
 }
 
 struct Injector<'a> {
     exprs: &'a mut Exprs,
-    buffers: &'a Buffers,
     context: ExprId,
-    on_device: IndexSet<VarId>,
+    /// The caller's descriptor for each pointer into its memory.
+    given: Map<VarId, VarId>,
+    /// Our own descriptor for everything that a kernel uses.
+    tracked: IndexMap<Owner, VarId>,
     on_host: Set<VarId>,
-    /// Goes in once the entry checks have passed, before the first use of any buffer.
-    tracking: Block,
-    side: Side,
-    /// The calls made since the work last changed sides, which need not be made again.
-    made: Set<(Runtime, VarId)>,
-    /// The descriptors whose buffers hold values by now.
-    written: Set<VarId>,
+    path: Path,
 }
 
 impl Injector<'_> {
     fn block(&mut self, block: &mut Block) {
-        for mut stmt in std::mem::take(block) {
-            if matches!(stmt, Stmt::Note(_))
-                || contains(slice::from_ref(&stmt), &|stmt| matches!(stmt, Stmt::Store { .. }))
-            {
-                block.append(&mut self.tracking);
+        let mut rest = std::mem::take(block).into_iter();
+        while let Some(next) = rest.as_slice().first() {
+            if self.path.arguments.is_none() && self.begins_work(next) {
+                self.track_arguments(rest.as_slice(), block);
             }
-            match stmt {
-                Stmt::Allocate { buffer, element, count, .. } if self.on_device.contains(&buffer) => {
-                    let null = self.exprs.null();
-                    block.push(if self.on_host.contains(&buffer) {
-                        stmt
-                    } else {
-                        Stmt::Let { var: buffer, value: null }
-                    });
-                    let bytes = self.exprs.mul(count, i64::from(element.bytes()));
-                    let [host, descriptor] = [buffer, self.buffers.descriptors[&buffer]].map(|var| self.exprs.var(var));
-                    block.push(Stmt::call(Runtime::BufferScratch, [self.context, host, bytes, descriptor]));
-                    continue;
-                }
-                Stmt::Free { buffer } if self.on_device.contains(&buffer) => {
-                    let descriptor = self.exprs.var(self.buffers.descriptors[&buffer]);
-                    block.push(Stmt::call(Runtime::BufferRelease, [self.context, descriptor]));
-                    block.extend(self.on_host.contains(&buffer).then_some(stmt));
-                    continue;
-                }
-                _ if is_kernel(&stmt) => self.prepare(Side::Device, &stmt, block),
-                _ if contains(slice::from_ref(&stmt), &is_kernel) => {
-                    for inner in stmt.blocks_mut() {
-                        self.made.clear();
-                        self.block(inner);
-                    }
-                    self.made.clear();
-                }
-                _ => self.prepare(Side::Host, &stmt, block),
-            }
-            block.push(stmt);
+            self.stmt(rest.next().expect("it was just seen"), block);
         }
+    }
+
+    fn stmt(&mut self, mut stmt: Stmt, out: &mut Block) {
+        match stmt {
+            Stmt::Allocate { buffer, element, count, .. } if let Some(&descriptor) = self.tracked.get(&buffer) => {
+                let null = self.exprs.null();
+                out.push(if self.on_host.contains(&buffer) { stmt } else { Stmt::Let { var: buffer, value: null } });
+                let bytes = self.exprs.mul(count, i64::from(element.bytes()));
+                let [host, descriptor] = [buffer, descriptor].map(|var| self.exprs.var(var));
+                self.path.filled.remove(&buffer);
+                return out.push(Stmt::call(Runtime::BufferScratch, [self.context, host, bytes, descriptor]));
+            }
+            Stmt::Free { buffer } if let Some(&descriptor) = self.tracked.get(&buffer) => {
+                out.push(Stmt::call(Runtime::BufferRelease, [self.context, self.exprs.var(descriptor)]));
+                return out.extend(self.on_host.contains(&buffer).then_some(stmt));
+            }
+            Stmt::Return(_) => self.copy_back(out),
+            _ if self.describes_table(&stmt) => {}
+            _ if stmt.is_early_exit() => {
+                let before = self.path.clone();
+                stmt.blocks_mut().into_iter().for_each(|inner| self.block(inner));
+                self.path = before;
+            }
+            _ if is_kernel(&stmt) => self.prepare(Side::Device, &stmt, out),
+            _ if contains(slice::from_ref(&stmt), &is_kernel) => {
+                if let Stmt::For(each) = &stmt {
+                    self.keep_between_turns(&each.body);
+                }
+                for inner in stmt.blocks_mut() {
+                    self.path.made.clear();
+                    self.block(inner);
+                }
+                self.path.made.clear();
+            }
+            _ => self.prepare(Side::Host, &stmt, out),
+        }
+        out.push(stmt);
+    }
+
+    fn owner(&self, buffer: VarId) -> Owner {
+        *self.given.get(&buffer).unwrap_or(&buffer)
+    }
+
+    fn describes_table(&self, stmt: &Stmt) -> bool {
+        matches!(stmt, Stmt::Pack { var, .. } if self.given.values().any(|descriptor| descriptor == var))
+    }
+
+    /// Whether the entry checks are over. A specialization has checks of its own.
+    fn begins_work(&self, stmt: &Stmt) -> bool {
+        let whole = slice::from_ref(stmt);
+        !stmt.is_early_exit()
+            && !self.describes_table(stmt)
+            && (contains(whole, &|stmt| matches!(stmt, Stmt::Note(_))) || !accesses(self.exprs, whole).is_empty())
+    }
+
+    /// Tracks those of the caller's buffers that `work` uses.
+    fn track_arguments(&mut self, work: &[Stmt], out: &mut Block) {
+        let mut arguments: Vec<Owner> = self.tracked.keys().copied().collect();
+        if !arguments.is_empty() {
+            let used: Set<&Owner> = accesses(self.exprs, work).keys().filter_map(|each| self.given.get(each)).collect();
+            arguments.retain(|owner| used.contains(owner));
+        }
+        for &owner in &arguments {
+            let [given, descriptor] = [owner, self.tracked[&owner]].map(|var| self.exprs.var(var));
+            out.push(Stmt::call(Runtime::BufferTrack, [self.context, given, descriptor]));
+        }
+        self.path.arguments = Some(arguments);
+    }
+
+    /// An output that the caller does not track has no other way to get its values back.
+    fn copy_back(&mut self, out: &mut Block) {
+        for owner in self.path.arguments.iter().flatten().filter(|owner| self.path.filled.contains(owner)) {
+            let [given, descriptor] = [*owner, self.tracked[owner]].map(|var| self.exprs.var(var));
+            let (record, null) =
+                (self.exprs.build(Op::Field(Field::Allocation), Type::PTR, &[given]), self.exprs.null());
+            let copy = Stmt::call(Runtime::CopyToHost, [self.context, descriptor]);
+            out.push(Stmt::when(self.exprs.eq(record, null), vec![copy]));
+        }
+    }
+
+    /// A side that alone writes a buffer keeps what earlier turns wrote. If both do, it must be copied.
+    fn keep_between_turns(&mut self, body: &[Stmt]) {
+        let mut writes = Set::default();
+        survey(self.exprs, body, &mut |side, buffer, access| {
+            writes.extend(access.written.then(|| (side, self.owner(buffer))));
+        });
+        let by_both =
+            writes.iter().filter(|&&(side, owner)| side == Side::Host && writes.contains(&(Side::Device, owner)));
+        self.path.filled.extend(by_both.map(|write| write.1));
     }
 
     fn prepare(&mut self, side: Side, stmt: &Stmt, out: &mut Block) {
@@ -148,15 +202,17 @@ impl Injector<'_> {
             Side::Device => (Runtime::CopyToDevice, Runtime::ClaimOnDevice),
         };
         for (buffer, access) in accesses(self.exprs, slice::from_ref(stmt)) {
-            let Some(&descriptor) = self.buffers.descriptors.get(&buffer) else { continue };
-            if std::mem::replace(&mut self.side, side) != side {
-                self.made.clear();
+            let owner = self.owner(buffer);
+            let Some(&descriptor) = self.tracked.get(&owner).or(self.given.get(&buffer)) else { continue };
+            let path = &mut self.path;
+            if std::mem::replace(&mut path.side, side) != side {
+                path.made.clear();
             }
-            // The first statement to write a buffer defines all of it, so nothing need be copied for it.
-            let needs_values = if access.written { !self.written.insert(descriptor) } else { access.read };
-            let is_current = self.made.contains(&(claim, descriptor));
+            // The first statement to write a buffer reads only what it wrote itself.
+            let needs_values = if access.written { !path.filled.insert(owner) } else { access.read };
+            let is_current = path.made.contains(&(claim, owner));
             let calls = [(needs_values && !is_current).then_some(copy), access.written.then_some(claim)];
-            for callee in calls.into_iter().flatten().filter(|&callee| self.made.insert((callee, descriptor))) {
+            for callee in calls.into_iter().flatten().filter(|&callee| path.made.insert((callee, owner))) {
                 out.push(Stmt::call(callee, [self.context, self.exprs.var(descriptor)]));
             }
         }

@@ -10,17 +10,23 @@ pub use threads::fuse_threads;
 
 use indexmap::IndexMap;
 
-use crate::ir::{Exprs, LoopKind, Map, Scalar, Stmt, VarId, roots_in, visit};
+use crate::ir::{Exprs, LoopKind, Map, Op, Scalar, Set, Stmt, VarId, roots_in, visit};
 
 /// Which `tin_buffer` describes each pointer whose memory may be on a device.
 #[derive(Default)]
 pub struct Buffers {
     descriptors: Map<VarId, VarId>,
+    kept: Set<VarId>,
 }
 
 impl Buffers {
     pub fn add_argument(&mut self, buffer: VarId, descriptor: VarId) {
         self.descriptors.insert(buffer, descriptor);
+    }
+
+    /// Marks an output that starts from what the caller put in it.
+    pub fn keep_contents(&mut self, buffer: VarId) {
+        self.kept.insert(buffer);
     }
 }
 
@@ -39,14 +45,20 @@ struct Access {
 fn accesses(exprs: &Exprs, block: &[Stmt]) -> IndexMap<VarId, Access> {
     let mut found: IndexMap<VarId, Access> = IndexMap::new();
     let untouched = |element| Access { element, read: false, written: false };
-    for read in exprs.reads_in(&roots_in(block)) {
-        if let (crate::ir::Op::Load | crate::ir::Op::Gather | crate::ir::Op::LoadClamped, Some(buffer)) =
-            (exprs.op(read), exprs.as_var(exprs[read].args[0]))
-        {
-            found.entry(buffer).or_insert(untouched(exprs.scalar(read))).read = true;
+    let roots = roots_in(block);
+    let pointers = exprs.postorder(&roots, |id| exprs.scalar(id) == Scalar::Ptr);
+    for id in exprs.reads_in(&roots).into_iter().chain(pointers) {
+        let (element, written) = match exprs.op(id) {
+            Op::Address { element, written } => (element, written),
+            op if op.is_load() => (exprs.scalar(id), false),
+            _ => continue,
+        };
+        if let Some(buffer) = exprs.as_var(exprs[id].args[0]) {
+            let access = found.entry(buffer).or_insert(untouched(element));
+            *(if written { &mut access.written } else { &mut access.read }) = true;
         }
     }
-    let mut local = crate::ir::Set::default();
+    let mut local = Set::default();
     visit(block, &mut |stmt| match *stmt {
         Stmt::Store { buffer, value, .. } => {
             found.entry(buffer).or_insert(untouched(exprs.scalar(value))).written = true

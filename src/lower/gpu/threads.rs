@@ -12,9 +12,10 @@
 
 use std::slice;
 
-use super::is_kernel;
+use super::{accesses, is_kernel};
 use crate::ir::{
-    Block, ExprId, Exprs, Loop, LoopKind, Module, Rewriter, Stmt, contains, push_guarded, visit, visit_mut,
+    Block, ExprId, Exprs, Loop, LoopKind, Map, Memory, Module, Rewriter, Stmt, VarId, contains, push_guarded, visit,
+    visit_mut,
 };
 
 pub fn fuse_threads(module: &mut Module) {
@@ -46,17 +47,19 @@ fn fuse(exprs: &mut Exprs, body: &mut Block) {
     let (zero, sizes) = (exprs.idx(0), sizes.map(|size| exprs.idx(size)));
     let vars = [2, 1, 0].map(|axis| (axis, exprs.new_loop_var(format!("thread.{axis}"), zero, sizes[axis])));
     let ids = [2, 1, 0].map(|position| exprs.var(vars[position].1));
-    let mut fuser = Fuser { exprs, ids, unsynchronised: false };
+    let mut fuser = Fuser { exprs, ids, memories: Map::default(), unsynchronised: false };
     fuser.block_level(body);
     for (axis, var) in vars.into_iter().rev() {
         let kind = LoopKind::GpuThreads(axis as u8);
-        *body = vec![Stmt::For(Loop { var, begin: zero, end: sizes[axis], kind, body: std::mem::take(body) })];
+        *body = vec![Stmt::For(Loop::new(var, zero, sizes[axis], kind, std::mem::take(body)))];
     }
 }
 
 struct Fuser<'a> {
     exprs: &'a mut Exprs,
     ids: [ExprId; 3],
+    /// What has been allocated outside the thread loops.
+    memories: Map<VarId, Memory>,
     /// Whether threads have touched memory since the last barrier.
     unsynchronised: bool,
 }
@@ -64,35 +67,45 @@ struct Fuser<'a> {
 impl Fuser<'_> {
     /// Rewrites code that the whole block runs alike.
     fn block_level(&mut self, block: &mut Block) {
-        let shares_memory = |block: &[Stmt]| {
-            contains(block, &|stmt| matches!(stmt, Stmt::Allocate { memory: crate::ir::Memory::Shared, .. }))
-        };
+        let shares_memory =
+            |block: &[Stmt]| contains(block, &|stmt| matches!(stmt, Stmt::Allocate { memory: Memory::Shared, .. }));
         for mut stmt in std::mem::take(block) {
+            if let Stmt::Allocate { buffer, memory, .. } = stmt {
+                self.memories.insert(buffer, memory);
+            }
             let whole = slice::from_ref(&stmt);
+            let (mut reads_shared, mut rewrites_shared, mut writes_common) = (false, false, false);
+            for (buffer, access) in accesses(self.exprs, whole) {
+                let memory = self.memories.get(&buffer);
+                let is_shared = memory == Some(&Memory::Shared);
+                reads_shared |= is_shared && access.read;
+                rewrites_shared |= is_shared && access.read && access.written;
+                writes_common |= (is_shared || memory.is_none()) && access.written;
+            }
             let has_threads = contains(whole, &|stmt| thread_axis(stmt).is_some());
             if thread_axis(&stmt).is_none() && (has_threads || shares_memory(whole)) {
                 let (is_loop, before) = (matches!(stmt, Stmt::For(_)), self.unsynchronised);
-                let reuses_memory = is_loop && shares_memory(whole);
+                let reuses_memory = is_loop && (shares_memory(whole) || rewrites_shared);
                 if before && !stmt.blocks().is_empty() {
                     block.push(Stmt::Barrier);
                 }
                 let mut after = before && stmt.blocks().is_empty();
                 for inner in stmt.blocks_mut() {
-                    // The next iteration overwrites what this one may still be reading.
+                    // The next iteration overwrites what this one may still be reading, or reads what it wrote.
                     self.unsynchronised = reuses_memory;
                     self.block_level(inner);
                     after |= self.unsynchronised;
                 }
                 self.unsynchronised = after;
                 block.push(stmt);
-            } else if contains(whole, &|stmt| matches!(stmt, Stmt::Store { .. })) {
-                if std::mem::replace(&mut self.unsynchronised, true) {
-                    block.push(Stmt::Barrier);
-                }
-                self.spread(stmt, block);
-            } else {
-                block.push(stmt);
+                continue;
             }
+            // Every thread runs the rest, so that each has its own copy of a binding or an accumulator.
+            let is_spread = has_threads || writes_common;
+            if (is_spread || reads_shared) && std::mem::replace(&mut self.unsynchronised, true) {
+                block.push(Stmt::Barrier);
+            }
+            if is_spread { self.spread(stmt, block) } else { block.push(stmt) }
         }
     }
 

@@ -2,7 +2,7 @@
 //! that they were compared from, and resized for the values that they select.
 
 use super::transform_block;
-use crate::ir::{Block, ExprId, Exprs, Map, Op, Scalar};
+use crate::ir::{Args, Block, ExprId, Exprs, Map, Op, Scalar};
 
 pub fn lower(exprs: &mut Exprs, block: &mut Block) {
     transform_block(exprs, block, &mut Map::default(), lower_node);
@@ -18,8 +18,7 @@ fn lower_node(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
     let takes_bools = exprs[id].args.iter().all(|&arg| is_bools(arg));
     match (op, args) {
         (Op::Broadcast, &[condition]) => {
-            let ones = exprs.int(Scalar::I8, -1);
-            let mask = exprs.select(condition, ones, 0);
+            let mask = scalar_mask(exprs, condition);
             exprs.broadcast(mask, ty.lanes)
         }
         (Op::Select, &[condition, then, otherwise]) => {
@@ -37,6 +36,15 @@ fn lower_node(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
             let mask = exprs.extract(mask, lane);
             exprs.ne(mask, 0)
         }
+        (Op::Slice(start), &[mask]) => exprs.slice(mask, start, ty.lanes),
+        (Op::Build, _) => {
+            let masks: Args = args.iter().map(|&condition| scalar_mask(exprs, condition)).collect();
+            exprs.build(op, ty.with_scalar(Scalar::I8), &masks)
+        }
+        (Op::Interleave(_), _) => {
+            let masks: Args = args.iter().map(|&mask| resize(exprs, mask, Scalar::I8)).collect();
+            exprs.build(op, ty.with_scalar(Scalar::I8), &masks)
+        }
         (Op::Not, &[mask]) => exprs.not(mask),
         (_, &[a, b]) => {
             let operands = if takes_bools { alike(exprs, a, b) } else { [a, b] };
@@ -44,6 +52,11 @@ fn lower_node(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
         }
         _ => unreachable!("{op:?} does not apply to bools"),
     }
+}
+
+fn scalar_mask(exprs: &mut Exprs, condition: ExprId) -> ExprId {
+    let ones = exprs.int(Scalar::I8, -1);
+    exprs.select(condition, ones, 0)
 }
 
 /// Two masks at one width: that of the first, unless it is the cheaper to resize.

@@ -15,6 +15,7 @@ mod half;
 mod masks;
 mod narrow;
 mod operations;
+mod shuffles;
 mod split;
 
 use crate::ir::{Block, Capabilities, ExprId, Exprs, Map, Module, Scalar, Stmt, visit_mut};

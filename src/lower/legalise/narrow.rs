@@ -82,7 +82,7 @@ impl Narrower<'_> {
                 let value = self.exprs.extract(vector, lane);
                 return self.exprs.cast(Scalar::Idx, value);
             }
-            (Op::Ramp | Op::Broadcast, _) if wide != ty.scalar => {
+            (Op::Ramp | Op::Broadcast | Op::Build, _) if wide != ty.scalar => {
                 let scalars: Args = args.iter().map(|&arg| self.whole(arg)).collect();
                 scalars.into_iter().map(|scalar| self.exprs.cast(wide, scalar)).collect()
             }

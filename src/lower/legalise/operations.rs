@@ -13,6 +13,9 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, fused: bool) {
     transform_block(exprs, block, &mut Map::default(), |exprs, id, args| match (exprs.op(id), args) {
         (Op::Math(function), _) => math::expand(exprs, function, args, fused),
         (Op::Likely, _) => args[0],
+        (Op::Address { element, written }, _) => {
+            exprs.build(Op::Address { element: stored_as(element), written }, exprs.ty(id), args)
+        }
         (Op::Load | Op::Gather | Op::LoadClamped, _) => load(exprs, id, args),
         _ => exprs.rebuild(id, args),
     });

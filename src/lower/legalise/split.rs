@@ -7,21 +7,21 @@
 //!
 //! Pieces are interned and not simplified, which would merge the steps of a cast again.
 
-use crate::ir::{Args, Block, Capabilities, ExprId, Exprs, Map, Op, Scalar, Stmt, Type, recurse, replace_stmts};
+use super::shuffles::interleave;
+use crate::ir::{
+    Args, Block, Capabilities, ExprId, Exprs, Map, Memory, Op, Scalar, Stmt, StoreMode, Type, VarId, recurse,
+    replace_stmts,
+};
 
 /// Up to this stride, loading everything and shuffling beats loading lane by lane.
 const MAX_SHUFFLED_STRIDE: i64 = 4;
 
 pub fn split(exprs: &mut Exprs, block: &mut Block, capabilities: &Capabilities) {
-    let mut splitter = Splitter { exprs, capabilities, pieces: Map::default() };
+    let mut splitter = Splitter { exprs, capabilities, pieces: Map::default(), variables: Map::default() };
     replace_stmts(block, &mut |mut stmt, out| match stmt {
-        Stmt::Store { buffer, index, value } => {
-            let (index, ty) = (splitter.scalar(index), splitter.exprs.ty(value));
-            let lanes = splitter.native_lanes(ty);
-            for start in (0..ty.lanes).step_by(lanes.into()) {
-                let value = splitter.piece(value, start, lanes);
-                out.push(Stmt::Store { buffer, index: splitter.exprs.add(index, i64::from(start)), value });
-            }
+        Stmt::Store { buffer, index, value, mode } => splitter.store(buffer, index, value, mode, out),
+        Stmt::Allocate { buffer, element, count, memory: Memory::Variable } => {
+            splitter.variable(buffer, element, count, out)
         }
         _ => {
             stmt.exprs_mut().into_iter().for_each(|id| *id = splitter.scalar(*id));
@@ -34,11 +34,49 @@ struct Splitter<'a> {
     exprs: &'a mut Exprs,
     capabilities: &'a Capabilities,
     pieces: Map<(ExprId, u16, u16), ExprId>,
+    /// What each `Memory::Variable` was cut into.
+    variables: Map<VarId, Vec<VarId>>,
 }
 
 impl Splitter<'_> {
     fn native_lanes(&self, ty: Type) -> u16 {
         ty.lanes.min((self.capabilities.vector_bytes / ty.scalar.bytes()) as u16)
+    }
+
+    fn variable(&mut self, buffer: VarId, element: Scalar, count: ExprId, out: &mut Block) {
+        let ty = element.lanes(self.exprs.as_idx(count).expect("a variable has a constant size") as u16);
+        let lanes = self.native_lanes(ty);
+        let parts: Vec<VarId> = (0..ty.lanes / lanes).map(|_| self.exprs.new_var_like(buffer)).collect();
+        let count = self.exprs.idx(lanes.into());
+        out.extend(parts.iter().map(|&buffer| Stmt::Allocate { buffer, element, count, memory: Memory::Variable }));
+        self.variables.insert(buffer, parts);
+    }
+
+    fn store(&mut self, buffer: VarId, index: ExprId, value: ExprId, mode: StoreMode, out: &mut Block) {
+        let (mut index, ty) = (self.scalar(index), self.exprs.ty(value));
+        let lanes = self.native_lanes(ty);
+        let mut pieces: Vec<ExprId> =
+            (0..ty.lanes).step_by(lanes.into()).map(|start| self.piece(value, start, lanes)).collect();
+        // A statement reads all that it needs before it writes.
+        if pieces.len() > 1 && self.exprs.uses(value, buffer) {
+            pieces.iter_mut().for_each(|piece| *piece = self.bound(*piece, out));
+        }
+        if pieces.len() > 1 && self.exprs.uses(index, buffer) {
+            index = self.bound(index, out);
+        }
+        for (number, value) in pieces.into_iter().enumerate() {
+            let (buffer, index) = match self.variables.get(&buffer) {
+                Some(parts) => (parts[number], index),
+                None => (buffer, self.exprs.add(index, number as i64 * i64::from(lanes))),
+            };
+            out.push(Stmt::Store { buffer, index, value, mode });
+        }
+    }
+
+    fn bound(&mut self, value: ExprId, out: &mut Block) -> ExprId {
+        let var = self.exprs.new_var_in("", self.exprs.ty(value), self.exprs.range(value));
+        out.push(Stmt::Let { var, value });
+        self.exprs.var(var)
     }
 
     fn scalar(&mut self, id: ExprId) -> ExprId {
@@ -58,8 +96,15 @@ impl Splitter<'_> {
     fn make_piece(&mut self, id: ExprId, start: u16, lanes: u16) -> ExprId {
         let (op, whole, args) = (self.exprs.op(id), self.exprs.ty(id), self.exprs.args(id));
         let (ty, native) = (whole.with_lanes(lanes), self.native_lanes(whole));
-        if let Op::Extract(lane) = op {
-            return self.piece(args[0], lane, 1);
+        let half = whole.lanes / 2;
+        match op {
+            Op::Extract(offset) | Op::Slice(offset) => return self.piece(args[0], offset + start, lanes),
+            Op::Concat if lanes <= half => return self.piece(args[usize::from(start / half)], start % half, lanes),
+            Op::Load if let Some(parts) = self.exprs.as_var(args[0]).and_then(|var| self.variables.get(&var)) => {
+                let part = self.exprs.load(whole.with_lanes(native), parts[usize::from(start / native)], args[1]);
+                return self.exprs.slice(part, start % native, lanes);
+            }
+            _ => {}
         }
         if !whole.is_vector() {
             let args: Args = args.iter().map(|&arg| self.scalar(arg)).collect();
@@ -68,11 +113,7 @@ impl Splitter<'_> {
         // Arithmetic is done once at full width, however narrow the pieces that its users want.
         if lanes < native && (op.is_lanewise() || lanes == 1) {
             let wide = self.piece(id, start / native * native, native);
-            return self.exprs.build(
-                if lanes == 1 { Op::Extract(start % native) } else { Op::Slice(start % native) },
-                ty,
-                &[wide],
-            );
+            return self.exprs.slice(wide, start % native, lanes);
         }
         match op {
             Op::Broadcast => {
@@ -86,6 +127,18 @@ impl Splitter<'_> {
             Op::Load => {
                 let index = self.scalar(args[1]);
                 self.load(ty, args[0], index, start.into())
+            }
+            Op::Build => self.by_lanes(ty, |this, lane| this.scalar(args[usize::from(start + lane)])),
+            Op::Concat => {
+                let halves = [args[0], args[1]].map(|arg| self.piece(arg, 0, half));
+                self.exprs.intern(op, ty, &halves)
+            }
+            Op::Interleave(part) => {
+                // Each run of as many pieces as there are operands draws on one piece of each.
+                let number = usize::from(part) * usize::from(whole.lanes / lanes) + usize::from(start / lanes);
+                let from = (number / args.len()) as u16 * lanes;
+                let operands: Vec<ExprId> = args.iter().map(|&arg| self.piece(arg, from, lanes)).collect();
+                interleave(self.exprs, &operands, number % args.len())
             }
             Op::Gather => self.gather(ty, &args, start),
             Op::LoadClamped => self.load_clamped(ty, &args, start),

@@ -10,10 +10,11 @@
 //!                                       if side == 0: for x in a..b: out[x] = in[x - 1]
 //! ```
 
-use super::solve::{Limit, conjuncts, solve, worst_margin};
+use super::Shortfalls;
+use super::solve::{Limit, solve, worst_margin};
 use crate::ir::{
-    Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Range, Rewriter, Set, Stmt, Type,
-    VarId, roots_in, visit, visit_mut,
+    Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Range, Rewriter,
+    Set, Stmt, Type, VarId, roots_in, visit, visit_mut,
 };
 
 /// An inner loop this short can be assumed to lie wholly in the interior, most of the time.
@@ -22,33 +23,49 @@ const SHORT_LOOP: i128 = 1024;
 const MAX_EDGE_DEPTH: u32 = 1;
 
 pub fn partition(module: &mut Module) {
-    partition_block(&mut module.exprs, &mut module.functions[0].body, None, 0);
+    let mut shortfalls = Shortfalls::default();
+    partition_block(&mut module.exprs, &mut module.functions[0].body, Place::default(), &mut shortfalls);
+    module.warnings.extend(shortfalls.warnings());
 }
 
-/// `lane` is the counter of an enclosing vectorized loop.
-fn partition_block(exprs: &mut Exprs, block: &mut Block, lane: Option<VarId>, edge_depth: u32) {
+/// What surrounds a statement.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// The counter of a vectorized loop.
+    lane: Option<VarId>,
+    edge_depth: u32,
+}
+
+fn partition_block(exprs: &mut Exprs, block: &mut Block, place: Place, shortfalls: &mut Shortfalls) {
     for mut stmt in std::mem::take(block) {
         match stmt {
             Stmt::For(Loop { kind, .. }) if kind.is_gpu() => {}
             Stmt::For(ref mut each @ Loop { kind: LoopKind::Vector, var, .. }) => {
-                partition_block(exprs, &mut each.body, Some(var), edge_depth)
+                partition_block(exprs, &mut each.body, Place { lane: Some(var), ..place }, shortfalls)
             }
             Stmt::For(each @ Loop { kind: LoopKind::Serial | LoopKind::Parallel, .. }) => {
-                partition_loop(exprs, each, lane, edge_depth, block);
+                partition_loop(exprs, each, place, shortfalls, block);
                 continue;
             }
-            _ => stmt.blocks_mut().into_iter().for_each(|inner| partition_block(exprs, inner, lane, edge_depth)),
+            _ => stmt.blocks_mut().into_iter().for_each(|inner| partition_block(exprs, inner, place, shortfalls)),
         }
         block.push(stmt);
     }
 }
 
-fn partition_loop(exprs: &mut Exprs, mut whole: Loop, lane: Option<VarId>, edge_depth: u32, out: &mut Block) {
-    let Some(Interior { mut replaced, limits }) = Interior::find(exprs, &whole, lane) else {
-        partition_block(exprs, &mut whole.body, lane, edge_depth);
+fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: &mut Shortfalls, out: &mut Block) {
+    let Some(Interior { mut replaced, limits }) = Interior::find(exprs, &whole, place.lane) else {
+        if whole.partitioning == Partitioning::Always {
+            let counter = &exprs[whole.var];
+            let cause =
+                format!("the loop `{}` is not partitioned: no clamp or guard inside depends on it", counter.name);
+            shortfalls.missed(counter, cause, "remove `always_partition`, or apply it to the loop that meets the edge");
+        }
+        partition_block(exprs, &mut whole.body, place, shortfalls);
         return out.push(Stmt::For(whole));
     };
-    let Loop { var, begin, end, kind, body: mut edge } = whole;
+    shortfalls.met(&exprs[whole.var]);
+    let Loop { var, begin, end, kind, body: mut edge, .. } = whole;
     let (mut first, mut stop) = (begin, end);
     for limit in limits {
         match limit {
@@ -70,20 +87,20 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, lane: Option<VarId>, edge_
     });
     let mut interior = Block::new();
     Rewriter::new(exprs, var, Map::default()).copy(&simplified, &mut interior);
-    partition_block(exprs, &mut interior, lane, edge_depth);
+    partition_block(exprs, &mut interior, place, shortfalls);
     keep_guarded_loops_rolled(exprs, &mut edge);
-    if edge_depth < MAX_EDGE_DEPTH {
-        partition_block(exprs, &mut edge, lane, edge_depth + 1);
+    if place.edge_depth < MAX_EDGE_DEPTH {
+        partition_block(exprs, &mut edge, Place { edge_depth: place.edge_depth + 1, ..place }, shortfalls);
     }
 
     if kind == LoopKind::Parallel {
         let counter = exprs.var(var);
         let inside = [exprs.le(first, counter), exprs.lt(counter, stop)];
         let body = vec![Stmt::If { condition: exprs.all(inside), then: interior, otherwise: edge }];
-        return out.push(Stmt::For(Loop { var, begin, end, kind, body }));
+        return out.push(Stmt::For(Loop::new(var, begin, end, kind, body)));
     }
     let over = |exprs: &mut Exprs, begin, end, body: Block, out: &mut Block| {
-        Rewriter::new(exprs, var, Map::default()).copy(&[Stmt::For(Loop { var, begin, end, kind, body })], out);
+        Rewriter::new(exprs, var, Map::default()).copy(&[Stmt::For(Loop::new(var, begin, end, kind, body))], out);
     };
     if first == begin {
         over(exprs, begin, stop, interior, out);
@@ -145,19 +162,28 @@ struct Interior {
 }
 
 impl Interior {
-    /// `None` unless this loop is the best one to remove some cost from an innermost loop.
+    /// Left to itself, `None` unless this loop is the best one to remove some cost from an innermost loop.
     fn find(exprs: &mut Exprs, whole: &Loop, lane: Option<VarId>) -> Option<Interior> {
+        if whole.partitioning == Partitioning::Never {
+            return None;
+        }
+        let is_forced = whole.partitioning == Partitioning::Always;
         let mut counters = vec![(whole.var, Uses { own: true, ..Uses::default() })];
         counters.extend(lane.map(|lane| (lane, Uses { wide: true, ..Uses::default() })));
         let (mut conditions, mut positions, mut is_innermost) = (Vec::new(), Vec::new(), true);
+        let (mut ranges, mut has_long_loop) = (Vec::new(), false);
         visit(&whole.body, &mut |stmt| {
             let mut uses = Uses::default();
             match *stmt {
                 Stmt::For(Loop { kind: LoopKind::Vector | LoopKind::Unrolled, .. }) => uses.wide = true,
-                Stmt::For(Loop { var, begin, end, .. }) => {
+                Stmt::For(Loop { var, begin, end, partitioning, .. }) => {
                     let (lo, hi) = exprs[var].range.ints();
-                    (uses.short_loop, uses.unknown, is_innermost) = (true, hi - lo >= SHORT_LOOP, false);
-                    positions.extend([begin, end]);
+                    uses.unknown = hi - lo >= SHORT_LOOP;
+                    // A short loop that stays whole leaves its clamps to this one, as an unrolled loop does.
+                    uses.short_loop = uses.unknown || partitioning != Partitioning::Never;
+                    is_innermost &= !uses.short_loop;
+                    has_long_loop |= uses.unknown;
+                    ranges.extend([begin, end]);
                 }
                 Stmt::If { condition, .. } => conditions.push(condition),
                 Stmt::Store { index, .. } => positions.push(index),
@@ -167,7 +193,14 @@ impl Interior {
         });
         let is_kernel = |stmt: &Stmt| matches!(stmt, Stmt::For(each) if each.kind.is_gpu());
         let has_wide_loop = counters.iter().any(|(_, uses)| uses.wide);
-        if !(is_innermost || has_wide_loop) || crate::ir::contains(&whole.body, &is_kernel) {
+        // A window that slides by a few points at a time spends much of its time on finding its range.
+        let mut steps =
+            if has_long_loop { Vec::new() } else { exprs.postorder(&ranges, |id| exprs.may_use(id, whole.var)) };
+        steps.retain(|&id| exprs.op(id) == Op::Likely);
+        let steps: Set<ExprId> = steps.into_iter().flat_map(|id| exprs.conjuncts(id)).collect();
+        positions.extend(ranges);
+        let may_gain = is_forced || is_innermost || has_wide_loop || !steps.is_empty();
+        if !may_gain || crate::ir::contains(&whole.body, &is_kernel) {
             return None;
         }
 
@@ -176,7 +209,7 @@ impl Interior {
         let nodes = exprs.postorder(&roots_in(&whole.body), |id| moves(exprs, id));
         conditions.extend(nodes.iter().filter(|&&id| exprs.op(id) == Op::Likely));
         positions.extend(nodes.iter().filter(|&&id| exprs.op(id).reads_memory()).chain(&conditions));
-        let expected: Set<ExprId> = conditions.iter().flat_map(|&condition| conjuncts(exprs, condition)).collect();
+        let expected: Set<ExprId> = conditions.iter().flat_map(|&condition| exprs.conjuncts(condition)).collect();
         let candidates = exprs.postorder(&positions, |id| moves(exprs, id));
 
         let inner = counters[1..]
@@ -202,7 +235,7 @@ impl Interior {
                 && let Some(interior) = finder.in_interior(exprs, simpler, expected.contains(&id))
             {
                 simpler = interior;
-                is_worthwhile |= !used.short_loop && (used.wide || is_innermost);
+                is_worthwhile |= is_forced || steps.contains(&id) || (!used.short_loop && (used.wide || is_innermost));
             }
             if simpler != id {
                 replaced.insert(id, simpler);

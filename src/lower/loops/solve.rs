@@ -8,14 +8,6 @@ pub enum Limit {
     AtMost(ExprId),
 }
 
-/// The comparisons that `condition` is the conjunction of, and any other conditions among them.
-pub fn conjuncts(exprs: &Exprs, condition: ExprId) -> Vec<ExprId> {
-    let is_link = |id: ExprId| matches!(exprs.op(id), Op::And | Op::Likely);
-    let links = exprs.postorder(&[condition], is_link);
-    let members = links.iter().flat_map(|&link| exprs.args(link)).chain([condition]);
-    members.filter(|&id| !is_link(id)).collect()
-}
-
 /// An expression that is at least zero only if the `Idx` comparison holds throughout `intervals`.
 pub fn worst_margin(exprs: &mut Exprs, comparison: ExprId, intervals: &mut Intervals) -> Option<ExprId> {
     let (op @ (Op::Lt | Op::Le), &[a, b]) = (exprs.op(comparison), &exprs[comparison].args[..]) else { return None };

@@ -15,7 +15,7 @@ fn unroll_block(exprs: &mut Exprs, block: &mut Block, in_kernel: bool) {
         let starts_kernel = matches!(&stmt, Stmt::For(each) if each.kind.is_gpu());
         stmt.blocks_mut().into_iter().for_each(|inner| unroll_block(exprs, inner, in_kernel || starts_kernel));
         match stmt {
-            Stmt::For(Loop { var, begin, end, kind, body })
+            Stmt::For(Loop { var, begin, end, kind, body, .. })
                 if kind == LoopKind::Unrolled || (in_kernel && kind == LoopKind::Vector) =>
             {
                 let [begin, end] =

@@ -1,7 +1,8 @@
 //! Replaces each vectorized loop by statements on vectors.
 //!
-//! Needs loops whose iterations are independent. Leaves vectors of any width, with a power of two of
-//! lanes. What must be true of all lanes is tested once, and a scalar loop runs where it is not.
+//! Needs loops whose iterations are independent, but for the elements that they `Combine`. Leaves vectors
+//! of any width, with a power of two of lanes, and no `Combine`. What must be true of all lanes is tested
+//! once if it can be, and else where it is needed. A scalar loop runs where it is not true.
 //!
 //! ```text
 //! vectorized l in 0..8                 if x + 7 < n: out[x; 8] = in[x; 8] * x8(2)
@@ -9,26 +10,75 @@
 //!     out[x + l] = in[x + l] * 2
 //! ```
 
-use super::solve::{conjuncts, worst_margin};
-use super::widen::{Address, Widener};
+use super::Shortfalls;
+use super::interleave::merge_strided_stores;
+use super::private::Private;
+use super::solve::worst_margin;
+use super::stores::{Store, across_lanes};
+use super::widen::Widener;
 use crate::ir::{
-    Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Rewriter, Stmt, VarId, replace_stmts,
+    Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Rewriter, Set, Stmt, StoreMode, VarId,
+    contains, push_guarded, replace_stmts, visit_mut,
 };
 
 pub fn vectorize(module: &mut Module) {
-    let exprs = &mut module.exprs;
-    replace_stmts(&mut module.functions[0].body, &mut |stmt, out| match stmt {
+    let (exprs, block) = (&mut module.exprs, &mut module.functions[0].body);
+    let mut shortfalls = Shortfalls::default();
+    replace_stmts(block, &mut |stmt, out| match stmt {
         Stmt::For(Loop { var, end, kind: LoopKind::Vector, body, .. }) => {
             let lanes = exprs.as_idx(end).expect("its extent is the factor of a split");
             let mut first = 0;
             while first < lanes {
                 let count = 1 << (lanes - first).ilog2();
-                Vectorizer::run(exprs, var, first, count, &body, out);
+                let fallback = Vectorizer::new(exprs, var, first, count).run(exprs, &body, out);
+                match fallback {
+                    _ if first > 0 => {}
+                    Some(fallback) => fallback.report(exprs, var, &mut shortfalls),
+                    None => shortfalls.met(&exprs[var]),
+                }
                 first += count;
             }
         }
         _ => out.push(stmt),
     });
+    merge_strided_stores(exprs, block);
+    visit_mut(block, &mut |stmt| {
+        if let Stmt::Store { buffer, index, value, mode } = *stmt {
+            *stmt = Store { buffer, index, value, mode }.spelled_out(exprs).stmt();
+        }
+    });
+    module.warnings.extend(shortfalls.warnings());
+}
+
+/// Why scalar code runs in the steady state.
+#[derive(Clone, Copy)]
+enum Fallback {
+    NeverFull,
+    Condition,
+    InnerLoop,
+    Update,
+}
+
+impl Fallback {
+    fn report(self, exprs: &Exprs, var: VarId, shortfalls: &mut Shortfalls) {
+        let (cause, remedy) = match self {
+            Fallback::NeverFull => ("not all of its lanes ever have work to do", "use fewer lanes, or another loop"),
+            Fallback::Condition => (
+                "a condition differs between lanes, and a vector needs it to hold in all",
+                "use `select` in place of `where_`, or vectorize a loop that the condition does not depend on",
+            ),
+            Fallback::InnerLoop => (
+                "the range of a loop inside it differs between lanes",
+                "reorder the loops so that the vectorized one is innermost",
+            ),
+            Fallback::Update => (
+                "lanes may update the same element, as another lane or another thread",
+                "use `rfactor` to give each its own partial result",
+            ),
+        };
+        let cause = format!("the vectorized loop `{}` falls back to scalar code: {cause}", exprs[var].name);
+        shortfalls.missed(&exprs[var], cause, remedy);
+    }
 }
 
 struct Vectorizer {
@@ -36,90 +86,173 @@ struct Vectorizer {
     first: i64,
     count: i64,
     widener: Widener,
-    /// The counters of the loops between the vectorized one and the current statement.
-    inner: Vec<VarId>,
+    private: Private,
+    /// What is bound inside the vectorized loop, so that no test before it can use it.
+    inner: Set<VarId>,
+    fallback: Option<Fallback>,
 }
 
 impl Vectorizer {
-    /// Appends `count` iterations of `body`, from `var = first` on.
-    fn run(exprs: &mut Exprs, var: VarId, first: i64, count: i64, body: &[Stmt], out: &mut Block) {
-        let mut vectorizer =
-            Vectorizer { var, first, count, widener: Widener::new(exprs, var, first, count as u16), inner: Vec::new() };
-        if count == 1 {
-            return vectorizer.scalar_loop(exprs, body, out);
-        }
-        let mut vectors = Block::new();
-        vectorizer.block(exprs, body, &mut vectors);
-        let condition = exprs.all(std::mem::take(&mut vectorizer.widener.preconditions));
-        let (mut then, mut otherwise) = (Block::new(), Block::new());
-        // The copy renames inner counters, which other groups of lanes bind too.
-        match exprs.as_bool(condition) {
-            Some(true) => Rewriter::new(exprs, var, Map::default()).copy(&vectors, out),
-            Some(false) => vectorizer.scalar_loop(exprs, body, out),
-            None => {
-                Rewriter::new(exprs, var, Map::default()).copy(&vectors, &mut then);
-                vectorizer.scalar_loop(exprs, body, &mut otherwise);
-                out.push(Stmt::If { condition, then, otherwise });
-            }
-        }
+    /// For `count` iterations, from `var = first` on.
+    fn new(exprs: &mut Exprs, var: VarId, first: i64, count: i64) -> Vectorizer {
+        let counter = exprs.var(var);
+        let private = Private::new(exprs.sub(counter, first), count);
+        let widener = Widener::new(exprs, var, first, count as u16);
+        Vectorizer { var, first, count, widener, private, inner: Set::default(), fallback: None }
     }
 
-    fn scalar_loop(&self, exprs: &mut Exprs, body: &[Stmt], out: &mut Block) {
-        let (begin, end) = (exprs.idx(self.first), exprs.idx(self.first + self.count));
-        let each = Stmt::For(Loop { var: self.var, begin, end, kind: LoopKind::Serial, body: body.to_vec() });
-        Rewriter::new(exprs, self.var, Map::default()).copy(&[each], out);
-    }
-
-    fn block(&mut self, exprs: &mut Exprs, block: &[Stmt], out: &mut Block) {
-        for stmt in block {
-            let varies = stmt.exprs().into_iter().any(|&id| exprs.uses(id, self.var));
-            match stmt {
-                Stmt::Store { buffer, index, value } => self.store(exprs, *buffer, *index, *value, out),
-                Stmt::If { condition, then, otherwise }
-                    if varies
-                        && otherwise.is_empty()
-                        && let Some(all) = self.in_all_lanes(exprs, *condition) =>
-                {
-                    self.widener.preconditions.push(all);
-                    self.block(exprs, then, out);
-                }
-                _ if varies => self.scalar_loop(exprs, std::slice::from_ref(stmt), out),
-                _ => {
-                    let mut copy = stmt.clone();
-                    self.inner.extend(stmt.bound_var());
-                    for inner in copy.blocks_mut() {
-                        self.block(exprs, &std::mem::take(inner), inner);
-                    }
-                    out.push(copy);
-                }
-            }
-        }
-    }
-
-    /// A test, made before the vector code, which passes only if `condition` holds in every lane.
-    fn in_all_lanes(&self, exprs: &mut Exprs, condition: ExprId) -> Option<ExprId> {
-        if self.inner.iter().any(|&var| exprs.uses(condition, var)) {
+    fn run(mut self, exprs: &mut Exprs, body: &[Stmt], out: &mut Block) -> Option<Fallback> {
+        if self.count == 1 {
+            out.extend(self.scalar_loop(exprs, body.to_vec()));
             return None;
         }
-        let lanes = Interval { lo: exprs.idx(self.first), hi: exprs.idx(self.first + self.count - 1) };
-        let mut intervals = Intervals::new(exprs, [(self.var, lanes)]);
-        let mut tests = Vec::new();
-        for comparison in conjuncts(exprs, condition) {
-            let margin = worst_margin(exprs, comparison, &mut intervals)?;
-            tests.push(exprs.ge(margin, 0));
+        let vectors = self.block(exprs, body.to_vec());
+        let condition = exprs.all(std::mem::take(&mut self.widener.preconditions));
+        if exprs.as_bool(condition) == Some(false) {
+            out.extend(self.scalar_loop(exprs, body.to_vec()));
+            return Some(Fallback::NeverFull);
         }
-        Some(exprs.all(tests))
+        // The copy renames inner counters, which other groups of lanes bind too.
+        let mut then = Block::new();
+        Rewriter::new(exprs, self.var, Map::default()).copy(&vectors, &mut then);
+        match exprs.as_bool(condition) {
+            Some(_) => out.extend(then),
+            None => out.push(Stmt::If { condition, then, otherwise: self.scalar_loop(exprs, body.to_vec()) }),
+        }
+        self.fallback
     }
 
-    fn store(&mut self, exprs: &mut Exprs, buffer: VarId, index: ExprId, value: ExprId, out: &mut Block) {
-        let value = self.widener.vector(exprs, value);
-        if let Address::Dense(index) = self.widener.address(exprs, index) {
-            return out.push(Stmt::Store { buffer, index, value });
+    fn scalar_loop(&self, exprs: &mut Exprs, body: Block) -> Block {
+        let (begin, end) = (exprs.idx(self.first), exprs.idx(self.first + self.count));
+        let (each, mut out) = (Stmt::For(Loop::new(self.var, begin, end, LoopKind::Serial, body)), Block::new());
+        Rewriter::new(exprs, self.var, Map::default()).copy(&[each], &mut out);
+        out
+    }
+
+    /// A scalar loop around one statement, whose own expressions are already private.
+    fn lane_by_lane(&self, exprs: &mut Exprs, mut stmt: Stmt) -> Block {
+        stmt.blocks_mut().into_iter().for_each(|inner| self.private.rewrite_all(exprs, inner));
+        self.scalar_loop(exprs, vec![stmt])
+    }
+
+    fn block(&mut self, exprs: &mut Exprs, block: Block) -> Block {
+        let mut out = Block::new();
+        for mut stmt in block {
+            self.private.rewrite(exprs, &mut stmt);
+            self.stmt(exprs, stmt, &mut out);
         }
-        for lane in 0..self.count {
-            let counter = exprs.idx(self.first + lane);
-            let index = exprs.substitute(index, &[(self.var, counter)]);
-            out.push(Stmt::Store { buffer, index, value: exprs.extract(value, lane as u16) });
+        out
+    }
+
+    fn stmt(&mut self, exprs: &mut Exprs, mut stmt: Stmt, out: &mut Block) {
+        self.inner.extend(stmt.bound_var());
+        let varies = stmt.exprs().into_iter().any(|&id| exprs.uses(id, self.var));
+        match stmt {
+            Stmt::Store { buffer, index, value, mode } => {
+                if !(Store { buffer, index, value, mode }).widen(exprs, &mut self.widener, out) {
+                    self.fallback.get_or_insert(Fallback::Update);
+                }
+            }
+            Stmt::Allocate { buffer, element, count, memory } => {
+                let count = self.private.add_buffer(exprs, buffer, count);
+                out.push(Stmt::Allocate { buffer, element, count, memory });
+            }
+            Stmt::Let { var, value } if varies => {
+                for binding in self.private.add_value(exprs, var, value).into_iter().flatten() {
+                    self.stmt(exprs, binding, out);
+                }
+            }
+            Stmt::If { condition, then, otherwise } if varies => self.branch(exprs, condition, then, otherwise, out),
+            Stmt::Assert { condition, .. } if varies => {
+                let holds = self.in_all_lanes(exprs, condition);
+                let (fails, search) = (exprs.not(holds), self.lane_by_lane(exprs, stmt));
+                push_guarded(exprs, out, fails, search);
+            }
+            Stmt::For(_) if varies => {
+                self.fallback.get_or_insert(Fallback::InnerLoop);
+                out.extend(self.lane_by_lane(exprs, stmt));
+            }
+            _ if varies || matches!(stmt, Stmt::Print(_)) => out.extend(self.lane_by_lane(exprs, stmt)),
+            _ => {
+                for inner in stmt.blocks_mut() {
+                    *inner = self.block(exprs, std::mem::take(inner));
+                }
+                out.push(stmt);
+            }
         }
+    }
+
+    /// An `If` whose condition differs between lanes.
+    fn branch(&mut self, exprs: &mut Exprs, condition: ExprId, then: Block, otherwise: Block, out: &mut Block) {
+        let (mut varying, mut uniform) = (exprs.conjuncts(condition), Vec::new());
+        if otherwise.is_empty() {
+            uniform.extend(varying.extract_if(.., |&mut id| !exprs.uses(id, self.var)));
+        }
+        let (condition, uniform) = (exprs.all(varying.iter().copied()), exprs.all(uniform));
+        let at_ends: Option<Vec<ExprId>> = varying.iter().map(|&id| self.by_margin(exprs, id)).collect();
+        let is_outer = !exprs.vars_in(&varying).iter().any(|var| self.inner.contains(var));
+
+        let body = if let (Some(tests), true) = (&at_ends, is_outer && otherwise.is_empty()) {
+            self.widener.preconditions.extend(tests);
+            self.block(exprs, then)
+        } else if let Some(stores) = self.as_selects(exprs, condition, &then).filter(|_| otherwise.is_empty()) {
+            let mut vectors = Block::new();
+            stores.into_iter().for_each(|store| self.stmt(exprs, store, &mut vectors));
+            vectors
+        } else {
+            if at_ends.is_none() && contains(&then, &|stmt| matches!(stmt, Stmt::Store { .. })) {
+                self.fallback.get_or_insert(Fallback::Condition);
+            }
+            let otherwise = self.lane_by_lane(exprs, Stmt::If { condition, then: then.clone(), otherwise });
+            vec![Stmt::If { condition: self.in_all_lanes(exprs, condition), then: self.block(exprs, then), otherwise }]
+        };
+        push_guarded(exprs, out, uniform, body);
+    }
+
+    /// `then` without its guard, if it only changes private elements, and reads no other memory than the
+    /// condition does. Anything else may not exist in the lanes that the guard turns away.
+    fn as_selects(&self, exprs: &mut Exprs, condition: ExprId, then: &[Stmt]) -> Option<Block> {
+        let is_private = |stmt: &Stmt| matches!(*stmt, Stmt::Store { buffer, mode: StoreMode::Assign, .. } if self.private.owns(buffer));
+        if !then.iter().all(is_private) {
+            return None;
+        }
+        let tested: Set<ExprId> = exprs.reads_in(&[condition]).into_iter().collect();
+        let mut stores = then.to_vec();
+        self.private.rewrite_all(exprs, &mut stores);
+        for store in &mut stores {
+            let Stmt::Store { buffer, index, value, .. } = store else { unreachable!("checked above") };
+            let exists = |read: &ExprId| {
+                tested.contains(read) || exprs.as_var(exprs[*read].args[0]).is_some_and(|from| self.private.owns(from))
+            };
+            if exprs.uses(condition, *buffer) || !exprs.reads_in(&[*value]).iter().all(exists) {
+                return None;
+            }
+            let old = exprs.load(exprs.ty(*value), *buffer, *index);
+            *value = exprs.select(condition, *value, old);
+        }
+        Some(stores)
+    }
+
+    /// A scalar test that passes only if `condition` holds in every lane.
+    fn in_all_lanes(&mut self, exprs: &mut Exprs, condition: ExprId) -> ExprId {
+        let (mut tests, mut rest) = (Vec::new(), Vec::new());
+        for id in exprs.conjuncts(condition) {
+            match if exprs.uses(id, self.var) { self.by_margin(exprs, id) } else { Some(id) } {
+                Some(test) => tests.push(test),
+                None => rest.push(id),
+            }
+        }
+        let rest = exprs.all(rest);
+        let lanes = self.widener.vector(exprs, rest);
+        tests.push(across_lanes(exprs, Op::And, lanes));
+        exprs.all(tests)
+    }
+
+    /// The same for a comparison of coordinates, which takes no vector.
+    fn by_margin(&self, exprs: &mut Exprs, comparison: ExprId) -> Option<ExprId> {
+        let lanes = Interval { lo: exprs.idx(self.first), hi: exprs.idx(self.first + self.count - 1) };
+        let mut intervals = Intervals::new(exprs, [(self.var, lanes)]);
+        let margin = worst_margin(exprs, comparison, &mut intervals)?;
+        Some(exprs.ge(margin, 0))
     }
 }

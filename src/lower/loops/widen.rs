@@ -2,6 +2,7 @@
 
 use crate::ir::{Args, ExprId, Exprs, Map, Op, Scalar, Type, VarId};
 
+#[derive(Clone, Copy)]
 pub enum Address {
     /// Consecutive elements from this index.
     Dense(ExprId),
@@ -9,8 +10,19 @@ pub enum Address {
     Scattered(ExprId, ExprId),
 }
 
+impl Address {
+    /// The distance from each lane's element to the next one's.
+    pub fn constant_stride(self, exprs: &mut Exprs) -> Option<i64> {
+        match self {
+            Address::Dense(_) => Some(1),
+            Address::Scattered(_, offsets) => as_line(exprs, offsets).and_then(|(_, stride)| exprs.as_idx(stride)),
+        }
+    }
+}
+
 pub struct Widener {
     var: VarId,
+    first: i64,
     lanes: u16,
     /// What does not differ between lanes stays scalar.
     done: Map<ExprId, ExprId>,
@@ -20,9 +32,9 @@ pub struct Widener {
 
 impl Widener {
     pub fn new(exprs: &mut Exprs, var: VarId, first: i64, lanes: u16) -> Widener {
-        let (first, one) = (exprs.idx(first), exprs.idx(1));
-        let done = Map::from_iter([(exprs.var(var), ramp(exprs, first, one, lanes))]);
-        Widener { var, lanes, done, preconditions: Vec::new() }
+        let (base, one) = (exprs.idx(first), exprs.idx(1));
+        let done = Map::from_iter([(exprs.var(var), ramp(exprs, base, one, lanes))]);
+        Widener { var, first, lanes, done, preconditions: Vec::new() }
     }
 
     pub fn vector(&mut self, exprs: &mut Exprs, root: ExprId) -> ExprId {
@@ -35,8 +47,14 @@ impl Widener {
         address(exprs, index, self.lanes)
     }
 
+    /// `root` in one lane, as scalar code.
+    pub fn in_lane(&self, exprs: &mut Exprs, root: ExprId, lane: u16) -> ExprId {
+        let counter = exprs.idx(self.first + i64::from(lane));
+        exprs.substitute(root, &[(self.var, counter)])
+    }
+
     fn widened(&mut self, exprs: &mut Exprs, root: ExprId) -> ExprId {
-        let Widener { var, lanes, done, preconditions } = self;
+        let Widener { var, lanes, done, preconditions, .. } = self;
         exprs.transform(
             root,
             done,

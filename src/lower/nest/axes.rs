@@ -1,21 +1,21 @@
 //! The arithmetic of splits and fuses: from loop counters back to a stage's coordinates.
 
 use super::super::plan::{AxisId, Nest, Transform};
-use crate::ir::{ExprId, Exprs, Interval, LoopKind, Op, VarId};
+use crate::ir::{ExprId, Exprs, Interval, LoopKind, Op, Tail, VarId};
 
-/// The loops of one stage over one region.
+/// The loops of one definition over one box of its variables.
 pub struct Axes<'a> {
     nest: &'a Nest,
     mins: Vec<ExprId>,
     /// By axis.
     extents: Vec<ExprId>,
-    /// By depth. `None` stands for a loop of one iteration.
+    /// Of the loops that are open, by depth. `None` stands for a loop of one iteration.
     counters: Vec<Option<VarId>>,
     on_gpu: bool,
 }
 
 impl<'a> Axes<'a> {
-    pub fn new(exprs: &mut Exprs, stage: &str, nest: &'a Nest, dims: &[Interval], on_gpu: bool) -> Self {
+    pub fn new(exprs: &mut Exprs, nest: &'a Nest, dims: &[Interval], on_gpu: bool) -> Self {
         let mut extents: Vec<ExprId> = dims.iter().map(|dim| dim.extent(exprs)).collect();
         // Transforms made their axes in this order.
         for transform in &nest.transforms {
@@ -26,46 +26,45 @@ impl<'a> Axes<'a> {
                 Transform::Fuse { inner, outer, .. } => extents.push(exprs.mul(extents[inner], extents[outer])),
             }
         }
-        let zero = exprs.idx(0);
-        let counter = |&axis: &AxisId| {
-            // A region is never empty, so a loop that cannot run twice runs once.
-            let is_loop = nest.axes[axis].kind.is_gpu() || exprs.upper_bound(extents[axis]) > 1;
-            is_loop.then(|| exprs.new_loop_var(format!("{stage}.{}", nest.axes[axis].name), zero, extents[axis]))
-        };
-        let counters = nest.order.iter().map(counter).collect();
-        Axes { nest, mins: dims.iter().map(|dim| dim.lo).collect(), extents, counters, on_gpu }
+        Axes { nest, mins: dims.iter().map(|dim| dim.lo).collect(), extents, counters: Vec::new(), on_gpu }
     }
 
-    /// The variable and the extent of the loop at `depth`.
-    pub fn counter(&self, depth: usize) -> (Option<VarId>, ExprId) {
-        (self.counters[depth], self.extents[self.nest.order[depth]])
+    /// The extent of the outermost loop that is not open.
+    pub fn next_extent(&self) -> ExprId {
+        self.extents[self.nest.order[self.counters.len()]]
     }
 
-    /// The coordinates covered while the outermost `fixed` loops stand still, and the conditions under
+    pub fn open(&mut self, counter: Option<VarId>) {
+        self.counters.push(counter);
+    }
+
+    /// The values covered while the open loops stand still, and the conditions under
     /// which there are any.
-    pub fn covered(&self, exprs: &mut Exprs, fixed: usize) -> (Vec<Interval>, Vec<ExprId>) {
+    pub fn covered(&self, exprs: &mut Exprs) -> (Vec<Interval>, Vec<ExprId>) {
         // `None` stands for the whole of an axis.
         let mut spans: Vec<Option<Interval>> = vec![None; self.extents.len()];
-        for (&axis, counter) in self.nest.order.iter().zip(&self.counters).take(fixed) {
+        for (&axis, counter) in self.nest.order.iter().zip(&self.counters) {
             spans[axis] = Some(Interval::point(if let Some(var) = counter { exprs.var(*var) } else { exprs.idx(0) }));
         }
         let mut guards = Vec::new();
         for transform in self.nest.transforms.iter().rev() {
             match *transform {
-                Transform::Split { whole, outer, inner, factor } if spans[outer].or(spans[inner]).is_some() => {
+                Transform::Split { whole, outer, inner, factor, tail } if spans[outer].or(spans[inner]).is_some() => {
                     let [across, within] = [outer, inner].map(|axis| self.span(exprs, &spans, axis));
                     let extent = self.extents[whole];
-                    let shifts = self.shifts_inwards(outer, inner);
+                    let tail = tail.map(|asked| asked.value);
                     let [lo, mut hi] = [(across.lo, within.lo), (across.hi, within.hi)].map(|(part, offset)| {
                         let mut start = exprs.mul(part, factor);
-                        if shifts {
-                            let last_start = exprs.sub(extent, factor);
-                            start = exprs.clamp(start, 0, last_start);
+                        let last_start = exprs.sub(extent, factor);
+                        match tail {
+                            Some(Tail::ShiftInwards) => start = exprs.min(start, last_start),
+                            None if self.shifts_inwards(outer, inner) => start = exprs.clamp(start, 0, last_start),
+                            _ => {}
                         }
                         exprs.add(start, offset)
                     });
                     let remainder = exprs.rem(extent, factor);
-                    if exprs.as_idx(remainder) != Some(0) {
+                    if matches!(tail, None | Some(Tail::Guard)) && exprs.as_idx(remainder) != Some(0) {
                         if exprs.as_idx(within.lo) != Some(0) {
                             guards.push(exprs.lt(lo, extent));
                         }
@@ -98,26 +97,34 @@ impl<'a> Axes<'a> {
     }
 
     /// Whether the last vector overlaps the one before it rather than run past the end. That writes
-    /// some values twice, which two threads must not do at once.
+    /// some values twice, which an update must not do, nor two threads at once.
     fn shifts_inwards(&self, outer: AxisId, inner: AxisId) -> bool {
         self.nest.axes[inner].kind == LoopKind::Vector
+            && self.nest.definition.index == 0
             && !self.on_gpu
             && !self.nest.any_loop_from(outer, |axis| axis.kind.is_concurrent())
     }
 
-    /// An earlier `end` for the loop at `depth` that does the work of `guard`, if it can have one.
-    pub fn guard_as_end(&self, exprs: &mut Exprs, depth: usize, end: ExprId, guard: ExprId) -> Option<ExprId> {
+    /// An earlier `end` for the innermost open loop that does the work of `guard`, if it can have one.
+    pub fn guard_as_end(&self, exprs: &mut Exprs, end: ExprId, guard: ExprId) -> Option<ExprId> {
+        let depth = self.counters.len() - 1;
         let kind = |depth: usize| self.nest.axes[self.nest.order[depth]].kind;
         let var = self.counters[depth].filter(|_| matches!(kind(depth), LoopKind::Serial | LoopKind::Parallel))?;
         let (Op::Lt, &[position, extent]) = (exprs.op(guard), &exprs[guard].args[..]) else { return None };
+        if exprs.ty(position) != crate::ir::Type::IDX {
+            return None;
+        }
         let counter = exprs.var(var);
         let mut start = exprs.linear(position);
-        let &[(_, step @ 1..)] = &start.take_terms(|atom, _| atom == counter).terms[..] else { return None };
+        let &[(_, step @ 1..=crate::ir::MAX_COORDINATE)] = &start.take_terms(|atom, _| atom == counter).terms[..]
+        else {
+            return None;
+        };
         let start = exprs.sum(&start);
         // The lanes of a vector share one loop.
         let lanes =
             (0..depth).filter(|&depth| kind(depth) == LoopKind::Vector).filter_map(|depth| self.counters[depth]);
-        if lanes.chain([var]).any(|var| exprs.uses(start, var)) {
+        if lanes.chain([var]).any(|var| exprs.uses(start, var) || exprs.uses(extent, var)) {
             return None;
         }
         // In this form the `min` clamps a moving value, which is what partitioning looks for.

@@ -2,50 +2,26 @@
 
 use tintype_runtime::abi::TIN_ERROR_BOUNDS;
 
-use super::entry::Passed;
+use super::accesses::domain_region;
+use super::arguments::Passed;
 use super::{Builder, Needs, Region};
 use crate::ir::{
-    Block, ExprId, Exprs, Failure, Interval, MAX_COORDINATE, Op, Scalar, Source, StageId, Stmt, Type, brief,
-    dimension_name,
+    Block, DefinitionId, ExprId, Exprs, InputId, Interval, Intervals, MAX_COORDINATE, MAX_MAGNITUDE, Message, Op,
+    Scalar, Source, Span, StageId, Stmt, Type, brief, dimension_name,
 };
 
-/// `Idx` values below this leave room for the arithmetic of bounds and addresses.
-const MAX_MAGNITUDE: i128 = 1 << 61;
-
-/// Text with values that are known only at run time.
-pub struct Message {
-    format: String,
-    values: Vec<ExprId>,
-}
-
-impl Message {
-    pub fn new(text: impl AsRef<str>) -> Message {
-        Message { format: String::new(), values: Vec::new() }.text(text)
-    }
-
-    pub fn text(mut self, text: impl AsRef<str>) -> Message {
-        self.format += &text.as_ref().replace('%', "%%");
-        self
-    }
-
-    pub fn interval(mut self, interval: Interval) -> Message {
-        self.format += "%d to %d";
-        self.values.extend([interval.lo, interval.hi]);
-        self
+/// Fails with `message` where `used` holds and `condition` does not.
+pub fn require(exprs: &mut Exprs, used: ExprId, condition: ExprId, code: i32, message: Message, out: &mut Block) {
+    let unused = exprs.not(used);
+    let condition = exprs.or(unused, condition);
+    if exprs.as_bool(condition) != Some(true) {
+        out.push(Stmt::Assert { condition, code, message });
     }
 }
 
 impl Builder<'_> {
-    /// Fails with `message` where `used` holds and `condition` does not.
     pub(super) fn require(&mut self, used: ExprId, condition: ExprId, code: i32, message: Message, out: &mut Block) {
-        let unused = self.exprs.not(used);
-        let condition = self.exprs.or(unused, condition);
-        if self.exprs.as_bool(condition) != Some(true) {
-            out.push(Stmt::Assert {
-                condition,
-                error: Failure { code, message: message.format, values: message.values },
-            });
-        }
+        require(self.exprs, used, condition, code, message, out);
     }
 
     fn name_stage(&self, id: StageId) -> String {
@@ -54,13 +30,17 @@ impl Builder<'_> {
     }
 
     pub(super) fn check_inputs(&mut self, passed: &[Passed], needs: &Needs, out: &mut Block) {
-        for buffer in passed {
-            if let Source::Input(id) = buffer.source
-                && let Some(required) = needs.of_input(id)
-            {
+        for (index, input) in self.program.inputs.iter().enumerate() {
+            let source = Source::Input(InputId::new(index));
+            let Some(required) = needs.of(source) else { continue };
+            if let Some(buffer) = passed.iter().find(|buffer| buffer.source == source) {
                 let remedy =
                     "pass a larger buffer, ask for less output, or use a boundary condition such as `repeat_edge`";
                 self.check_covers(&buffer.what, &buffer.layout.dims, &required, remedy, out);
+            } else {
+                let (what, held) =
+                    (format!("table `{}` ({})", input.name, brief(input.location)), input.dims(self.exprs));
+                self.check_covers(&what, &held, &required, "`clamp` the coordinate, or use a boundary condition", out);
             }
         }
     }
@@ -70,12 +50,12 @@ impl Builder<'_> {
             let message = Message::new(format!("{what} is too small: it covers {} from ", dimension_name(d)));
             let message =
                 message.interval(held).text(", but is read from ").interval(needed).text(format!("; {remedy}"));
-            let covers = held.contains(&mut self.exprs, needed);
+            let covers = held.contains(self.exprs, needed);
             self.require(required.used, covers, TIN_ERROR_BOUNDS, message, out);
         }
     }
 
-    /// The region computed of an output, which is its buffer's.
+    /// The region asked of an output, which is its buffer's.
     pub(super) fn check_output(
         &mut self,
         id: StageId,
@@ -84,10 +64,10 @@ impl Builder<'_> {
         out: &mut Block,
     ) -> Region {
         let what = format!("output {}", self.name_stage(id));
-        let mut computed = self.computed_region(id, buffer.clone());
-        for (d, bound) in self.definitions[&id].bounds.iter().enumerate() {
-            let Some(bound) = bound else { continue };
-            let (held, fixed) = (buffer.dims[d], computed.dims[d]);
+        let region = self.bounded(id, buffer.clone());
+        for (d, dim) in self.plan.stage(id).dims.iter().enumerate() {
+            let Some(bound) = dim.bound else { continue };
+            let (held, fixed) = (buffer.dims[d], region.dims[d]);
             let message = Message::new(format!("{what} covers {} from ", dimension_name(d))).interval(held);
             let message =
                 message.text(format!(", but `bound` ({}) fixes it from ", brief(bound.location))).interval(fixed);
@@ -103,37 +83,114 @@ impl Builder<'_> {
                 "pass a larger buffer, or output a copy of the stage",
                 out,
             );
-            // If another output reads this one, it is not empty.
-            computed.used = self.exprs.or(computed.used, required.used);
         }
-        computed
+        region
     }
 
-    /// The region computed of a stage that is not an output.
+    /// The region asked of a stage that is not an output.
     pub(super) fn check_stage(&mut self, id: StageId, required: Region, out: &mut Block) -> Region {
         let what = format!("stage {}", self.name_stage(id));
-        let mut computed = self.computed_region(id, required.clone());
-        if self.definitions[&id].bounds.iter().any(Option::is_some) {
-            self.check_covers(&format!("the `bound` of {what}"), &computed.dims, &required, "widen or remove it", out);
+        let mut region = self.bounded(id, required.clone());
+        if region != required {
+            self.check_covers(&format!("the `bound` of {what}"), &region.dims, &required, "widen or remove it", out);
         }
-        let limits = Interval { lo: self.exprs.idx(-MAX_COORDINATE), hi: self.exprs.idx(MAX_COORDINATE) };
-        for (d, dim) in computed.dims.iter_mut().enumerate() {
-            let message = Message::new(format!("{what} is needed over {} from ", dimension_name(d))).interval(*dim);
-            let message =
-                message.text(", but coordinates must lie within ±2^30; `clamp` them, or move the buffers' origins");
-            let in_range = limits.contains(&mut self.exprs, *dim);
-            self.require(required.used, in_range, TIN_ERROR_BOUNDS, message, out);
+        for (d, dim) in region.dims.iter_mut().enumerate() {
+            self.check_limits(&format!("{what} is needed over {}", dimension_name(d)), *dim, required.used, out);
             let name = format!("{}.{}", self.program.stage(id).name, dimension_name(d));
-            dim.lo = named(&mut self.exprs, format!("{name}.min"), dim.lo, required.used, out);
-            dim.hi = named(&mut self.exprs, format!("{name}.max"), dim.hi, required.used, out);
+            dim.lo = named(self.exprs, format!("{name}.min"), dim.lo, required.used, out);
+            dim.hi = named(self.exprs, format!("{name}.max"), dim.hi, required.used, out);
         }
-        computed
+        region
+    }
+
+    fn check_limits(&mut self, what: &str, dim: Interval, used: ExprId, out: &mut Block) {
+        let limits = Interval { lo: self.exprs.idx(-MAX_COORDINATE), hi: self.exprs.idx(MAX_COORDINATE) };
+        let message = Message::new(format!("{what} from ")).interval(dim);
+        let message =
+            message.text(", but coordinates must lie within ±2^30; `clamp` them, or move the buffers' origins");
+        let in_range = limits.contains(self.exprs, dim);
+        self.require(used, in_range, TIN_ERROR_BOUNDS, message, out);
+    }
+
+    /// Checks what each definition works on, last first. `asked` has been checked.
+    pub(super) fn check_definitions(&mut self, stage: StageId, asked: &Region, regions: &[Region], out: &mut Block) {
+        let mut checked = asked;
+        for id in self.program.definitions_of(stage).rev() {
+            let region = &regions[id.index];
+            for d in (0..region.dims.len()).filter(|&d| region.dims[d] != checked.dims[d]) {
+                self.check_growth(id, d, asked, region.dims[d], out);
+            }
+            checked = region;
+            let definition = self.definition(id);
+            self.check_domain(stage, &definition.spans, region.used, out);
+            for (span, demand) in definition.spans.iter().zip(&self.plan.nest(id).demands) {
+                let Some(demand) = demand else { continue };
+                let (name, at, factor) = (&self.exprs[span.var].name, brief(demand.location), demand.multiple_of);
+                let text = format!(
+                    "`Tail::RoundUp` ({at}) needs the extent of `{name}` to be a multiple of {factor}, but it runs from "
+                );
+                let whole = domain_region(self.exprs, &[*span], region.used);
+                let remainder = self.exprs.rem(span.extent, factor);
+                let message = Message::new(text).interval(whole.dims[0]).text("; use `Tail::Guard`");
+                let divides = self.exprs.eq(remainder, 0);
+                self.require(whole.used, divides, TIN_ERROR_BOUNDS, message, out);
+            }
+            let variables = self.variables_over(id, region);
+            for (evaluation, mut bounds) in self.evaluations(id, &variables) {
+                self.check_domain(stage, &evaluation.spans, variables.used, out);
+                self.check_overflow(stage, &evaluation.roots, &mut bounds.intervals, bounds.used, out);
+            }
+        }
+    }
+
+    /// Checks a dimension that a tail, an alignment or a later update has made larger than was `asked`.
+    fn check_growth(&mut self, id: DefinitionId, d: usize, asked: &Region, grown: Interval, out: &mut Block) {
+        let (what, dimension) = (self.name_stage(id.stage), dimension_name(d));
+        if !self.signature.outputs.contains(&id.stage) {
+            return self.check_limits(&format!("stage {what} is needed over {dimension}"), grown, asked.used, out);
+        }
+        let position = self.program.pure_dims(id).iter().position(|&each| each == d);
+        let demand =
+            position.and_then(|position| self.plan.nest(id).demands[self.definition(id).spans.len() + position]);
+        let (reason, remedy) = match (demand, self.plan.stage(id.stage).dims[d].alignment) {
+            (Some(demand), _) => {
+                (format!("the `tail` ({}) makes it run", brief(demand.location)), ", or use `Tail::Guard`")
+            }
+            (_, Some(alignment)) => (format!("`align_bounds` ({}) makes it run", brief(alignment.location)), ""),
+            _ => ("its updates reach".into(), ", or output a copy of the stage"),
+        };
+        let message = Message::new(format!("output {what} covers {dimension} from ")).interval(asked.dims[d]);
+        let message = message.text(format!(", but {reason} from ")).interval(grown);
+        let covers = asked.dims[d].contains(self.exprs, grown);
+        self.require(
+            asked.used,
+            covers,
+            TIN_ERROR_BOUNDS,
+            message.text(format!("; pass a buffer that large{remedy}")),
+            out,
+        );
+    }
+
+    fn check_domain(&mut self, stage: StageId, spans: &[Span], used: ExprId, out: &mut Block) {
+        for span in spans {
+            let mut fixed = Intervals::new(self.exprs, []);
+            self.check_overflow(stage, &[span.min, span.extent], &mut fixed, used, out);
+            let what = format!("in stage {}, `{}` runs", self.name_stage(stage), self.exprs[span.var].name);
+            let whole = domain_region(self.exprs, &[*span], used);
+            self.check_limits(&what, whole.dims[0], whole.used, out);
+        }
     }
 
     /// Checks each `Idx` operation that is not small enough for all arguments, operands first.
-    pub(super) fn check_overflow(&mut self, id: StageId, region: &Region, out: &mut Block) {
-        let mut intervals = self.intervals_over(id, region);
-        for node in self.exprs.reachable(&self.definitions[&id].values) {
+    fn check_overflow(
+        &mut self,
+        id: StageId,
+        roots: &[ExprId],
+        intervals: &mut Intervals,
+        used: ExprId,
+        out: &mut Block,
+    ) {
+        for node in self.exprs.reachable(roots) {
             let op = self.exprs.op(node);
             if self.exprs.ty(node) != Type::IDX || !matches!(op, Op::Add | Op::Sub | Op::Mul) {
                 continue;
@@ -143,7 +200,7 @@ impl Builder<'_> {
                 continue;
             }
             let sizes = self.exprs.args(node).into_iter().map(|arg| {
-                let Interval { lo, hi } = intervals.of(&mut self.exprs, arg);
+                let Interval { lo, hi } = intervals.of(self.exprs, arg);
                 let [lo, hi] = [lo, hi].map(|end| self.exprs.cast(Scalar::F64, end));
                 let negated = self.exprs.unary(Op::Neg, lo);
                 self.exprs.max(hi, negated)
@@ -155,7 +212,7 @@ impl Builder<'_> {
             let message = Message::new(format!(
                 "`Idx` arithmetic in stage {what} could overflow; cast to a sized integer, which wraps"
             ));
-            self.require(region.used, fits, TIN_ERROR_BOUNDS, message, out);
+            self.require(used, fits, TIN_ERROR_BOUNDS, message, out);
         }
     }
 }

@@ -1,45 +1,190 @@
-//! Turns the definition of a stage at one point into loads and stores.
+//! Turns a definition at one point into loads and stores.
 
+use tintype_runtime::abi::TIN_ERROR_REQUIREMENT;
+
+use super::loops::reduction_partitioning;
 use super::{Builder, Layout};
-use crate::ir::{Block, ExprId, Exprs, Interval, Map, Op, Scalar, Source, StageId, Stmt, Type};
+use crate::ir::{
+    Block, DefinitionId, ExprId, Exprs, Interval, Loop, LoopKind, Map, Memory, Message, Op, RemarkId, Scalar, Source,
+    Span, Stmt, StoreMode, Type, VarId, push_guarded, recurse, shown_as,
+};
+use crate::lower::inline::{Definition, Prelude};
+
+/// What a definition's values go to.
+#[derive(Clone, Copy)]
+enum Target {
+    Stage,
+    /// The accumulators of the inline reduction with this number.
+    Local(u32),
+}
+
+struct Flattener<'b, 'a> {
+    builder: &'b mut Builder<'a>,
+    id: DefinitionId,
+    on_gpu: bool,
+    done: Map<ExprId, ExprId>,
+    accumulators: Map<u32, Vec<VarId>>,
+}
 
 impl Builder<'_> {
-    pub(super) fn store(&mut self, id: StageId, point: &[ExprId], out: &mut Block) {
-        let on_gpu = self.plan.runs_on_gpu(id);
-        let coords = self.program.stage(id).coords.iter();
-        let mut done: Map<ExprId, ExprId> =
-            coords.zip(point).map(|(&var, &value)| (self.exprs.var(var), value)).collect();
-        let (program, layouts) = (self.program, &self.layouts);
-        for (value, &root) in self.definitions[&id].values.iter().enumerate() {
-            let flat = self.exprs.transform(
-                root,
-                &mut done,
-                |_, _| true,
-                |exprs, node, args| match exprs.op(node) {
-                    Op::Call(source) => {
-                        let row = match source {
-                            Source::Input(input) => program.input(input).dims(exprs).first().copied(),
-                            Source::Stage(..) => None,
-                        };
-                        load(exprs, node, &layouts[&source], row, args, on_gpu)
-                    }
-                    // Only now is it still known that a coordinate fits 32 bits.
-                    Op::Cast
-                        if exprs.scalar(node).is_float()
-                            && exprs.ty(args[0]) == Type::IDX
-                            && exprs.range(exprs[node].args[0]).fits(Scalar::I32) =>
-                    {
-                        let narrow = exprs.cast(Scalar::I32, args[0]);
-                        exprs.rebuild(node, &[narrow])
-                    }
-                    _ => exprs.rebuild(node, args),
-                },
-            );
-            let layout = &layouts[&Source::Stage(id, value as u8)];
-            out.push(Stmt::Store { buffer: layout.buffer, index: layout.index(&mut self.exprs, point), value: flat });
-        }
-        self.check_unrolled_size(id, done.len());
+    /// Runs a definition where its variables have `values`, and the early parts of its condition hold.
+    pub(super) fn evaluate(&mut self, id: DefinitionId, values: &[ExprId], out: &mut Block) {
+        let done =
+            self.variables(id).into_iter().zip(values).map(|(var, &value)| (self.exprs.var(var), value)).collect();
+        let (definition, on_gpu) = (self.definition(id), self.plan.runs_on_gpu(id));
+        let conditions = definition.condition_parts(self.exprs).1;
+        let mut flattener = Flattener { builder: self, id, on_gpu, done, accumulators: Map::default() };
+        flattener.run(definition, &conditions, Target::Stage, out);
+        let size = flattener.done.len();
+        self.check_unrolled_size(id, size);
     }
+}
+
+impl Flattener<'_, '_> {
+    fn run(&mut self, definition: &Definition, conditions: &[ExprId], target: Target, out: &mut Block) {
+        definition.before_condition.iter().for_each(|prelude| self.prelude(prelude, out));
+        let conditions: Vec<ExprId> = conditions.iter().map(|&condition| self.flat(condition)).collect();
+        let (condition, mut then) = (self.builder.exprs.all(conditions), Block::new());
+        definition.before_values.iter().for_each(|prelude| self.prelude(prelude, &mut then));
+        self.store(definition, target, &mut then);
+        push_guarded(self.builder.exprs, out, condition, then);
+    }
+
+    fn store(&mut self, definition: &Definition, target: Target, out: &mut Block) {
+        let (id, count) = (self.id, definition.values.len());
+        let layouts: Vec<Layout> = match target {
+            Target::Stage => {
+                (0..count).map(|value| self.builder.layouts[&Source::Stage(id.stage, value as u8)].clone()).collect()
+            }
+            Target::Local(number) => {
+                self.accumulators[&number].iter().map(|&var| Layout::new(var, vec![], vec![])).collect()
+            }
+        };
+        let mut point: Vec<ExprId> = definition.point.iter().map(|&coordinate| self.flat(coordinate)).collect();
+        let mut values: Vec<ExprId> = definition.values.iter().map(|&value| self.flat(value)).collect();
+        let (nest, exprs) = (self.builder.plan.nest(id), &mut *self.builder.exprs);
+        // All of a tuple is worked out before any of it changes.
+        let is_spoilt = |exprs: &Exprs, root| layouts[..count - 1].iter().any(|layout| exprs.uses(root, layout.buffer));
+        for (d, coordinate) in point.iter_mut().enumerate() {
+            let is_saved = is_spoilt(exprs, *coordinate);
+            if is_saved {
+                *coordinate = saved(exprs, "place", *coordinate, out).1;
+            }
+            if (is_saved || self.on_gpu) && uses_floats(exprs, definition.point[d]) {
+                *coordinate = exprs.clamp(*coordinate, layouts[0].dims[d].lo, layouts[0].dims[d].hi);
+            }
+        }
+        for value in &mut values[1..] {
+            if is_spoilt(exprs, *value) {
+                *value = saved(exprs, "next", *value, out).1;
+            }
+        }
+        for (layout, mut value) in layouts.iter().zip(values) {
+            let (buffer, index) = (layout.buffer, layout.index(exprs, &point));
+            let mode = match (definition.operator, target) {
+                (Some(operator), Target::Stage) => nest.store_mode(operator),
+                _ => StoreMode::Assign,
+            };
+            if let (Some(operator), StoreMode::Assign) = (definition.operator, mode) {
+                let old = exprs.load(exprs.ty(value), buffer, index);
+                value = exprs.binary(operator, value, old);
+            }
+            out.push(Stmt::Store { buffer, index, value, mode });
+        }
+    }
+
+    fn prelude(&mut self, prelude: &Prelude, out: &mut Block) {
+        match *prelude {
+            Prelude::Remark { id, is_failure, condition, ref shown } => {
+                self.remark(id, is_failure, condition, shown, out)
+            }
+            Prelude::Reduction { number, ref name, ref start, ref update } => {
+                let start: Vec<ExprId> = start.iter().map(|&value| self.flat(value)).collect();
+                let accumulators =
+                    start.into_iter().map(|value| saved(self.builder.exprs, name, value, out).0).collect();
+                self.accumulators.insert(number, accumulators);
+                recurse(|| self.reduce(update, &update.spans, number, out));
+            }
+        }
+    }
+
+    /// The loops of an inline reduction over `spans`.
+    fn reduce(&mut self, update: &Definition, spans: &[Span], number: u32, out: &mut Block) {
+        let Some((span, inner)) = spans.split_last() else {
+            return self.run(update, &[update.condition], Target::Local(number), out);
+        };
+        let exprs = &mut *self.builder.exprs;
+        let zero = exprs.idx(0);
+        let var = exprs.new_loop_var(exprs[span.var].name.clone(), zero, span.extent);
+        let (counter, partitioning) = (exprs.var(var), reduction_partitioning(exprs.as_idx(span.extent)));
+        self.done.insert(exprs.var(span.var), exprs.add(span.min, counter));
+        let mut body = Block::new();
+        self.reduce(update, inner, number, &mut body);
+        out.push(Stmt::For(Loop { partitioning, ..Loop::new(var, zero, span.extent, LoopKind::Serial, body) }));
+    }
+
+    fn remark(&mut self, id: RemarkId, is_failure: bool, condition: ExprId, shown: &[ExprId], out: &mut Block) {
+        let remark = &self.builder.program.remarks[id.index()];
+        if self.on_gpu {
+            let (method, owner) =
+                (if is_failure { "require" } else { "print" }, self.builder.program.describe(self.id));
+            let cause = format!("this `{method}` would run in the GPU kernel of {owner}");
+            return self.builder.refuse(remark.location, cause, "remove it, or compute its stage on the CPU");
+        }
+        let (condition, shown) =
+            (self.flat(condition), shown.iter().map(|&value| self.flat(value)).collect::<Vec<_>>());
+        let exprs = &mut *self.builder.exprs;
+        let format = remark.format(is_failure, shown.iter().map(|&value| exprs.scalar(value)));
+        let values = shown.into_iter().map(|value| exprs.cast(shown_as(exprs.scalar(value)).0, value)).collect();
+        let (always, message) = (exprs.bool(true), Message { format, values });
+        match is_failure {
+            true => self.builder.require(always, condition, TIN_ERROR_REQUIREMENT, message, out),
+            false => push_guarded(exprs, out, condition, vec![Stmt::Print(message)]),
+        }
+    }
+
+    fn flat(&mut self, root: ExprId) -> ExprId {
+        let Builder { program, layouts, exprs, facts, .. } = self.builder;
+        let step = |exprs: &mut Exprs, node, args: &[ExprId]| match exprs.op(node) {
+            Op::Call(source) => {
+                let row = match source {
+                    Source::Input(input) => {
+                        program.input(input).dims(exprs).first().map(|row| facts.apply_to(exprs, *row))
+                    }
+                    Source::Stage(..) => None,
+                };
+                load(exprs, node, &layouts[&source], row, args, self.on_gpu)
+            }
+            Op::Local(number, value) => {
+                let first = exprs.idx(0);
+                exprs.load(exprs.ty(node), self.accumulators[&number][usize::from(value)], first)
+            }
+            // Only now is it still known that a coordinate fits 32 bits.
+            Op::Cast
+                if exprs.scalar(node).is_float()
+                    && exprs.ty(args[0]) == Type::IDX
+                    && exprs.range(exprs[node].args[0]).fits(Scalar::I32) =>
+            {
+                let narrow = exprs.cast(Scalar::I32, args[0]);
+                exprs.rebuild(node, &[narrow])
+            }
+            _ => exprs.rebuild(node, args),
+        };
+        exprs.transform(root, &mut self.done, |_, _| true, step)
+    }
+}
+
+/// A new temporary that holds `value`, and a load of it.
+fn saved(exprs: &mut Exprs, name: &str, value: ExprId, out: &mut Block) -> (VarId, ExprId) {
+    let (buffer, element, first) = (exprs.new_var(name, Scalar::Ptr), exprs.scalar(value), exprs.idx(0));
+    out.push(Stmt::Allocate { buffer, element, count: exprs.idx(1), memory: Memory::Register });
+    out.push(Stmt::store(buffer, first, value));
+    (buffer, exprs.load(element, buffer, first))
+}
+
+/// A GPU, or fast math, may round such a coordinate otherwise than the bounds assumed.
+fn uses_floats(exprs: &Exprs, coordinate: ExprId) -> bool {
+    exprs.reachable(&[coordinate]).iter().any(|&id| exprs.scalar(id).is_float())
 }
 
 /// `call` at `point`. `row` is the range of dimension 0 in the caller's buffer.
@@ -53,9 +198,8 @@ fn load(
 ) -> ExprId {
     let (ty, mut point) = (exprs.ty(call), point.to_vec());
     if on_gpu {
-        // A GPU may round otherwise than the host did when it worked out the bounds.
         for ((coordinate, dim), original) in point.iter_mut().zip(&layout.dims).zip(exprs.args(call)) {
-            if exprs.reachable(&[original]).iter().any(|&id| exprs.scalar(id).is_float()) {
+            if uses_floats(exprs, original) {
                 *coordinate = exprs.clamp(*coordinate, dim.lo, dim.hi);
             }
         }

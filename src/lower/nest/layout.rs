@@ -1,16 +1,23 @@
 //! Where the points of a stage lie in memory.
 
-use tintype_runtime::abi::TIN_ERROR_MEMORY;
+use tintype_runtime::abi::{TIN_ERROR_BOUNDS, TIN_ERROR_MEMORY};
 
-use super::checks::Message;
-use super::{Builder, Region};
-use crate::ir::{Block, Diagnostic, ExprId, Exprs, Interval, LoopKind, Memory, Scalar, Source, StageId, Stmt, VarId};
+use super::Builder;
+use super::sites::Realization;
+use crate::ir::{
+    Block, ExprId, Exprs, Interval, LoopKind, Memory, Message, Scalar, Source, StageId, Stmt, Storage, VarId, brief,
+    dimension_name,
+};
 
 /// Rows start on this boundary, so that vectors do not straddle cache lines.
 const ROW_ALIGNMENT: i64 = 64;
 /// Up to this many elements, storage takes its greatest size in every iteration, for constant strides.
 const MAX_CONSTANT_COUNT: i128 = 1 << 17;
 const MAX_COUNT: f64 = (1u64 << 56) as f64;
+/// A wider window is not folded unless the schedule says so.
+const MAX_WINDOW: i128 = 1 << 12;
+/// How many bytes a schedule may put on the stack for one stage.
+const MAX_STACK_BYTES: i64 = 256 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -18,80 +25,198 @@ pub struct Layout {
     /// The points that can be read.
     pub dims: Vec<Interval>,
     pub strides: Vec<ExprId>,
+    /// The dimensions that are rings, and their sizes.
+    pub folds: Vec<(usize, i64)>,
 }
 
 impl Layout {
+    pub fn new(buffer: VarId, dims: Vec<Interval>, strides: Vec<ExprId>) -> Layout {
+        Layout { buffer, dims, strides, folds: Vec::new() }
+    }
+
     pub fn index(&self, exprs: &mut Exprs, point: &[ExprId]) -> ExprId {
-        let terms = point.iter().zip(&self.dims).zip(&self.strides);
-        terms.fold(exprs.idx(0), |index, ((&coordinate, dim), &stride)| {
-            let offset = exprs.sub(coordinate, dim.lo);
-            let term = exprs.mul(offset, stride);
+        point.iter().enumerate().fold(exprs.idx(0), |index, (d, &coordinate)| {
+            let offset = match self.folds.iter().find(|fold| fold.0 == d) {
+                Some(&(_, size)) => exprs.rem(coordinate, size),
+                None => exprs.sub(coordinate, self.dims[d].lo),
+            };
+            let term = exprs.mul(offset, self.strides[d]);
             exprs.add(index, term)
         })
     }
 }
 
+/// The room that one dimension takes.
+pub struct Room {
+    pub dimension: usize,
+    pub extent: ExprId,
+    /// The extent is rounded up to a multiple of this.
+    pub padding: Option<i64>,
+}
+
+/// The padding of the innermost of several dimensions.
+pub fn row_padding(exprs: &Exprs, extent: ExprId, element: Scalar) -> Option<i64> {
+    Some(ROW_ALIGNMENT / i64::from(element.bytes())).filter(|&row| exprs.upper_bound(extent) > row.into())
+}
+
 impl Builder<'_> {
-    pub(super) fn allocate(&mut self, id: StageId, region: &Region, out: &mut Block) {
-        let stage = self.program.stage(id);
-        let within = |test: fn(LoopKind) -> bool| self.plan.loops_around(id).any(|axis| test(axis.kind));
-        let memory = match () {
-            () if within(|kind| matches!(kind, LoopKind::GpuThreads(_))) => Memory::Stack,
-            () if within(LoopKind::is_gpu) => Memory::Shared,
-            () => Memory::Heap,
-        };
+    /// Settles a stage's layout. Its allocation goes where the schedule puts it, and checks go in `out`.
+    pub(super) fn lay_out(&mut self, realization: &Realization, out: &mut Block) {
+        let (id, folds) = (realization.id, self.folds(realization, out));
+        let (stage, memory) = (self.plan.stage(id), self.memory_for(id));
+        let (stored, allocated) = (self.stored[&id].clone(), self.allocated[&id].clone());
+        let mut allocations = Block::new();
         for (value, element) in self.program.element_types(id).into_iter().enumerate() {
-            let name = stage.value_name(value);
-            let (strides, count) = self.dense_strides(&name, element, region, memory, out);
-            if memory != Memory::Heap && self.exprs.as_idx(count).is_none() {
+            let room = |(position, &d): (usize, &usize)| {
+                let [mut extent, piece] = [&allocated, &stored].map(|region| region.dims[d].extent(self.exprs));
+                if let Some(&(_, size)) = folds.iter().find(|fold| fold.0 == d) {
+                    extent = self.exprs.idx(size);
+                } else if extent != piece {
+                    let most = self.exprs.upper_bound(piece).clamp(1, i32::MAX.into());
+                    extent = self.exprs.min(extent, most as i64);
+                }
+                let is_row = position == 0 && stored.dims.len() > 1 && memory.may_be_heap();
+                let by_default = row_padding(self.exprs, extent, element).filter(|_| is_row);
+                Room { dimension: d, extent, padding: stage.dims[d].padding.map(|asked| asked.value).or(by_default) }
+            };
+            let rooms: Vec<Room> = stage.storage_order.iter().enumerate().map(room).collect();
+            let name = self.program.stage(id).value_name(value);
+            let (strides, count) = self.dense_strides(&name, &rooms, allocated.used, &mut allocations);
+            self.check_size(
+                id,
+                memory,
+                self.exprs.as_idx(count).map(|count| count.saturating_mul(element.bytes().into())),
+            );
+            let buffer = self.exprs.new_var(name, Scalar::Ptr);
+            self.exprs.set_location(buffer, stage.storage.map(|asked| asked.location));
+            let layout = Layout { buffer, dims: stored.dims.clone(), strides, folds: folds.clone() };
+            allocations.extend(self.describe_storage(&layout, element, &rooms).map(Stmt::Note));
+            allocations.push(Stmt::Allocate { buffer, element, count, memory });
+            self.layouts.insert(Source::Stage(id, value as u8), layout);
+        }
+        self.allocations.entry(stage.allocation_site).or_default().extend(allocations);
+    }
+
+    fn memory_for(&self, id: StageId) -> Memory {
+        let stage = self.plan.stage(id);
+        let within =
+            |test: fn(LoopKind) -> bool| self.plan.loops_from(stage.allocation_site).any(|axis| test(axis.kind));
+        match stage.storage.map(|asked| asked.value) {
+            Some(Storage::Heap) => Memory::Heap,
+            Some(Storage::Stack) => Memory::Stack,
+            Some(Storage::Register) => Memory::Register,
+            None if within(|kind| matches!(kind, LoopKind::GpuThreads(_))) => Memory::Stack,
+            None if within(LoopKind::is_gpu) => Memory::Shared,
+            None => Memory::Any,
+        }
+    }
+
+    fn check_size(&mut self, id: StageId, memory: Memory, bytes: Option<i64>) {
+        let (name, stage) = (&self.program.stage(id).name, self.plan.stage(id));
+        match stage.storage {
+            _ if memory.may_be_heap() => {}
+            Some(asked) if bytes.is_none_or(|bytes| bytes > MAX_STACK_BYTES) => {
+                let (storage, most) = (asked.value, MAX_STACK_BYTES >> 10);
+                let cause = format!(
+                    "stage `{name}` cannot be stored in {storage:?}: its size has no small constant bound (at most {most} KiB)"
+                );
+                self.refuse(asked.location, cause, "store it within a smaller tile, or `bound` its other dimensions");
+            }
+            None if bytes.is_none() => {
                 let cause = format!(
                     "stage `{name}` is computed inside a GPU kernel, but its size there has no small constant bound"
                 );
                 let remedy = "compute it within a smaller tile, `bound` its other dimensions, or use `compute_root`";
-                self.mistakes.push(Diagnostic::new(self.plan.stage(id).placed_at, cause, remedy));
+                self.refuse(stage.placed_at, cause, remedy);
             }
-            let buffer = self.exprs.new_var(name, Scalar::Ptr);
-            out.push(Stmt::Allocate { buffer, element, count, memory });
-            self.layouts.insert(Source::Stage(id, value as u8), Layout { buffer, dims: region.dims.clone(), strides });
+            _ => {}
         }
     }
 
-    /// The strides and the element count of storage for `region`, with dimension 0 innermost.
+    fn folds(&mut self, realization: &Realization, out: &mut Block) -> Vec<(usize, i64)> {
+        let (id, mut folds) = (realization.id, Vec::new());
+        for (d, dim) in self.plan.stage(id).dims.iter().enumerate() {
+            let around = realization.around_window[d].extent(self.exprs);
+            let most = self.exprs.upper_bound(around).max(1);
+            if let Some(asked) = dim.fold {
+                if most > asked.value.into() {
+                    self.check_fold(realization, d, out);
+                }
+                folds.push((d, asked.value));
+            } else if realization.may_fold == Some(d) && most <= MAX_WINDOW {
+                folds.extend(self.automatic_fold(id, d, most as i64).map(|size| (d, size)));
+            }
+        }
+        folds
+    }
+
+    fn automatic_fold(&mut self, id: StageId, d: usize, window: i64) -> Option<i64> {
+        let (plan, is_innermost) = (self.plan, self.plan.stage(id).storage_order[0] == d);
+        let is_vectorized = |user| plan.nest(user).loops().any(|axis| axis.kind == LoopKind::Vector);
+        // A vector would wrap around the ring.
+        if plan.is_lent(id) || (is_innermost && plan.users(Source::Stage(id, 0)).any(is_vectorized)) {
+            return None;
+        }
+        // A remainder costs little once for each row, but not for each element.
+        let size = if is_innermost || window <= 4 { (window as u64).next_power_of_two() as i64 } else { window };
+        let unfolded = self.stored[&id].dims[d].extent(self.exprs);
+        (i128::from(size) < self.exprs.upper_bound(unfolded)).then_some(size)
+    }
+
+    fn check_fold(&mut self, realization: &Realization, d: usize, out: &mut Block) {
+        let (stage, window) = (self.plan.stage(realization.id), &realization.window);
+        let asked = stage.dims[d].fold.expect("the caller saw it");
+        let (name, dimension, size) = (&self.program.stage(realization.id).name, dimension_name(d), asked.value);
+        let extent = window.dims[d].extent(self.exprs);
+        let (fits, least) = (self.exprs.le(extent, size), self.exprs.lower_bound(extent));
+        let in_kernel = self.plan.loops_from(stage.site).any(|axis| axis.kind.is_gpu());
+        if least > size.into() || (in_kernel && self.exprs.as_bool(fits) != Some(true)) {
+            let needs = if least > size.into() { format!("{least} or more") } else { "perhaps more".into() };
+            let cause =
+                format!("dimension {dimension} of `{name}` is folded to {size}, but {needs} are needed at once");
+            return self.refuse(asked.location, cause, "use a larger ring, or compute the stage further in");
+        }
+        let at = brief(asked.location);
+        let message =
+            Message::new(format!("`fold_storage` ({at}) keeps {size} of dimension {dimension} of `{name}`, but "));
+        let message = message.interval(window.dims[d]).text(" are needed at once; use a larger ring");
+        self.require(window.used, fits, TIN_ERROR_BOUNDS, message, out);
+    }
+
+    /// The strides, by dimension, and the element count of storage that has `rooms`, innermost first.
     pub(super) fn dense_strides(
         &mut self,
         name: &str,
-        element: Scalar,
-        region: &Region,
-        memory: Memory,
+        rooms: &[Room],
+        used: ExprId,
         out: &mut Block,
     ) -> (Vec<ExprId>, ExprId) {
-        let exprs = &mut self.exprs;
-        let row = ROW_ALIGNMENT / i64::from(element.bytes());
-        let (mut strides, mut count, mut estimate) = (Vec::new(), exprs.idx(1), exprs.float(Scalar::F64, 1.0));
-        for (d, dim) in region.dims.iter().enumerate() {
-            let mut extent = dim.extent(exprs);
+        let exprs = &mut *self.exprs;
+        let (mut count, mut estimate) = (exprs.idx(1), exprs.float(Scalar::F64, 1.0));
+        let mut strides = vec![count; rooms.len()];
+        for &Room { dimension, mut extent, padding } in rooms {
             let most = exprs.upper_bound(extent).max(1);
             if exprs.as_int(count).is_some_and(|count| count.saturating_mul(most) <= MAX_CONSTANT_COUNT) {
                 extent = exprs.idx(most as i64);
             }
-            if d == 0 && region.dims.len() > 1 && memory == Memory::Heap && most > row.into() {
-                let rows = exprs.div_ceil(extent, row);
-                extent = exprs.mul(rows, row);
+            if let Some(padding) = padding {
+                let pieces = exprs.div_ceil(extent, padding);
+                extent = exprs.mul(pieces, padding);
             }
-            strides.push(count);
+            strides[dimension] = count;
             count = exprs.mul(count, extent);
             let extent = exprs.cast(Scalar::F64, extent);
             estimate = exprs.mul(estimate, extent);
         }
-        if exprs.as_idx(count).is_none() {
-            count = exprs.select(region.used, count, 0);
+        let fits = exprs.le(estimate, MAX_COUNT);
+        if exprs.as_idx(count).is_none() || exprs.as_bool(fits) == Some(false) {
+            count = exprs.select(used, count, 0);
         }
-        if memory == Memory::Heap && exprs.range(count).ints().1 > MAX_COUNT as i128 {
-            let fits = exprs.le(estimate, MAX_COUNT);
-            let message = Message::new(format!(
-                "`{name}` would need more memory than can be addressed; compute it in smaller pieces"
-            ));
-            self.require(region.used, fits, TIN_ERROR_MEMORY, message, out);
+        let message = Message::new(format!(
+            "`{name}` would need more memory than can be addressed; compute it in smaller pieces"
+        ));
+        if exprs.as_bool(fits).is_some() || exprs.range(count).ints().1 > MAX_COUNT as i128 {
+            self.require(used, fits, TIN_ERROR_MEMORY, message, out);
         }
         (strides, count)
     }

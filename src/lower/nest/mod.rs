@@ -12,180 +12,153 @@
 //!                                     for x.inner in 0..min(8 x.outer + 8, n) - 8 x.outer: out[..] = ..
 //! ```
 
+mod accesses;
+mod arguments;
 mod axes;
 mod checks;
 mod entry;
+mod externs;
 mod flatten;
 mod layout;
+mod loops;
+mod outline;
+mod prefetch;
+mod query;
 mod regions;
 mod repack;
+mod sites;
+mod sliding;
 
-use axes::Axes;
 use layout::Layout;
-use regions::{Needs, Region};
+pub use outline::outline;
+pub use query::{Query, required_region};
+use regions::{Fit, Needs, Region};
 
 use super::Convention;
 use super::gpu::Buffers;
-use super::inline::{Definition, Inlined};
-use super::plan::{Axis, Plan, Site};
+use super::inline::{Definition, Definitions, Facts};
+use super::plan::{Plan, Site};
+use super::variants::Variant;
 use crate::ir::{
-    Block, Data, Diagnosed, Diagnostic, ExprId, Exprs, Loop, LoopKind, Map, Module, Program, Signature, Source,
-    StageId, Stmt, push_guarded, unless_mistaken,
+    Block, Data, DataId, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Extern, InputId, Map, Module, Program,
+    Signature, Source, StageId, VarId, unless_mistaken,
 };
 
-const MAX_THREADS: i128 = 1024;
-/// How many operations unrolling and vectorizing may make of one stage.
-const MAX_UNROLLED_SIZE: usize = 1_000_000;
+/// What all variants add to.
+#[derive(Default)]
+struct Parts {
+    data: Vec<Data>,
+    tables: Map<InputId, DataId>,
+    externs: Vec<Extern>,
+    /// The variable for each extern's handle, under the packed convention.
+    handles: Vec<VarId>,
+    buffers: Buffers,
+    warnings: Vec<Diagnostic>,
+    mistakes: Vec<Diagnostic>,
+}
 
+/// A loop around the statement being built.
+struct OpenLoop {
+    site: Site,
+    /// `None` if it has one iteration.
+    counter: Option<VarId>,
+    end: ExprId,
+    /// Where the conditions inside it start in the builder's `path`.
+    path_start: usize,
+}
+
+/// Builds one variant.
 struct Builder<'a> {
     program: &'a Program,
     signature: &'a Signature,
     plan: &'a Plan,
-    definitions: &'a Map<StageId, Definition>,
-    /// For each stage, those computed within its nest at any remove, with the depth; producers first.
-    guests: Map<StageId, Vec<(StageId, usize)>>,
-    exprs: Exprs,
-    data: Vec<Data>,
+    definitions: &'a Definitions,
+    facts: &'a Facts,
+    /// `None` if the code is only to be looked at.
+    convention: Option<Convention>,
+    context: VarId,
+    exprs: &'a mut Exprs,
+    parts: &'a mut Parts,
+    /// The stages computed within each site at any remove, producers first.
+    guests: Map<Site, Vec<StageId>>,
     layouts: Map<Source, Layout>,
-    buffers: Buffers,
-    /// How many copies unrolling will make of the statement being built.
+    /// What one iteration covers of a stage, where it is stored and where it is allocated.
+    stored: Map<StageId, Region>,
+    allocated: Map<StageId, Region>,
+    /// A layout is settled where its stage is computed, so its allocation waits here for the way back out.
+    allocations: Map<Option<Site>, Block>,
+    /// Outermost first.
+    open: Vec<OpenLoop>,
+    /// The conditions under which the statement being built is reached.
+    path: Vec<ExprId>,
+    /// How many copies unrolling will make of it.
     copies: usize,
-    mistakes: Vec<Diagnostic>,
+    /// Only for an outline: what the whole call needs of each stage.
+    needed: Option<Map<StageId, Region>>,
 }
 
+/// `exprs` holds the variants' expressions.
 pub fn build(
-    program: &Program,
     signature: &Signature,
-    plan: &Plan,
-    inlined: Inlined,
+    variants: &[Variant],
+    mut exprs: Exprs,
     convention: Convention,
 ) -> Diagnosed<(Module, Buffers)> {
-    let mut guests: Map<StageId, Vec<_>> = Map::default();
-    for &id in &plan.order {
-        plan.sites_around(id).for_each(|site| guests.entry(site.stage).or_default().push((id, site.depth)));
-    }
-    let mut builder = Builder {
-        program,
-        signature,
-        plan,
-        definitions: &inlined.stages,
-        guests,
-        exprs: inlined.exprs,
-        data: Vec::new(),
-        layouts: Map::default(),
-        buffers: Buffers::default(),
-        copies: 1,
-        mistakes: Vec::new(),
-    };
-    let entry = builder.entry(convention);
-    let Builder { exprs, data, buffers, mistakes, .. } = builder;
-    let parameters = signature.parameters(program);
-    let module =
-        Module { name: signature.name.clone(), exprs, parameters, functions: vec![entry], data, offloaded: None };
+    let mut parts = Parts::default();
+    let entry = entry::entry(signature, variants, convention, &mut exprs, &mut parts);
+    let Parts { data, externs, buffers, warnings, mistakes, .. } = parts;
+    let (name, parameters) = (signature.name.clone(), signature.parameters(&variants[0].program));
+    let module = Module { name, exprs, parameters, functions: vec![entry], data, offloaded: None, externs, warnings };
     unless_mistaken((module, buffers), mistakes)
 }
 
-impl Builder<'_> {
-    /// Allocates and computes one stage.
-    fn realize(&mut self, id: StageId, region: &Region, out: &mut Block) {
-        if !self.signature.outputs.contains(&id) {
-            self.allocate(id, region, out);
+impl<'a> Builder<'a> {
+    fn new(
+        signature: &'a Signature,
+        Variant { program, plan, facts, definitions, .. }: &'a Variant,
+        convention: Option<Convention>,
+        context: VarId,
+        exprs: &'a mut Exprs,
+        parts: &'a mut Parts,
+    ) -> Self {
+        let mut guests: Map<Site, Vec<StageId>> = Map::default();
+        for &id in &plan.order {
+            plan.sites_from(plan.stage(id).site).for_each(|site| guests.entry(site).or_default().push(id));
         }
-        let nest = &self.plan.stage(id).nest;
-        let axes =
-            Axes::new(&mut self.exprs, &self.program.stage(id).name, nest, &region.dims, self.plan.runs_on_gpu(id));
-        let mut block = vec![Stmt::Note(format!("compute {}", self.program.stage(id).name))];
-        self.loops_from(id, &axes, 0, &[], &mut block);
-        push_guarded(&self.exprs, out, region.used, block);
-    }
-
-    /// Appends the stage's loops from `depth` in. The conditions in `known` have been checked.
-    fn loops_from(&mut self, id: StageId, axes: &Axes, depth: usize, known: &[ExprId], out: &mut Block) {
-        let Some(axis) = self.plan.stage(id).nest.loops().nth(depth) else {
-            let (point, _) = axes.covered(&mut self.exprs, depth);
-            let point: Vec<ExprId> = point.iter().map(|interval| interval.lo).collect();
-            return self.store(id, &point, out);
-        };
-        let (dims, guards) = axes.covered(&mut self.exprs, depth + 1);
-        let (var, mut end) = axes.counter(depth);
-        let mut conditions = Vec::new();
-        for &guard in guards.iter().filter(|guard| !known.contains(guard)) {
-            match axes.guard_as_end(&mut self.exprs, depth, end, guard) {
-                Some(earlier) => end = earlier,
-                None => conditions.push(guard),
-            }
-        }
-        let copies = self.copies;
-        self.check_loop(id, axis, end);
-
-        let mut inside = Block::new();
-        self.realize_guests(Site { stage: id, depth }, dims, &mut inside);
-        self.loops_from(id, axes, depth + 1, &guards, &mut inside);
-        self.copies = copies;
-
-        let mut body = Block::new();
-        let condition = self.exprs.all(conditions);
-        push_guarded(&self.exprs, &mut body, condition, inside);
-        match var {
-            Some(var) => out.push(Stmt::For(Loop { var, begin: self.exprs.idx(0), end, kind: axis.kind, body })),
-            None => out.extend(body),
+        let (layouts, stored, allocated, allocations, open, path) = Default::default();
+        Builder {
+            program,
+            signature,
+            plan,
+            definitions,
+            facts,
+            convention,
+            context,
+            exprs,
+            parts,
+            guests,
+            layouts,
+            stored,
+            allocated,
+            allocations,
+            open,
+            path,
+            copies: 1,
+            needed: None,
         }
     }
 
-    /// Computes the stages placed at `site`, where the host covers `dims` in one iteration.
-    fn realize_guests(&mut self, site: Site, dims: Vec<crate::ir::Interval>, out: &mut Block) {
-        let guests = self.guests.get(&site.stage).into_iter().flatten();
-        let inside: Vec<StageId> = guests.filter(|guest| guest.1 >= site.depth).map(|guest| guest.0).collect();
-        let Some(first) = inside.iter().position(|&id| self.plan.stage(id).site == Some(site)) else { return };
-        let mut needs = Needs::default();
-        let covered = Region { dims, used: self.exprs.bool(true) };
-        self.add_reads(site.stage, &covered, &mut needs);
-        let mut placed_here = Vec::new();
-        for &id in inside[first..].iter().rev() {
-            let Some(required) = needs.of_stage(id) else { continue };
-            let computed = self.computed_region(id, required);
-            self.add_reads(id, &computed, &mut needs);
-            if self.plan.stage(id).site == Some(site) {
-                placed_here.push((id, computed));
-            }
-        }
-        placed_here.iter().rev().for_each(|(id, region)| self.realize(*id, region, out));
+    fn definition(&self, id: DefinitionId) -> &'a Definition {
+        &self.definitions[&id.stage].definitions[id.index]
     }
 
-    fn check_loop(&mut self, id: StageId, axis: &Axis, end: ExprId) {
-        let (name, most) = (&self.program.stage(id).name, self.exprs.upper_bound(end));
-        match axis.kind {
-            LoopKind::GpuThreads(_) if most > MAX_THREADS => {
-                let cause = format!(
-                    "loop `{}` of `{name}` is over GPU threads, but may have more than {MAX_THREADS} iterations",
-                    axis.name
-                );
-                self.mistakes.push(Diagnostic::new(
-                    axis.location,
-                    cause,
-                    "split it, and make threads of the inner part",
-                ));
-            }
-            LoopKind::Unrolled => self.copies = self.copies.saturating_mul(most as usize),
-            LoopKind::Vector if self.plan.runs_on_gpu(id) => self.copies = self.copies.saturating_mul(most as usize),
-            LoopKind::Vector => self.copies = self.copies.saturating_mul((most as usize).div_ceil(16)),
-            _ => {}
-        }
+    /// A definition's variables, in the order of its nest's axes.
+    fn variables(&self, id: DefinitionId) -> Vec<VarId> {
+        let coords = self.program.pure_dims(id).into_iter().map(|d| self.program.stage(id.stage).coords[d]);
+        self.definition(id).spans.iter().map(|span| span.var).chain(coords).collect()
     }
 
-    fn check_unrolled_size(&mut self, id: StageId, size: usize) {
-        if self.copies > 1 && self.copies.saturating_mul(size) > MAX_UNROLLED_SIZE {
-            let mut loops = self.plan.stage(id).nest.loops().chain(self.plan.loops_around(id));
-            let axis = loops
-                .find(|axis| matches!(axis.kind, LoopKind::Unrolled | LoopKind::Vector))
-                .expect("something made copies");
-            let name = &self.program.stage(id).name;
-            let cause = format!("unrolling would make more than {MAX_UNROLLED_SIZE} operations of stage `{name}`");
-            self.mistakes.push(Diagnostic::new(
-                axis.location,
-                cause,
-                "unroll less, or compute the stage outside the unrolled loops",
-            ));
-        }
+    fn refuse(&mut self, location: crate::ir::Location, cause: String, remedy: &str) {
+        self.parts.mistakes.push(Diagnostic::new(location, cause, remedy));
     }
 }

@@ -1,12 +1,12 @@
 //! Bounds inference: which points of its producers a stage needs.
 
 use super::Builder;
-use crate::ir::{
-    Diagnostic, ExprId, Exprs, InputId, Interval, Intervals, MAX_COORDINATE, Map, Op, Source, StageId, dimension_name,
-};
+use super::accesses::domain_region;
+use crate::ir::{DefinitionId, ExprId, Exprs, Interval, Map, Source, StageId};
+use crate::lower::plan::Demand;
 
 /// A box of points. It is not empty where `used` holds, and means nothing elsewhere.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Region {
     pub dims: Vec<Interval>,
     pub used: ExprId,
@@ -29,79 +29,110 @@ impl Region {
     }
 }
 
-/// The regions that are required of inputs and stages.
-#[derive(Default)]
+/// How a region allows for tails that run past it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    /// The region is computed in one piece.
+    Exact,
+    /// It is computed in pieces, any of which may run over.
+    Covering,
+}
+
+/// The regions that are required of inputs and stages. The values of a tuple are computed together.
+#[derive(Clone, Default)]
 pub struct Needs(Map<Source, Region>);
 
 impl Needs {
+    pub fn of(&self, source: Source) -> Option<Region> {
+        self.0.get(&source.whole()).cloned()
+    }
+
     pub fn of_stage(&self, id: StageId) -> Option<Region> {
-        self.0.get(&Source::Stage(id, 0)).cloned()
+        self.of(Source::Stage(id, 0))
     }
 
-    pub fn of_input(&self, id: InputId) -> Option<Region> {
-        self.0.get(&Source::Input(id)).cloned()
-    }
-
-    fn add(&mut self, exprs: &mut Exprs, source: Source, region: Region) {
-        // The values of a tuple are computed together.
-        let key = if let Source::Stage(id, _) = source { Source::Stage(id, 0) } else { source };
-        let region = self.0.get(&key).map(|earlier| earlier.hull(exprs, &region)).unwrap_or(region);
-        self.0.insert(key, region);
+    pub fn add(&mut self, exprs: &mut Exprs, source: Source, region: Region) {
+        let region = self.0.get(&source.whole()).map(|earlier| earlier.hull(exprs, &region)).unwrap_or(region);
+        self.0.insert(source.whole(), region);
     }
 }
 
 impl Builder<'_> {
-    /// What is computed of a stage when `required` is needed.
-    pub(super) fn computed_region(&mut self, id: StageId, mut required: Region) -> Region {
+    /// `required`, as `bound` fixes it.
+    pub(super) fn bounded(&self, id: StageId, mut required: Region) -> Region {
         for (dim, bound) in required.dims.iter_mut().zip(&self.definitions[&id].bounds) {
-            if let Some(bound) = bound {
-                *dim = Interval::from_extent(&mut self.exprs, bound.min, bound.extent);
-            }
+            *dim = bound.unwrap_or(*dim);
         }
         required
     }
 
-    pub(super) fn intervals_over(&mut self, id: StageId, region: &Region) -> Intervals {
-        Intervals::new(&mut self.exprs, self.program.stage(id).coords.iter().copied().zip(region.dims.iter().copied()))
+    /// `region`, as `align_bounds` widens it.
+    pub(super) fn aligned(&mut self, id: StageId, mut region: Region) -> Region {
+        for (dim, asked) in region.dims.iter_mut().zip(&self.plan.stage(id).dims) {
+            let Some([modulus, remainder]) = asked.alignment.map(|alignment| alignment.value) else { continue };
+            let [lo, hi] = [(dim.lo, 0), (dim.hi, modulus - 1)].map(|(end, within)| {
+                let shifted = self.exprs.sub(end, remainder);
+                let piece = self.exprs.div(shifted, modulus);
+                let start = self.exprs.mul(piece, modulus);
+                self.exprs.add(start, remainder + within)
+            });
+            *dim = Interval { lo, hi };
+        }
+        region
     }
 
-    /// Adds what a stage reads in order to compute `region`.
-    pub(super) fn add_reads(&mut self, id: StageId, region: &Region, needs: &mut Needs) {
-        let mut intervals = self.intervals_over(id, region);
-        for read in self.exprs.reads_in(&self.definitions[&id].values) {
-            let Op::Call(source) = self.exprs.op(read) else { unreachable!("an algorithm reads by calls") };
-            let dims: Vec<Interval> =
-                self.exprs.args(read).iter().map(|&arg| intervals.of(&mut self.exprs, arg)).collect();
-            if let Some(d) = dims.iter().position(|&dim| is_unbounded(&self.exprs, dim)) {
-                self.report_unbounded(id, source, d);
+    /// The box of a definition's variables when it works on `region` of its stage.
+    pub(super) fn variables_over(&mut self, id: DefinitionId, region: &Region) -> Region {
+        let spans = &self.definition(id).spans;
+        let mut variables = domain_region(self.exprs, spans, region.used);
+        variables.dims.extend(self.program.pure_dims(id).into_iter().map(|d| region.dims[d]));
+        variables
+    }
+
+    /// The region that each definition of a stage works on, so that the last gives `region`; each covers
+    /// those after it. What they read of others goes in `needs`.
+    pub(super) fn cover(&mut self, stage: StageId, mut region: Region, fit: Fit, needs: &mut Needs) -> Vec<Region> {
+        let mut regions = Vec::new();
+        for id in self.program.definitions_of(stage).rev() {
+            let pure = self.program.pure_dims(id);
+            for (&d, demand) in pure.iter().zip(&self.plan.nest(id).demands[self.definition(id).spans.len()..]) {
+                let Some(demand) = *demand else { continue };
+                // A `bound` is the same for every piece.
+                let fit =
+                    if self.definitions[&stage].bounds[d].is_some() && regions.is_empty() { Fit::Exact } else { fit };
+                region.dims[d] = with_tail(self.exprs, region.dims[d], demand, fit);
             }
-            needs.add(&mut self.exprs, source, Region { dims, used: region.used });
+            regions.push(region.clone());
+            let variables = self.variables_over(id, &region);
+            for (source, touched) in self.accesses(id, &variables) {
+                if source.stage() != Some(stage) {
+                    needs.add(self.exprs, source, touched);
+                    continue;
+                }
+                for (d, dim) in region.dims.iter_mut().enumerate().filter(|(d, _)| !pure.contains(d)) {
+                    let both = dim.hull(self.exprs, touched.dims[d]);
+                    let when = if touched.used == region.used { self.exprs.bool(true) } else { touched.used };
+                    *dim = Interval {
+                        lo: self.exprs.select(when, both.lo, dim.lo),
+                        hi: self.exprs.select(when, both.hi, dim.hi),
+                    };
+                }
+            }
         }
-    }
-
-    fn report_unbounded(&mut self, id: StageId, source: Source, dimension: usize) {
-        let read = match source {
-            Source::Input(input) => format!("input `{}`", self.program.input(input).name),
-            Source::Stage(stage, _) => format!("stage `{}`", self.program.stage(stage).name),
-        };
-        let (stage, dimension) = (self.program.stage(id), dimension_name(dimension));
-        let cause = format!("stage `{}` reads {read} at an unbounded {dimension}", stage.name);
-        // Its producers' reads would all be unbounded in turn.
-        if self.mistakes.is_empty() {
-            self.mistakes.push(Diagnostic::new(
-                stage.location,
-                cause,
-                "`clamp` the coordinate, or use a boundary condition",
-            ));
-        }
+        regions.reverse();
+        regions
     }
 }
 
-/// Whether the interval leaves the range of coordinates, whatever the arguments are.
-fn is_unbounded(exprs: &Exprs, interval: Interval) -> bool {
-    let limit = i128::from(MAX_COORDINATE);
-    let span = exprs.difference(interval.hi, interval.lo);
-    exprs.range(interval.lo).ints().1 < -limit
-        || exprs.range(interval.hi).ints().0 > limit
-        || (span.terms.is_empty() && span.constant.unsigned_abs() > 2 * MAX_COORDINATE as u64)
+fn with_tail(exprs: &mut Exprs, dim: Interval, Demand { multiple_of, at_least, .. }: Demand, fit: Fit) -> Interval {
+    if fit == Fit::Covering {
+        return Interval { lo: dim.lo, hi: exprs.add(dim.hi, at_least - 1 + multiple_of - 1) };
+    }
+    let mut extent = dim.extent(exprs);
+    if at_least > 1 {
+        extent = exprs.max(extent, at_least);
+    }
+    let pieces = exprs.div_ceil(extent, multiple_of);
+    let extent = exprs.mul(pieces, multiple_of);
+    Interval::from_extent(exprs, dim.lo, extent)
 }

@@ -1,4 +1,5 @@
-//! Lets vector code assume that dimension 0 is dense. A buffer in which it is not goes through a copy.
+//! Lets code assume a layout: a declared one, or for vectors, that dimension 0 is dense. A buffer that
+//! lies otherwise goes through a copy.
 //!
 //! ```text
 //! allocate packed[strided ? size : 0]
@@ -6,33 +7,95 @@
 //! let rows = strided ? packed : input
 //! ```
 
-use super::entry::Passed;
+use tintype_runtime::abi::TIN_ERROR_BOUNDS;
+
+use super::arguments::Passed;
+use super::layout::{Room, row_padding};
 use super::{Builder, Layout, Region};
 use crate::ir::{
-    Block, ExprId, Exprs, Interval, MAX_COORDINATE, Memory, Range, Scalar, Source, Stmt, Type, dimension_name,
+    self, Block, ExprId, Exprs, Interval, LoopKind, MAX_COORDINATE, Memory, Message, Range, Scalar, Stmt, Type, brief,
+    dimension_name,
 };
 
 impl Builder<'_> {
-    /// The layout through which the pipeline reaches `region` of a buffer. An output's copy goes in `after`.
-    pub(super) fn repack(&mut self, passed: &Passed, region: Region, before: &mut Block, after: &mut Block) -> Layout {
-        let (name, element, given) = (&passed.parameter.name, passed.parameter.element, &passed.layout);
-        let width = given.dims[0].extent(&mut self.exprs);
-        let conditions = [region.used, self.exprs.ne(given.strides[0], 1), self.exprs.gt(width, 1)];
-        let strided = self.exprs.all(conditions);
-        let region = Region { used: strided, ..region };
-        let (strides, count) = self.dense_strides(name, element, &region, Memory::Heap, before);
+    /// The dimensions whose strides the code takes for granted, innermost first.
+    fn assumed_strides(&self, passed: &Passed) -> Vec<(usize, i64)> {
+        let (plan, strides) = (self.plan, &passed.layout.strides);
+        let is_vectorized = |user| plan.nest(user).loops().any(|axis| axis.kind == LoopKind::Vector);
+        let is_worth_it = || {
+            strides.first().is_some_and(|&stride| self.exprs.as_idx(stride).is_none())
+                && plan.users(passed.source).any(is_vectorized)
+                && !plan.users(passed.source).any(|user| plan.runs_on_gpu(user))
+        };
+        match plan.layouts.get(&passed.source.whole()).map(|asked| asked.value) {
+            Some(ir::Layout::Interleaved(channels)) => vec![(strides.len() - 1, 1), (0, channels.into())],
+            Some(ir::Layout::Planar) => vec![(0, 1)],
+            None if is_worth_it() => vec![(0, 1)],
+            _ => Vec::new(),
+        }
+    }
 
-        let exprs = &mut self.exprs;
-        let packed =
-            Layout { buffer: exprs.new_var(format!("{name}.packed"), Scalar::Ptr), dims: region.dims, strides };
-        before.push(Stmt::Allocate { buffer: packed.buffer, element, count, memory: Memory::Heap });
-        match passed.source {
-            Source::Input(_) => {
-                before.push(Stmt::when(strided, copy(exprs, element, given, &packed, &packed.dims, &[])))
-            }
-            Source::Stage(..) => {
-                after.push(Stmt::when(strided, copy(exprs, element, &packed, given, &packed.dims, &[])))
-            }
+    /// The rooms of a copy of `region` that has the `assumed` strides.
+    fn rooms_of_copy(
+        &mut self,
+        passed: &Passed,
+        region: &Region,
+        assumed: &[(usize, i64)],
+        out: &mut Block,
+    ) -> Vec<Room> {
+        let mut room = |d: usize| Room { dimension: d, extent: region.dims[d].extent(self.exprs), padding: None };
+        let mut rooms: Vec<Room> = (0..region.dims.len()).map(&mut room).collect();
+        if let &[(last, _), (_, channels)] = assumed {
+            rooms.rotate_right(1);
+            let at = brief(self.plan.layouts[&passed.source.whole()].location);
+            let message = Message::new(format!(
+                "`layout` ({at}) gives {} {channels} channels, but it is used from ",
+                passed.what
+            ));
+            let message = message.interval(region.dims[last]).text("; `specialize` on the number of channels");
+            let fits = self.exprs.le(rooms[0].extent, channels);
+            self.require(region.used, fits, TIN_ERROR_BOUNDS, message, out);
+            rooms[0].extent = self.exprs.idx(channels);
+        } else if rooms.len() > 1 {
+            rooms[0].padding = row_padding(self.exprs, rooms[0].extent, passed.parameter.element);
+        }
+        rooms
+    }
+
+    /// The layout through which the pipeline reaches `region` of a buffer, if it assumes anything. An
+    /// output's copy goes in `after`.
+    pub(super) fn repack(
+        &mut self,
+        passed: &Passed,
+        region: Region,
+        before: &mut Block,
+        after: &mut Block,
+    ) -> Option<Layout> {
+        let (name, element, given) = (&passed.parameter.name, passed.parameter.element, &passed.layout);
+        let assumed = self.assumed_strides(passed);
+        let differs = assumed.iter().fold(self.exprs.bool(false), |any, &(d, stride)| {
+            let extent = given.dims[d].extent(self.exprs);
+            let conditions = [self.exprs.ne(given.strides[d], stride), self.exprs.gt(extent, 1)];
+            let differs = self.exprs.all(conditions);
+            self.exprs.or(any, differs)
+        });
+        if self.exprs.as_bool(differs) == Some(false) {
+            return None;
+        }
+        let strided = self.exprs.and(region.used, differs);
+        let region = Region { used: strided, ..region };
+        let rooms = self.rooms_of_copy(passed, &region, &assumed, before);
+        let (strides, count) = self.dense_strides(name, &rooms, strided, before);
+
+        let (is_output, keeps_contents) = (passed.source.stage().is_some(), self.keeps_contents(passed.source));
+        let exprs = &mut *self.exprs;
+        let packed = Layout::new(exprs.new_var(format!("{name}.packed"), Scalar::Ptr), region.dims, strides);
+        before.push(Stmt::Allocate { buffer: packed.buffer, element, count, memory: Memory::Any });
+        if !is_output || keeps_contents {
+            before.push(Stmt::when(strided, copy(exprs, element, given, &packed, &packed.dims, &[])));
+        }
+        if is_output {
+            after.push(Stmt::when(strided, copy(exprs, element, &packed, given, &packed.dims, &[])));
         }
 
         let mut either = |part: String, if_strided: ExprId, otherwise: ExprId, is_coordinate: bool| {
@@ -48,20 +111,20 @@ impl Builder<'_> {
             before.push(Stmt::Let { var, value: exprs.select(strided, if_strided, otherwise) });
             exprs.var(var)
         };
-        let (mut dims, mut strides) = (Vec::new(), vec![packed.strides[0]]);
+        let (mut dims, mut strides) = (Vec::new(), packed.strides.clone());
         for (d, (copied, held)) in packed.dims.iter().zip(&given.dims).enumerate() {
             let axis = dimension_name(d);
             let lo = either(format!("{axis}.first"), copied.lo, held.lo, true);
             dims.push(Interval { lo, hi: either(format!("{axis}.last"), copied.hi, held.hi, true) });
-            if d > 0 {
-                strides.push(either(format!("{axis}.step"), packed.strides[d], given.strides[d], false));
+            if assumed.iter().all(|&(known, _)| known != d) {
+                strides[d] = either(format!("{axis}.step"), packed.strides[d], given.strides[d], false);
             }
         }
         let buffer = exprs.new_var(format!("{name}.rows"), Scalar::Ptr);
         let [if_strided, otherwise] = [packed.buffer, given.buffer].map(|var| exprs.var(var));
         before.push(Stmt::Let { var: buffer, value: exprs.select(strided, if_strided, otherwise) });
-        self.buffers.add_argument(buffer, passed.descriptor);
-        Layout { buffer, dims, strides }
+        self.parts.buffers.add_argument(buffer, passed.descriptor);
+        Some(Layout::new(buffer, dims, strides))
     }
 }
 
@@ -69,7 +132,7 @@ impl Builder<'_> {
 fn copy(exprs: &mut Exprs, element: Scalar, from: &Layout, to: &Layout, dims: &[Interval], outer: &[ExprId]) -> Block {
     let Some((dim, inner)) = dims.split_last() else {
         let (source, index) = (from.index(exprs, outer), to.index(exprs, outer));
-        return vec![Stmt::Store { buffer: to.buffer, index, value: exprs.load(element, from.buffer, source) }];
+        return vec![Stmt::store(to.buffer, index, exprs.load(element, from.buffer, source))];
     };
     let end = exprs.add(dim.hi, 1);
     let name = dimension_name(inner.len());

@@ -1,28 +1,40 @@
 //! Checks that the GPU loops of a schedule form kernels.
 
 use super::{Axis, Plan};
-use crate::ir::{Diagnostic, LoopKind, Program, Signature, StageId, Target};
+use crate::ir::{DefinitionId, Diagnostic, LoopKind, Program, Signature, StageId, Storage, Target};
 
-pub(super) fn check(program: &Program, signature: &Signature, plan: &Plan, target: &Target) -> Vec<Diagnostic> {
-    let first =
-        plan.order.iter().find_map(|&id| Some((id, plan.stage(id).nest.loops().find(|axis| axis.kind.is_gpu())?)));
-    match (first, target.has_gpu()) {
-        (None, false) => Vec::new(),
+/// A GPU is never left idle in silence, and never used unasked.
+pub fn check_target<'a>(
+    program: &Program,
+    signature: &Signature,
+    mut plans: impl Iterator<Item = &'a Plan>,
+    target: &Target,
+) -> Result<(), Diagnostic> {
+    match (plans.find_map(first_gpu_loop), target.has_gpu()) {
         (None, true) => {
             let cause =
                 format!("target `{target}` has a GPU, but the schedule of `{}` puts nothing on it", signature.name);
-            vec![Diagnostic::new(
-                signature.location,
-                cause,
-                "use `gpu_tile` or `gpu_blocks`, or a target without a GPU",
-            )]
+            Err(Diagnostic::new(signature.location, cause, "use `gpu_tile` or `gpu_blocks`, or a target without a GPU"))
         }
         (Some((id, axis)), false) => {
             let cause = format!("stage `{}` has GPU loops, but target `{target}` has no GPU", program.stage(id).name);
-            vec![Diagnostic::new(axis.location, cause, "compile for a target such as `host-vulkan`")]
+            Err(Diagnostic::new(axis.location, cause, "compile for a target such as `host-vulkan`"))
         }
-        (Some(_), true) => plan.order.iter().filter_map(|&id| check_stage(program, plan, id).err()).collect(),
+        _ => Ok(()),
     }
+}
+
+fn first_gpu_loop(plan: &Plan) -> Option<(StageId, &Axis)> {
+    let loops_of = |id: StageId| plan.stage(id).nests.iter().flat_map(|nest| nest.loops());
+    plan.order.iter().find_map(|&id| Some((id, loops_of(id).find(|axis| axis.kind.is_gpu())?)))
+}
+
+pub(super) fn check(program: &Program, plan: &Plan) -> Vec<Diagnostic> {
+    let check = |&id: &StageId| {
+        check_stage(program, plan, id)?;
+        program.definitions_of(id).try_for_each(|definition| check_loops(program, plan, definition))
+    };
+    plan.order.iter().map(check).filter_map(Result::err).collect()
 }
 
 fn is_blocks(axis: &Axis) -> bool {
@@ -35,15 +47,33 @@ fn is_threads(axis: &Axis) -> bool {
 
 fn check_stage(program: &Program, plan: &Plan, id: StageId) -> Result<(), Diagnostic> {
     let (name, stage) = (&program.stage(id).name, plan.stage(id));
-    let around = |test: fn(&Axis) -> bool| plan.loops_around(id).any(test);
+    let around = |test: fn(&Axis) -> bool| plan.loops_from(stage.site).any(test);
     if let Some(site) = stage.site
         && around(is_blocks)
-        && plan.stage(site.stage).nest.loops().skip(site.depth + 1).any(is_blocks)
+        && plan.nest(site.definition).loops().skip(site.depth + 1).any(is_blocks)
     {
         let cause = format!("stage `{name}` is computed between two loops over GPU blocks");
         return Err(Diagnostic::new(stage.placed_at, cause, "compute it at the innermost of them, `blocks[0]`"));
     }
-    let loops: Vec<&Axis> = stage.nest.loops().collect();
+    if around(is_blocks) && stage.nests[0].is_extern {
+        let cause = format!("extern stage `{name}` is computed inside a GPU kernel");
+        return Err(Diagnostic::new(stage.placed_at, cause, "compute it outside the loops over blocks"));
+    }
+    match stage.storage {
+        Some(storage)
+            if plan.users(crate::ir::Source::Stage(id, 0)).any(|user| plan.runs_on_gpu(user))
+                && (storage.value == Storage::Heap || !around(is_threads)) =>
+        {
+            let cause = format!("stage `{name}` cannot be stored in {:?}: GPU threads share it", storage.value);
+            Err(Diagnostic::new(storage.location, cause, "remove the `store_in`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_loops(program: &Program, plan: &Plan, id: DefinitionId) -> Result<(), Diagnostic> {
+    let around = |test: fn(&Axis) -> bool| plan.loops_from(plan.stage(id.stage).site).any(test);
+    let loops: Vec<&Axis> = plan.nest(id).loops().collect();
     for (depth, axis) in loops.iter().enumerate() {
         let within = |test: fn(&Axis) -> bool| around(test) || loops[..depth].iter().any(|axis| test(axis));
         let (problem, remedy) = match axis.kind {
@@ -65,9 +95,13 @@ fn check_stage(program: &Program, plan: &Plan, id: StageId) -> Result<(), Diagno
                 "compute the stage at the block loop",
             ),
             LoopKind::Parallel if within(is_blocks) => ("is parallel, inside a GPU kernel", "use `gpu_threads`"),
+            _ if axis.partitioning.is_some() && (axis.kind.is_gpu() || within(is_blocks)) => {
+                ("has a directive about partitioning, inside a GPU kernel", "remove that directive")
+            }
             _ => continue,
         };
-        return Err(Diagnostic::new(axis.location, format!("loop `{}` of `{name}` {problem}", axis.name), remedy));
+        let cause = format!("loop `{}` of {} {problem}", axis.name, program.describe(id));
+        return Err(Diagnostic::new(axis.location, cause, remedy));
     }
     Ok(())
 }

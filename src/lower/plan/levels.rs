@@ -2,8 +2,14 @@
 
 use indexmap::IndexSet;
 
-use super::{Plan, Requests, Site, StagePlan};
-use crate::ir::{Diagnosed, Diagnostic, Level, LoopKind, Map, Program, Signature, Source, StageId, unless_mistaken};
+use super::loops::describe;
+use super::merges::Merges;
+use super::requests::{Requests, StageRequests};
+use super::{Plan, Site, StagePlan};
+use crate::ir::{
+    DefinitionId, Diagnosed, Diagnostic, Level, LoopId, LoopKind, Program, Signature, Source, StageId, StageKind, Step,
+    unless_mistaken,
+};
 
 /// Passes and back ends recurse over nested loops.
 const MAX_DEPTH: usize = 100;
@@ -12,133 +18,183 @@ pub(super) fn place(
     program: &Program,
     signature: &Signature,
     order: &[StageId],
-    mut requests: Map<StageId, Requests>,
+    requests: &mut Requests,
+    merges: Merges,
 ) -> Diagnosed<Plan> {
-    let mut plan = Plan { order: Vec::new(), stages: Map::default() };
-    let mut mistakes = Vec::new();
-    // For each stage, those that read it once inlining is done.
-    let mut consumers: Map<StageId, IndexSet<StageId>> = Map::default();
+    let mut placer = Placer { program, plan: Plan { merges, ..Plan::default() }, mistakes: Vec::new() };
+    // Consumers first, so that a stage's readers and their loops are known.
     for &id in order.iter().rev() {
-        let Requests { nest, level, bounds, first_step } = requests.remove(&id).expect("each stage comes once");
-        let (name, is_output) = (&program.stage(id).name, signature.outputs.contains(&id));
-        let mut readers = consumers.remove(&id).unwrap_or_default();
-        if is_output || first_step.is_some() {
-            let site = match (level, first_step) {
-                (Some((Level::Inside(_), step)), _) if is_output => {
-                    let cause = format!("stage `{name}` is an output, so all of it must be computed");
-                    Err(Diagnostic::new(step.location, cause, "remove this `compute_at`"))
-                }
-                (Some((Level::Inside(at), step)), _) => site_for(program, &plan, id, &readers, at, step).map(Some),
-                (None, Some(step)) if !is_output => {
-                    let cause =
-                        format!("`{}` is applied to stage `{name}`, which is inlined and has no loops", step.method);
-                    Err(Diagnostic::new(step.location, cause, "place it with `compute_root` or `compute_at`"))
-                }
-                _ => Ok(None),
-            };
-            let site = site.unwrap_or_else(|mistake| {
-                mistakes.push(mistake);
-                None
-            });
-            let placed_at = level.map_or(program.stage(id).location, |(_, step)| step.location);
-            plan.stages.insert(id, StagePlan { nest, site, placed_at, bounds });
-            plan.order.push(id);
-            if let Some(mistake) = check_nesting(program, &plan, id) {
-                return Err([mistakes, vec![mistake]].concat());
+        let requests = requests.stages.remove(&id).expect("each stage comes once");
+        let is_stored_anyway = signature.outputs.contains(&id) || placer.cannot_be_inlined(id);
+        if is_stored_anyway || requests.first_step.is_some() {
+            placer.add(id, requests, is_stored_anyway);
+            if let Err(mistake) = placer.check_nesting(id) {
+                return Err([placer.mistakes, vec![mistake]].concat());
             }
-            readers = IndexSet::from([id]);
         }
-        let producers: IndexSet<Source> = program.sources_of(id).collect();
-        for source in producers {
-            if let Source::Stage(producer, _) = source {
-                consumers.entry(producer).or_default().extend(&readers);
+        placer.note_reads(id);
+    }
+    placer.plan.order.reverse();
+    unless_mistaken(placer.plan, placer.mistakes)
+}
+
+struct Placer<'a> {
+    program: &'a Program,
+    plan: Plan,
+    mistakes: Vec<Diagnostic>,
+}
+
+impl Placer<'_> {
+    fn readers(&self, id: StageId) -> impl Iterator<Item = DefinitionId> {
+        self.plan.readers(Source::Stage(id, 0))
+    }
+
+    fn cannot_be_inlined(&self, id: StageId) -> bool {
+        let stage = self.program.stage(id);
+        match stage.kind {
+            StageKind::Extern(_) => true,
+            // It would be the same at every point.
+            StageKind::Reduction => stage.coords.is_empty(),
+            _ => !stage.updates.is_empty() || self.readers(id).any(|reader| self.plan.nest(reader).is_extern),
+        }
+    }
+
+    fn note_reads(&mut self, id: StageId) {
+        let inherited =
+            self.plan.is_inlined(id).then(|| self.plan.readers.remove(&Source::Stage(id, 0)).unwrap_or_default());
+        for definition in self.program.definitions_of(id) {
+            let sources: IndexSet<Source> = self.program.exprs.sources_in(&self.program.roots_of(definition)).collect();
+            for source in sources.into_iter().filter(|source| source.stage() != Some(id)) {
+                let readers = self.plan.readers.entry(source.whole()).or_default();
+                match &inherited {
+                    Some(inherited) => readers.extend(inherited),
+                    None => _ = readers.insert(definition),
+                }
             }
         }
     }
-    plan.order.reverse();
-    unless_mistaken(plan, mistakes)
-}
 
-fn site_for(
-    program: &Program,
-    plan: &Plan,
-    id: StageId,
-    readers: &IndexSet<StageId>,
-    at: crate::ir::LoopId,
-    step: &crate::ir::Step,
-) -> Result<Site, Diagnostic> {
-    let host = program.loop_name(at).stage;
-    let (name, host_name) = (&program.stage(id).name, &program.stage(host).name);
-    let refuse = |reason: String, remedy: String| {
-        let cause = format!("stage `{name}` cannot be computed at {}: {reason}", program.describe_loop(at));
-        Err(Diagnostic::new(step.location, cause, remedy))
-    };
-    let better = || match enclosing_all(plan, readers) {
-        Some(site) => {
-            let axis = plan.stage(site.stage).nest.loops().nth(site.depth).expect("a site is a loop");
-            format!(
-                "compute it at loop `{}` of `{}`, at a loop around that, or at the root",
-                axis.name,
-                program.stage(site.stage).name
-            )
-        }
-        None => "use `compute_root`, since no loop encloses all its uses".into(),
-    };
-    // Consumers are placed first, so a host that is not placed yet is no consumer, or is inlined.
-    if plan.is_inlined(host) {
-        let reason = match program.producers_of(host).contains(&id) {
-            true => format!("`{host_name}` is inlined and has no loops"),
-            false => format!("`{host_name}` does not use it"),
+    fn add(&mut self, id: StageId, requests: StageRequests, is_stored_anyway: bool) {
+        let StageRequests { nests, levels, dims, storage_order, storage, first_step } = requests;
+        let site = match (levels[0], first_step) {
+            (Some((Level::Inside(at), step)), _) => self.compute_site(id, at, step).map(Some),
+            (None, Some(step)) if !is_stored_anyway => step.refuse(
+                format!("`{}` is applied to stage `{}`, which is inlined and has no loops", step.method, self.name(id)),
+                "place it with `compute_root` or `compute_at`",
+            ),
+            _ => Ok(None),
         };
-        return refuse(reason, better());
+        let sites = site.and_then(|site| {
+            let store_site = self.site_around(id, site, levels[1])?;
+            Ok([site, store_site, self.site_around(id, store_site, levels[2])?])
+        });
+        let [site, store_site, allocation_site] = sites.unwrap_or_else(|mistake| {
+            self.mistakes.push(mistake);
+            [None; 3]
+        });
+        let [placed_at, stored_at] = [levels[0], levels[1].or(levels[0])]
+            .map(|level| level.map_or(self.program.stage(id).location, |(_, step)| step.location));
+        let stage =
+            StagePlan { nests, site, store_site, allocation_site, placed_at, stored_at, dims, storage_order, storage };
+        self.plan.stages.insert(id, stage);
+        self.plan.order.push(id);
     }
-    let site = Site { stage: host, depth: plan.stage(host).nest.depth_of(program, at, step)? };
-    match readers.iter().find(|&&reader| !is_inside(plan, reader, site)) {
-        Some(&reader) => refuse(format!("`{}` uses it outside that loop", program.stage(reader).name), better()),
-        None => Ok(site),
+
+    fn name(&self, id: StageId) -> &str {
+        &self.program.stage(id).name
     }
-}
 
-/// The sites around the place where a stage's values are worked out, innermost first.
-fn sites_of_body(plan: &Plan, stage: StageId) -> impl Iterator<Item = Site> {
-    let innermost = plan.stage(stage).nest.order.len().checked_sub(1).map(|depth| Site { stage, depth });
-    innermost.into_iter().chain(plan.sites_around(stage))
-}
-
-fn is_inside(plan: &Plan, stage: StageId, site: Site) -> bool {
-    sites_of_body(plan, stage).any(|around| around.stage == site.stage && around.depth >= site.depth)
-}
-
-/// The innermost site that encloses all of `stages` and can hold another.
-fn enclosing_all(plan: &Plan, stages: &IndexSet<StageId>) -> Option<Site> {
-    let candidates = sites_of_body(plan, *stages.first()?).flat_map(|site| {
-        let loops = plan.stage(site.stage).nest.loops().take(site.depth + 1);
-        let usable = loops.take_while(|axis| axis.kind != LoopKind::Vector).count();
-        (0..usable).rev().map(move |depth| Site { depth, ..site })
-    });
-    candidates.into_iter().find(|&site| stages.iter().all(|&stage| is_inside(plan, stage, site)))
-}
-
-fn check_nesting(program: &Program, plan: &Plan, id: StageId) -> Option<Diagnostic> {
-    let (name, stage) = (&program.stage(id).name, plan.stage(id));
-    if plan.loops_around(id).count() + stage.nest.order.len() > MAX_DEPTH {
-        let cause = format!("stage `{name}` lies more than {MAX_DEPTH} loops deep");
-        return Some(Diagnostic::new(stage.placed_at, cause, "compute it, or a stage around it, further out"));
+    /// `None` if the loop's stage has not been placed, being inlined or no consumer.
+    fn site_of(&self, at: LoopId, step: &Step) -> Result<Option<Site>, Diagnostic> {
+        let host = self.program.loop_name(at).definition;
+        if self.plan.is_inlined(host.stage) {
+            return Ok(None);
+        }
+        Ok(Some(self.plan.site(host, self.plan.nest(host).depth_of(self.program, at, step)?)))
     }
-    if let Some(lanes) = plan.loops_around(id).find(|axis| axis.kind == LoopKind::Vector) {
-        let cause = format!("stage `{name}` is computed inside the vectorized loop `{}`", lanes.name);
-        return Some(Diagnostic::new(
-            stage.placed_at,
-            cause,
-            "compute it at the loop over vectors, and vectorize it too",
-        ));
+
+    fn compute_site(&self, id: StageId, at: LoopId, step: &Step) -> Result<Site, Diagnostic> {
+        let (program, host) = (self.program, self.program.loop_name(at).definition.stage);
+        let reason = match self.site_of(at, step)? {
+            None if program.producers_of(host).contains(&id) => {
+                format!("`{}` is inlined and has no loops", self.name(host))
+            }
+            None => format!("`{}` does not use it", self.name(host)),
+            Some(site) => {
+                match self.readers(id).find(|&reader| !self.plan.encloses(Some(site), self.plan.body_of(reader))) {
+                    Some(reader) => format!("{} uses it outside that loop", program.describe(reader)),
+                    None => return Ok(site),
+                }
+            }
+        };
+        let remedy = match self.enclosing_all_readers(id) {
+            Some(site) => {
+                let (name, host) = (&self.plan.axis(site).name, program.describe(site.definition));
+                format!("compute it at loop `{name}` of {host}, at a loop around that, or at the root")
+            }
+            None => "use `compute_root`, since no loop encloses all its uses".into(),
+        };
+        step.refuse(
+            format!("stage `{}` cannot be computed at {}: {reason}", self.name(id), program.describe_loop(at)),
+            remedy,
+        )
     }
-    let mut within_lanes = stage.nest.loops().skip_while(|axis| axis.kind != LoopKind::Vector);
-    let axis = within_lanes.find(|axis| axis.kind.is_concurrent())?;
-    let cause = format!(
-        "loop `{}` of `{name}` is {}, but lies inside a vectorized loop",
-        axis.name,
-        super::loops::describe(axis.kind)
-    );
-    Some(Diagnostic::new(axis.location, cause, "`reorder` it outside"))
+
+    /// The innermost site that encloses every use of a stage and can hold it.
+    fn enclosing_all_readers(&self, id: StageId) -> Option<Site> {
+        let plan = &self.plan;
+        plan.sites_from(plan.body_of(self.readers(id).next()?)).find(|&site| {
+            plan.loops_from(Some(site)).all(|axis| axis.kind != LoopKind::Vector)
+                && self.readers(id).all(|reader| plan.encloses(Some(site), plan.body_of(reader)))
+        })
+    }
+
+    /// Where storage lies that is used at `inner`.
+    fn site_around(
+        &self,
+        id: StageId,
+        inner: Option<Site>,
+        level: Option<(Level, &Step)>,
+    ) -> Result<Option<Site>, Diagnostic> {
+        let Some((level, step)) = level else { return Ok(inner) };
+        let (name, method) = (self.name(id), step.method);
+        let site = match level {
+            Level::Root => None,
+            Level::Inside(at) => match self.site_of(at, step)? {
+                Some(site) if self.plan.encloses(Some(site), inner) => Some(site),
+                _ => {
+                    let at = self.program.describe_loop(at);
+                    let cause = format!("`{method}` puts the storage of `{name}` at {at}, which is not around its use");
+                    return step
+                        .refuse(cause, "name the loop where the stage is computed and stored, or one around that");
+                }
+            },
+        };
+        let mut between = self.plan.sites_from(inner).take_while(|&each| Some(each) != site);
+        match between.find(|&each| self.plan.axis(each).kind.is_concurrent()) {
+            Some(shared) => {
+                let (axis, host) = (self.plan.axis(shared), self.program.describe(shared.definition));
+                let (loop_name, kind) = (&axis.name, describe(axis.kind));
+                let cause =
+                    format!("threads would race on the storage of `{name}`: loop `{loop_name}` of {host} is {kind}");
+                step.refuse(cause, format!("move the `{method}` to that loop or inside it"))
+            }
+            None => Ok(site),
+        }
+    }
+
+    fn check_nesting(&self, id: StageId) -> Result<(), Diagnostic> {
+        let (name, stage) = (self.name(id), self.plan.stage(id));
+        let refuse = |cause: String, remedy: &str| Err(Diagnostic::new(stage.placed_at, cause, remedy));
+        let depth = self.plan.sites_from(stage.site).count();
+        if stage.nests.iter().any(|nest| depth + nest.order.len() > MAX_DEPTH) {
+            let cause = format!("stage `{name}` lies more than {MAX_DEPTH} loops deep");
+            return refuse(cause, "compute it, or a stage around it, further out");
+        }
+        if let Some(lanes) = self.plan.loops_from(stage.site).find(|axis| axis.kind == LoopKind::Vector) {
+            let cause = format!("stage `{name}` is computed inside the vectorized loop `{}`", lanes.name);
+            return refuse(cause, "compute it at the loop over vectors, and vectorize it too");
+        }
+        Ok(())
+    }
 }

@@ -1,6 +1,11 @@
-//! The loops of one stage, as directives split, fuse, reorder and mark them.
+//! The loops of one definition, as directives split, fuse, reorder and mark them.
 
-use crate::ir::{Diagnostic, Directive, Location, LoopId, LoopKind, MAX_COORDINATE, Map, Program, StageId, Step};
+use super::dependence::{Dependence, Freedom};
+use super::{Asked, Demand, tails};
+use crate::ir::{
+    DefinitionId, Diagnostic, Location, LoopDirective, LoopId, LoopKind, MAX_COORDINATE, Map, Op, Partitioning,
+    Program, Scalar, StageKind, Step, StoreMode, Tail,
+};
 
 const MAX_LANES: u32 = 1024;
 const MAX_LOOPS: usize = 32;
@@ -14,38 +19,80 @@ pub struct Axis {
     pub kind: LoopKind,
     /// The directive that last touched it.
     pub location: Location,
+    pub partitioning: Option<Asked<Partitioning>>,
+    /// Whether it comes from a reduction domain.
+    pub is_reduction: bool,
+    /// Whether two of its iterations can touch the same point.
+    is_ordered: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Transform {
-    Split { whole: AxisId, outer: AxisId, inner: AxisId, factor: i64 },
+    Split { whole: AxisId, outer: AxisId, inner: AxisId, factor: i64, tail: Option<Asked<Tail>> },
     Fuse { inner: AxisId, outer: AxisId, fused: AxisId },
 }
 
 #[derive(Debug)]
 pub struct Nest {
-    stage: StageId,
-    /// The stage's dimensions come first.
+    pub definition: DefinitionId,
+    /// An extern stage has variables, but no loops.
+    pub is_extern: bool,
+    /// The definition's variables come first: those of its domain, then its pure coordinates.
     pub axes: Vec<Axis>,
+    /// By variable.
+    pub demands: Vec<Option<Demand>>,
     pub transforms: Vec<Transform>,
     /// The axes that are loops now, outermost first.
     pub order: Vec<AxisId>,
+    freedom: Freedom,
     current: Map<LoopId, AxisId>,
 }
 
 impl Nest {
-    pub(super) fn new(program: &Program, stage: StageId) -> Nest {
-        let mut nest =
-            Nest { stage, axes: Vec::new(), transforms: Vec::new(), order: Vec::new(), current: Map::default() };
-        for &id in &program.stage(stage).loops {
-            let axis = nest.add_axis(program, id, program.stage(stage).location);
-            nest.order.insert(0, axis);
+    pub(super) fn new(
+        program: &Program,
+        definition: DefinitionId,
+        Dependence { ordered, freedom }: Dependence,
+    ) -> Nest {
+        let (stage, loops) = (program.stage(definition.stage), program.loops_of(definition));
+        let location = program.update_at(definition).map_or(stage.location, |update| update.location);
+        let axis = |(index, &id): (usize, &LoopId)| Axis {
+            name: program.loop_name(id).name.clone(),
+            kind: LoopKind::Serial,
+            location,
+            partitioning: None,
+            is_reduction: index < ordered.len(),
+            is_ordered: ordered.get(index) == Some(&true),
+        };
+        let is_extern = matches!(stage.kind, StageKind::Extern(_));
+        Nest {
+            definition,
+            is_extern,
+            axes: loops.iter().enumerate().map(axis).collect(),
+            demands: vec![None; loops.len()],
+            transforms: Vec::new(),
+            order: (0..if is_extern { 0 } else { loops.len() }).rev().collect(),
+            freedom,
+            current: loops.iter().copied().zip(0..).collect(),
         }
-        nest
     }
 
     pub fn loops(&self) -> impl Iterator<Item = &Axis> {
         self.order.iter().map(|&axis| &self.axes[axis])
+    }
+
+    pub fn loop_at(&self, depth: usize) -> &Axis {
+        &self.axes[self.order[depth]]
+    }
+
+    /// How an update with this operator must write, given which of its iterations run at once.
+    pub fn store_mode(&self, operator: Op) -> StoreMode {
+        let ordered = || self.loops().filter(|axis| axis.is_ordered);
+        match () {
+            () if ordered().any(|axis| axis.kind.is_concurrent()) => StoreMode::Atomic(operator),
+            () if ordered().any(|axis| axis.kind == LoopKind::Vector) => StoreMode::Combine(operator),
+            () => StoreMode::Assign,
+        }
     }
 
     /// Whether any loop that was made from `axis` passes `test`.
@@ -65,8 +112,17 @@ impl Nest {
         derived.into_iter().any(|axis| test(&self.axes[axis]))
     }
 
-    fn add_axis(&mut self, program: &Program, id: LoopId, location: Location) -> AxisId {
-        self.axes.push(Axis { name: program.loop_name(id).name.clone(), kind: LoopKind::Serial, location });
+    /// A serial axis that takes over the nature of `parents`.
+    fn add_axis(&mut self, program: &Program, id: LoopId, location: Location, parents: &[AxisId]) -> AxisId {
+        let parents = || parents.iter().map(|&parent| &self.axes[parent]);
+        self.axes.push(Axis {
+            name: program.loop_name(id).name.clone(),
+            kind: LoopKind::Serial,
+            location,
+            partitioning: parents().find_map(|parent| parent.partitioning),
+            is_reduction: parents().any(|parent| parent.is_reduction),
+            is_ordered: parents().any(|parent| parent.is_ordered),
+        });
         self.current.insert(id, self.axes.len() - 1);
         self.axes.len() - 1
     }
@@ -76,9 +132,11 @@ impl Nest {
         let depth = self.current.get(&id).and_then(|axis| self.order.iter().position(|each| each == axis));
         depth.ok_or_else(|| {
             let (method, name) = (step.method, program.describe_loop(id));
-            let (cause, remedy) = if program.loop_name(id).stage != self.stage {
-                let stage = &program.stage(self.stage).name;
-                (format!("`{method}` mixes {name} with loops of stage `{stage}`"), "give it loops of one stage")
+            let (cause, remedy) = if program.loop_name(id).definition != self.definition {
+                let owner = program.describe(self.definition);
+                (format!("`{method}` mixes {name} with loops of {owner}"), "give it loops of one definition")
+            } else if self.is_extern {
+                (format!("`{method}` names {name}, an extern stage, which has no loops"), "schedule its consumer")
             } else if self.current.contains_key(&id) {
                 (
                     format!("`{method}` names {name}, which has been split or fused"),
@@ -86,7 +144,7 @@ impl Nest {
                 )
             } else {
                 (
-                    format!("`{method}` names {name}, which another schedule made"),
+                    format!("`{method}` names {name}, which another schedule made or `rfactor` took away"),
                     "use the loops that this schedule returns",
                 )
             };
@@ -110,77 +168,170 @@ impl Nest {
         Ok(depth)
     }
 
-    pub(super) fn apply(&mut self, program: &Program, step: &Step) -> Result<(), Diagnostic> {
-        let refuse = |cause: String, remedy: String| Err(Diagnostic::new(step.location, cause, remedy));
-        let (method, stage) = (step.method, &program.stage(self.stage).name);
-        match step.directive {
-            Directive::Split { whole: id, outer, inner, factor } => {
-                // A loop that keeps its name keeps its role, so `parallel` and `vectorize` go in either order.
-                let depth = if id == outer {
-                    self.depth_of(program, id, step)?
-                } else {
-                    self.depth_of_serial(program, id, step)?
+    pub(super) fn apply(
+        &mut self,
+        program: &Program,
+        directive: &LoopDirective,
+        step: &Step,
+    ) -> Result<(), Diagnostic> {
+        match *directive {
+            LoopDirective::Split { whole, outer, inner, factor } => {
+                self.split(program, whole, [outer, inner], factor, step)
+            }
+            LoopDirective::Fuse { inner, outer, fused } => self.fuse(program, [inner, outer], fused, step),
+            LoopDirective::Reorder(ref loops) => self.reorder(program, loops, step),
+            LoopDirective::Mark(id, kind) => self.mark(program, id, kind, step),
+            LoopDirective::Partition(id, value) => {
+                let axis = self.order[self.depth_of(program, id, step)?];
+                self.axes[axis].partitioning = Some(Asked { value, location: step.location });
+                Ok(())
+            }
+            LoopDirective::Tail(id, value) => {
+                let axis = self.current.get(&id).copied();
+                let slot = self.transforms.iter_mut().find_map(|transform| match transform {
+                    Transform::Split { outer, tail, .. } if Some(*outer) == axis => Some(tail),
+                    _ => None,
+                });
+                let Some(slot) = slot else {
+                    let cause =
+                        format!("`tail` names {}, which is not the outer part of a split", program.describe_loop(id));
+                    return step.refuse(cause, "name the first loop that `split` returned, or one that was vectorized");
                 };
-                let limit = if id == outer { MAX_LANES } else { MAX_COORDINATE as u32 };
-                if !(1..=limit).contains(&factor) {
-                    let cause = format!("`{method}` of {} has the factor {factor}", program.describe_loop(id));
-                    return refuse(cause, format!("use one from 1 to {limit}"));
-                }
-                if self.order.len() == MAX_LOOPS {
-                    return refuse(format!("stage `{stage}` has too many loops"), format!("use at most {MAX_LOOPS}"));
-                }
-                let whole = self.order[depth];
-                let [outer, inner] = [outer, inner].map(|id| self.add_axis(program, id, step.location));
-                self.axes[outer].kind = std::mem::replace(&mut self.axes[whole].kind, LoopKind::Serial);
-                self.order.splice(depth..=depth, [outer, inner]);
-                self.transforms.push(Transform::Split { whole, outer, inner, factor: factor.into() });
+                *slot = Some(Asked { value, location: step.location });
+                Ok(())
             }
-            Directive::Fuse { inner, outer, fused } => {
-                let (within, around) =
-                    (self.depth_of_serial(program, inner, step)?, self.depth_of_serial(program, outer, step)?);
-                if within != around + 1 {
-                    let [inner, outer] = [inner, outer].map(|id| program.describe_loop(id));
-                    let cause = format!("`{method}` needs {inner} to lie directly inside {outer}");
-                    return refuse(cause, "name the inner loop first, and `reorder` the two next to each other".into());
-                }
-                let fused = self.add_axis(program, fused, step.location);
-                self.transforms.push(Transform::Fuse { inner: self.order[within], outer: self.order[around], fused });
-                self.order.splice(around..=within, [fused]);
-            }
-            Directive::Reorder(ref loops) => {
-                let mut depths =
-                    loops.iter().map(|&id| self.depth_of(program, id, step)).collect::<Result<Vec<_>, _>>()?;
-                let axes: Vec<AxisId> = depths.iter().map(|&depth| self.order[depth]).collect();
-                depths.sort_unstable_by(|a, b| b.cmp(a));
-                if depths.windows(2).any(|pair| pair[0] == pair[1]) {
-                    return refuse(
-                        format!("`{method}` names a loop of stage `{stage}` twice"),
-                        "name each once".into(),
-                    );
-                }
-                depths.into_iter().zip(axes).for_each(|(depth, axis)| self.order[depth] = axis);
-            }
-            Directive::Mark(id, kind) => {
-                let depth = self.depth_of_serial(program, id, step)?;
-                if matches!(kind, LoopKind::GpuBlocks(3..) | LoopKind::GpuThreads(3..)) {
-                    return refuse(format!("`{method}` has more than three loops"), "`fuse` some of them first".into());
-                }
-                if (kind == LoopKind::Vector || kind.is_gpu())
-                    && let Some(other) = self.loops().find(|axis| axis.kind == kind)
-                {
-                    let cause = format!(
-                        "stage `{stage}` already has a loop that is {}, from {}",
-                        describe(kind),
-                        other.location
-                    );
-                    return refuse(cause, format!("give a stage one `{method}`; `fuse` loops to cover several"));
-                }
-                let axis = &mut self.axes[self.order[depth]];
-                (axis.kind, axis.location) = (kind, step.location);
-            }
-            Directive::ComputeAt(..) | Directive::Bound { .. } => unreachable!("these leave the loops alone"),
         }
+    }
+
+    fn split(
+        &mut self,
+        program: &Program,
+        id: LoopId,
+        parts: [LoopId; 2],
+        factor: u32,
+        step: &Step,
+    ) -> Result<(), Diagnostic> {
+        // A loop that keeps its name keeps its role, so `parallel` and `vectorize` go in either order.
+        let (depth, limit) = match id == parts[0] {
+            true => (self.depth_of(program, id, step)?, MAX_LANES),
+            false => (self.depth_of_serial(program, id, step)?, MAX_COORDINATE as u32),
+        };
+        if !(1..=limit).contains(&factor) {
+            let cause = format!("`{}` of {} has the factor {factor}", step.method, program.describe_loop(id));
+            return step.refuse(cause, format!("use one from 1 to {limit}"));
+        }
+        if self.order.len() == MAX_LOOPS {
+            let cause = format!("{} has too many loops", program.describe(self.definition));
+            return step.refuse(cause, format!("use at most {MAX_LOOPS}"));
+        }
+        let whole = self.order[depth];
+        let [outer, inner] = parts.map(|id| self.add_axis(program, id, step.location, &[whole]));
+        self.axes[outer].kind = std::mem::replace(&mut self.axes[whole].kind, LoopKind::Serial);
+        self.axes[inner].partitioning = None;
+        self.order.splice(depth..=depth, [outer, inner]);
+        self.transforms.push(Transform::Split { whole, outer, inner, factor: factor.into(), tail: None });
         Ok(())
+    }
+
+    fn fuse(&mut self, program: &Program, ids: [LoopId; 2], fused: LoopId, step: &Step) -> Result<(), Diagnostic> {
+        let (within, around) =
+            (self.depth_of_serial(program, ids[0], step)?, self.depth_of_serial(program, ids[1], step)?);
+        if within != around + 1 {
+            let [inner, outer] = ids.map(|id| program.describe_loop(id));
+            let cause = format!("`fuse` needs {inner} to lie directly inside {outer}");
+            return step.refuse(cause, "name the inner loop first, and `reorder` the two next to each other");
+        }
+        let (inner, outer) = (self.order[within], self.order[around]);
+        let fused = self.add_axis(program, fused, step.location, &[inner, outer]);
+        self.transforms.push(Transform::Fuse { inner, outer, fused });
+        self.order.splice(around..=within, [fused]);
+        Ok(())
+    }
+
+    fn reorder(&mut self, program: &Program, loops: &[LoopId], step: &Step) -> Result<(), Diagnostic> {
+        let mut depths = loops.iter().map(|&id| self.depth_of(program, id, step)).collect::<Result<Vec<_>, _>>()?;
+        let axes: Vec<AxisId> = depths.iter().map(|&depth| self.order[depth]).collect();
+        depths.sort_unstable_by(|a, b| b.cmp(a));
+        if depths.windows(2).any(|pair| pair[0] == pair[1]) {
+            let cause = format!("`{}` names a loop of {} twice", step.method, program.describe(self.definition));
+            return step.refuse(cause, "name each once");
+        }
+        let before = self.order.clone();
+        depths.into_iter().zip(axes).for_each(|(depth, axis)| self.order[depth] = axis);
+        let is_ordered = |axis: &&AxisId| self.axes[**axis].is_ordered;
+        match before.iter().filter(is_ordered).zip(self.order.iter().filter(is_ordered)).find(|(a, b)| a != b) {
+            Some((&moved, _)) => self.check_order_is_free(program, moved, step),
+            None => Ok(()),
+        }
+    }
+
+    fn check_order_is_free(&self, program: &Program, axis: AxisId, step: &Step) -> Result<(), Diagnostic> {
+        let (reason, remedy) = match self.freedom {
+            Freedom::None => (
+                "its iterations depend on each other",
+                "apply it to another loop, or write the update with an operator such as `add`, without reading the stage",
+            ),
+            Freedom::ExactFloats => {
+                ("floats would round differently", "opt in with `atomic`, `rfactor` or `fast_math`")
+            }
+            Freedom::Reorder | Freedom::Atomic => return Ok(()),
+        };
+        let (name, owner) = (&self.axes[axis].name, program.describe(self.definition));
+        step.refuse(format!("`{}` of loop `{name}` would change the result of {owner}: {reason}", step.method), remedy)
+    }
+
+    fn mark(&mut self, program: &Program, id: LoopId, kind: LoopKind, step: &Step) -> Result<(), Diagnostic> {
+        let (axis, method) = (self.order[self.depth_of_serial(program, id, step)?], step.method);
+        if matches!(kind, LoopKind::GpuBlocks(3..) | LoopKind::GpuThreads(3..)) {
+            return step.refuse(format!("`{method}` has more than three loops"), "`fuse` some of them first");
+        }
+        if (kind == LoopKind::Vector || kind.is_gpu())
+            && let Some(other) = self.loops().find(|axis| axis.kind == kind)
+        {
+            let owner = program.describe(self.definition);
+            let cause = format!("{owner} already has a loop that is {}, from {}", describe(kind), other.location);
+            return step.refuse(cause, format!("give it one `{method}`; `fuse` loops to cover several"));
+        }
+        if self.axes[axis].is_ordered && kind != LoopKind::Unrolled {
+            if kind.is_concurrent() && self.freedom != Freedom::None {
+                self.check_threads_may_meet(program, id, kind, step)?;
+            }
+            self.check_order_is_free(program, axis, step)?;
+        }
+        (self.axes[axis].kind, self.axes[axis].location) = (kind, step.location);
+        Ok(())
+    }
+
+    fn check_threads_may_meet(
+        &self,
+        program: &Program,
+        id: LoopId,
+        kind: LoopKind,
+        step: &Step,
+    ) -> Result<(), Diagnostic> {
+        let remedy = match () {
+            () if kind.is_gpu() => "use `rfactor`; GPU kernels have no atomic operations",
+            () if program.element_types(self.definition.stage).contains(&Scalar::F16) => {
+                "use `rfactor`; there are no atomic operations on f16"
+            }
+            () if self.freedom != Freedom::Atomic => "make the update `atomic`, or use `rfactor`",
+            () => return Ok(()),
+        };
+        let cause = format!("`{}` would make threads race: they could update one point", step.method);
+        step.refuse(format!("{cause} from different iterations of {}", program.describe_loop(id)), remedy)
+    }
+
+    /// Checks what depends on the final order and roles of the loops.
+    pub(super) fn finish(&mut self, program: &Program) -> Result<(), Diagnostic> {
+        let owner = || program.describe(self.definition);
+        let stray =
+            self.loops().skip_while(|axis| axis.kind != LoopKind::Vector).find(|axis| axis.kind.is_concurrent());
+        if let Some(Axis { name, kind, location, .. }) = stray {
+            let cause =
+                format!("loop `{name}` of {} is {}, but lies inside a vectorized loop", owner(), describe(*kind));
+            return Err(Diagnostic::new(location, cause, "`reorder` it outside"));
+        }
+        tails::resolve(program, self)
     }
 }
 

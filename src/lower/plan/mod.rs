@@ -1,48 +1,86 @@
 //! Checks a schedule, and works out from its directives each stage's loops and place.
 
+mod dependence;
 mod gpu;
 mod levels;
 mod loops;
+mod memory;
+mod merges;
+mod requests;
+mod tails;
 
+use indexmap::{IndexMap, IndexSet};
 pub use loops::{Axis, AxisId, Nest, Transform};
+pub use merges::Merge;
+pub use tails::Demand;
 
-use super::algorithm::{self, Scope};
+use super::algorithm;
 use crate::ir::{
-    Diagnosed, Diagnostic, Directive, ExprId, Level, Location, LoopId, Map, Program, Signature, StageId, Step, Target,
+    DefinitionId, Diagnosed, ExprId, Layout, Location, Map, Program, Signature, Source, StageId, Step, Storage,
     unless_mistaken,
 };
+pub use gpu::check_target;
 
-/// The body of one loop of a stage.
+/// The body of one loop. A loop that `compute_with` merged goes by its leader's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
-    pub stage: StageId,
+    pub definition: DefinitionId,
     /// The loop's place in the nest, from the outside.
     pub depth: usize,
 }
 
+/// What a directive asked for, and where.
 #[derive(Clone, Copy, Debug)]
-pub struct Bound {
-    pub min: ExprId,
-    pub extent: ExprId,
+pub struct Asked<T> {
+    pub value: T,
     pub location: Location,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Dimension {
+    /// The first coordinate and the extent, in the program's arena.
+    pub bound: Option<Asked<[ExprId; 2]>>,
+    /// The modulus and the remainder.
+    pub alignment: Option<Asked<[i64; 2]>>,
+    pub padding: Option<Asked<i64>>,
+    pub fold: Option<Asked<i64>>,
 }
 
 /// A stage that is computed into a buffer.
 #[derive(Debug)]
 pub struct StagePlan {
-    pub nest: Nest,
-    /// `None` for the root.
+    /// One for each definition.
+    pub nests: Vec<Nest>,
+    /// Where it is computed; `None` is the root. The next two lie at or around the one before.
     pub site: Option<Site>,
-    /// Where the schedule placed it.
+    pub store_site: Option<Site>,
+    pub allocation_site: Option<Site>,
+    /// Where the schedule placed it, and its storage.
     pub placed_at: Location,
-    pub bounds: Vec<Option<Bound>>,
+    pub stored_at: Location,
+    pub dims: Vec<Dimension>,
+    /// Innermost first.
+    pub storage_order: Vec<usize>,
+    pub storage: Option<Asked<Storage>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
+pub struct Prefetch {
+    pub source: Source,
+    pub distance: i64,
+}
+
+#[derive(Debug, Default)]
 pub struct Plan {
-    /// The stages that are not inlined, producers first.
+    /// The stages that are not inlined, producers first. Merged ones are adjacent, with the leader last.
     pub order: Vec<StageId>,
     stages: Map<StageId, StagePlan>,
+    /// For each input and each stage in `order`, the other stages' definitions that read it after inlining.
+    readers: Map<Source, IndexSet<DefinitionId>>,
+    /// By follower.
+    pub merges: IndexMap<DefinitionId, Merge>,
+    pub prefetches: Map<Site, Vec<Prefetch>>,
+    pub layouts: Map<Source, Asked<Layout>>,
 }
 
 impl Plan {
@@ -50,114 +88,78 @@ impl Plan {
         &self.stages[&id]
     }
 
+    pub fn nest(&self, id: DefinitionId) -> &Nest {
+        &self.stage(id.stage).nests[id.index]
+    }
+
+    pub fn axis(&self, site: Site) -> &Axis {
+        self.nest(site.definition).loop_at(site.depth)
+    }
+
     pub fn is_inlined(&self, id: StageId) -> bool {
         !self.stages.contains_key(&id)
     }
 
-    /// The sites that enclose a stage, innermost first: one in each stage that it is computed within.
-    pub fn sites_around(&self, id: StageId) -> impl Iterator<Item = Site> {
-        std::iter::successors(self.stage(id).site, |site| self.stage(site.stage).site)
+    /// The definitions that read or write a buffer.
+    pub fn users(&self, source: Source) -> impl Iterator<Item = DefinitionId> {
+        let writers = source.stage().and_then(|id| self.stages.get(&id)).into_iter().flat_map(|stage| &stage.nests);
+        self.readers(source).chain(writers.map(|nest| nest.definition))
     }
 
-    /// The loops that enclose a stage.
-    pub fn loops_around(&self, id: StageId) -> impl Iterator<Item = &Axis> {
-        self.sites_around(id).flat_map(|site| self.stage(site.stage).nest.loops().take(site.depth + 1))
+    pub fn readers(&self, source: Source) -> impl Iterator<Item = DefinitionId> {
+        self.readers.get(&source.whole()).into_iter().flatten().copied()
     }
 
-    pub fn runs_on_gpu(&self, id: StageId) -> bool {
-        self.loops_around(id).chain(self.stage(id).nest.loops()).any(|axis| axis.kind.is_gpu())
+    pub fn site(&self, definition: DefinitionId, depth: usize) -> Site {
+        let merge = self.merges.get(&definition).filter(|merge| depth < merge.loops);
+        Site { definition: merge.map_or(definition, |merge| merge.leader), depth }
+    }
+
+    /// The site that holds the first `loops` loops of a definition.
+    fn site_within(&self, definition: DefinitionId, loops: usize) -> Option<Site> {
+        loops.checked_sub(1).map_or(self.stage(definition.stage).site, |depth| Some(self.site(definition, depth)))
+    }
+
+    /// A site and those around it, innermost first.
+    pub fn sites_from(&self, site: Option<Site>) -> impl Iterator<Item = Site> {
+        std::iter::successors(site, |site| self.site_within(site.definition, site.depth))
+    }
+
+    pub fn loops_from(&self, site: Option<Site>) -> impl Iterator<Item = &Axis> {
+        self.sites_from(site).map(|site| self.axis(site))
+    }
+
+    /// Where a definition's values are worked out.
+    pub fn body_of(&self, definition: DefinitionId) -> Option<Site> {
+        self.site_within(definition, self.nest(definition).order.len())
+    }
+
+    /// Whether `inner` is `outer` or lies inside it.
+    pub fn encloses(&self, outer: Option<Site>, inner: Option<Site>) -> bool {
+        outer.is_none_or(|outer| self.sites_from(inner).any(|site| site == outer))
+    }
+
+    pub fn runs_on_gpu(&self, definition: DefinitionId) -> bool {
+        self.loops_from(self.body_of(definition)).any(|axis| axis.kind.is_gpu())
+    }
+
+    /// Whether an extern stage is handed this stage's memory, which must then be a plain array.
+    pub fn is_lent(&self, id: StageId) -> bool {
+        self.users(Source::Stage(id, 0)).any(|user| self.nest(user).is_extern)
     }
 }
 
-/// What the directives say of one stage.
-struct Requests<'a> {
-    nest: Nest,
-    level: Option<(Level, &'a Step)>,
-    bounds: Vec<Option<Bound>>,
-    first_step: Option<&'a Step>,
-}
-
-pub fn plan(program: &Program, signature: &Signature, steps: &[Step], target: &Target) -> Diagnosed<Plan> {
-    let (order, mut mistakes) = algorithm::examine(program, signature);
-    let mut requests: Map<StageId, Requests> = Map::default();
-    for &id in &order {
-        let bounds = vec![None; program.stage(id).coords.len()];
-        requests.insert(id, Requests { nest: Nest::new(program, id), level: None, bounds, first_step: None });
-    }
-    let scope = Scope::new(program, signature);
-    let mut spoilt = Vec::new();
-    for step in steps {
-        let Some(stage) = subject(program, &step.directive) else { continue };
-        // After one mistake about a stage, its other directives would only echo it.
-        if spoilt.contains(&stage) {
-            continue;
-        }
-        let outcome = match requests.get_mut(&stage) {
-            Some(requests) => record(program, &scope, requests, step),
-            None => {
-                let (name, pipeline) = (&program.stage(stage).name, &signature.name);
-                let cause =
-                    format!("`{}` is applied to stage `{name}`, which pipeline `{pipeline}` does not use", step.method);
-                Err(Diagnostic::new(step.location, cause, "remove the directive"))
-            }
-        };
-        if let Err(mistake) = outcome {
-            mistakes.push(mistake);
-            spoilt.push(stage);
-        }
-    }
-    if !spoilt.is_empty() {
-        return unless_mistaken((), mistakes).map(|()| unreachable!("there is a mistake"));
-    }
-    let plan = levels::place(program, signature, &order, requests).map_err(|more| [mistakes.clone(), more].concat())?;
-    mistakes.extend(gpu::check(program, signature, &plan, target));
-    unless_mistaken(plan, mistakes)
-}
-
-/// The stage that a directive is about.
-fn subject(program: &Program, directive: &Directive) -> Option<StageId> {
-    let owner = |id: LoopId| program.loop_name(id).stage;
-    match *directive {
-        Directive::Split { whole: id, .. }
-        | Directive::Fuse { inner: id, .. }
-        | Directive::Mark(id, _)
-        | Directive::Bound { dimension: id, .. } => Some(owner(id)),
-        Directive::Reorder(ref loops) => loops.first().copied().map(owner),
-        Directive::ComputeAt(stage, _) => Some(stage),
-    }
-}
-
-fn record<'a>(program: &Program, scope: &Scope, requests: &mut Requests<'a>, step: &'a Step) -> Result<(), Diagnostic> {
-    requests.first_step.get_or_insert(step);
-    let refuse = |cause: String, remedy: &str| Err(Diagnostic::new(step.location, cause, remedy));
-    match step.directive {
-        Directive::ComputeAt(stage, level) => match requests.level.replace((level, step)) {
-            Some((earlier, first)) if earlier != level => {
-                let cause = format!("stage `{}` was already placed, at {}", program.stage(stage).name, first.location);
-                refuse(cause, "keep one `compute_at` or `compute_root`")
-            }
-            _ => Ok(()),
-        },
-        Directive::Bound { dimension, min, extent } => {
-            let name = program.describe_loop(dimension);
-            let stage = program.stage(program.loop_name(dimension).stage);
-            let Some(d) = stage.loops.iter().position(|&id| id == dimension) else {
-                return refuse(
-                    format!("{name} is not one of the stage's dimensions"),
-                    "give `bound` a loop from `loops`",
-                );
-            };
-            if [min, extent].iter().any(|&id| program.exprs.reads_memory(id)) {
-                return refuse(
-                    format!("the bound of {name} reads a buffer or a stage"),
-                    "use constants, parameters and inputs' sizes",
-                );
-            }
-            if requests.bounds[d].replace(Bound { min, extent, location: step.location }).is_some() {
-                return refuse(format!("{name} already has a bound"), "keep one");
-            }
-            scope.check(&format!("the bound of {name}"), step.location, &[min, extent], &[]).map_or(Ok(()), Err)
-        }
-        _ => requests.nest.apply(program, step),
-    }
+/// `program` is as `steps` schedule it. Its arena gains scratch nodes.
+pub fn plan(program: &mut Program, signature: &Signature, steps: &[Step]) -> Diagnosed<Plan> {
+    let order = algorithm::check_algorithm(program, signature)?;
+    let mut requests = requests::gather(program, signature, &order, steps)?;
+    let merges = merges::resolve(program, &requests)?;
+    let order = if merges.is_empty() { order } else { merges::reorder(program, signature, &merges)? };
+    let mut plan = levels::place(program, signature, &order, &mut requests, merges)?;
+    let mistakes = [
+        merges::check_sites(program, &plan),
+        memory::check(program, signature, &mut plan, requests),
+        gpu::check(program, &plan),
+    ];
+    unless_mistaken(plan, mistakes.concat())
 }

@@ -1,0 +1,165 @@
+//! Questions about one call of a pipeline, answered without compiling or running it.
+
+use std::ops::Range;
+use std::panic::Location;
+
+use tintype_runtime::Element;
+
+use super::arguments::Passed;
+use super::{AnyInputValue, CompileError, Pipeline};
+use crate::ir::{self, Argument, Diagnostic, MAX_COORDINATE, Program, Signature, Source, Step};
+use crate::lang::{AnyExpr, AnyFunc, AnyInput, Graph, Schedule};
+use crate::lower;
+
+/// What is known of one call: the region asked of each output, and whichever parameters and inputs'
+/// shapes matter. Made by [`Pipeline::query`].
+///
+/// ```
+/// # use tintype::{Graph, Pipeline};
+/// let g = Graph::new();
+/// let (image, shift) = (g.input::<f32, 2>("image"), g.param::<i32>("shift"));
+/// let edges = g.func("edges", |[x, y]| image.at((x + shift.cast(), y)) - image.at((x, y - 1)));
+///
+/// let (pipeline, schedule) = (Pipeline::new("edges", (image, shift), edges), g.schedule());
+/// let tile = pipeline.query(&schedule).output(edges, [64..128, 0..32]).param(shift, 5);
+/// assert_eq!(tile.region(image)?, Some(vec![64..133, -1..32]));
+/// # Ok::<(), tintype::CompileError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Query<'a> {
+    graph: &'a Graph,
+    signature: &'a Signature,
+    steps: &'a [Step],
+    known: lower::Query,
+    mistakes: Vec<Diagnostic>,
+}
+
+impl<'g, I, O> Pipeline<'g, I, O> {
+    /// Starts a question about a call under `schedule`: which input it needs, or which loops it runs.
+    #[track_caller]
+    pub fn query<'a>(&'a self, schedule: &'a Schedule<'g>) -> Query<'a> {
+        let checked = self.steps(schedule).and_then(|_| self.with_program(|_| Ok(())));
+        let mistakes = if let Err(CompileError::Mistakes(mistakes)) = checked { mistakes } else { Vec::new() };
+        Query {
+            graph: schedule.graph,
+            signature: &self.signature,
+            steps: &schedule.steps,
+            known: Default::default(),
+            mistakes,
+        }
+    }
+}
+
+impl<'a> Query<'a> {
+    /// The coordinates that are asked of an output. One that is not named is empty.
+    #[track_caller]
+    pub fn output(mut self, stage: impl Into<AnyFunc<'a>>, region: impl AsRef<[Range<i32>]>) -> Self {
+        let stage = stage.into();
+        if let Some(shape) = self.checked(stage.graph, Source::Stage(stage.id, 0), region.as_ref()) {
+            self.known.outputs.insert(stage.id, shape);
+        }
+        self
+    }
+
+    /// The coordinates that an input's buffer covers, on which its boundary conditions depend.
+    #[track_caller]
+    pub fn shape(mut self, input: impl Into<AnyInput<'a>>, region: impl AsRef<[Range<i32>]>) -> Self {
+        let input = input.into();
+        if let Some(shape) = self.checked(input.graph, Source::Input(input.id), region.as_ref()) {
+            self.known.set_shape(self.graph.program().input(input.id), &shape);
+        }
+        self
+    }
+
+    /// The value of a parameter.
+    #[track_caller]
+    pub fn param<T: Element + Into<AnyInputValue<'a>>>(mut self, param: impl Into<AnyExpr<'a>>, value: T) -> Self {
+        let (param, program) = (param.into(), self.graph.program());
+        let var = std::ptr::eq(param.graph, self.graph).then(|| program.exprs.as_var(param.id)).flatten();
+        let is_listed = |var| {
+            self.signature
+                .arguments
+                .iter()
+                .any(|each| matches!(*each, Argument::Param(id) if program.param(id).var == var))
+        };
+        match (var.filter(|&var| is_listed(var)), value.into().0) {
+            (Some(var), Passed::Scalar(element, raw)) if program.exprs[var].ty.scalar == element.into() => {
+                self.known.arguments.push((var, ir::from_memory(element.into(), raw)));
+            }
+            (Some(var), _) => {
+                let ir::Variable { name, ty, .. } = &program.exprs[var];
+                self.mistake(
+                    format!("parameter `{name}` is {ty}, but is given {}", T::TYPE),
+                    "give it a value of its type",
+                );
+            }
+            (None, _) => self.mistake(self.stranger("an expression"), "name what `Pipeline::new` lists"),
+        }
+        self
+    }
+
+    /// The box that the call reads of an input, or `None` if it reads nothing of it. A buffer that covers
+    /// this passes the pipeline's checks.
+    #[track_caller]
+    pub fn region(&self, input: impl Into<AnyInput<'a>>) -> Result<Option<Vec<Range<i32>>>, CompileError> {
+        let (input, location, mut query) = (input.into(), Location::caller(), self.clone());
+        query.is_passed(input.graph, Source::Input(input.id));
+        let ask = |program: &Program| {
+            lower::required_region(program, self.signature, self.steps, &self.known, (input.id, location))
+        };
+        let Some(region) = query.answer(ask)? else { return Ok(None) };
+        if !region.iter().all(is_coordinates) {
+            let cause = format!(
+                "input `{}` is needed over {region:?}, but coordinates must lie within ±2^30",
+                self.graph.program().input(input.id).name
+            );
+            return Err(vec![Diagnostic::new(location, cause, "`clamp` them, or use a boundary condition")].into());
+        }
+        Ok(Some(region.into_iter().map(|range| range.start as i32..range.end as i32).collect()))
+    }
+
+    /// The loops that the call runs, with each stage's storage and how many times over it is computed.
+    /// A buffer whose size was not given is taken to be 1024 by 1024 by 3. The text's form may change.
+    pub fn loop_nest(&self) -> Result<String, CompileError> {
+        self.answer(|program| lower::outline(program, self.signature, self.steps, &self.known))
+    }
+
+    fn answer<T>(&self, ask: impl FnOnce(&Program) -> ir::Diagnosed<T>) -> Result<T, CompileError> {
+        ir::unless_mistaken((), self.mistakes.clone())?;
+        Ok(ask(&self.graph.program())?)
+    }
+
+    #[track_caller]
+    fn mistake(&mut self, cause: String, remedy: &str) {
+        self.mistakes.push(Diagnostic::new(Location::caller(), cause, remedy));
+    }
+
+    fn stranger(&self, what: &str) -> String {
+        format!("the query names {what}, which a call of `{}` is not given", self.signature.name)
+    }
+
+    #[track_caller]
+    fn is_passed(&mut self, graph: &Graph, source: Source) -> bool {
+        let is_passed = std::ptr::eq(graph, self.graph) && self.signature.passes(source);
+        if !is_passed {
+            self.mistake(self.stranger(&graph.program().describe_source(source)), "name what `Pipeline::new` lists");
+        }
+        is_passed
+    }
+
+    #[track_caller]
+    fn checked(&mut self, graph: &Graph, source: Source, region: &[Range<i32>]) -> Option<Vec<Range<i64>>> {
+        let shape: Vec<Range<i64>> = region.iter().map(|range| range.start.into()..range.end.into()).collect();
+        let (what, rank) = (graph.program().describe_source(source), graph.program().rank_of(source));
+        let fits = shape.len() == rank && shape.iter().all(is_coordinates);
+        if !fits {
+            self.mistake(format!("{what} cannot cover {region:?}"), &format!("give it {rank} ranges within ±2^30"));
+        }
+        (self.is_passed(graph, source) && fits).then_some(shape)
+    }
+}
+
+fn is_coordinates(range: &Range<i64>) -> bool {
+    range.start.abs() <= MAX_COORDINATE && (-MAX_COORDINATE..=MAX_COORDINATE + 1).contains(&range.end)
+}

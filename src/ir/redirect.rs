@@ -1,0 +1,107 @@
+//! Applies the directives that change which stages there are: wrappers, clones and `rfactor`.
+
+use super::{
+    Diagnosed, Diagnostic, Directive, ExprId, Map, Op, Program, Source, StageId, StageKind, Step, unless_mistaken,
+};
+
+impl Program {
+    /// The program that `steps` schedule. It has the same variables and loops.
+    pub fn as_scheduled(&self, steps: &[Step]) -> Diagnosed<Program> {
+        let mut program = self.clone();
+        let mut mistakes = Vec::new();
+        // Consumers are redirected last, so that it does not matter whether an `rfactor` came first.
+        for step in steps {
+            match step.directive {
+                Directive::Replace(update) => {
+                    let definition = program.update(update).definition;
+                    program.stages[definition.stage.index()].updates[definition.index - 1] = update;
+                }
+                Directive::Refused(ref mistake) => mistakes.push(mistake.clone()),
+                _ => {}
+            }
+        }
+        for step in steps {
+            if let Directive::Redirect { source, by, ref consumers } = step.directive {
+                mistakes.extend(program.redirect_consumers(source, by, consumers.as_deref(), step).err());
+            }
+        }
+        unless_mistaken(program, mistakes)
+    }
+
+    fn redirect_consumers(
+        &mut self,
+        source: Source,
+        by: StageId,
+        consumers: Option<&[StageId]>,
+        step: &Step,
+    ) -> Result<(), Diagnostic> {
+        let mut own = self.producers_of(by);
+        own.extend([by].into_iter().chain(source.stage()));
+        let Some(consumers) = consumers else {
+            for stage in (0..self.stages.len()).map(StageId::new).filter(|stage| !own.contains(stage)) {
+                self.redirect(stage, source, by);
+            }
+            return Ok(());
+        };
+        for &consumer in consumers {
+            if own.contains(&consumer) || !self.redirect_with_reductions(consumer, source, by) {
+                let (name, source) = (&self.stage(consumer).name, self.describe_source(source));
+                let cause = format!("`{}` names stage `{name}`, which does not read {source}", step.method);
+                return step.refuse(cause, "name the stages that read it directly, each in one wrapper or clone");
+            }
+        }
+        Ok(())
+    }
+
+    /// To users, an inline reduction is part of the stage that holds it.
+    fn redirect_with_reductions(&mut self, consumer: StageId, source: Source, by: StageId) -> bool {
+        let (mut parts, mut next, mut changed) = (vec![consumer], 0, false);
+        while let Some(&part) = parts.get(next) {
+            next += 1;
+            changed |= self.redirect(part, source, by);
+            for producer in self.stages_read_by(part) {
+                if matches!(self.stage(producer).kind, StageKind::Reduction) && !parts.contains(&producer) {
+                    parts.push(producer);
+                }
+            }
+        }
+        changed
+    }
+
+    /// Makes `stage` read `by` wherever it reads `source`, and says whether it did anywhere.
+    pub fn redirect(&mut self, stage: StageId, source: Source, by: StageId) -> bool {
+        let Program { exprs, stages, updates, domains, .. } = self;
+        let (mut done, mut changed) = (Map::default(), false);
+        let mut rewrite = |root: &mut ExprId| {
+            *root = exprs.transform(*root, &mut done, super::Exprs::reads_memory, |exprs, id, args| {
+                let op = match exprs.op(id) {
+                    Op::Call(read) if read.whole() == source => {
+                        changed = true;
+                        Op::Call(Source::Stage(by, read.value()))
+                    }
+                    op => op,
+                };
+                exprs.intern(op, exprs.ty(id), args)
+            });
+        };
+        let stage = &mut stages[stage.index()];
+        stage.values.iter_mut().for_each(&mut rewrite);
+        if let StageKind::Extern(call) = &mut stage.kind {
+            call.reads.iter_mut().for_each(&mut rewrite);
+        }
+        for id in &stage.updates {
+            let update = &mut updates[id.index()];
+            update.point.iter_mut().chain(&mut update.values).for_each(&mut rewrite);
+            // Other stages may share the domain.
+            if let Some(id) = &mut update.domain {
+                let mut domain = domains[id.index()].clone();
+                rewrite(&mut domain.condition);
+                if domain.condition != domains[id.index()].condition {
+                    *id = super::DomainId::new(domains.len());
+                    domains.push(domain);
+                }
+            }
+        }
+        changed
+    }
+}

@@ -1,0 +1,85 @@
+//! Directives that say how values lie in memory.
+
+use super::{Loop, Schedule, Source};
+use crate::ir::{DimensionDirective, Directive, Layout, Storage};
+use crate::lang::AnyFunc;
+
+impl<'g> Schedule<'g> {
+    /// Chooses where a stage's values are kept. By default they go on the stack if their size is small
+    /// and known, in registers if every access is then at a known place, and else on the heap.
+    ///
+    /// ```text
+    /// allocate tile[4096] on the stack        allocate tile[4096] on the heap
+    /// ```
+    #[track_caller]
+    pub fn store_in(&mut self, stage: impl Into<AnyFunc<'g>>, storage: Storage) -> &mut Self {
+        let stage = stage.into();
+        self.push("store_in", [stage.graph], Directive::StoreIn(stage.id, storage))
+    }
+
+    /// Puts dimensions of a stage in this order in memory, innermost first. Those not listed keep their places.
+    ///
+    /// ```text
+    /// f[x + width * y]              f[y + height * x]       reorder_storage([y, x])
+    /// ```
+    #[track_caller]
+    pub fn reorder_storage(&mut self, innermost_first: impl AsRef<[Loop<'g>]>) -> &mut Self {
+        let loops = innermost_first.as_ref();
+        let directive = Directive::ReorderStorage(loops.iter().map(|each| each.id).collect());
+        self.push("reorder_storage", loops.iter().map(|each| each.graph), directive)
+    }
+
+    /// Pads a dimension's extent in memory to a multiple of `elements`. By default, long rows are padded
+    /// to 64 bytes.
+    ///
+    /// ```text
+    /// f[c + 3 * x]                  f[c + 4 * x]            align_storage(c, 4)
+    /// ```
+    #[track_caller]
+    pub fn align_storage(&mut self, dimension: Loop<'g>, elements: u32) -> &mut Self {
+        self.push_dimension("align_storage", dimension, DimensionDirective::AlignStorage(elements))
+    }
+
+    /// Keeps a dimension in a ring of `size` coordinates. If more are needed at once, the schedule is
+    /// refused, or where that depends on the call, the call fails.
+    ///
+    /// ```text
+    /// store f[width, height]        store f[width, 4]       fold_storage(y, 4)
+    /// f[x, y] = ..                  f[x, y % 4] = ..
+    /// ```
+    #[track_caller]
+    pub fn fold_storage(&mut self, dimension: Loop<'g>, size: u32) -> &mut Self {
+        self.push_dimension("fold_storage", dimension, DimensionDirective::FoldStorage(size))
+    }
+
+    /// Declares how the buffer of an input or an output usually lies in memory, and compiles for that. A
+    /// buffer that lies otherwise goes through a copy. To write interleaved channels as whole vectors,
+    /// [`bound`](Self::bound) them, and [`unroll`](Self::unroll) them inside the loop over vectors.
+    ///
+    /// ```text
+    /// out[x + plane * c; 16] = ..   out[3 * x; 48] = interleave(r, g, b)      layout(out, Layout::Interleaved(3))
+    /// ```
+    #[track_caller]
+    pub fn layout(&mut self, buffer: impl Source<'g>, layout: Layout) -> &mut Self {
+        let buffer = buffer.handle();
+        self.push("layout", [buffer.graph], Directive::Layout(buffer.source, layout))
+    }
+
+    /// In each iteration of a loop, asks the CPU to fetch what the iteration `distance` later will read
+    /// of an input, or of a stage that is computed outside the loop.
+    ///
+    /// ```text
+    /// for y                         for y                   prefetch(input, y, 2)
+    ///   for x: .. = input(x, y)       prefetch input(.., y + 2)
+    ///                                 for x: .. = input(x, y)
+    /// ```
+    #[track_caller]
+    pub fn prefetch(&mut self, source: impl Source<'g>, at: Loop<'g>, distance: u32) -> &mut Self {
+        let handle = source.handle();
+        self.push(
+            "prefetch",
+            [handle.graph, at.graph],
+            Directive::Prefetch { source: handle.source, at: at.id, distance },
+        )
+    }
+}

@@ -1,0 +1,145 @@
+//! Directives that say where a stage is computed and stored, and over which region.
+
+use super::{Loop, Schedule};
+use crate::ir::{DimensionDirective, Directive, Level, Placement};
+use crate::lang::{AnyFunc, Idx, IntoExpr};
+
+impl<'g> Schedule<'g> {
+    /// Computes all that is needed of a stage once, before its consumers.
+    ///
+    /// ```text
+    /// for y             for y
+    ///   for x             for x
+    ///     out = ..          stage = ..
+    ///                   for y
+    ///                     for x
+    ///                       out = ..
+    /// ```
+    #[track_caller]
+    pub fn compute_root(&mut self, stage: impl Into<AnyFunc<'g>>) -> &mut Self {
+        self.place("compute_root", stage.into(), Placement::Compute, None)
+    }
+
+    /// Computes, in each iteration of a consumer's loop, what that iteration needs of a stage. The loop
+    /// must enclose every use of the stage.
+    ///
+    /// ```text
+    /// for y             for y                 compute_at(stage, y)
+    ///   for x             for y, x
+    ///     out = ..          stage = ..
+    ///                     for x
+    ///                       out = ..
+    /// ```
+    #[track_caller]
+    pub fn compute_at(&mut self, stage: impl Into<AnyFunc<'g>>, level: Loop<'g>) -> &mut Self {
+        self.place("compute_at", stage.into(), Placement::Compute, Some(level))
+    }
+
+    /// Keeps a stage's values for the whole of one iteration of `level`, a loop around the one where it is
+    /// computed. Each inner iteration then computes only what the one before did not: a sliding window.
+    /// If the window's size is known, the storage is folded into a ring of that size. No loop between
+    /// the two may be parallel.
+    ///
+    /// ```text
+    /// for strip                     for strip                     store_at(stage, strip)
+    ///   for row                       store stage[width, 3]
+    ///     store stage[width, 3]       for row
+    ///     compute 3 rows                compute 1 row (3 at first)
+    ///     out = ..                      out = ..
+    /// ```
+    #[track_caller]
+    pub fn store_at(&mut self, stage: impl Into<AnyFunc<'g>>, level: Loop<'g>) -> &mut Self {
+        self.place("store_at", stage.into(), Placement::Store, Some(level))
+    }
+
+    /// As [`store_at`](Self::store_at), outside all loops.
+    ///
+    /// ```text
+    /// for y                         store stage[width, 3]
+    ///   store stage[width, 3]       for y
+    ///   compute 3 rows                compute 1 row (3 at first)
+    ///   out = ..                      out = ..
+    /// ```
+    #[track_caller]
+    pub fn store_root(&mut self, stage: impl Into<AnyFunc<'g>>) -> &mut Self {
+        self.place("store_root", stage.into(), Placement::Store, None)
+    }
+
+    /// Allocates a stage's memory once in each iteration of `level`, and uses it again wherever the stage
+    /// is stored within. Unlike [`store_at`](Self::store_at), it keeps no values.
+    ///
+    /// ```text
+    /// for y                         for y                 hoist_storage(stage, y)
+    ///   for x                         allocate stage
+    ///     allocate stage              for x
+    ///     compute stage                 compute stage
+    /// ```
+    #[track_caller]
+    pub fn hoist_storage(&mut self, stage: impl Into<AnyFunc<'g>>, level: Loop<'g>) -> &mut Self {
+        self.place("hoist_storage", stage.into(), Placement::Allocate, Some(level))
+    }
+
+    /// As [`hoist_storage`](Self::hoist_storage), outside all loops.
+    ///
+    /// ```text
+    /// for y                         allocate stage
+    ///   allocate stage              for y
+    ///   compute stage                 compute stage
+    /// ```
+    #[track_caller]
+    pub fn hoist_storage_root(&mut self, stage: impl Into<AnyFunc<'g>>) -> &mut Self {
+        self.place("hoist_storage_root", stage.into(), Placement::Allocate, None)
+    }
+
+    /// Merges the loops of two definitions, from the outermost down to these two, so that they share
+    /// what they read. Their stages must be computed at one place, and neither may depend on the other.
+    /// Several definitions may follow one leader. A stage that both use can be computed at a merged loop.
+    ///
+    /// ```text
+    /// for f.y                       for f.y, g.y          compute_with(g.y, f.y)
+    ///   for f.x: f = ..               for f.x: f = ..
+    /// for g.y                         for g.x: g = ..
+    ///   for g.x: g = ..
+    /// ```
+    #[track_caller]
+    pub fn compute_with(&mut self, follower: Loop<'g>, leader: Loop<'g>) -> &mut Self {
+        let directive = Directive::ComputeWith { follower: follower.id, leader: leader.id };
+        self.push("compute_with", [follower.graph, leader.graph], directive)
+    }
+
+    /// Fixes the range over which one of a stage's dimensions is computed, so that the compiler knows
+    /// it. The pipeline checks on entry that this covers what is needed, and for an output, that it is
+    /// exactly the buffer's range.
+    ///
+    /// ```text
+    /// for c in min..max       for c in 0..3       bound(c, 0, 3)
+    /// ```
+    #[track_caller]
+    pub fn bound(
+        &mut self,
+        dimension: Loop<'g>,
+        min: impl IntoExpr<'g, Idx>,
+        extent: impl IntoExpr<'g, Idx>,
+    ) -> &mut Self {
+        let min = self.graph.own(min.into_expr(self.graph).into());
+        let extent = self.graph.own(extent.into_expr(self.graph).into());
+        self.push_dimension("bound", dimension, DimensionDirective::Bound { min, extent })
+    }
+
+    /// Widens what is computed of a dimension, so that it starts at `remainder` past a multiple of
+    /// `modulus` and its extent is a multiple of `modulus`. An output's buffer must already be so.
+    ///
+    /// ```text
+    /// for x in 5..11                for x in 4..12        align_bounds(x, 4, 0)
+    /// ```
+    #[track_caller]
+    pub fn align_bounds(&mut self, dimension: Loop<'g>, modulus: u32, remainder: u32) -> &mut Self {
+        self.push_dimension("align_bounds", dimension, DimensionDirective::AlignBounds { modulus, remainder })
+    }
+
+    #[track_caller]
+    fn place(&mut self, method: &'static str, stage: AnyFunc<'g>, what: Placement, at: Option<Loop<'g>>) -> &mut Self {
+        let directive = Directive::Place(stage.id, what, at.map_or(Level::Root, |at| Level::Inside(at.id)));
+        self.push(method, at.map(|at| at.graph).into_iter().chain([stage.graph]), directive)
+    }
+}

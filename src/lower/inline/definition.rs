@@ -1,0 +1,77 @@
+//! A definition once everything that it inlines is in it.
+
+use crate::ir::{ExprId, Exprs, Location, Op, RemarkId, Span};
+
+/// Over `spans` and the pure coordinates, where `condition` holds: `stage(point) = operator(values, stage(point))`.
+pub struct Definition {
+    pub location: Location,
+    pub spans: Vec<Span>,
+    pub before_condition: Vec<Prelude>,
+    pub condition: ExprId,
+    pub before_values: Vec<Prelude>,
+    pub point: Vec<ExprId>,
+    pub operator: Option<Op>,
+    /// For an extern stage, its reads.
+    pub values: Vec<ExprId>,
+}
+
+/// Work that an expression needs done first.
+pub enum Prelude {
+    /// Gives a value to each `Op::Local` of this number.
+    Reduction { number: u32, name: String, start: Vec<ExprId>, update: Box<Definition> },
+    /// Fails unless the condition holds, or prints if it does.
+    Remark { id: RemarkId, is_failure: bool, condition: ExprId, shown: Vec<ExprId> },
+}
+
+/// Expressions that are evaluated together.
+#[derive(Clone, Default)]
+pub struct Evaluation {
+    /// The domains of the inline reductions around them.
+    pub spans: Vec<Span>,
+    /// What is known to hold.
+    pub conditions: Vec<ExprId>,
+    pub roots: Vec<ExprId>,
+}
+
+impl Definition {
+    /// Everything that the definition evaluates. The last has the point and the values.
+    pub fn evaluations(&self) -> Vec<Evaluation> {
+        let mut all = Vec::new();
+        self.list(&Evaluation::default(), &mut all);
+        all
+    }
+
+    fn list(&self, around: &Evaluation, all: &mut Vec<Evaluation>) {
+        let mut scope = Evaluation { roots: Vec::new(), ..around.clone() };
+        let parts = [
+            (&self.before_condition, vec![self.condition]),
+            (&self.before_values, [&self.point[..], &self.values].concat()),
+        ];
+        for (preludes, mut roots) in parts {
+            for prelude in preludes {
+                match prelude {
+                    Prelude::Remark { condition, shown, .. } => roots.extend(shown.iter().chain([condition])),
+                    Prelude::Reduction { start, update, .. } => {
+                        roots.extend(start);
+                        update.list(
+                            &Evaluation { spans: [&scope.spans[..], &update.spans].concat(), ..scope.clone() },
+                            all,
+                        );
+                    }
+                }
+            }
+            all.push(Evaluation { roots, ..scope.clone() });
+            scope.conditions.push(self.condition);
+        }
+    }
+
+    /// The conjuncts of the condition: those that may be tested ahead of everything else, and the rest.
+    pub fn condition_parts(&self, exprs: &Exprs) -> (Vec<ExprId>, Vec<ExprId>) {
+        let is_free = |&part: &ExprId| self.before_condition.is_empty() && !exprs.reads_memory(part);
+        exprs.conjuncts(self.condition).into_iter().partition(is_free)
+    }
+
+    pub fn roots(&self) -> Vec<ExprId> {
+        self.evaluations().into_iter().flat_map(|evaluation| evaluation.roots).collect()
+    }
+}

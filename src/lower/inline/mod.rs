@@ -1,0 +1,323 @@
+//! Substitutes inlined stages into their consumers, simplifying as it goes.
+//!
+//! Needs the plan. Leaves, in a fresh arena, definitions that read only inputs and planned stages.
+//! Inline reductions, checks and prints become work to be done before the expression that held them.
+//!
+//! ```text
+//! p(x) = in(x) * 2; out(x) = p(x) + p(x + 1)        out(x) = in(x) * 2 + in(x + 1) * 2
+//! ```
+
+mod definition;
+mod facts;
+mod unwritten;
+
+pub use definition::{Definition, Evaluation, Prelude};
+pub use facts::Facts;
+
+use super::plan::Plan;
+use crate::ir::{
+    Args, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, MAX_MAGNITUDE, Map,
+    Op, Program, Range, Scalar, Signature, Source, Span, StageId, StageKind, Type, Update, VarId, recurse,
+};
+
+/// How many more operations inlining may add to one stage than the whole algorithm has.
+const MAX_GROWTH: usize = 100_000;
+/// How many loops of inline reductions may lie inside each other.
+const MAX_DEPTH: usize = 48;
+
+pub struct InlinedStage {
+    pub definitions: Vec<Definition>,
+    /// By dimension.
+    pub bounds: Vec<Option<Interval>>,
+}
+
+pub type Definitions = Map<StageId, InlinedStage>;
+
+pub fn inline(
+    program: &Program,
+    signature: &Signature,
+    plan: &Plan,
+    exprs: &mut Exprs,
+    facts: &Facts,
+) -> Diagnosed<Definitions> {
+    let mut inliner = Inliner::new(program, plan, exprs, facts);
+    for &id in &plan.order {
+        (inliner.fuel, inliner.most_copied) = (MAX_GROWTH + program.exprs.node_count(), None);
+        let definitions: Result<Vec<_>, _> = program.definitions_of(id).map(|each| inliner.definition(each)).collect();
+        let mut definitions = definitions.map_err(|limit| inliner.refusal(id, limit))?;
+        let (stage, exprs) = (program.stage(id), &mut *inliner.exprs);
+        if matches!(stage.kind, StageKind::Unwritten) {
+            definitions[0].condition = match signature.outputs.contains(&id) {
+                true => exprs.bool(false),
+                false => unwritten::needs_zero(exprs, id, &stage.coords, &definitions[1..]),
+            };
+        }
+        let bounds = plan.stage(id).dims.iter().map(|dim| {
+            let ends = import_fixed(program, exprs, facts, &dim.bound?.value);
+            Some(Interval::from_extent(exprs, ends[0], ends[1]))
+        });
+        let bounds = bounds.collect();
+        inliner.stages.insert(id, InlinedStage { definitions, bounds });
+    }
+    Ok(inliner.stages)
+}
+
+/// Expressions of the arguments alone, in the new arena.
+pub fn import_fixed(program: &Program, exprs: &mut Exprs, facts: &Facts, roots: &[ExprId]) -> Vec<ExprId> {
+    let plan = Plan::default();
+    let imported = Inliner::new(program, &plan, exprs, facts).import(roots, &Bindings::default());
+    imported.unwrap_or_else(|_| unreachable!("they call nothing"))
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    Size,
+    Depth,
+}
+
+/// What the names in a definition stand for.
+#[derive(Default)]
+struct Bindings {
+    vars: Vec<(VarId, ExprId)>,
+    /// The inline reduction that is being updated, and its number.
+    accumulator: Option<(StageId, u32)>,
+}
+
+/// What has been imported for the current definition.
+#[derive(Default)]
+struct Scope {
+    calls: Map<(StageId, Args), Vec<ExprId>>,
+    preludes: Vec<Prelude>,
+}
+
+struct Inliner<'a> {
+    program: &'a Program,
+    plan: &'a Plan,
+    exprs: &'a mut Exprs,
+    facts: &'a Facts,
+    stages: Definitions,
+    scope: Scope,
+    value_bounds: Map<Source, Option<Interval>>,
+    reductions: u32,
+    depth: usize,
+    fuel: usize,
+    /// The earliest stage that has been inlined more than once.
+    most_copied: Option<StageId>,
+    copied: crate::ir::Set<StageId>,
+}
+
+impl<'a> Inliner<'a> {
+    fn new(program: &'a Program, plan: &'a Plan, exprs: &'a mut Exprs, facts: &'a Facts) -> Self {
+        let (stages, scope, value_bounds, reductions, depth, most_copied, copied) = Default::default();
+        Inliner {
+            program,
+            plan,
+            exprs,
+            facts,
+            stages,
+            scope,
+            value_bounds,
+            reductions,
+            depth,
+            fuel: usize::MAX,
+            most_copied,
+            copied,
+        }
+    }
+
+    fn definition(&mut self, id: DefinitionId) -> Result<Definition, Limit> {
+        self.copied.clear();
+        if let Some(update) = self.program.update_at(id) {
+            return self.update(update, Bindings::default());
+        }
+        let (stage, none) = (self.program.stage(id.stage), Bindings::default());
+        let values = match &stage.kind {
+            StageKind::Extern(call) => {
+                let source = &self.program.exprs;
+                let read = |&read: &ExprId| {
+                    let point = self.import(&source[read].args, &none)?;
+                    Ok(self.exprs.intern(source.op(read), source.ty(read), &point))
+                };
+                call.reads.iter().map(read).collect::<Result<_, _>>()?
+            }
+            _ => self.import(&stage.values, &none)?,
+        };
+        Ok(Definition {
+            location: stage.location,
+            spans: Vec::new(),
+            before_condition: Vec::new(),
+            condition: self.exprs.bool(true),
+            before_values: std::mem::take(&mut self.scope).preludes,
+            point: stage.coords.iter().map(|&var| self.exprs.var(var)).collect(),
+            operator: None,
+            values,
+        })
+    }
+
+    /// In a scope of its own, and with fresh variables for its domain.
+    fn update(&mut self, update: &Update, mut bindings: Bindings) -> Result<Definition, Limit> {
+        let around = std::mem::take(&mut self.scope);
+        let (mut spans, mut condition) = (Vec::new(), self.exprs.bool(true));
+        if let Some(domain) = update.domain.map(|id| self.program.domain(id)) {
+            for span in &domain.spans {
+                spans.push(self.span(span)?);
+                bindings.vars.push((span.var, self.exprs.var(spans[spans.len() - 1].var)));
+            }
+            self.depth += spans.len();
+            if self.depth > MAX_DEPTH {
+                return Err(Limit::Depth);
+            }
+            condition = self.import(&[domain.condition], &bindings)?[0];
+        }
+        let before_condition = std::mem::take(&mut self.scope.preludes);
+        let target = if bindings.accumulator.is_some() { &[][..] } else { &update.point };
+        let mut point = self.import(&[target, &update.values].concat(), &bindings)?;
+        let values = point.split_off(target.len());
+        point.iter_mut().for_each(|coordinate| *coordinate = self.with_bounded_reads(*coordinate));
+        self.depth -= spans.len();
+        let before_values = std::mem::replace(&mut self.scope, around).preludes;
+        let Update { location, operator, .. } = *update;
+        Ok(Definition { location, spans, before_condition, condition, before_values, point, operator, values })
+    }
+
+    fn span(&mut self, span: &Span) -> Result<Span, Limit> {
+        let ends = self.import(&[span.min, span.extent], &Bindings::default())?;
+        let (exprs, limit) = (&mut *self.exprs, i128::from(MAX_COORDINATE));
+        let Interval { lo, hi } = Interval::from_extent(exprs, ends[0], ends[1]);
+        let lo = exprs.lower_bound(lo).clamp(-limit, limit);
+        let range = Range::Int(lo, exprs.upper_bound(hi).clamp(lo, limit));
+        Ok(Span {
+            var: exprs.new_var_in(exprs[span.var].name.clone(), Type::IDX, range),
+            min: ends[0],
+            extent: ends[1],
+        })
+    }
+
+    /// `roots` of the program's arena in this one.
+    fn import(&mut self, roots: &[ExprId], bindings: &Bindings) -> Result<Vec<ExprId>, Limit> {
+        let source = &self.program.exprs;
+        let mut done: Map<ExprId, ExprId> = Map::default();
+        for id in source.reachable(roots) {
+            self.fuel = self.fuel.checked_sub(1).ok_or(Limit::Size)?;
+            let (args, ty): (Args, Type) = (source[id].args.iter().map(|arg| done[arg]).collect(), source.ty(id));
+            let imported = match source.op(id) {
+                Op::Var(var) if let Some(bound) = bindings.vars.iter().find(|bound| bound.0 == var) => bound.1,
+                Op::Call(Source::Stage(stage, value)) => match bindings.accumulator {
+                    Some((own, number)) if own == stage => self.exprs.intern(Op::Local(number, value), ty, &[]),
+                    _ if self.plan.is_inlined(stage) => self.call(stage, args)?[usize::from(value)],
+                    _ => self.read(Source::Stage(stage, value), ty, args),
+                },
+                Op::Call(input) => self.read(input, ty, args),
+                op @ (Op::Require(id) | Op::Print(id)) => {
+                    let (is_failure, condition, shown) = (matches!(op, Op::Require(_)), args[1], args[2..].to_vec());
+                    self.scope.preludes.push(Prelude::Remark { id, is_failure, condition, shown });
+                    args[0]
+                }
+                op => self.facts.value_of(self.exprs.build(op, ty, &args)),
+            };
+            done.insert(id, imported);
+        }
+        Ok(roots.iter().map(|root| done[root]).collect())
+    }
+
+    fn call(&mut self, id: StageId, point: Args) -> Result<&[ExprId], Limit> {
+        let key = (id, point);
+        if !self.scope.calls.contains_key(&key) {
+            if !self.copied.insert(id) {
+                self.most_copied = Some(self.most_copied.map_or(id, |earlier| earlier.min(id)));
+            }
+            let values = recurse(|| self.instantiate(id, &key.1))?;
+            self.scope.calls.insert(key.clone(), values);
+        }
+        Ok(&self.scope.calls[&key])
+    }
+
+    fn instantiate(&mut self, id: StageId, point: &[ExprId]) -> Result<Vec<ExprId>, Limit> {
+        let stage = self.program.stage(id);
+        let mut bindings =
+            Bindings { vars: stage.coords.iter().copied().zip(point.iter().copied()).collect(), accumulator: None };
+        let start = self.import(&stage.values, &bindings)?;
+        // Of the stages with an update, only an inline reduction is inlined.
+        let &[update] = &stage.updates[..] else { return Ok(start) };
+        let number = self.reductions;
+        (self.reductions, bindings.accumulator) = (number + 1, Some((id, number)));
+        let update = Box::new(self.update(self.program.update(update), bindings)?);
+        let local = |(value, &start): (usize, &ExprId)| {
+            self.exprs.intern(Op::Local(number, value as u8), self.exprs.ty(start), &[])
+        };
+        let values = start.iter().enumerate().map(local).collect();
+        self.scope.preludes.push(Prelude::Reduction { number, name: stage.name.clone(), start, update });
+        Ok(values)
+    }
+
+    fn read(&mut self, source: Source, ty: Type, mut point: Args) -> ExprId {
+        point.iter_mut().for_each(|coordinate| *coordinate = self.with_bounded_reads(*coordinate));
+        if let Source::Input(input) = source
+            && let Some(point) = point.iter().map(|&at| self.exprs.as_idx(at)).collect::<Option<Vec<_>>>()
+            && let Some(bits) = self.program.input(input).entry(&point)
+        {
+            return self.exprs.constant(ty, bits);
+        }
+        let read = self.exprs.intern(Op::Call(source), ty, &point);
+        if ty == Type::IDX { self.bounded(read) } else { read }
+    }
+
+    /// A coordinate in which stored values are as bounded as they would be if they were inlined.
+    fn with_bounded_reads(&mut self, coordinate: ExprId) -> ExprId {
+        if !self.exprs.reads_memory(coordinate) {
+            return coordinate;
+        }
+        let reads = self.exprs.reads_in(&[coordinate]).into_iter();
+        let mut done: Map<ExprId, ExprId> = reads.map(|read| (read, self.bounded(read))).collect();
+        self.exprs.transform(coordinate, &mut done, Exprs::reads_memory, Exprs::rebuild)
+    }
+
+    /// `read`, clamped to bounds that its value is known to keep.
+    fn bounded(&mut self, read: ExprId) -> ExprId {
+        let (Op::Call(source), ty) = (self.exprs.op(read), self.exprs.scalar(read)) else { return read };
+        if !self.value_bounds.contains_key(&source) {
+            let bounds = self.find_value_bounds(source);
+            self.value_bounds.insert(source, bounds);
+        }
+        let Some(Interval { lo, hi }) = self.value_bounds[&source] else { return read };
+        let [lo, hi] = [lo, hi].map(|end| self.exprs.cast(ty, end));
+        self.exprs.clamp(read, lo, hi)
+    }
+
+    fn find_value_bounds(&mut self, source: Source) -> Option<Interval> {
+        let (id, exprs) = (source.stage()?, &mut *self.exprs);
+        let (stage, [definition]) = (self.program.stage(id), &self.stages.get(&id)?.definitions[..]) else {
+            return None;
+        };
+        let value =
+            *definition.values.get(usize::from(source.value())).filter(|_| matches!(stage.kind, StageKind::Plain))?;
+        let is_small = |&id: &ExprId| {
+            exprs.scalar(id) != Scalar::Idx
+                || matches!(exprs.range(id), Range::Int(lo, hi) if hi.max(-lo) < MAX_MAGNITUDE)
+        };
+        let nodes = exprs.postorder(&[value], |id| !exprs.op(id).reads_memory());
+        if !exprs.scalar(value).is_integer() || exprs.scalar(value) == Scalar::U64 || !nodes.iter().all(is_small) {
+            return None;
+        }
+        let anywhere = Interval { lo: exprs.idx(-MAX_COORDINATE), hi: exprs.idx(MAX_COORDINATE) };
+        Some(Intervals::new(exprs, stage.coords.iter().map(|&var| (var, anywhere))).of(exprs, value))
+    }
+
+    /// Blames a stage halfway down those that were being multiplied.
+    fn refusal(&self, consumer: StageId, limit: Limit) -> Vec<Diagnostic> {
+        let can_be_placed = |&id: &StageId| self.plan.is_inlined(id) && self.program.stage(id).updates.is_empty();
+        let first = self.most_copied.map_or(0, StageId::index);
+        let candidates =
+            self.program.producers_of(consumer).into_iter().filter(can_be_placed).filter(|id| id.index() >= first);
+        let mut candidates: Vec<StageId> = candidates.collect();
+        candidates.sort_unstable();
+        let culprit = self.program.stage(*candidates.get(candidates.len() / 2).unwrap_or(&consumer));
+        let consumer = &self.program.stage(consumer).name;
+        let cause = match limit {
+            Limit::Size => format!("inlining would make stage `{consumer}` more than {MAX_GROWTH} operations larger"),
+            Limit::Depth => format!("inlining would nest more than {MAX_DEPTH} reduction loops in stage `{consumer}`"),
+        };
+        let remedy = format!("place `{}`, and stages like it, with `compute_root` or `compute_at`", culprit.name);
+        vec![Diagnostic::new(culprit.location, cause, remedy)]
+    }
+}

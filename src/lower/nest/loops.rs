@@ -1,0 +1,189 @@
+//! The loops of a definition, or of several that `compute_with` merged.
+
+use super::axes::Axes;
+use super::{Builder, OpenLoop, Region};
+use crate::ir::{
+    Block, DefinitionId, ExprId, Interval, Loop, LoopKind, Partitioning, Stmt, VarId, push_guarded, recurse,
+};
+use crate::lower::plan::{Axis, Site};
+
+const MAX_THREADS: i128 = 1024;
+/// How many operations unrolling and vectorizing may make of one stage.
+const MAX_UNROLLED_SIZE: usize = 1_000_000;
+/// A reduction of up to this many terms is a stencil, whose edges the loops around it deal with.
+const MAX_STENCIL_WIDTH: i64 = 64;
+
+/// A definition whose outer loops are open.
+pub struct Member<'a> {
+    id: DefinitionId,
+    axes: Axes<'a>,
+    /// The parts of its domain's condition that can be tested as soon as their variables have values.
+    early: Vec<ExprId>,
+    /// The guards that have come up, and those of them that have not been tested yet.
+    seen: Vec<ExprId>,
+    untested: Vec<ExprId>,
+}
+
+impl<'a> Member<'a> {
+    pub fn new(builder: &mut Builder<'a>, id: DefinitionId, region: &Region) -> Self {
+        let variables = builder.variables_over(id, region);
+        let axes = Axes::new(builder.exprs, builder.plan.nest(id), &variables.dims, builder.plan.runs_on_gpu(id));
+        let early = builder.definition(id).condition_parts(builder.exprs).0;
+        let mut member = Member { id, axes, early, seen: Vec::new(), untested: vec![variables.used] };
+        let guards = member.advance(builder).1;
+        member.untested.extend(guards);
+        member
+    }
+
+    /// What the open loops leave of each variable, and the guards that are new.
+    fn advance(&mut self, builder: &mut Builder) -> (Vec<Interval>, Vec<ExprId>) {
+        let (dims, mut guards) = self.axes.covered(builder.exprs);
+        let (fixed, free): (Vec<_>, Vec<_>) =
+            builder.variables(self.id).into_iter().zip(&dims).partition(|(_, dim)| dim.lo == dim.hi);
+        let values: Vec<(VarId, ExprId)> = fixed.into_iter().map(|(var, dim)| (var, dim.lo)).collect();
+        let is_ready = |condition: &mut ExprId| free.iter().all(|(var, _)| !builder.exprs.uses(*condition, *var));
+        let ready: Vec<ExprId> = self.early.extract_if(.., is_ready).collect();
+        guards.extend(ready.into_iter().map(|condition| builder.exprs.substitute(condition, &values)));
+        guards.retain(|guard| !self.seen.contains(guard));
+        self.seen.extend(&guards);
+        (dims, guards)
+    }
+}
+
+/// How a loop over a domain is partitioned unless the schedule says otherwise.
+pub fn reduction_partitioning(extent: Option<i64>) -> Partitioning {
+    if matches!(extent, Some(..=MAX_STENCIL_WIDTH)) { Partitioning::Never } else { Partitioning::Auto }
+}
+
+impl<'a> Builder<'a> {
+    /// Appends the members' loops from `depth` in.
+    pub(super) fn loops_from(&mut self, mut members: Vec<Member<'a>>, depth: usize, out: &mut Block) {
+        while let Some(first) = members.first() {
+            let (plan, site) = (self.plan, self.plan.site(first.id, depth));
+            let mut group: Vec<Member> = members.extract_if(.., |member| plan.site(member.id, depth) == site).collect();
+            let conditions = self.testable(&mut group, depth);
+            self.guarded(conditions, out, |this, out| match &group[..] {
+                [member] if depth == plan.nest(member.id).order.len() => {
+                    let point: Vec<ExprId> = member.axes.covered(this.exprs).0.iter().map(|dim| dim.lo).collect();
+                    this.evaluate(member.id, &point, out);
+                }
+                _ => recurse(|| this.one_loop(site, group, out)),
+            });
+        }
+    }
+
+    /// Takes the guards that can go around the loop at `depth`.
+    fn testable(&self, group: &mut [Member], depth: usize) -> Vec<ExprId> {
+        let [member] = group else { return Vec::new() };
+        let is_blocks = |axis: &Axis| matches!(axis.kind, LoopKind::GpuBlocks(_));
+        let around = self.plan.nest(member.id).loops().skip(depth.saturating_sub(1)).take(2);
+        let is_within_grid = depth > 0 && around.filter(|axis| is_blocks(axis)).count() == 2;
+        if is_within_grid { Vec::new() } else { std::mem::take(&mut member.untested) }
+    }
+
+    pub(super) fn guarded(
+        &mut self,
+        conditions: Vec<ExprId>,
+        out: &mut Block,
+        fill: impl FnOnce(&mut Self, &mut Block),
+    ) {
+        let (outside, mut inside) = (self.path.len(), Block::new());
+        self.path.extend(&conditions);
+        fill(self, &mut inside);
+        self.path.truncate(outside);
+        let condition = self.exprs.all(conditions);
+        push_guarded(self.exprs, out, condition, inside);
+    }
+
+    fn one_loop(&mut self, site: Site, mut group: Vec<Member<'a>>, out: &mut Block) {
+        let (axis, is_shared) = (self.plan.axis(site), group.len() > 1);
+        let mut end = self.extent_of(&group);
+        let zero = self.exprs.idx(0);
+        // A region is never empty, so a loop that cannot run twice runs once.
+        let counter = (axis.kind.is_gpu() || self.exprs.upper_bound(end) > 1).then(|| {
+            let name = format!("{}.{}", self.program.stage(site.definition.stage).name, axis.name);
+            let var = self.exprs.new_loop_var(name, zero, end);
+            self.exprs.set_location(var, Some(axis.partitioning.map_or(axis.location, |asked| asked.location)));
+            var
+        });
+        let position = counter.map_or(zero, |var| self.exprs.var(var));
+        let mut boxes = Vec::new();
+        for member in &mut group {
+            if is_shared {
+                member.untested.push(self.exprs.lt(position, member.axes.next_extent()));
+            }
+            member.axes.open(counter);
+            let (dims, guards) = member.advance(self);
+            for guard in guards {
+                match member.axes.guard_as_end(self.exprs, end, guard).filter(|_| !is_shared) {
+                    Some(earlier) => end = earlier,
+                    None => member.untested.push(guard),
+                }
+            }
+            boxes.push(dims);
+        }
+        let (copies, path_start) = (self.copies, self.path.len());
+        self.check_loop(site, end);
+        self.path.extend(counter.map(|_| self.exprs.lt(position, end)));
+        self.open.push(OpenLoop { site, counter, end, path_start: self.path.len() });
+
+        let (conditions, mut body) = (self.testable(&mut group, site.depth + 1), Block::new());
+        let covered =
+            |(member, dims): (&Member, _)| (member.id, Region { dims, used: self.exprs.all(member.untested.clone()) });
+        let hosts: Vec<_> = group.iter().zip(boxes).map(covered).collect();
+        self.guarded(conditions, &mut body, |this, out| {
+            this.fill_site(site, &hosts, out);
+            this.after_allocations(Some(site), out, |this, out| this.loops_from(group, site.depth + 1, out));
+        });
+        self.open.pop();
+        self.path.truncate(path_start);
+        self.copies = copies;
+
+        let Some(var) = counter else { return out.extend(body) };
+        let by_default = reduction_partitioning(self.exprs.as_idx(end).filter(|_| axis.is_reduction));
+        let partitioning = axis.partitioning.map_or(by_default, |asked| asked.value);
+        out.push(Stmt::For(Loop { partitioning, ..Loop::new(var, zero, end, axis.kind, body) }));
+    }
+
+    /// Enough iterations for each member's next loop.
+    fn extent_of(&mut self, group: &[Member]) -> ExprId {
+        if let [member] = group {
+            return member.axes.next_extent();
+        }
+        group.iter().fold(self.exprs.idx(0), |most, member| {
+            let runs = self.exprs.all(member.untested.clone());
+            let extent = self.exprs.select(runs, member.axes.next_extent(), 0);
+            self.exprs.max(most, extent)
+        })
+    }
+
+    fn check_loop(&mut self, site: Site, end: ExprId) {
+        let (axis, most) = (self.plan.axis(site), self.exprs.upper_bound(end).max(1));
+        match axis.kind {
+            LoopKind::GpuThreads(_) if most > MAX_THREADS => {
+                let (name, owner) = (&axis.name, self.program.describe(site.definition));
+                let cause = format!(
+                    "loop `{name}` of {owner} is over GPU threads, but may have more than {MAX_THREADS} iterations"
+                );
+                self.refuse(axis.location, cause, "split it, and make threads of the inner part");
+            }
+            LoopKind::Vector if !self.plan.runs_on_gpu(site.definition) => {
+                self.copies = self.copies.saturating_mul((most as usize).div_ceil(16))
+            }
+            LoopKind::Unrolled | LoopKind::Vector => self.copies = self.copies.saturating_mul(most as usize),
+            _ => {}
+        }
+    }
+
+    /// `size` is the number of operations at one point.
+    pub(super) fn check_unrolled_size(&mut self, id: DefinitionId, size: usize) {
+        if self.copies > 1 && self.copies.saturating_mul(size) > MAX_UNROLLED_SIZE {
+            let mut loops = self.plan.loops_from(self.plan.body_of(id));
+            let axis = loops.find(|axis| matches!(axis.kind, LoopKind::Unrolled | LoopKind::Vector));
+            let name = &self.program.stage(id.stage).name;
+            let cause = format!("unrolling would make more than {MAX_UNROLLED_SIZE} operations of stage `{name}`");
+            let remedy = "unroll less, or compute the stage outside the unrolled loops";
+            self.refuse(axis.expect("something made copies").location, cause, remedy);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What happens at the top of a loop's body: the stages placed there get regions, storage and values.
+
+use super::loops::Member;
+use super::{Builder, Fit, Needs, Region};
+use crate::ir::{Block, DefinitionId, Interval, StageId, Stmt};
+use crate::lower::plan::Site;
+
+/// One computation of a stage.
+pub struct Realization {
+    pub id: StageId,
+    /// By definition.
+    pub regions: Vec<Region>,
+    /// The points that its storage must hold at once, and a box around those that is easier to bound.
+    pub window: Region,
+    pub around_window: Vec<Interval>,
+    /// The dimension that a sliding window lets be folded.
+    pub may_fold: Option<usize>,
+}
+
+impl Realization {
+    pub fn new(id: StageId, regions: Vec<Region>) -> Self {
+        let window = regions[0].clone();
+        Realization { id, regions, around_window: window.dims.clone(), window, may_fold: None }
+    }
+}
+
+impl Builder<'_> {
+    /// Computes the stages placed at `site`. `hosts` has what one iteration covers of each definition
+    /// that owns the loop.
+    pub(super) fn fill_site(&mut self, site: Site, hosts: &[(DefinitionId, Region)], out: &mut Block) {
+        let guests = self.guests.remove(&site).unwrap_or_default();
+        let prefetches = self.plan.prefetches.get(&site);
+        let is_placed_here = |&id: &StageId| {
+            let stage = self.plan.stage(id);
+            [stage.site, stage.store_site, stage.allocation_site].contains(&Some(site))
+        };
+        let Some(first) = prefetches.map(|_| 0).or_else(|| guests.iter().position(is_placed_here)) else { return };
+        let mut needs = Needs::default();
+        for (id, covered) in hosts {
+            for (source, region) in self.accesses(*id, covered) {
+                needs.add(self.exprs, source, region);
+            }
+        }
+        let realizations = self.infer(site, &guests[first..], &mut needs);
+        prefetches.into_iter().flatten().for_each(|prefetch| self.prefetch(*prefetch, &needs, out));
+        self.realize_all(Some(site), realizations, out);
+    }
+
+    /// Pushes `needs` back through `guests`, and gives those that are computed at `site`, consumers first.
+    fn infer(&mut self, site: Site, guests: &[StageId], needs: &mut Needs) -> Vec<Realization> {
+        // What would be needed if no window slid. Windows are cut from this, so that they do not nest.
+        let mut unslid: Option<Needs> = None;
+        let mut realizations = Vec::new();
+        for &id in guests.iter().rev() {
+            let Some(required) = needs.of_stage(id) else { continue };
+            let whole = unslid.as_ref().and_then(|unslid| unslid.of_stage(id)).unwrap_or_else(|| required.clone());
+            let [required, whole] = [required, whole].map(|region| self.aligned(id, self.bounded(id, region)));
+            let is_here = self.plan.stage(id).site == Some(site);
+            let slide = if is_here { self.slide(id, &whole) } else { None };
+            if slide.is_some() {
+                unslid.get_or_insert_with(|| needs.clone());
+            }
+            let fit = if is_here { Fit::Exact } else { Fit::Covering };
+            let fresh = slide.as_ref().map_or(required, |slide| slide.fresh.clone());
+            let whole_fit = if fresh == whole { fit } else { Fit::Covering };
+            let around = unslid.as_mut().map(|unslid| self.cover(id, whole.clone(), whole_fit, unslid).swap_remove(0));
+            let mut realization = Realization::new(id, self.cover(id, fresh, fit, needs));
+            self.note_storage(id, Some(site), &realization.window);
+            if let (Some(slide), Some(around)) = (slide, around) {
+                realization.window = whole.hull(self.exprs, &realization.window);
+                (realization.around_window, realization.may_fold) = (around.dims, slide.may_fold);
+            }
+            realizations.extend(is_here.then_some(realization));
+        }
+        realizations
+    }
+
+    /// Records what one iteration at `site` covers of a stage, if its storage depends on that.
+    pub(super) fn note_storage(&mut self, id: StageId, site: Option<Site>, region: &Region) {
+        let stage = self.plan.stage(id);
+        self.stored.extend((stage.store_site == site).then(|| (id, region.clone())));
+        self.allocated.extend((stage.allocation_site == site).then(|| (id, region.clone())));
+    }
+
+    /// `realizations` has consumers first.
+    pub(super) fn realize_all(&mut self, site: Option<Site>, mut realizations: Vec<Realization>, out: &mut Block) {
+        realizations.reverse();
+        let (program, plan) = (self.program, self.plan);
+        let leader_of = |id: StageId| {
+            program.definitions_of(id).find_map(|each| plan.merges.get(&each)).map_or(id, |merge| merge.leader.stage)
+        };
+        for group in realizations.chunk_by(|a, b| leader_of(a.id) == leader_of(b.id)) {
+            self.after_allocations(site, out, |this, out| this.realize(leader_of(group[0].id), group, out));
+        }
+    }
+
+    /// Appends what `fill` makes, after the allocations at `site` that it calls for.
+    pub(super) fn after_allocations(
+        &mut self,
+        site: Option<Site>,
+        out: &mut Block,
+        fill: impl FnOnce(&mut Self, &mut Block),
+    ) {
+        let mut block = Block::new();
+        fill(self, &mut block);
+        out.extend(self.allocations.remove(&site).into_iter().flatten().chain(block));
+    }
+
+    /// Computes a stage, and those that `compute_with` merged into it.
+    fn realize(&mut self, leader: StageId, group: &[Realization], out: &mut Block) {
+        for realization in group.iter().filter(|each| !self.signature.outputs.contains(&each.id)) {
+            self.lay_out(realization, out);
+        }
+        let mut remaining: Vec<_> =
+            group.iter().map(|each| self.program.definitions_of(each.id).zip(&each.regions).peekable()).collect();
+        let plan = self.plan;
+        let shared_with = |id: DefinitionId| plan.merges.get(&id).map_or(id, |merge| merge.leader);
+        for turn in self.program.definitions_of(leader).map(Some).chain([None]) {
+            let mut together = Vec::new();
+            for definitions in &mut remaining {
+                while let Some(alone) = definitions.next_if(|&(id, _)| shared_with(id).stage != leader) {
+                    self.define(&[alone], out);
+                }
+                together.extend(definitions.next_if(|&(id, _)| Some(shared_with(id)) == turn));
+            }
+            self.define(&together, out);
+        }
+    }
+
+    /// Runs definitions that share their outer loops.
+    fn define(&mut self, definitions: &[(DefinitionId, &Region)], out: &mut Block) {
+        let mut members = Vec::new();
+        for &(id, region) in definitions {
+            let (verb, remark) =
+                if id.index == 0 { ("compute", self.how_often(id.stage, region)) } else { ("update", None) };
+            out.push(Stmt::Note(format!("{verb} {}{}", self.program.stage(id.stage).name, remark.unwrap_or_default())));
+            match self.plan.nest(id).is_extern {
+                true => self.call_extern(id, region, out),
+                false => members.push(Member::new(self, id, region)),
+            }
+        }
+        self.loops_from(members, 0, out);
+    }
+}

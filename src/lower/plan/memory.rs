@@ -1,0 +1,85 @@
+//! Checks the directives about memory that depend on who reads what, and where.
+
+use super::requests::Requests;
+use super::{Asked, Plan, Prefetch};
+use crate::ir::{Diagnostic, Directive, Layout, LoopId, LoopKind, Program, Signature, Source, Step};
+
+const MAX_CHANNELS: u32 = 64;
+const MAX_DISTANCE: u32 = 1 << 16;
+
+pub(super) fn check(program: &Program, signature: &Signature, plan: &mut Plan, requests: Requests) -> Vec<Diagnostic> {
+    let outcomes = requests.deferred.into_iter().map(|step| match step.directive {
+        Directive::Layout(source, layout) => add_layout(program, signature, plan, source, layout, step),
+        Directive::Prefetch { source, at, distance } => add_prefetch(program, plan, source, at, distance, step),
+        _ => Ok(()),
+    });
+    let mut mistakes: Vec<Diagnostic> = outcomes.filter_map(Result::err).collect();
+    for &id in &plan.order {
+        if let Some(fold) = plan.stage(id).dims.iter().find_map(|dim| dim.fold).filter(|_| plan.is_lent(id)) {
+            let cause =
+                format!("stage `{}` is folded, but an extern stage is given its memory", program.stage(id).name);
+            mistakes.push(Diagnostic::new(fold.location, cause, "remove the `fold_storage`"));
+        }
+    }
+    mistakes
+}
+
+fn add_layout(
+    program: &Program,
+    signature: &Signature,
+    plan: &mut Plan,
+    source: Source,
+    layout: Layout,
+    step: &Step,
+) -> Result<(), Diagnostic> {
+    let refuse = |reason: &str, remedy: &str| {
+        step.refuse(format!("{} cannot have the layout {layout:?}: {reason}", program.describe_source(source)), remedy)
+    };
+    let rank = program.rank_of(source);
+    match layout {
+        _ if !signature.passes(source) => {
+            refuse("the caller does not pass its buffer", "use `reorder_storage` for a stage that is not an output")
+        }
+        _ if plan.users(source).any(|user| plan.runs_on_gpu(user)) => {
+            refuse("a GPU kernel uses it, and kernels take any strides", "remove the `layout`")
+        }
+        Layout::Interleaved(0 | MAX_CHANNELS..) => refuse("it has too few channels or too many", "use 1 to 63"),
+        _ if rank < if matches!(layout, Layout::Interleaved(_)) { 2 } else { 1 } => {
+            refuse("it has too few dimensions", "remove the `layout`")
+        }
+        _ => match plan.layouts.insert(source, Asked { value: layout, location: step.location }) {
+            Some(first) => refuse(&format!("it was given one at {}", first.location), "use `specialize` to have both"),
+            None => Ok(()),
+        },
+    }
+}
+
+fn add_prefetch(
+    program: &Program,
+    plan: &mut Plan,
+    source: Source,
+    at: LoopId,
+    distance: u32,
+    step: &Step,
+) -> Result<(), Diagnostic> {
+    let definition = program.loop_name(at).definition;
+    let site = plan.site(definition, plan.nest(definition).depth_of(program, at, step)?);
+    let refuse = |reason: &str, remedy: &str| {
+        let (source, at) = (program.describe_source(source), program.describe_loop(at));
+        step.refuse(format!("{source} cannot be prefetched at {at}: {reason}"), remedy)
+    };
+    if distance > MAX_DISTANCE {
+        return refuse("the distance is too great", "use at most 65536");
+    }
+    if plan.loops_from(Some(site)).any(|axis| axis.kind.is_gpu() || axis.kind == LoopKind::Vector) {
+        return refuse("the loop lies in a vector or a GPU kernel", "prefetch further out");
+    }
+    if source.stage().is_some_and(|id| plan.is_inlined(id) || plan.encloses(Some(site), plan.stage(id).site)) {
+        return refuse("it is not computed before the loop", "prefetch what it reads, or compute it further out");
+    }
+    if !plan.readers(source).any(|reader| plan.encloses(Some(site), plan.body_of(reader))) {
+        return refuse("nothing in the loop reads it", "remove the `prefetch`");
+    }
+    plan.prefetches.entry(site).or_default().push(Prefetch { source, distance: distance.into() });
+    Ok(())
+}

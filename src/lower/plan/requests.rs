@@ -1,0 +1,223 @@
+//! Sorts directives by the stage that they are about, and checks each by itself.
+
+use super::dependence::dependence;
+use super::{Asked, Dimension, Nest};
+use crate::ir::{
+    Diagnosed, Diagnostic, DimensionDirective, Directive, Level, LoopId, Map, Placement, Program, Signature, StageId,
+    Step, Storage, unless_mistaken,
+};
+use crate::lower::algorithm::Scope;
+
+/// Larger paddings, folds and alignments are mistakes, and could overflow a size.
+const MAX_SIZE: u32 = 1 << 20;
+
+/// What the directives say of one stage.
+pub struct StageRequests<'a> {
+    pub nests: Vec<Nest>,
+    /// By `Placement`.
+    pub levels: [Option<(Level, &'a Step)>; 3],
+    pub dims: Vec<Dimension>,
+    pub storage_order: Vec<usize>,
+    pub storage: Option<Asked<Storage>>,
+    pub first_step: Option<&'a Step>,
+}
+
+#[derive(Default)]
+pub struct Requests<'a> {
+    pub stages: Map<StageId, StageRequests<'a>>,
+    /// Those that can be checked only once the loops are final.
+    pub deferred: Vec<&'a Step>,
+}
+
+pub fn gather<'a>(
+    program: &mut Program,
+    signature: &Signature,
+    order: &[StageId],
+    steps: &'a [Step],
+) -> Diagnosed<Requests<'a>> {
+    let mut requests = Requests::default();
+    for &id in order {
+        let nests = program.definitions_of(id).map(|definition| {
+            let is_atomic =
+                steps.iter().any(|step| matches!(step.directive, Directive::Atomic(of) if of == definition));
+            let dependence = dependence(program, definition, is_atomic, signature.fast_math);
+            Nest::new(program, definition, dependence)
+        });
+        let (nests, rank) = (nests.collect(), program.stage(id).coords.len());
+        let (dims, storage_order) = (vec![Dimension::default(); rank], (0..rank).collect());
+        let stage = StageRequests { nests, levels: [None; 3], dims, storage_order, storage: None, first_step: None };
+        requests.stages.insert(id, stage);
+    }
+    let recorder = Recorder { program, signature, scope: Scope::new(program, signature) };
+    let (mut mistakes, mut spoilt) = (Vec::new(), Vec::new());
+    for step in steps {
+        if matches!(step.directive, Directive::ComputeWith { .. } | Directive::Prefetch { .. } | Directive::Layout(..))
+        {
+            requests.deferred.push(step);
+        }
+        for stage in subjects(program, &step.directive) {
+            // After one mistake about a stage, its other directives would only echo it.
+            if !spoilt.contains(&stage)
+                && let Err(mistake) = recorder.record(stage, requests.stages.get_mut(&stage), step)
+            {
+                mistakes.push(mistake);
+                spoilt.push(stage);
+            }
+        }
+    }
+    for id in order.iter().filter(|id| !spoilt.contains(id)) {
+        let nests = &mut requests.stages.get_mut(id).expect("each stage has an entry").nests;
+        mistakes.extend(nests.iter_mut().filter_map(|nest| nest.finish(program).err()));
+    }
+    unless_mistaken(requests, mistakes)
+}
+
+/// The stages that a directive needs to be computed into buffers.
+fn subjects(program: &Program, directive: &Directive) -> Vec<StageId> {
+    let loops = match *directive {
+        Directive::Loops(ref directive) => directive.loops().into_iter().take(1).collect(),
+        Directive::ReorderStorage(ref loops) => loops.iter().copied().take(1).collect(),
+        Directive::Dimension(id, _) | Directive::Prefetch { at: id, .. } => vec![id],
+        Directive::ComputeWith { follower, leader } => vec![follower, leader],
+        Directive::Place(stage, ..) | Directive::StoreIn(stage, _) => return vec![stage],
+        Directive::Atomic(definition) => return vec![definition.stage],
+        Directive::Replace(update) => return vec![program.update(update).definition.stage],
+        Directive::Layout(..) | Directive::Redirect { .. } | Directive::Specialize(..) | Directive::Refused(_) => {
+            vec![]
+        }
+    };
+    loops.into_iter().map(|id| program.loop_name(id).definition.stage).collect()
+}
+
+struct Recorder<'a> {
+    program: &'a Program,
+    signature: &'a Signature,
+    scope: Scope<'a>,
+}
+
+impl Recorder<'_> {
+    fn record<'a>(
+        &self,
+        id: StageId,
+        requests: Option<&mut StageRequests<'a>>,
+        step: &'a Step,
+    ) -> Result<(), Diagnostic> {
+        let (program, method, name) = (self.program, step.method, &self.program.stage(id).name);
+        let Some(requests) = requests else {
+            let pipeline = &self.signature.name;
+            let cause = format!("`{method}` is applied to stage `{name}`, which pipeline `{pipeline}` does not use");
+            return step.refuse(cause, "remove the directive");
+        };
+        requests.first_step.get_or_insert(step);
+        if self.signature.outputs.contains(&id) {
+            check_for_output(program, id, step)?;
+        }
+        match step.directive {
+            Directive::Loops(ref directive) => {
+                let index = program.loop_name(directive.loops()[0]).definition.index;
+                requests.nests[index].apply(program, directive, step)
+            }
+            Directive::Place(_, what, level) => match requests.levels[what as usize].replace((level, step)) {
+                Some((earlier, first)) if earlier != level => step.refuse(
+                    format!("stage `{name}` was already placed, by the `{}` at {}", first.method, first.location),
+                    "keep one of the two",
+                ),
+                _ => Ok(()),
+            },
+            Directive::StoreIn(_, storage) => set(&mut requests.storage, storage, step, &format!("stage `{name}`")),
+            Directive::Dimension(dimension, directive) => {
+                let d = self.dimension_of(id, dimension, step)?;
+                self.record_dimension(&mut requests.dims[d], directive, step, &program.describe_loop(dimension))
+            }
+            Directive::ReorderStorage(ref loops) => {
+                let dims: Vec<usize> =
+                    loops.iter().map(|&each| self.dimension_of(id, each, step)).collect::<Result<_, _>>()?;
+                let slots: Vec<&mut usize> = requests.storage_order.iter_mut().filter(|d| dims.contains(d)).collect();
+                if slots.len() != dims.len() {
+                    return step.refuse(format!("`{method}` names a dimension of `{name}` twice"), "name each once");
+                }
+                slots.into_iter().zip(dims).for_each(|(slot, d)| *slot = d);
+                Ok(())
+            }
+            Directive::Atomic(definition)
+                if !program.update_at(definition).is_some_and(|each| program.commutes(each)) =>
+            {
+                step.refuse(
+                    format!(
+                        "`atomic` would change the result of {}, whose order matters",
+                        program.describe(definition)
+                    ),
+                    "write it with `add`, `mul`, `min`, `max`, `and`, `or` or `xor`, without reading the stage",
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn dimension_of(&self, stage: StageId, id: LoopId, step: &Step) -> Result<usize, Diagnostic> {
+        let stage = self.program.stage(stage);
+        stage.loops.iter().position(|&each| each == id).ok_or_else(|| {
+            let cause = format!("{} is not one of the dimensions of `{}`", self.program.describe_loop(id), stage.name);
+            Diagnostic::new(step.location, cause, format!("give `{}` a loop from the stage's `loops`", step.method))
+        })
+    }
+
+    fn record_dimension(
+        &self,
+        dim: &mut Dimension,
+        directive: DimensionDirective,
+        step: &Step,
+        name: &str,
+    ) -> Result<(), Diagnostic> {
+        let size = |size: u32| match size {
+            1..=MAX_SIZE => Ok(i64::from(size)),
+            _ => step.refuse(format!("`{}` of {name} is given {size}", step.method), format!("use 1 to {MAX_SIZE}")),
+        };
+        match directive {
+            DimensionDirective::Bound { min, extent } => {
+                self.scope.check_fixed(&format!("the bound of {name}"), step.location, &[min, extent], false)?;
+                set(&mut dim.bound, [min, extent], step, name)
+            }
+            DimensionDirective::AlignBounds { modulus, remainder } => {
+                set(&mut dim.alignment, [size(modulus)?, i64::from(remainder % modulus)], step, name)
+            }
+            DimensionDirective::AlignStorage(elements) => set(&mut dim.padding, size(elements)?, step, name),
+            DimensionDirective::FoldStorage(ring) => set(&mut dim.fold, size(ring)?, step, name),
+        }
+    }
+}
+
+fn set<T>(slot: &mut Option<Asked<T>>, value: T, step: &Step, what: &str) -> Result<(), Diagnostic> {
+    match slot.replace(Asked { value, location: step.location }) {
+        Some(first) => {
+            step.refuse(format!("{what} already has a `{}`, at {}", step.method, first.location), "keep one")
+        }
+        None => Ok(()),
+    }
+}
+
+fn check_for_output(program: &Program, id: StageId, step: &Step) -> Result<(), Diagnostic> {
+    let (name, method) = (&program.stage(id).name, step.method);
+    match step.directive {
+        Directive::Place(_, Placement::Compute, Level::Inside(_)) => step
+            .refuse(format!("stage `{name}` is an output, so all of it must be computed"), "remove this `compute_at`"),
+        Directive::Place(_, Placement::Store | Placement::Allocate, _)
+        | Directive::StoreIn(..)
+        | Directive::ReorderStorage(_)
+        | Directive::Dimension(_, DimensionDirective::AlignStorage(_) | DimensionDirective::FoldStorage(_)) => step
+            .refuse(
+                format!("`{method}` is applied to output `{name}`, whose memory is the caller's"),
+                "remove it; `layout` declares how an output's buffer lies",
+            ),
+        Directive::Loops(ref directive)
+            if matches!(program.stage(id).kind, crate::ir::StageKind::Unwritten)
+                && program.loop_name(directive.loops()[0]).definition.index == 0 =>
+        {
+            step.refuse(
+                format!("`{method}` is applied to the start of output `{name}`, which is left unwritten"),
+                "schedule the loops of its updates",
+            )
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,62 @@
+//! Plans and inlines the pipeline once for each specialization of its schedule.
+
+use super::algorithm::Scope;
+use super::inline::{self, Definitions, Facts};
+use super::plan::{self, Plan};
+use crate::ir::{Diagnosed, Directive, ExprId, Exprs, Program, Signature, Step};
+
+const MAX_VARIANTS: usize = 64;
+
+/// One way to run the whole pipeline. The first whose condition holds is taken; the last has none.
+pub struct Variant {
+    pub condition: ExprId,
+    pub program: Program,
+    pub plan: Plan,
+    pub facts: Facts,
+    pub definitions: Definitions,
+}
+
+/// The expressions of the result are in `exprs`, which has the program's variables. `given` always holds.
+pub fn prepare(
+    program: &Program,
+    signature: &Signature,
+    steps: &[Step],
+    exprs: &mut Exprs,
+    given: &Facts,
+) -> Diagnosed<Vec<Variant>> {
+    let mut choices = Vec::new();
+    list(&Scope::new(program, signature), steps, &[], &mut choices)?;
+    let mut facts_so_far = given.clone();
+    let prepare = |(conditions, steps): (Vec<ExprId>, &[Step])| {
+        let mut scheduled = program.as_scheduled(steps)?;
+        let plan = super::step("plan", || plan::plan(&mut scheduled, signature, steps))?;
+        let conditions = inline::import_fixed(program, exprs, &facts_so_far, &conditions);
+        let (condition, mut facts) = (exprs.all(conditions), facts_so_far.clone());
+        facts.learn(exprs, condition, true);
+        facts_so_far.learn(exprs, condition, false);
+        let definitions = super::step("inline", || inline::inline(&scheduled, signature, &plan, exprs, &facts))?;
+        Ok(Variant { condition, program: scheduled, plan, facts, definitions })
+    };
+    choices.into_iter().map(prepare).collect()
+}
+
+fn list<'a>(
+    scope: &Scope,
+    steps: &'a [Step],
+    conditions: &[ExprId],
+    choices: &mut Vec<(Vec<ExprId>, &'a [Step])>,
+) -> Diagnosed<()> {
+    for step in steps {
+        let Directive::Specialize(condition, ref inner) = step.directive else { continue };
+        if choices.len() + conditions.len() + 1 >= MAX_VARIANTS {
+            let cause = format!("the schedule has more than {MAX_VARIANTS} specializations");
+            return step.refuse(cause, "clone a schedule before specializing it, not after").map_err(|one| vec![one]);
+        }
+        scope
+            .check_fixed("the condition of `specialize`", step.location, &[condition], true)
+            .map_err(|one| vec![one])?;
+        list(scope, inner, &[conditions, &[condition]].concat(), choices)?;
+    }
+    choices.push((conditions.to_vec(), steps));
+    Ok(())
+}
