@@ -6,6 +6,7 @@ mod errors;
 mod fixtures;
 mod lowering;
 mod names;
+mod scale;
 mod structure;
 #[path = "../support/mod.rs"]
 mod support;

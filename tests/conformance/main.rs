@@ -29,7 +29,9 @@ mod parameters;
 mod pitfalls;
 mod placement;
 mod random;
+mod schedule_pitfalls;
 #[path = "../support/mod.rs"]
 mod support;
 mod validation;
 mod vector_updates;
+mod windows;

@@ -40,7 +40,8 @@ fn machines(targets: &[Target], backends: &[Backend]) -> Vec<Machine> {
         .iter()
         .flat_map(|target| backends.iter().map(|&backend| Machine { target: target.with_backend(backend) }))
         .filter(|machine| {
-            only.split_whitespace().all(|word| machine.to_string().split([' ', '-']).any(|own| own == word))
+            let name = format!("{machine} {}", if machine.target.has_gpu() { "gpu" } else { "cpu" });
+            only.split_whitespace().all(|word| name.split([' ', '-']).any(|own| own == word))
         })
         .filter(|machine| machine.target.backend() != Backend::C || *HAS_C_COMPILER)
         .filter(|machine| !machine.target.has_gpu() || *HAS_VULKAN)
