@@ -126,8 +126,11 @@ impl World for Caller<'_> {
     fn read_input(&self, input: InputId, point: &[i64]) -> Result<u64, Error> {
         let source = Source::Input(input);
         self.read(source, self.program.input(input).element, point).ok_or_else(|| {
-            let (what, remedy) =
-                (self.program.describe_source(source), "pass a larger one or use a boundary condition");
+            let what = self.program.describe_source(source);
+            let remedy = match self.program.input(input).table {
+                Some(_) => "`clamp` the coordinate, or use a boundary condition",
+                None => "pass a larger one, or use a boundary condition",
+            };
             Error::new(ErrorKind::Bounds, format!("{what} is read at {point:?}, outside its buffer; {remedy}"))
         })
     }

@@ -11,7 +11,9 @@ use super::arguments::Passed;
 use super::arguments::private::{Descriptors, Values};
 use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile, imports};
 use crate::codegen::cranelift;
-use crate::ir::{Backend, Diagnostic, Extern, Module, Parameter, ParameterKind, Program, Signature, Step, Target};
+use crate::ir::{
+    Backend, Diagnostic, Extern, Module, Parameter, ParameterKind, Program, Signature, Step, Target, counted,
+};
 use crate::lower::Convention;
 
 type Entry = unsafe extern "C" fn(*mut tin_context, *const tin_value) -> i32;
@@ -129,9 +131,8 @@ pub(super) fn check_kinds(
 ) -> Result<(), Error> {
     let inputs = parameters.iter().take_while(|each| !matches!(each.kind, ParameterKind::Output { .. })).count();
     if (values.len(), outputs) != (inputs, parameters.len() - inputs) {
-        let (passed, wanted) = (values.len(), parameters.len() - inputs);
-        let message =
-            format!("`{name}` takes {inputs} inputs and {wanted} output buffers, but got {passed} and {outputs}");
+        let (inputs, buffers) = (counted(inputs, "input"), counted(parameters.len() - inputs, "output buffer"));
+        let message = format!("`{name}` takes {inputs} and {buffers}, but got {} and {outputs}", values.len());
         return Err(Error::new(ErrorKind::Argument, message));
     }
     for (parameter, value) in parameters.iter().zip(values) {

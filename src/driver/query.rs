@@ -120,6 +120,9 @@ impl<'a> Query<'a> {
     }
 
     /// The loops that the call runs, with each stage's storage and how many times over it is computed.
+    /// A loop shows its greatest extent, or `?` where that depends on a parameter that was not given. One
+    /// that runs once is left out. The factor of a large nest is estimated from a sample of its iterations.
+    ///
     /// A buffer whose size was not given is taken to be 1024 by 1024 by 3. The text's form may change.
     pub fn loop_nest(&self) -> Result<String, CompileError> {
         self.answer(|program| lower::outline(program, self.signature, self.steps, &self.known))
@@ -154,7 +157,8 @@ impl<'a> Query<'a> {
         let (what, rank) = (graph.program().describe_source(source), graph.program().rank_of(source));
         let fits = shape.len() == rank && shape.iter().all(is_coordinates);
         if !fits {
-            self.mistake(format!("{what} cannot cover {region:?}"), &format!("give it {rank} ranges within ±2^30"));
+            let remedy = format!("give it {} within ±2^30", ir::counted(rank, "range"));
+            self.mistake(format!("{what} cannot cover {region:?}"), &remedy);
         }
         (self.is_passed(graph, source) && fits).then_some(shape)
     }

@@ -48,6 +48,11 @@ pub fn unless_mistaken<T>(value: T, mut mistakes: Vec<Diagnostic>) -> Diagnosed<
     if mistakes.is_empty() { Ok(value) } else { Err(mistakes) }
 }
 
+/// A number and its noun, as in "1 loop" and "2 loops".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A location as a run-time message gives it. Only the file's own name is kept, so that generated
 /// code does not depend on where it was built.
 pub fn brief(location: Location) -> String {

@@ -38,11 +38,17 @@ impl Program {
         let mut own = self.producers_of(by);
         own.extend([by].into_iter().chain(source.stage()));
         let Some(consumers) = consumers else {
-            for stage in (0..self.stages.len()).map(StageId::new).filter(|stage| !own.contains(stage)) {
-                self.redirect(stage, source, by);
+            let others = (0..self.stages.len()).map(StageId::new).filter(|stage| !own.contains(stage));
+            if others.filter(|&stage| self.redirect(stage, source, by)).count() == 0 {
+                let cause = format!("`{}` wraps {}, which no stage reads", step.method, self.describe_source(source));
+                return step.refuse(cause, "remove it");
             }
             return Ok(());
         };
+        if consumers.is_empty() {
+            let cause = format!("`{}` names no consumer of {}", step.method, self.describe_source(source));
+            return step.refuse(cause, "name the stages that read it directly");
+        }
         for &consumer in consumers {
             if own.contains(&consumer) || !self.redirect_with_reductions(consumer, source, by) {
                 let (name, source) = (&self.stage(consumer).name, self.describe_source(source));

@@ -58,7 +58,8 @@ impl Graph {
     #[track_caller]
     pub fn any_domain<'g>(&'g self, name: &str, origin: &[Expr<'g, Idx>], extents: &[Expr<'g, Idx>]) -> AnyDomain<'g> {
         if origin.len() != extents.len() || !(1..=2 * MAX_RANK).contains(&origin.len()) {
-            let cause = format!("domain `{name}` has {} starts and {} extents", origin.len(), extents.len());
+            let (starts, extents) = (ir::counted(origin.len(), "start"), ir::counted(extents.len(), "extent"));
+            let cause = format!("domain `{name}` has {starts} and {extents}");
             self.mistake(cause, format!("give one of each for 1 to {} dimensions", 2 * MAX_RANK));
         }
         let (mins, extents) = (self.own_coordinates(origin), self.own_coordinates(extents));

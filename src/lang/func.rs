@@ -153,7 +153,8 @@ impl<'g> AnyFunc<'g> {
 #[track_caller]
 pub(super) fn coordinates(graph: &Graph, name: &str, rank: usize, point: &[Expr<'_, Idx>]) -> Vec<ir::ExprId> {
     if point.len() != rank {
-        let cause = format!("`{name}` has {rank} dimensions, but is given {} coordinates", point.len());
+        let (has, given) = (ir::counted(rank, "dimension"), ir::counted(point.len(), "coordinate"));
+        let cause = format!("`{name}` has {has}, but is given {given}");
         graph.mistake(cause, "give one coordinate for each dimension");
     }
     let mut ids = graph.own_coordinates(point);

@@ -134,10 +134,22 @@ impl Graph {
         let input = self.any_input(name, element, extents.len());
         let size = extents.iter().fold(element.bytes(), |size, &extent| size.saturating_mul(extent));
         let mut table = Table { extents: extents.iter().map(|&extent| extent as i64).collect(), bytes: bytes.into() };
-        let has_bad_bool = element == ElementType::Bool && bytes.iter().any(|&byte| byte > 1);
-        if size != bytes.len() || !(1..=MAX_TABLE_BYTES).contains(&size) || has_bad_bool {
-            let cause = format!("table `{name}` has extents {extents:?} and {} values", bytes.len() / element.bytes());
-            self.mistake(cause, format!("give one valid {element} for each point, from one value to 16 MiB of them"));
+        let (count, has_bad_byte) = (bytes.len() / element.bytes(), || bytes.iter().any(|&byte| byte > 1));
+        let mistake = match () {
+            () if size != bytes.len() => Some((
+                format!("extents {extents:?} and {}", ir::counted(count, "value")),
+                "give one value for each point",
+            )),
+            () if !(1..=MAX_TABLE_BYTES).contains(&size) => {
+                Some((format!("{size} bytes"), "give it from one value to 16 MiB; pass more as an input"))
+            }
+            () if element == ElementType::Bool && has_bad_byte() => {
+                Some(("a byte that is not a bool".into(), "give only 0 and 1"))
+            }
+            () => None,
+        };
+        if let Some((what, remedy)) = mistake {
+            self.mistake(format!("table `{name}` has {what}"), remedy);
             table = Table { extents: vec![1; extents.len()], bytes: [0; 8].into() };
         }
         self.program_mut().inputs[input.id.index()].table = Some(table);

@@ -64,7 +64,8 @@ impl<'g> Update<'g> {
         let mut loops = self.any_loops();
         if loops.len() != N {
             let definition = self.graph.program().update(self.id).definition;
-            let cause = format!("{} has {} loops, not {N}", self.graph.program().describe(definition), loops.len());
+            let (name, has) = (self.graph.program().describe(definition), ir::counted(loops.len(), "loop"));
+            let cause = format!("{name} has {has}, not {N}");
             self.graph.mistake(cause, "name one for each variable of its domain, and for each coordinate that it uses");
             let stand_in = self.graph.program_mut().new_loop(definition, "?".into());
             loops.resize(N, Loop { graph: self.graph, id: stand_in });

@@ -112,9 +112,10 @@ impl<'a> Scope<'a> {
                     format!("`{name}` outside a reduction over its domain"),
                     "use it in an update, or in that domain's `sum` and the like; `where_` makes a new domain",
                 ),
-                None if program.fields.values().any(|&field| field == var) => {
-                    (format!("`{name}`"), "use a schedule's `extent` and `stride` only to specialize its own pipeline")
-                }
+                None if program.fields.values().any(|&field| field == var) => (
+                    format!("`{name}`"),
+                    "use `extent` and `stride` only in `specialize`, and of the pipeline's inputs and outputs",
+                ),
                 None => (
                     format!("the coordinate `{name}` of another stage"),
                     "use a coordinate only in the definition that it was given to",

@@ -2,7 +2,7 @@
 //! the errors that it gives.
 
 mod c_programs;
-mod errors;
+mod diagnostics;
 mod fixtures;
 mod lowering;
 mod names;

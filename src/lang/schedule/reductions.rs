@@ -106,11 +106,18 @@ impl Factoring {
             });
         let domain = update.domain.map(|id| program.domain(id).clone());
         let spans = domain.iter().flat_map(|domain| domain.spans.iter().copied());
-        let refusal = (!program.commutes(&update)).then(|| {
-            let cause =
-                format!("`rfactor` would change the result of {}, whose order matters", program.describe(definition));
-            (cause, "write it with `add`, `mul`, `min`, `max`, `and`, `or` or `xor`, without reading the stage")
-        });
+        let name = program.describe(definition);
+        let refusal = match () {
+            () if definition.index == 0 => Some((
+                format!("`rfactor` names a loop of the first definition of {name}, which is not a reduction"),
+                "name loops of an update, from `Update::loops`",
+            )),
+            () if !program.commutes(&update) => Some((
+                format!("`rfactor` would change the result of {name}, whose order matters"),
+                "write it with `add`, `mul`, `min`, `max`, `and`, `or` or `xor`, without reading the stage",
+            )),
+            () => None,
+        };
         Factoring {
             leaves: update.loops.iter().copied().zip(spans).collect(),
             first_step: replaced.map_or(0, |(position, _)| position),
@@ -215,8 +222,10 @@ impl Factoring {
         let mut take = |&id: &LoopId| match self.position(id) {
             Some(at) => self.leaves.remove(at).1,
             None => {
-                let cause =
-                    format!("`rfactor` names a loop that is not over the domain of {}", program.describe(definition));
+                let cause = format!(
+                    "`rfactor` names a loop twice, or one not over the domain of {}",
+                    program.describe(definition)
+                );
                 self.refusal.get_or_insert((cause, "name each once, from the update's loops or from their splits"));
                 Span { var: program.exprs.new_coordinate(""), min: original.values[0], extent: original.values[0] }
             }

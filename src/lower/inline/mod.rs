@@ -29,6 +29,8 @@ pub struct InlinedStage {
     pub definitions: Vec<Definition>,
     /// By dimension.
     pub bounds: Vec<Option<Interval>>,
+    /// By definition, how many copies of each inlined stage it holds.
+    pub copies: Vec<Map<StageId, usize>>,
 }
 
 pub type Definitions = Map<StageId, InlinedStage>;
@@ -43,8 +45,11 @@ pub fn inline(
     let mut inliner = Inliner::new(program, plan, exprs, facts);
     for &id in &plan.order {
         (inliner.fuel, inliner.most_copied) = (MAX_GROWTH + program.exprs.node_count(), None);
-        let definitions: Result<Vec<_>, _> = program.definitions_of(id).map(|each| inliner.definition(each)).collect();
-        let mut definitions = definitions.map_err(|limit| inliner.refusal(id, limit))?;
+        let (mut definitions, mut copies) = (Vec::new(), Vec::new());
+        for each in program.definitions_of(id) {
+            definitions.push(inliner.definition(each).map_err(|limit| inliner.refusal(id, limit))?);
+            copies.push(std::mem::take(&mut inliner.copied));
+        }
         let (stage, exprs) = (program.stage(id), &mut *inliner.exprs);
         if matches!(stage.kind, StageKind::Unwritten) {
             definitions[0].condition = match signature.outputs.contains(&id) {
@@ -57,7 +62,7 @@ pub fn inline(
             Some(Interval::from_extent(exprs, ends[0], ends[1]))
         });
         let bounds = bounds.collect();
-        inliner.stages.insert(id, InlinedStage { definitions, bounds });
+        inliner.stages.insert(id, InlinedStage { definitions, bounds, copies });
     }
     Ok(inliner.stages)
 }
@@ -103,7 +108,7 @@ struct Inliner<'a> {
     fuel: usize,
     /// The earliest stage that has been inlined more than once.
     most_copied: Option<StageId>,
-    copied: crate::ir::Set<StageId>,
+    copied: Map<StageId, usize>,
 }
 
 impl<'a> Inliner<'a> {
@@ -126,7 +131,6 @@ impl<'a> Inliner<'a> {
     }
 
     fn definition(&mut self, id: DefinitionId) -> Result<Definition, Limit> {
-        self.copied.clear();
         if let Some(update) = self.program.update_at(id) {
             return self.update(update, Bindings::default());
         }
@@ -223,7 +227,7 @@ impl<'a> Inliner<'a> {
     fn call(&mut self, id: StageId, point: Args) -> Result<&[ExprId], Limit> {
         let key = (id, point);
         if !self.scope.calls.contains_key(&key) {
-            if !self.copied.insert(id) {
+            if *self.copied.entry(id).and_modify(|count| *count += 1).or_insert(1) > 1 {
                 self.most_copied = Some(self.most_copied.map_or(id, |earlier| earlier.min(id)));
             }
             let values = recurse(|| self.instantiate(id, &key.1))?;

@@ -46,6 +46,8 @@ impl Flattener<'_, '_> {
         let conditions: Vec<ExprId> = conditions.iter().map(|&condition| self.flat(condition)).collect();
         let (condition, mut then) = (self.builder.exprs.all(conditions), Block::new());
         definition.before_values.iter().for_each(|prelude| self.prelude(prelude, &mut then));
+        let local = if let Target::Local(number) = target { Some(self.accumulators[&number][0]) } else { None };
+        then.extend(self.builder.describe_store(self.id, local).map(Stmt::Note));
         self.store(definition, target, &mut then);
         push_guarded(self.builder.exprs, out, condition, then);
     }

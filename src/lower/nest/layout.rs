@@ -90,7 +90,7 @@ impl Builder<'_> {
             let buffer = self.exprs.new_var(name, Scalar::Ptr);
             self.exprs.set_location(buffer, stage.storage.map(|asked| asked.location));
             let layout = Layout { buffer, dims: stored.dims.clone(), strides, folds: folds.clone() };
-            allocations.extend(self.describe_storage(&layout, element, &rooms).map(Stmt::Note));
+            allocations.extend(self.describe_storage(id, &layout, element, &rooms).map(Stmt::Note));
             allocations.push(Stmt::Allocate { buffer, element, count, memory });
             self.layouts.insert(Source::Stage(id, value as u8), layout);
         }
@@ -177,8 +177,9 @@ impl Builder<'_> {
             return self.refuse(asked.location, cause, "use a larger ring, or compute the stage further in");
         }
         let at = brief(asked.location);
-        let message =
-            Message::new(format!("`fold_storage` ({at}) keeps {size} of dimension {dimension} of `{name}`, but "));
+        let message = Message::new(format!(
+            "`fold_storage` ({at}) keeps {size} of dimension {dimension} of `{name}`, but coordinates "
+        ));
         let message = message.interval(window.dims[d]).text(" are needed at once; use a larger ring");
         self.require(window.used, fits, TIN_ERROR_BOUNDS, message, out);
     }

@@ -1,9 +1,9 @@
 //! The loop nest in the user's own names, with sizes for one call.
 //!
 //! ```text
-//! compute out
+//! compute out, once
 //! for out.y.outer in 0..32, parallel
-//!   store p: u16[1024, 4], 8 KiB, y folded
+//!   store p: u16[1024, 4], 8.0 KiB, y folded
 //!   for out.y.inner in 0..32
 //!     compute p, 1.06 times over
 //!     for p.y in 0..3
@@ -15,8 +15,8 @@ use super::arguments::Arguments;
 use super::layout::Room;
 use super::{Builder, Layout, Parts, Query, Region};
 use crate::ir::{
-    Diagnosed, DimensionDirective, Directive, ExprId, Exprs, Loop, LoopKind, Op, Program, Scalar, Signature, Source,
-    StageId, Step, Stmt, VarId, dimension_name, unless_mistaken,
+    DefinitionId, Diagnosed, DimensionDirective, Directive, ExprId, Exprs, Loop, LoopKind, Op, Program, Scalar,
+    Signature, Source, StageId, StageKind, Step, Stmt, StoreMode, VarId, dimension_name, unless_mistaken,
 };
 use crate::lower::inline::import_fixed;
 use crate::lower::variants;
@@ -111,7 +111,6 @@ fn print(exprs: &Exprs, block: &[Stmt], depth: usize, text: &mut String) {
     for stmt in block {
         let line = match stmt {
             Stmt::Note(note) => note.clone(),
-            Stmt::Store { buffer, .. } => format!("{} = ..", exprs[*buffer].name),
             Stmt::For(Loop { var, end, kind, .. }) => {
                 let role = match kind {
                     LoopKind::Serial => "",
@@ -133,12 +132,46 @@ fn print(exprs: &Exprs, block: &[Stmt], depth: usize, text: &mut String) {
 }
 
 impl Builder<'_> {
-    pub(super) fn describe_storage(&self, layout: &Layout, element: Scalar, rooms: &[Room]) -> Option<String> {
+    /// What a definition does at one point, or the inline reduction within it that fills `accumulator`.
+    pub(super) fn describe_store(&self, id: DefinitionId, accumulator: Option<VarId>) -> Option<String> {
+        self.needed.as_ref()?;
+        if let Some(var) = accumulator {
+            return Some(self.exprs[var].name.clone());
+        }
+        let (name, operator) = (&self.program.stage(id.stage).name, self.definition(id).operator);
+        let mut text = match operator {
+            Some(Op::Min) => format!("{name} = min(.., {name})"),
+            Some(Op::Max) => format!("{name} = max(.., {name})"),
+            _ => format!("{name} {}= ..", operator.and_then(Op::infix).unwrap_or_default()),
+        };
+        if operator.is_some_and(|op| matches!(self.plan.nest(id).store_mode(op), StoreMode::Atomic(_))) {
+            text.insert_str(0, "atomic ");
+        }
+        let mut copies: Vec<_> = self.definitions[&id.stage].copies[id.index].iter().collect();
+        copies.retain(|&(&stage, _)| !matches!(self.program.stage(stage).kind, StageKind::Reduction));
+        copies.sort_unstable_by(|a, b| b.cmp(a));
+        let listed: Vec<String> =
+            copies.into_iter().map(|(&stage, count)| format!("{count} × {}", self.program.stage(stage).name)).collect();
+        Some(if listed.is_empty() { text } else { format!("{text} (inlines {})", listed.join(", ")) })
+    }
+
+    pub(super) fn describe_storage(
+        &self,
+        id: StageId,
+        layout: &Layout,
+        element: Scalar,
+        rooms: &[Room],
+    ) -> Option<String> {
         self.needed.as_ref()?;
         let mut extents = vec![None; rooms.len()];
-        rooms.iter().for_each(|room| extents[room.dimension] = most(self.exprs, room.extent));
+        for &Room { dimension, extent, padding } in rooms {
+            let multiple = i128::from(padding.unwrap_or(1));
+            extents[dimension] = most(self.exprs, extent).map(|most| (most + multiple - 1) / multiple * multiple);
+        }
+        let stage = self.plan.stage(id);
+        let verb = if stage.allocation_site == stage.store_site { "store" } else { "allocate" };
         let listed: Vec<String> = extents.iter().copied().map(shown).collect();
-        let mut text = format!("store {}: {element}[{}]", self.exprs[layout.buffer].name, listed.join(", "));
+        let mut text = format!("{verb} {}: {element}[{}]", self.exprs[layout.buffer].name, listed.join(", "));
         match extents.iter().try_fold(f64::from(element.bytes()), |bytes, extent| Some(bytes * (*extent)? as f64)) {
             Some(bytes @ ..1024.0) => text += &format!(", {bytes} B"),
             Some(bytes @ ..1048576.0) => text += &format!(", {:.1} KiB", bytes / 1024.0),

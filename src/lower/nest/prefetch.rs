@@ -12,6 +12,10 @@ impl Builder<'_> {
         let (Some(now), Some(counter)) = (needs.of(source), self.open.last().and_then(|open| open.counter)) else {
             return;
         };
+        if self.needed.is_some() {
+            let name = &self.exprs[self.layouts[&source].buffer].name;
+            return out.push(Stmt::Note(format!("prefetch {name}, {distance} ahead")));
+        }
         let exprs = &mut *self.exprs;
         let position = exprs.var(counter);
         let later = [(counter, exprs.add(position, distance))];

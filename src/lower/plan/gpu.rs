@@ -64,7 +64,8 @@ fn check_stage(program: &Program, plan: &Plan, id: StageId) -> Result<(), Diagno
             if plan.users(crate::ir::Source::Stage(id, 0)).any(|user| plan.runs_on_gpu(user))
                 && (storage.value == Storage::Heap || !around(is_threads)) =>
         {
-            let cause = format!("stage `{name}` cannot be stored in {:?}: GPU threads share it", storage.value);
+            let reason = if storage.value == Storage::Heap { "a GPU kernel uses it" } else { "GPU threads share it" };
+            let cause = format!("stage `{name}` cannot be stored in {:?}: {reason}", storage.value);
             Err(Diagnostic::new(storage.location, cause, "remove the `store_in`"))
         }
         _ => Ok(()),
@@ -76,6 +77,7 @@ fn check_loops(program: &Program, plan: &Plan, id: DefinitionId) -> Result<(), D
     let loops: Vec<&Axis> = plan.nest(id).loops().collect();
     for (depth, axis) in loops.iter().enumerate() {
         let within = |test: fn(&Axis) -> bool| around(test) || loops[..depth].iter().any(|axis| test(axis));
+        let mut location = axis.location;
         let (problem, remedy) = match axis.kind {
             LoopKind::GpuBlocks(_) if around(is_blocks) => {
                 ("is over GPU blocks, inside another kernel", "use only `gpu_threads` here")
@@ -95,13 +97,14 @@ fn check_loops(program: &Program, plan: &Plan, id: DefinitionId) -> Result<(), D
                 "compute the stage at the block loop",
             ),
             LoopKind::Parallel if within(is_blocks) => ("is parallel, inside a GPU kernel", "use `gpu_threads`"),
-            _ if axis.partitioning.is_some() && (axis.kind.is_gpu() || within(is_blocks)) => {
+            _ if let Some(asked) = axis.partitioning.filter(|_| axis.kind.is_gpu() || within(is_blocks)) => {
+                location = asked.location;
                 ("has a directive about partitioning, inside a GPU kernel", "remove that directive")
             }
             _ => continue,
         };
         let cause = format!("loop `{}` of {} {problem}", axis.name, program.describe(id));
-        return Err(Diagnostic::new(axis.location, cause, remedy));
+        return Err(Diagnostic::new(location, cause, remedy));
     }
     Ok(())
 }

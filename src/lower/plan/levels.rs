@@ -7,8 +7,8 @@ use super::merges::Merges;
 use super::requests::{Requests, StageRequests};
 use super::{Plan, Site, StagePlan};
 use crate::ir::{
-    DefinitionId, Diagnosed, Diagnostic, Level, LoopId, LoopKind, Program, Signature, Source, StageId, StageKind, Step,
-    unless_mistaken,
+    DefinitionId, Diagnosed, Diagnostic, Directive, Level, LoopId, LoopKind, Placement, Program, Signature, Source,
+    StageId, StageKind, Step, unless_mistaken,
 };
 
 /// Passes and back ends recurse over nested loops.
@@ -116,6 +116,7 @@ impl Placer<'_> {
     fn compute_site(&self, id: StageId, at: LoopId, step: &Step) -> Result<Site, Diagnostic> {
         let (program, host) = (self.program, self.program.loop_name(at).definition.stage);
         let reason = match self.site_of(at, step)? {
+            None if host == id => "that loop is its own".into(),
             None if program.producers_of(host).contains(&id) => {
                 format!("`{}` is inlined and has no loops", self.name(host))
             }
@@ -158,15 +159,18 @@ impl Placer<'_> {
     ) -> Result<Option<Site>, Diagnostic> {
         let Some((level, step)) = level else { return Ok(inner) };
         let (name, method) = (self.name(id), step.method);
+        let (inside, at_loop) = match step.directive {
+            Directive::Place(_, Placement::Store, _) => ("computed", "store_at"),
+            _ => ("stored", "hoist_storage"),
+        };
         let site = match level {
             Level::Root => None,
             Level::Inside(at) => match self.site_of(at, step)? {
                 Some(site) if self.plan.encloses(Some(site), inner) => Some(site),
                 _ => {
                     let at = self.program.describe_loop(at);
-                    let cause = format!("`{method}` puts the storage of `{name}` at {at}, which is not around its use");
-                    return step
-                        .refuse(cause, "name the loop where the stage is computed and stored, or one around that");
+                    let cause = format!("`{method}` puts `{name}` at {at}, which is not around where it is {inside}");
+                    return step.refuse(cause, format!("name the loop where it is {inside}, or one around that"));
                 }
             },
         };
@@ -177,7 +181,7 @@ impl Placer<'_> {
                 let (loop_name, kind) = (&axis.name, describe(axis.kind));
                 let cause =
                     format!("threads would race on the storage of `{name}`: loop `{loop_name}` of {host} is {kind}");
-                step.refuse(cause, format!("move the `{method}` to that loop or inside it"))
+                step.refuse(cause, format!("use `{at_loop}` with that loop, or one inside it"))
             }
             None => Ok(site),
         }

@@ -183,8 +183,7 @@ impl Nest {
             LoopDirective::Mark(id, kind) => self.mark(program, id, kind, step),
             LoopDirective::Partition(id, value) => {
                 let axis = self.order[self.depth_of(program, id, step)?];
-                self.axes[axis].partitioning = Some(Asked { value, location: step.location });
-                Ok(())
+                choose(&mut self.axes[axis].partitioning, value, step, &program.describe_loop(id))
             }
             LoopDirective::Tail(id, value) => {
                 let axis = self.current.get(&id).copied();
@@ -197,8 +196,7 @@ impl Nest {
                         format!("`tail` names {}, which is not the outer part of a split", program.describe_loop(id));
                     return step.refuse(cause, "name the first loop that `split` returned, or one that was vectorized");
                 };
-                *slot = Some(Asked { value, location: step.location });
-                Ok(())
+                choose(slot, value, step, &program.describe_loop(id))
             }
         }
     }
@@ -276,7 +274,7 @@ impl Nest {
             }
             Freedom::Reorder | Freedom::Atomic => return Ok(()),
         };
-        let (name, owner) = (&self.axes[axis].name, program.describe(self.definition));
+        let (name, owner) = (self.axes[axis].name.trim_end_matches(".lanes"), program.describe(self.definition));
         step.refuse(format!("`{}` of loop `{name}` would change the result of {owner}: {reason}", step.method), remedy)
     }
 
@@ -290,7 +288,9 @@ impl Nest {
         {
             let owner = program.describe(self.definition);
             let cause = format!("{owner} already has a loop that is {}, from {}", describe(kind), other.location);
-            return step.refuse(cause, format!("give it one `{method}`; `fuse` loops to cover several"));
+            let several =
+                if kind.is_gpu() { "which takes up to three loops" } else { "and `fuse` loops to cover several" };
+            return step.refuse(cause, format!("give it one `{method}`, {several}"));
         }
         if self.axes[axis].is_ordered && kind != LoopKind::Unrolled {
             if kind.is_concurrent() && self.freedom != Freedom::None {
@@ -332,6 +332,20 @@ impl Nest {
             return Err(Diagnostic::new(location, cause, "`reorder` it outside"));
         }
         tails::resolve(program, self)
+    }
+}
+
+/// Records a choice about a loop, unless that would overrule an earlier one.
+fn choose<T: Copy + PartialEq>(
+    slot: &mut Option<Asked<T>>,
+    value: T,
+    step: &Step,
+    name: &str,
+) -> Result<(), Diagnostic> {
+    match slot.replace(Asked { value, location: step.location }) {
+        Some(first) if first.value != value => step
+            .refuse(format!("`{}` of {name} contradicts the directive at {}", step.method, first.location), "keep one"),
+        _ => Ok(()),
     }
 }
 

@@ -7,7 +7,7 @@ use super::loops::describe;
 use super::requests::Requests;
 use crate::ir::{
     DefinitionId, Diagnosed, Diagnostic, Directive, Location, LoopId, LoopKind, Map, Program, Signature, StageId, Step,
-    unless_mistaken,
+    counted, unless_mistaken,
 };
 use crate::lower::algorithm::stage_order;
 
@@ -46,13 +46,14 @@ fn add(
         step.refuse(format!("{follower} cannot be computed with {leader}: {reason}"), remedy)
     };
     if depths[0] != depths[1] {
-        let reason = format!("one lies inside {} loops of its own and the other inside {}", depths[0], depths[1]);
+        let reason =
+            format!("one lies inside {} of its own and the other inside {}", counted(depths[0], "loop"), depths[1]);
         return refuse(reason, "split or fuse until both have the same loops around them");
     }
     for (mine, theirs) in nests[0].loops().zip(nests[1].loops()).take(depths[0] + 1) {
         if mine.kind != theirs.kind || mine.kind.is_gpu() || mine.kind == LoopKind::Vector {
             let (a, b) = (describe(mine.kind), describe(theirs.kind));
-            let reason = format!("`{}` is {a} and `{}` is {b}", mine.name, theirs.name);
+            let reason = format!("the one's `{}` is {a} and the other's `{}` is {b}", mine.name, theirs.name);
             return refuse(reason, "make each pair of merged loops both serial, both parallel or both unrolled");
         }
     }

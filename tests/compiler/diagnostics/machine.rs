@@ -1,6 +1,6 @@
-//! Each error names its cause and a remedy. A mistake in a pipeline also gives the user's file and line.
+//! Errors whose text depends on the back end or on this machine.
 
-use tintype::{Backend, Buffer, CompileError, Context, ErrorKind, Graph, Idx, Pipeline, Target};
+use tintype::{Backend, Buffer, Context, ErrorKind, Graph, Pipeline, Target};
 
 use crate::fixtures::{rerun_with, target};
 use crate::support::has_tool;
@@ -13,17 +13,8 @@ fn assert_says(message: &impl ToString, phrases: &[&str]) {
     }
 }
 
-#[track_caller]
-fn assert_mistake(error: CompileError, line: u32, cause: &[&str], remedy: &[&str]) {
-    assert_says(&error, &[&format!("{}:{line}:", file!())]);
-    let CompileError::Mistakes(mistakes) = &error else { panic!("not a mistake: {error}") };
-    assert_eq!(mistakes.len(), 1, "{error}");
-    assert_says(&mistakes[0].cause(), cause);
-    assert_says(&mistakes[0].remedy(), remedy);
-}
-
 #[test]
-fn an_input_that_is_too_small() {
+fn both_back_ends_format_a_message() {
     let g = Graph::new();
     let (photo, line) = (g.input::<u8, 2>("photo"), line!());
     let slope = g.func("slope", |[x, y]| photo.at((x, y + 1)) - photo.at((x, y)));
@@ -32,39 +23,10 @@ fn an_input_that_is_too_small() {
         let mut out = Buffer::from_fn([4, 3], |_| 9).unwrap();
         let error = compiled.unwrap().run(&Context::new(), &Buffer::new([4, 3]).unwrap(), &mut out).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Bounds);
-        assert_says(&error, &["`photo`", &format!("errors.rs:{line}"), "too small", "y from 0 to 2", "from 0 to 3"]);
+        assert_says(&error, &["`photo`", &format!("machine.rs:{line}"), "too small", "y from 0 to 2", "from 0 to 3"]);
         assert_says(&error, &["pass a larger buffer", "`repeat_edge`"]);
         assert_eq!(out.read().unwrap().to_vec(), [9; 12]);
     }
-}
-
-#[test]
-fn an_unbounded_access() {
-    let g = Graph::new();
-    let (keys, table) = (g.input::<i32, 1>("keys"), g.input::<f32, 1>("table"));
-    let (found, line) = (g.func("found", |[x]| table.at(keys.at(x).cast::<Idx>())), line!());
-    let error = Pipeline::new("p", (keys, table), found).jit(&g.schedule(), &Target::host()).unwrap_err();
-    assert_mistake(error, line, &["`found`", "`table`", "unbounded x"], &["`clamp`"]);
-}
-
-#[test]
-fn an_impossible_compute_at() {
-    let g = Graph::new();
-    let ramp = g.func("ramp", |[x, y]| (x + y).cast::<i32>());
-    let twice = g.func("twice", |[x, y]| 2 * ramp.at((x, y)));
-    let both = g.func("both", |[x, y]| ramp.at((x, y)) + twice.at((x, y)));
-    let pipeline = Pipeline::new("p", (), both);
-
-    let mut s = g.schedule();
-    s.compute_at(twice, both.loops()[1]);
-    let (s, line) = (s.compute_at(ramp, twice.loops()[0]), line!());
-    let error = pipeline.jit(s, &Target::host()).unwrap_err();
-    assert_mistake(error, line, &["`ramp`", "`both` uses it outside"], &["loop `y` of `both`"]);
-
-    let mut s = g.schedule();
-    let (s, line) = (s.compute_at(ramp, twice.loops()[0]), line!());
-    let error = pipeline.jit(s, &Target::host()).unwrap_err();
-    assert_mistake(error, line, &["`ramp`", "`twice` is inlined"], &["of `both`"]);
 }
 
 #[test]
@@ -95,4 +57,24 @@ fn a_missing_c_compiler() {
     assert_says(&error, &["cannot run the C compiler `./absent-cc`", "install gcc or clang", "Cranelift"]);
     // The remedy works.
     pipeline.jit(&g.schedule(), &Target::host().with_backend(Backend::Cranelift)).unwrap();
+}
+
+#[test]
+fn a_c_compiler_that_fails() {
+    if rerun_with(&[("CC", "false")]).is_some() {
+        return;
+    }
+    let g = Graph::new();
+    let pipeline = Pipeline::new("p", (), g.func("ramp", |[x]| x.cast::<u8>()));
+    let error = pipeline.jit(&g.schedule(), &Target::host().with_backend(Backend::C)).unwrap_err();
+    assert_says(&error, &["the C compiler `false` failed", "name gcc or clang in CC", "Cranelift"]);
+}
+
+#[test]
+fn a_target_for_another_machine() {
+    let g = Graph::new();
+    let pipeline = Pipeline::new("p", (), g.func("ramp", |[x]| x.cast::<u8>()));
+    let other = if cfg!(target_arch = "aarch64") { "x86-64-linux" } else { "arm-64-linux" };
+    let error = pipeline.jit(&g.schedule(), &target(other)).unwrap_err();
+    assert_says(&error, &[&format!("code for `{other}` cannot run on this machine"), "compile for `host`, or emit C"]);
 }

@@ -1,0 +1,153 @@
+//! Mistakes in an algorithm, or in the list of a pipeline's parameters and outputs.
+
+use tintype::{AnyExpr, AnyFunc, Artifact, ElementType, Extern, Graph, Idx, Pipeline, Target};
+
+use super::transcript::Transcript;
+
+/// The mistakes that `build` makes. They are reported even by a pipeline that uses none of it.
+fn made_by(build: impl FnOnce(&Graph)) -> Transcript {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    build(&g);
+    t.refusal(&g, &Pipeline::new("p", (), g.func("zero", |[]| 0u8)), |_| {});
+    t
+}
+
+#[test]
+fn types() {
+    made_by(|g| {
+        let [byte, int, real, flag] = [ElementType::U8, ElementType::I32, ElementType::F32, ElementType::Bool]
+            .map(|element| g.any_param("value", element));
+        _ = byte + real;
+        _ = byte + 256;
+        _ = int * 0.5;
+        _ = 300 - byte;
+        _ = byte.typed::<f32>();
+        _ = byte.reinterpret(ElementType::F32);
+        _ = int.sqrt();
+        _ = real << real;
+        _ = real % real;
+        _ = flag + flag;
+        _ = real.count_ones();
+        _ = int.cast(ElementType::I64).widening_add(1);
+        _ = int.select(byte, byte);
+        _ = flag.select(byte, real);
+        _ = int.saturating_cast(ElementType::F32);
+        _ = byte.lerp(byte, int);
+        _ = flag.lerp(flag, byte);
+    })
+    .check();
+}
+
+#[test]
+fn shapes() {
+    made_by(|g| {
+        let (image, zero) = (g.any_input("image", ElementType::U8, 2), g.constant::<Idx>(0));
+        let pair = AnyFunc::from(g.func("pair", |[_]| (1u8, 2u8)));
+        g.any_input("deep", ElementType::U8, 7);
+        g.any_func("empty", 1, |_| vec![]);
+        image.at(&[zero]);
+        pair.at(&[zero]);
+        g.table("short", [2, 2], &[1u8, 2, 3]);
+        g.table::<u8, 1>("none", [0], &[]);
+        g.any_table("flags", ElementType::Bool, &[2], &[0, 2]);
+        g.schedule().extent(image, 2);
+        g.any_domain("lopsided", &[zero], &[zero, zero]);
+        g.domain("measured", 0, image.at(&[zero, zero]).typed::<u8>().cast::<Idx>());
+    })
+    .check();
+}
+
+#[test]
+fn updates() {
+    made_by(|g| {
+        let (r, other) = (g.domain("r", 0, 9), g.domain("other", 0, 9));
+        let ([i], [j]) = (r.coords(), other.coords());
+        let [counts, early] = ["counts", "early"].map(|name| g.func(name, |[_, _]| 0i32));
+        let [x, y] = counts.coords();
+        g.func("reader", |[x]| early.at((x, x)));
+        early.at_mut((0, 0)).add(1);
+        counts.at_mut((i, j)).add(1);
+        counts.at_mut((x, y + 1)).add(1);
+        counts.at_mut((x, y)).add(counts.at((x - 1, y)));
+        counts.at_mut((i, y)).add(1).loops::<3>();
+        AnyFunc::from(counts).at_mut(&[x, y]).set(AnyExpr::from(g.constant::<f32>(1.0)));
+        g.func("real", |[]| 0f32).at_mut(()).xor(1.0);
+        g.func("flag", |[]| false).at_mut(()).add(true);
+        g.func("place", |[x]| x).at_mut(0).set(1);
+        g.extern_stage::<u8, 1>("foreign", Extern::c("foreign"), |_| vec![]).at_mut(0).set(1);
+        g.extern_stage::<u8, 1>("vague", Extern::c("vague"), |[x]| vec![x.into()]);
+        r.sum(i);
+    })
+    .check();
+}
+
+#[test]
+fn other_graphs() {
+    let (g, other, mut t) = (Graph::new(), Graph::new(), Transcript::default());
+    let (mine, theirs) = (g.func("mine", |[_]| 0u8), other.func("theirs", |[_]| 0u8));
+    let p = Pipeline::new("p", (), mine);
+    t.mistakes(p.jit(&other.schedule(), &Target::host()));
+    t.refusal(&g, &p, |s| _ = s.rfactor(theirs.loops()));
+    _ = mine.at(0) + theirs.at(0);
+    t.refusal(&g, &p, |s| _ = s.compute_root(theirs));
+    t.check();
+}
+
+#[test]
+fn signatures() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let (image, gain, table) = (g.input::<u8, 1>("image"), g.param::<u8>("gain"), g.table("table", [1], &[7u8]));
+    let out = g.func("out", |[x]| image.at(x) * gain);
+    let place = AnyFunc::from(g.func("place", |[x]| x));
+    t.refusal(&g, &Pipeline::new("p", (), Vec::<AnyFunc>::new()), |_| {});
+    t.refusal(&g, &Pipeline::new("p", (image, gain, gain, table), (out, out)), |_| {});
+    t.refusal(&g, &Pipeline::new("p", (), vec![place]), |_| {});
+    t.refusal(&g, &Pipeline::new("p", image, out), |_| {});
+    t.refusal(&g, &Pipeline::new("p", gain, out), |_| {});
+    t.refusal(&g, &Pipeline::new("p", (image, gain), out).require(image.at(0).gt(0), "it is lit"), |_| {});
+    t.refusal(&g, &Pipeline::new("p", (image, gain, gain + 1), out), |_| {});
+    t.check();
+}
+
+#[test]
+fn stray_variables() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let (image, r) = (g.input::<u8, 1>("image"), g.domain("r", 0, 3));
+    let ([i], [theirs]) = (r.coords(), g.func("first", |[x]| image.at(x)).coords());
+    let (stride, updated) = (g.schedule().stride(image, 0), g.func("updated", |[_]| 0u8));
+    updated.at_mut(i).add(image.at(theirs));
+    let outputs = (
+        g.func("bare", |[x]| image.at(x + i)),
+        g.func("narrowed", |[x]| r.where_(|[i]| i.gt(0)).sum(image.at(x + i))),
+        g.func("borrowing", |[_]| image.at(theirs)),
+        g.func("strided", |[_]| image.at(stride)),
+        updated,
+    );
+    t.refusal(&g, &Pipeline::new("p", image, outputs), |_| {});
+    t.check();
+}
+
+#[test]
+fn unbounded_accesses() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let (keys, values) = (g.input::<i32, 1>("keys"), g.input::<f32, 1>("values"));
+    let found = g.func("found", |[x]| values.at(keys.at(x).cast::<Idx>()));
+    t.refusal(&g, &Pipeline::new("p", (keys, values), found), |_| {});
+    let ([r], counts) = (g.domain("r", 0, 9).coords(), g.func("counts", |[_]| 0u32));
+    counts.at_mut(keys.at(r).cast::<Idx>()).add(1);
+    t.refusal(&g, &Pipeline::new("p", keys, counts), |_| {});
+    t.check();
+}
+
+#[test]
+fn linking() {
+    let (g, mut t, host) = (Graph::new(), Transcript::default(), Target::host());
+    let closure = g.extern_stage::<u8, 1>("closure", Extern::rust(|_, _| Ok(())), |_| vec![]);
+    let named = g.extern_stage::<u8, 1>("named", Extern::c("fill"), |_| vec![]);
+    let misnamed = g.extern_stage::<u8, 1>("misnamed", Extern::c("tin_fill"), |_| vec![]);
+    t.mistakes(Pipeline::new("p", (), named).jit(&g.schedule(), &host));
+    for (name, stage) in [("p", closure), ("fill", named), ("two words", misnamed)] {
+        t.mistakes(Pipeline::new(name, (), stage).emit(&g.schedule(), &host, Artifact::CSource));
+    }
+    t.check();
+}
