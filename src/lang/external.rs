@@ -11,11 +11,12 @@ use super::{AnyExpr, AnyFunc, Expr, Func, Graph, Idx, Scalar};
 use crate::ir::{self, Callee, ExternCall, ExternFunction, Op, StageKind};
 
 type RustStage = dyn Fn(&[AnyBuffer<'_>], AnyBuffer<'_>) -> Result<(), ExternError> + Send + Sync;
+type CStage = unsafe extern "C" fn(*mut tin_context, *const tin_buffer) -> i32;
 
 #[derive(Clone)]
 enum Function {
     Rust(Arc<RustStage>),
-    C(unsafe extern "C" fn(*mut tin_context, *const tin_buffer) -> i32),
+    C(CStage),
 }
 
 /// The code behind an [extern stage](Graph::extern_stage).
@@ -61,7 +62,7 @@ impl Extern {
     /// the output and nothing else, and may run on several threads at once.
     pub unsafe fn c_function(name: &str, function: *const std::ffi::c_void) -> Extern {
         // SAFETY: the caller vouches for the signature.
-        let function = Function::C(unsafe { std::mem::transmute::<_, unsafe extern "C" fn(_, _) -> _>(function) });
+        let function = Function::C(unsafe { std::mem::transmute::<*const std::ffi::c_void, CStage>(function) });
         Extern { symbol: Some(name.into()), function: Some(function) }
     }
 
