@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use tintype::{Array, Buffer, Compiled, Context, ElementType, ErrorKind, Extern, Func, Graph, Pipeline, Schedule};
+use tintype::{
+    Array, Backend, Buffer, Compiled, Context, ElementType, ErrorKind, Extern, Func, Graph, Pipeline, Schedule,
+};
 
 use crate::harness::{Case, Grid, list, machines, rows};
 
@@ -39,7 +41,8 @@ fn an_extern_stage_between_others() {
     let mut s = g.schedule();
     s.compute_root(a).gpu_tile(a.loops(), [8]);
     s.gpu_tile(out.loops(), [8]);
-    case.on_gpu(&s);
+    // With Cranelift the harness also emits the pipeline, which a closure rules out.
+    case.check(&s, machines::gpu().into_iter().filter(|machine| machine.target.backend() == Backend::C).collect());
 }
 
 type Row = Array<i32, 1>;

@@ -122,6 +122,35 @@ fn a_launch_for_each_row_copies_its_input_once() {
 }
 
 #[test]
+fn a_window_slides_on_the_device() {
+    let g = Graph::new();
+    let chain = Chain::new(&g);
+    let [a, _, c] = chain.stages;
+    let mut s = g.schedule();
+    s.store_root(a).compute_at(a, c.loops()[1]).gpu_tile([a.loops()[0]], [4]);
+    let (compiled, simulator) = chain.compile(&s);
+    let mut output = blank();
+    compiled.run(&simulator.context(), &photo(), &mut output).unwrap();
+    assert_eq!(values(&output), values(&chain.expected(&photo())));
+}
+
+#[test]
+fn an_output_that_is_changed_in_place_takes_its_contents_along() {
+    let g = Graph::new();
+    let (input, image) = (g.input::<i32, 2>("input"), g.unwritten::<i32, 2>("image"));
+    let [x, y] = image.coords();
+    let update = image.at_mut((x, y)).add(input.at((x, y)));
+    let chain = Chain { graph: &g, stages: [image; 3], pipeline: Pipeline::new("in_place", input, image) };
+    let mut s = g.schedule();
+    s.gpu_tile(update.loops(), [4, 2]);
+    let (compiled, simulator) = chain.compile(&s);
+    let mut output = photo();
+    compiled.run(&simulator.context(), &photo(), &mut output).unwrap();
+    assert_eq!(values(&output), values(&photo()).iter().map(|value| 2 * value).collect::<Vec<_>>());
+    assert_eq!(traffic(&simulator), "up up run down");
+}
+
+#[test]
 fn stages_in_shared_memory_take_one_launch_and_no_device_memory() {
     let g = Graph::new();
     let chain = Chain::new(&g);
