@@ -34,6 +34,16 @@ impl Exprs {
         if plain <= goal || *fuel == 0 || !small {
             return plain;
         }
+        // A sum of multiples of k is a multiple of k, which opening a division would lose.
+        let k = sum.terms.iter().fold(0, |k, term| gcd(k, term.1.abs()));
+        if k > 1 {
+            let terms = sum.terms.iter().map(|&(atom, factor)| (atom, factor / k)).collect();
+            let (k, constant) = (i128::from(k), i128::from(sum.constant));
+            let goal = if goal == i128::MIN { goal } else { goal.saturating_sub(constant).div_euclid(k) };
+            return plain.min(
+                self.search(&Linear { terms, constant: 0 }, goal, fuel).saturating_mul(k).saturating_add(constant),
+            );
+        }
         // Cases that must all hold are opened first: each may then pick its own way through the rest.
         let opened = sum.terms.iter().filter_map(|&(atom, factor)| {
             let needs_both = match self.op(atom) {
@@ -73,4 +83,8 @@ impl Exprs {
             false => first.min(with(b)),
         })
     }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

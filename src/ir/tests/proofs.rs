@@ -77,3 +77,14 @@ fn halving_a_window_halves_its_extent() {
         assert_tight(&mut exprs, last, first, bound);
     }
 }
+
+#[test]
+fn a_guarded_tile_rounds_up_to_a_whole_one() {
+    let (mut exprs, [tile, end]) = coordinates();
+    let begin = exprs.mul(tile, 32);
+    let whole = exprs.add(begin, 31);
+    let last = exprs.min(whole, end);
+    let piece = exprs.div(last, 32);
+    let last_start = exprs.mul(piece, 32);
+    assert_tight(&mut exprs, last_start, begin, 0);
+}
