@@ -40,6 +40,8 @@ pub enum Channels {
     Exactly(usize),
     /// Those of the file, with alpha as one more.
     Any,
+    /// One for each pixel, as a camera's sensor would have recorded it.
+    Mosaic,
 }
 
 impl Input {
@@ -50,6 +52,11 @@ impl Input {
         benchmark_extents: &[1536, 2560, 3],
         benchmark_limit: 1.0,
     };
+
+    /// An `f32` array that is no image.
+    pub const fn tensor(name: &'static str, benchmark_extents: &'static [usize]) -> Input {
+        Input { name, photo: None, benchmark_extents, ..Input::RGB_F32 }
+    }
 
     pub fn rank(&self) -> usize {
         self.benchmark_extents.len()
@@ -80,6 +87,8 @@ pub enum Kind {
     Argument(ElementType, RangeInclusive<f64>),
     /// A number of this type, `f32` or `i32`, that is built into the pipeline.
     Constant(ElementType, RangeInclusive<f64>),
+    /// The odd side of a square around a pixel, which is built into the pipeline.
+    Side(RangeInclusive<u32>),
     /// A word that selects a variant of the pipeline.
     Choice(&'static [&'static str]),
 }

@@ -6,6 +6,7 @@ mod array;
 mod call;
 mod commands;
 mod files;
+mod mosaic;
 mod options;
 mod photo;
 

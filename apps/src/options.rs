@@ -117,6 +117,7 @@ fn accepts(kind: &Kind, value: &str) -> bool {
         Kind::Argument(element, range) | Kind::Constant(element, range) => value.parse().is_ok_and(|number: f64| {
             range.contains(&number) && (*element == ElementType::F32 || number.fract() == 0.0)
         }),
+        Kind::Side(range) => value.parse().is_ok_and(|side| range.contains(&side) && side % 2 == 1),
         Kind::Choice(words) => words.contains(&value),
     }
 }
@@ -127,6 +128,7 @@ fn domain(kind: &Kind) -> String {
             let noun = if *element == ElementType::F32 { "a number" } else { "a whole number" };
             format!("{noun} from {} to {}", range.start(), range.end())
         }
+        Kind::Side(range) => format!("an odd number from {} to {}", range.start(), range.end()),
         Kind::Choice(words) => alternatives(words),
     }
 }

@@ -7,6 +7,7 @@ use tintype::ElementType;
 use crate::app::Channels;
 use crate::apps::LUMA;
 use crate::array::{Array, Samples};
+use crate::mosaic;
 
 /// Samples from 0 to 1, in which both 8 and 16-bit ones are kept without loss.
 type Plane = Vec<f32>;
@@ -23,10 +24,9 @@ pub struct Photo {
 
 /// What an output takes over from the photo that it was made from.
 pub struct Original {
-    size: [usize; 2],
     depth: ElementType,
     is_grey: bool,
-    /// Unless the app was given it.
+    /// Of the output's size, unless the app was given it.
     alpha: Option<Plane>,
 }
 
@@ -58,10 +58,15 @@ impl Photo {
     }
 
     pub fn into_input(mut self, channels: Channels, rank: usize, element: ElementType) -> (Array, Original) {
-        let mut original =
-            Original { size: [self.width, self.height], depth: self.depth, is_grey: self.is_grey(), alpha: None };
+        let mut original = Original { depth: self.depth, is_grey: self.is_grey(), alpha: None };
         match channels {
             Channels::Any => {}
+            Channels::Mosaic => {
+                self.make_colour();
+                original.alpha = self.alpha.take().map(|alpha| mosaic::crop(&alpha, self.width));
+                let samples = Samples::U16(mosaic::expose(&self.colour, self.width));
+                return (Array { extents: vec![self.width, self.height], samples }, original);
+            }
             Channels::Exactly(4) => {
                 self.make_colour();
                 self.alpha.get_or_insert_with(|| vec![1.0; self.width * self.height]);
@@ -94,9 +99,7 @@ impl Photo {
             if original.is_grey {
                 photo.make_grey();
             }
-            if original.size == size {
-                photo.alpha = photo.alpha.or(original.alpha);
-            }
+            photo.alpha = photo.alpha.or(original.alpha);
         }
         Ok(photo)
     }

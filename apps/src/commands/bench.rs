@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::{Value, json};
 use tintype::{Context, Graph, Target};
 
-use super::{Machine, print_line};
+use super::{Machine, print_line, print_warnings};
 use crate::app::{App, Input};
 use crate::apps;
 use crate::array::{Array, Samples};
@@ -67,6 +67,7 @@ fn measure(app: &'static App, target: Target) -> Result<Times> {
     let graph = Graph::new();
     let (pipeline, schedule) = (app.build)(&graph, &options);
     let (compile_ms, compiled) = best_ms(Duration::ZERO, || Ok(pipeline.jit(&schedule, &target)?))?;
+    print_warnings(&compiled);
 
     let context = Context::new();
     let mut random = fastrand::Rng::with_seed(SEED);

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
 use clap::{Args, Parser};
-use tintype::{Backend, Target};
+use tintype::{Backend, Compiled, Target};
 
 /// Runs, times and exports image filters written in tintype.
 #[derive(Parser)]
@@ -57,4 +57,11 @@ impl Machine {
 fn print_line(line: impl std::fmt::Display) -> Result<()> {
     writeln!(io::stdout(), "{line}")
         .map_err(|cause| anyhow!("cannot write to standard output: {cause}; keep it open, or send it to a file"))
+}
+
+/// Tells where the compiler could not do as a schedule asked.
+fn print_warnings(compiled: &Compiled) {
+    for warning in compiled.warnings() {
+        let _ = writeln!(io::stderr(), "warning: {warning}");
+    }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
 use tintype::{Context, ElementType, Graph};
 
-use super::Machine;
+use super::{Machine, print_warnings};
 use crate::app::{Channels, Input};
 use crate::apps;
 use crate::array::Array;
@@ -71,6 +71,7 @@ fn filter(options: &Options, inputs: Vec<Array>) -> Result<Array> {
     let graph = Graph::new();
     let (pipeline, schedule) = (options.app.build)(&graph, options);
     let (compiled, context) = (pipeline.jit(&schedule, &options.target)?, Context::new());
+    print_warnings(&compiled);
     call.run(&compiled, &context)?;
     call.into_output()
 }
@@ -98,7 +99,9 @@ fn load_array(path: &Path, input: &Input, elements: &[ElementType]) -> Result<(A
     let (channels, wanted) = match (input.photo, input.rank()) {
         (Some(Channels::Any), _) => (None, "the shape (y, x) or (c, y, x)".into()),
         (Some(Channels::Exactly(count)), 3) => (Some(count), format!("the planar shape ({count}, y, x)")),
-        (_, rank) => (None, format!("{rank} axes")),
+        (Some(_), _) => (None, "the shape (y, x)".into()),
+        (None, 1) => (None, "1 axis".into()),
+        (None, rank) => (None, format!("{rank} axes")),
     };
     if array.extents.len() != input.rank() || channels.is_some_and(|count| array.extents[2] != count) {
         array.extents.reverse();

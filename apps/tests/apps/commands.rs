@@ -1,9 +1,11 @@
-//! `list`, `bench` and `generate`.
+//! `list`, `bench` and `generate`, and the settings of `run`.
 
+use ndarray::{Array4, array};
 use serde_json::{Value, json};
 
+use crate::definitions::{assert_close, harris, rgb_noise, unsharp};
 use crate::shared::spirv;
-use crate::support::Folder;
+use crate::support::{COFFEE, Folder};
 
 #[test]
 fn list_names_the_apps_and_their_settings() {
@@ -58,4 +60,44 @@ fn the_kernels_of_every_app_pass_spirv_val() {
         folder.succeed(&format!("generate -g {app} -o . -e c_source target=host-vulkan"));
         assert_eq!(spirv::validate(&folder.text(&format!("{app}.c"))), Ok(()), "{app}");
     }
+}
+
+#[test]
+fn parameters_reach_the_pipeline() {
+    let (folder, image) = (Folder::new(), rgb_noise((9, 21)));
+    folder.save_array("in.npy", &image);
+    folder.succeed("run unsharp in.npy out.npy sigma=0.75 --backend cranelift");
+    assert_close(&folder.array("out.npy"), &unsharp(&image, 0.75), "unsharp");
+    folder.succeed("run harris in.npy out.npy k=0.1 --backend cranelift gain=-500");
+    assert_close(&folder.array("out.npy"), &(harris(&image, 0.1) * -500.0), "harris");
+}
+
+#[test]
+fn a_photo_is_the_same_from_vulkan_as_from_the_cpu() {
+    let folder = Folder::new();
+    folder.write("in.png", COFFEE);
+    for app in ["blur", "unsharp", "harris"] {
+        let on_gpu = format!("run {app} in.png gpu.npy --backend cranelift --target host-vulkan");
+        let Some(_) = folder.succeed_unless_no_gpu(&on_gpu) else { return };
+        folder.succeed(&format!("run {app} in.png cpu.npy --backend cranelift"));
+        match app {
+            "blur" => assert!(folder.array::<u8>("gpu.npy") == folder.array::<u8>("cpu.npy"), "{app}"),
+            _ => assert_close(&folder.array("gpu.npy"), &folder.array::<f32>("cpu.npy").mapv(f64::from), app),
+        }
+    }
+}
+
+#[test]
+fn further_inputs_are_files() {
+    let folder = Folder::new();
+    folder.save_array("a.npy", &array![[1.0f32, 2.0]]);
+    folder.save_array("b.npy", &array![[3.0f32, 4.0, 5.0], [6.0, 7.0, 8.0]]);
+    folder.succeed("run mat_mul a.npy out.npy b=b.npy --backend cranelift");
+    assert_eq!(folder.array::<f32>("out.npy"), array![[15.0, 18.0, 21.0]].into_dyn());
+
+    folder.save_array("in.npy", &Array4::<f32>::ones((1, 3, 3, 4)));
+    folder.save_array("filter.npy", &Array4::<f32>::ones((4, 3, 3, 2)));
+    folder.save_array("bias.npy", &array![0.5f32, -40.0]);
+    folder.succeed("run conv_layer in.npy out.npy bias=bias.npy filter=filter.npy --backend cranelift");
+    assert_eq!(folder.array::<f32>("out.npy"), array![[[[36.5, 0.0]]]].into_dyn());
 }

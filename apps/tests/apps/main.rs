@@ -10,3 +10,15 @@ mod refusals;
 #[path = "../../../tests/support/mod.rs"]
 mod shared;
 mod support;
+
+// The program's own modules, so that `definitions` can compile an app once and call it at many sizes.
+#[allow(dead_code)]
+#[path = "../../src"]
+mod program {
+    pub mod app;
+    pub mod apps;
+    pub mod array;
+    pub mod call;
+    pub mod options;
+}
+use program::{app, apps, array, call, options};

@@ -97,6 +97,31 @@ fn harris_writes_one_channel_scaled_by_its_gain() {
 }
 
 #[test]
+fn camera_pipe_develops_a_photos_mosaic_into_that_photo() {
+    let folder = Folder::new();
+    let mut input = image::load_from_memory(COFFEE).unwrap().crop_imm(200, 100, 131, 109).into_rgba8();
+    input.enumerate_pixels_mut().for_each(|(x, y, pixel)| pixel[3] = (x + y) as u8);
+    input.save(folder.path("in.png")).unwrap();
+    folder.run("camera_pipe in.png out.png sharpen=0");
+    let output = planes(&folder.photo("out.png")).0;
+    let expected = planes(&DynamicImage::from(input).crop_imm(16, 12, 99, 61)).0;
+    assert_eq!(output.index_axis(Axis(0), 3), expected.index_axis(Axis(0), 3));
+    // A mosaic keeps a third of the samples, so only the typical one comes back.
+    let mut errors: Vec<_> = output.iter().zip(&expected).take(3 * 99 * 61).map(|(a, b)| a.abs_diff(*b)).collect();
+    errors.sort_unstable();
+    assert!(errors[errors.len() / 2] <= 4, "{}", errors[errors.len() / 2]);
+}
+
+#[test]
+fn interpolate_fills_what_is_transparent() {
+    let folder = Folder::new();
+    let dot = |x, y| Rgba(if (x, y) == (3, 2) { [200u8, 100, 50, 255] } else { [9, 9, 9, 0] });
+    ImageBuffer::from_fn(13, 7, dot).save(folder.path("in.png")).unwrap();
+    folder.run("interpolate in.png out.png");
+    assert_eq!(folder.photo("out.png").as_bytes(), [200, 100, 50].repeat(13 * 7));
+}
+
+#[test]
 fn each_format_keeps_what_it_can_and_is_read_back() {
     let folder = Folder::new();
     #[rustfmt::skip]

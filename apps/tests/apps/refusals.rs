@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use image::RgbImage;
-use ndarray::{Array2, Array3};
+use ndarray::{Array1, Array2, Array3, Array4};
 
 use crate::support::{COFFEE, Folder, npy};
 
@@ -83,7 +83,42 @@ fn arrays_of_the_wrong_type_or_shape() {
     folder.refuse("run blur deep.npy out.png type=u16", &["not uint16;", "astype"]);
     folder.refuse("run unsharp interleaved.npy out.png", &["[5, 4, 3]", "(3, y, x)"]);
     folder.refuse("run harris flat.npy out.png", &["[5, 4]", "(3, y, x)"]);
+    folder.refuse("run bilateral_grid interleaved.npy out.png", &["[5, 4, 3]", "(y, x)"]);
+    folder.refuse("run interpolate interleaved.npy out.png", &["[5, 4, 3]", "(4, y, x)"]);
     folder.refuse("run blur deep.npy out.png", &["1 to 4 channels", "write a .npy file"]);
+}
+
+#[test]
+fn inputs_that_do_not_fit_together() {
+    let folder = folder();
+    folder.save_array("matrix.npy", &Array2::<f32>::zeros((5, 4)));
+    folder.refuse("run mat_mul matrix.npy out.npy", &["needs the input `b`", "b=FILE"]);
+    folder.refuse("run mat_mul matrix.npy out.npy b=matrix.npy", &["`b` has 5 rows", "4 columns"]);
+    folder.refuse("run mat_mul matrix.npy out.npy b=in.png", &["`in.png`", "takes no photos", ".npy"]);
+    folder.refuse("run mat_mul matrix.npy out.png b=matrix.npy", &["makes no photo", ".npy"]);
+
+    folder.save_array("good.npy", &Array4::<f32>::zeros((2, 3, 3, 2)));
+    folder.save_array("thin.npy", &Array4::<f32>::zeros((2, 3, 2, 2)));
+    folder.save_array("three.npy", &Array1::<f32>::zeros(3));
+    for (input, filter, bias, phrases) in [
+        ("thin", "good", "three", ["(2, 3, 2, 2)", "y and x at least 3"]),
+        ("good", "thin", "three", ["`filter` has the shape (2, 3, 2, 2)", "(2, 3, 3, c)"]),
+        ("good", "good", "three", ["`bias` has 3 elements", "2 channels"]),
+        ("good", "good", "matrix", ["[5, 4]", "1 axis"]),
+    ] {
+        folder.refuse(&format!("run conv_layer {input}.npy out.npy filter={filter}.npy bias={bias}.npy"), &phrases);
+    }
+}
+
+#[test]
+fn a_mosaic_that_is_too_small_or_has_no_range() {
+    let folder = folder();
+    folder.refuse("run camera_pipe in.png out.png", &["3×2", "at least 34×50"]);
+    folder.save_array("raw.npy", &Array2::<u16>::zeros((50, 34)));
+    folder.refuse(
+        "run camera_pipe raw.npy out.png black=500 white=400 --backend cranelift",
+        &["`white` is above `black`"],
+    );
 }
 
 #[test]
@@ -106,6 +141,8 @@ fn bad_values() {
     for value in ["", "wide", "NaN", "inf", "0", "-1"] {
         folder.refuse(&format!("run unsharp in.png out.png sigma={value}"), &["`sigma` cannot be", "from 0.5 to 3"]);
     }
+    folder.refuse("run nl_means in.png out.png patch=4", &["`patch` cannot be `4`", "an odd number from 1 to 21"]);
+    folder.refuse("run local_laplacian in.png out.png levels=2.5", &["`levels` cannot be", "a whole number from 2"]);
     folder.refuse("run blur in.png out.png sum=exact", &["`exact`", "wide or narrow"]);
     folder.refuse("run blur in.png out.png type=f32", &["`f32`", "u16 or u8"]);
     folder.refuse("run blur in.png out.png narrow", &["`narrow`", "NAME=VALUE"]);

@@ -1,0 +1,122 @@
+//! Compiles an app once for each machine, and tries it on many inputs.
+
+use ndarray::{ArrayD, Dimension};
+use tintype::{Backend, Compiled, Context, Element, ErrorKind, Graph, Target};
+
+use crate::apps;
+use crate::array::{Array, Samples};
+use crate::call::Call;
+use crate::options::Options;
+use crate::shared::skip;
+
+/// Of the largest magnitude in the output. An `f32` has a precision of 6e-8.
+const TOLERANCE: f64 = 1e-5;
+
+pub struct Trial {
+    command: String,
+    machines: Vec<(Target, Compiled, Context)>,
+}
+
+impl Trial {
+    /// `command` is the app's name, then the settings that are built into its pipeline.
+    pub fn new(command: &str) -> Trial {
+        let targets = ["host", "host-vulkan"].map(|name| name.parse::<Target>().unwrap());
+        Trial::on(
+            command,
+            [Backend::Cranelift, Backend::C]
+                .iter()
+                .flat_map(|&backend| targets.map(|target| target.with_backend(backend))),
+        )
+    }
+
+    /// On the one machine that compiles fastest.
+    pub fn quick(command: &str) -> Trial {
+        Trial::on(command, [Target::host().with_backend(Backend::Cranelift)])
+    }
+
+    fn on(command: &str, targets: impl IntoIterator<Item = Target>) -> Trial {
+        let compile = |target| {
+            let (options, graph) = (options(command, target), Graph::new());
+            let (pipeline, schedule) = (options.app.build)(&graph, &options);
+            let compiled = pipeline.jit(&schedule, &target).unwrap();
+            assert!(compiled.warnings().is_empty(), "{command} for {target}: {:#?}", compiled.warnings());
+            (target, compiled, Context::new())
+        };
+        Trial { command: command.into(), machines: targets.into_iter().map(compile).collect() }
+    }
+
+    /// `arguments` has the settings that are passed in the call.
+    #[track_caller]
+    pub fn expect<T: Element + Into<f64>>(&self, inputs: &[&dyn Given], arguments: &str, expected: &ArrayD<T>) {
+        for (what, actual) in self.run(inputs, arguments) {
+            assert_within(&actual, &expected.mapv(Into::into), 0.0, &what);
+        }
+    }
+
+    #[track_caller]
+    pub fn expect_close(&self, inputs: &[&dyn Given], arguments: &str, expected: &ArrayD<f64>) {
+        for (what, actual) in self.run(inputs, arguments) {
+            assert_close(&actual, expected, &what);
+        }
+    }
+
+    /// The output on each machine, after a description of the call. An `f32` holds every app's samples.
+    pub fn run(&self, inputs: &[&dyn Given], arguments: &str) -> Vec<(String, ArrayD<f32>)> {
+        let command = format!("{} {arguments}", self.command);
+        let run = |(target, compiled, context): &(Target, Compiled, Context)| {
+            let inputs: Vec<Array> = inputs.iter().map(|input| input.to_array()).collect();
+            let what = format!("{command} on {:?} for {target} through {}", inputs[0].extents, target.backend());
+            let mut call = Call::new(&options(&command, *target), inputs).unwrap();
+            match call.run(compiled, context) {
+                Ok(()) => Some((what, numbers(call.into_output().unwrap()))),
+                Err(error) if error.downcast_ref().map(tintype::Error::kind) == Some(ErrorKind::NoDevice) => {
+                    skip(&format!("{what}: {error}"));
+                    None
+                }
+                Err(error) => panic!("{what}: {error}"),
+            }
+        };
+        self.machines.iter().filter_map(run).collect()
+    }
+}
+
+fn options(command: &str, target: Target) -> Options {
+    let words: Vec<_> = command.split_whitespace().collect();
+    Options::new(apps::find(words[0]).unwrap(), target, &words[1..]).unwrap()
+}
+
+/// An array that an app can take.
+pub trait Given {
+    fn to_array(&self) -> Array;
+}
+
+impl<T: Element + Into<f32>, D: Dimension> Given for ndarray::Array<T, D> {
+    fn to_array(&self) -> Array {
+        let samples = Samples::collect(T::TYPE, self.iter().map(|&sample| sample.into()));
+        Array { extents: self.shape().iter().rev().copied().collect(), samples }
+    }
+}
+
+fn numbers(Array { mut extents, samples }: Array) -> ArrayD<f32> {
+    let values = match samples {
+        Samples::U8(values) => values.into_iter().map(f32::from).collect(),
+        Samples::U16(values) => values.into_iter().map(f32::from).collect(),
+        Samples::F32(values) => values,
+    };
+    extents.reverse();
+    ArrayD::from_shape_vec(extents, values).unwrap()
+}
+
+#[track_caller]
+pub fn assert_close(actual: &ArrayD<f32>, expected: &ArrayD<f64>, what: &str) {
+    let largest = expected.fold(0.0, |largest: f64, value| largest.max(value.abs()));
+    assert_within(actual, expected, TOLERANCE * largest, what);
+}
+
+#[track_caller]
+pub fn assert_within(actual: &ArrayD<f32>, expected: &ArrayD<f64>, allowed: f64, what: &str) {
+    assert_eq!(actual.shape(), expected.shape(), "{what}");
+    for (index, (&actual, expected)) in actual.iter().zip(expected).enumerate() {
+        assert!((f64::from(actual) - expected).abs() <= allowed, "{what}, element {index}: {actual}, not {expected}");
+    }
+}
