@@ -3,6 +3,7 @@
 mod interleave;
 mod parallel;
 mod partition;
+mod pieces;
 mod private;
 mod shortfalls;
 mod solve;

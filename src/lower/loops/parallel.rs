@@ -18,6 +18,7 @@ pub fn outline_parallel_loops(module: &mut Module) {
     let mut index = 0;
     while index < module.functions.len() {
         let mut body = std::mem::take(&mut module.functions[index].body);
+        super::pieces::cut_if_long(&mut module.exprs, &mut body);
         outline_block(module, module.functions[index].params[0], &mut body);
         module.functions[index].body = body;
         index += 1;
