@@ -91,7 +91,7 @@ class Peer:
             else:
                 parameter.set_estimate(value)
         algorithm.outputs[0].set_estimates(region(self.output))
-        pipeline = hl.Pipeline(algorithm.outputs)
+        pipeline = algorithm.pipeline()
         # On a GPU, the autoscheduler's own figure for parallelism stands.
         settings = (
             {"experimental_gpu_schedule": "1"} if self.target.has_gpu_feature() else {"parallelism": str(threads)}
@@ -115,9 +115,8 @@ class Peer:
         return best_ms(lambda: kept.append(self.compile(*fresh.pop())), 0)
 
     def scheduled(self) -> tuple[hl.Pipeline, list[Any]]:
-        algorithm = self.module["define"]()
-        self.module["schedule"](algorithm, self.tail)
-        return hl.Pipeline(algorithm.outputs), algorithm.arguments
+        algorithm = self.module["schedule"](self.tail)
+        return algorithm.pipeline(), algorithm.arguments
 
     def compile(self, pipeline: hl.Pipeline, parameters: list[Any]) -> Callable[[], None]:
         values, output, target = [*self.inputs, *self.scalars], self.output, self.target

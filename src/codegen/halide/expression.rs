@@ -42,8 +42,8 @@ impl<'p> Body<'p> {
         self.lines.push(line);
     }
 
-    pub fn refuse(&mut self, location: Location, what: &str) {
-        let cause = format!("{what} cannot be exported to Halide");
+    pub fn refuse(&mut self, location: Location, what: &str, reason: &str) {
+        let cause = format!("{what} cannot be exported to Halide: {reason}");
         self.refusals.push(Diagnostic::new(location, cause, "export a pipeline and a schedule without it"));
     }
 
@@ -72,7 +72,10 @@ impl<'p> Body<'p> {
     }
 
     pub fn bind_coordinate(&mut self, var: VarId, name: &str) {
-        self.variables.insert(var, (format!("hl.Expr({name})"), Dependence::Point));
+        // Definitions may share a variable, which Halide then knows by another name in each.
+        if self.variables.insert(var, (format!("hl.Expr({name})"), Dependence::Point)).is_some() {
+            self.written.retain(|_, written| written.dependence != Dependence::Point);
+        }
     }
 
     /// Writes the nodes under `root` that are not yet written, and gives the text that stands for it.
@@ -115,10 +118,17 @@ impl<'p> Body<'p> {
                 Some((text, _)) => text.clone(),
                 None => return Err((format!("`{}` here", exprs[var].name), "use only the pipeline's parameters")),
             },
-            Op::Call(source @ Source::Input(input)) if self.program.input(input).table.is_some() => {
-                return Err((format!("{} in this export", self.program.describe_source(source)), "make it an input"));
+            Op::Call(Source::Input(input))
+                if let (Some(bits), []) = (self.program.input(input).entry(&[]), &args[..]) =>
+            {
+                constant(ty, bits)
             }
-            Op::Require(_) | Op::Print(_) => return Err(("`require` or `print` in this export".into(), "remove it")),
+            // From Python, it takes no text.
+            Op::Require(_) => format!("hl.require({})", [&[args[1], args[0]], &args[2..]].concat().join(", ")),
+            Op::Print(remark) => {
+                let text = names::string(&self.program.remarks[remark.index()].text);
+                format!("hl.print_when({})", [&[args[1], args[0], &text], &args[2..]].concat().join(", "))
+            }
             Op::Call(Source::Input(input)) => format!("{}{}", names::input(self.program, input), subscript(&args)),
             Op::Call(Source::Stage(stage, value)) => {
                 let member = if self.program.stage(stage).values.len() > 1 { format!("[{value}]") } else { "".into() };

@@ -2,51 +2,83 @@
 //!
 //! The export is what a Halide user would write, so that it runs as fast as theirs would. It therefore
 //! has Halide's semantics where ours cost something: `Idx` is `Int(32)`, signed 32 and 64-bit integers
-//! must not overflow, a float that is cast to one must fit, and `min` and `max` of a NaN are unspecified.
+//! must not overflow, a float that is cast to one must fit, and `min` and `max` of a NaN are unspecified,
+//! as is a point of an unwritten stage that no update sets.
 
 mod algorithm;
 mod expression;
+mod loops;
 mod names;
 mod schedule;
 
-use crate::ir::{Diagnosed, Program, Signature, StageId, Step};
+use crate::ir::{Diagnosed, Directive, Program, Set, Signature, StageId, Step};
 
 const PROLOGUE: &str = r#""""A pipeline exported by tintype, for Halide 21."""
 
 from typing import NamedTuple
 
 import halide as hl
+import numpy as np
 
 
 class Algorithm(NamedTuple):
-    """The arguments and outputs in calling order, and every stage by its name in Halide."""
+    """The arguments and outputs in calling order, every stage by its name in Halide, and the checks on entry."""
 
     arguments: list
     outputs: list
     stages: dict
+    requirements: list
+
+    def pipeline(self):
+        pipeline = hl.Pipeline(self.outputs)
+        for condition, message in self.requirements:
+            pipeline.add_requirement(condition, message)
+        return pipeline
+
+
+def table(name, dtype, extents, digits):
+    """A constant buffer that owns its memory."""
+    values = np.frombuffer(bytearray.fromhex(digits), dtype).reshape(extents[::-1])
+    buffer = hl.Buffer(values).copy()
+    buffer.set_name(name)
+    return buffer
 "#;
 
+/// Lowering has accepted the schedule.
 pub fn python(program: &Program, signature: &Signature, steps: &[Step]) -> Diagnosed<String> {
-    let stages = used_stages(program, signature);
-    let sections = [
-        PROLOGUE.to_owned(),
-        target(signature),
-        algorithm::define(program, signature, &stages)?,
-        schedule::schedule(program, signature, &stages, steps)?,
-    ];
+    let plain = function(
+        "define()",
+        "A fresh copy of the algorithm, with no schedule.",
+        &algorithm::define(program, signature)?,
+    );
+    let mut sections = vec![PROLOGUE.to_owned(), target(signature), plain];
+
+    // Wrappers, clones and partial results are written as plain stages, which is what Halide makes of them.
+    let (staged, mut start) = (program.as_scheduled(steps)?, "algorithm = define()");
+    if steps.iter().any(|step| matches!(step.directive, Directive::Redirect { .. } | Directive::Replace(_))) {
+        let doc = "As `define`, with the stages that the schedule adds.";
+        sections.push(function("define_staged()", doc, &algorithm::define(&staged, signature)?));
+        start = "algorithm = define_staged()";
+    }
+    let body = [vec![start.into()], schedule::schedule(&staged, signature, steps)?, vec!["return algorithm".into()]];
+    let doc = "A fresh copy under tintype's schedule. The default tail is the fastest, but needs large outputs.";
+    sections.push(function("schedule(tail=hl.TailStrategy.Auto)", doc, &body.concat()));
     Ok(sections.join("\n\n"))
 }
 
 /// The stages that the outputs depend on, producers first.
 fn used_stages(program: &Program, signature: &Signature) -> Vec<StageId> {
-    let mut is_used = vec![false; program.stages.len()];
-    let mut pending = signature.outputs.clone();
-    while let Some(stage) = pending.pop() {
-        if !std::mem::replace(&mut is_used[stage.index()], true) {
-            pending.extend(program.stages_read_by(stage));
+    let (mut order, mut seen) = (Vec::new(), Set::default());
+    let mut pending: Vec<(StageId, bool)> = signature.outputs.iter().rev().map(|&id| (id, false)).collect();
+    while let Some((stage, is_ready)) = pending.pop() {
+        if is_ready {
+            order.push(stage);
+        } else if seen.insert(stage) {
+            pending.push((stage, true));
+            pending.extend(program.stages_read_by(stage).map(|producer| (producer, false)));
         }
     }
-    (0..program.stages.len()).filter(|&index| is_used[index]).map(StageId::new).collect()
+    order
 }
 
 fn target(signature: &Signature) -> String {

@@ -1,83 +1,144 @@
-//! Writes `schedule()`: one call of Halide's for each directive.
+//! Writes the statements that schedule `algorithm`: one call of Halide's for each directive.
 
 use super::expression::Body;
-use super::{function, names};
+use super::loops::Loops;
+use super::{names, used_stages};
 use crate::ir::{
-    Diagnosed, DimensionDirective, Directive, Level, LoopDirective, LoopId, LoopKind, Placement, Program, Signature,
-    StageId, Step,
+    DefinitionId, Diagnosed, DimensionDirective, Directive, Layout, LoopId, Placement, Program, Set, Signature, Source,
+    StageId, StageKind, Step, Storage,
 };
 
-const DOC: &str = "Applies tintype's schedule. The default tail is the fastest, but needs outputs as large as a split.";
-
-pub fn schedule(program: &Program, signature: &Signature, stages: &[StageId], steps: &[Step]) -> Diagnosed<String> {
-    let mut body = Body::new(program);
+/// `program` is as `steps` schedule it.
+pub fn schedule(program: &Program, signature: &Signature, steps: &[Step]) -> Diagnosed<Vec<String>> {
+    let (mut body, stages) = (Body::new(program), used_stages(program, signature));
     for (index, &argument) in signature.arguments.iter().enumerate() {
         let name = body.bind_argument(argument);
         body.line(format!("{name} = algorithm.arguments[{index}]"));
     }
-    for &stage in stages {
+    for &stage in &stages {
         body.line(format!("{0} = algorithm.stages[\"{0}\"]", names::stage(program, stage)));
     }
+    apply_defaults(&mut body, program, &stages, steps);
+
+    // Our directives go in any order. Halide needs `atomic` before loops change, and loops before they are named.
+    // `True` spares it a proof of associativity, which it cannot find for every operator.
     for step in steps {
-        let subject = subject(program, &step.directive);
-        // A schedule may also speak of stages that only another pipeline of the graph uses.
-        if subject.is_some_and(|stage| stages.binary_search(&stage).is_err()) {
-            continue;
-        }
-        match subject.zip(method_call(&mut body, program, step)) {
-            Some((stage, call)) => body.line(format!("{}.{call}", names::stage(program, stage))),
-            None => body.refuse(step.location, &format!("`{}`", step.method)),
+        if let Directive::Atomic(definition) = step.directive {
+            body.line(format!("{}.atomic(True)", names::definition(program, definition)));
         }
     }
-    Ok(function("schedule(algorithm, tail=hl.TailStrategy.Auto)", DOC, &body.finish()?))
+    let mut loops = Loops::new(program, stages.iter().flat_map(|&stage| program.definitions_of(stage)));
+    for (index, step) in steps.iter().enumerate() {
+        if let Directive::Loops(directive) = &step.directive {
+            loops.apply(&mut body, directive, step, &steps[index + 1..]);
+        }
+    }
+    for step in steps {
+        if let Directive::ComputeWith { follower, leader } = step.directive {
+            loops.merge(&mut body, follower, leader, step);
+        }
+    }
+    steps.iter().for_each(|step| apply(&mut body, program, &loops, step));
+    body.finish()
 }
 
-fn owner(program: &Program, id: LoopId) -> StageId {
-    program.loop_name(id).definition.stage
-}
-
-/// The stage that a directive changes, among the kinds that can be exported.
-fn subject(program: &Program, directive: &Directive) -> Option<StageId> {
-    match directive {
-        Directive::Place(stage, ..) => Some(*stage),
-        Directive::Loops(change) => change.loops().first().map(|&id| owner(program, id)),
-        Directive::Dimension(id, _) => Some(owner(program, *id)),
-        _ => None,
+/// Says what we do where a schedule is silent, and Halide would do otherwise or warn.
+fn apply_defaults(body: &mut Body<'_>, program: &Program, stages: &[StageId], steps: &[Step]) {
+    let (mut placed, mut touched) = (Set::default(), Set::default());
+    let owner = |id: &LoopId| program.loop_name(*id).definition;
+    for step in steps {
+        match &step.directive {
+            Directive::Place(stage, Placement::Compute, _) => _ = placed.insert(*stage),
+            Directive::Loops(directive) => touched.extend(directive.loops().first().map(owner)),
+            Directive::ComputeWith { follower, leader } => touched.extend([follower, leader].map(owner)),
+            Directive::Atomic(definition) => _ = touched.insert(*definition),
+            _ => {}
+        }
+    }
+    for &id in stages {
+        let stage = program.stage(id);
+        let is_inline = matches!(stage.kind, StageKind::Reduction) && !stage.coords.is_empty();
+        if !(stage.updates.is_empty() || is_inline || placed.contains(&id)) {
+            body.line(format!("{}.compute_root()", names::stage(program, id)));
+        }
+        let is_idle = |each: &DefinitionId| each.index > 0 && !is_inline && !touched.contains(each);
+        for update in program.definitions_of(id).filter(is_idle) {
+            body.line(format!("{}.unscheduled()", names::definition(program, update)));
+        }
     }
 }
 
-fn method_call(body: &mut Body<'_>, program: &Program, step: &Step) -> Option<String> {
-    // Halide knows a variable by its name alone.
-    let var = |id: LoopId| format!("hl.Var(\"{}\")", names::variable(program, id));
-    let vars = |ids: &[LoopId]| ids.iter().map(|&id| var(id)).collect::<Vec<_>>().join(", ");
-    Some(match step.directive {
-        Directive::Loops(LoopDirective::Split { whole, outer, inner, factor }) => {
-            format!("split({}, {factor}, tail)", vars(&[whole, outer, inner]))
-        }
-        Directive::Loops(LoopDirective::Fuse { inner, outer, fused }) => {
-            format!("fuse({})", vars(&[inner, outer, fused]))
-        }
-        Directive::Loops(LoopDirective::Reorder(ref loops)) => format!("reorder({})", vars(loops)),
-        Directive::Loops(LoopDirective::Mark(id, kind)) => {
-            // Halide gives out the axes of a grid or a block by nesting, innermost first.
-            let method = match kind {
-                LoopKind::Serial => "serial",
-                LoopKind::Parallel => "parallel",
-                LoopKind::Unrolled => "unroll",
-                LoopKind::Vector => "vectorize",
-                LoopKind::GpuBlocks(_) => "gpu_blocks",
-                LoopKind::GpuThreads(_) => "gpu_threads",
+fn apply(body: &mut Body<'_>, program: &Program, loops: &Loops<'_>, step: &Step) {
+    let dimension = |id: &LoopId| format!("hl.Var(\"{}\")", names::variable(program, *id));
+    let (subject, call) = match step.directive {
+        Directive::Place(stage, what, level) => {
+            let method = match what {
+                Placement::Compute => "compute_at",
+                Placement::Store => "store_at",
+                Placement::Allocate => "hoist_storage",
             };
-            format!("{method}({})", var(id))
+            (names::stage(program, stage), format!("{method}({})", loops.level(level)))
         }
-        Directive::Place(_, Placement::Compute, Level::Root) => "compute_root()".into(),
-        Directive::Place(_, Placement::Compute, Level::Inside(level)) => {
-            format!("compute_at({}, {})", names::stage(program, owner(program, level)), var(level))
+        Directive::StoreIn(stage, storage) => {
+            let memory = match storage {
+                Storage::Heap => "Heap",
+                Storage::Stack => "Stack",
+                Storage::Register => "Register",
+            };
+            (names::stage(program, stage), format!("store_in(hl.MemoryType.{memory})"))
         }
-        Directive::Dimension(dimension, DimensionDirective::Bound { min, extent }) => {
-            let [min, extent] = [min, extent].map(|value| body.value(value, step.location));
-            format!("bound({}, {min}, {extent})", var(dimension))
+        Directive::Dimension(id, directive) => {
+            let (method, values) = match directive {
+                DimensionDirective::Bound { min, extent } => {
+                    ("bound", [min, extent].map(|value| body.value(value, step.location)).join(", "))
+                }
+                DimensionDirective::AlignBounds { modulus, remainder } => {
+                    ("align_bounds", format!("{modulus}, {}", remainder % modulus))
+                }
+                DimensionDirective::AlignStorage(elements) => ("align_storage", elements.to_string()),
+                DimensionDirective::FoldStorage(size) => ("fold_storage", size.to_string()),
+            };
+            (loops.owner(id), format!("{method}({}, {values})", dimension(&id)))
         }
-        _ => return None,
-    })
+        Directive::ReorderStorage(ref ids) if ids.len() > 1 => {
+            let dimensions: Vec<_> = ids.iter().map(dimension).collect();
+            (loops.owner(ids[0]), format!("reorder_storage([{}])", dimensions.join(", ")))
+        }
+        Directive::Prefetch { source: Source::Input(id), .. } if program.input(id).table.is_some() => {
+            return body.refuse(step.location, "this `prefetch`", "Halide cannot prefetch a constant buffer");
+        }
+        Directive::Prefetch { source, at, distance } => {
+            let (source, variable) = (names::source(program, source), loops.variable(at));
+            (loops.owner(at), format!("prefetch({source}, {variable}, {variable}, {distance})"))
+        }
+        Directive::Layout(source, layout) => return declare_layout(body, program, source, layout),
+        Directive::Specialize(..) => {
+            let reason = "there it changes one stage's loops, and here the whole schedule";
+            return body.refuse(step.location, "`specialize`", reason);
+        }
+        // These have been written, or have changed the program itself.
+        Directive::Loops(_)
+        | Directive::Atomic(_)
+        | Directive::ComputeWith { .. }
+        | Directive::ReorderStorage(_)
+        | Directive::Redirect { .. }
+        | Directive::Replace(_)
+        | Directive::Refused(_) => return,
+    };
+    body.line(format!("{subject}.{call}"));
+}
+
+fn declare_layout(body: &mut Body<'_>, program: &Program, source: Source, layout: Layout) {
+    let strides = match layout {
+        Layout::Planar => return,
+        Layout::Interleaved(channels) => {
+            format!("dim(0).set_stride({channels}).dim({}).set_stride(1)", program.rank_of(source) - 1)
+        }
+        Layout::Strided => "dim(0).set_stride(hl.Expr())".into(),
+    };
+    let name = names::source(program, source);
+    body.line(match source {
+        Source::Input(_) => format!("{name}.{strides}"),
+        Source::Stage(..) => format!("for buffer in {name}.output_buffers(): buffer.{strides}"),
+    });
 }
