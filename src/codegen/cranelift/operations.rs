@@ -2,11 +2,11 @@
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::{InstBuilder, Value, types};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
 
 use super::address::{ACCESS, field_offset};
 use super::function::{SLOT_BYTES, Translator, machine_type};
-use crate::ir::{ExprId, Node, Op, Scalar, Type, recurse, to_memory};
+use crate::ir::{ExprId, Node, Op, Scalar, Simd, Type, recurse, to_memory};
 
 impl Translator<'_, '_> {
     /// Operands are computed just before their user, which keeps few registers live.
@@ -149,7 +149,13 @@ impl Translator<'_, '_> {
             Op::Lt => (FloatCC::LessThan, IntCC::SignedLessThan),
             _ => (FloatCC::LessThanOrEqual, IntCC::SignedLessThanOrEqual),
         };
+        let ty = self.type_of(b);
         match scalar {
+            // Without AVX, `cmpps` faults on unaligned memory, yet Cranelift would fold a load into it.
+            _ if scalar.is_float() && ty.is_vector() && self.simd < Simd::Avx2 => {
+                let b = self.at.ins().bitcast(ty, MemFlagsData::new(), b);
+                self.at.ins().fcmp(float, a, b)
+            }
             _ if scalar.is_float() => self.at.ins().fcmp(float, a, b),
             _ if scalar.is_signed() => self.at.ins().icmp(signed, a, b),
             _ => self.at.ins().icmp(signed.unsigned(), a, b),
