@@ -97,7 +97,7 @@ impl<'a> Builder<'a> {
 
     fn one_loop(&mut self, site: Site, mut group: Vec<Member<'a>>, out: &mut Block) {
         let (axis, is_shared) = (self.plan.axis(site), group.len() > 1);
-        let mut end = self.extent_of(&group);
+        let mut end = self.extent_of(&group, axis.kind);
         let zero = self.exprs.idx(0);
         // A region is never empty, so a loop that cannot run twice runs once.
         let counter = (axis.kind.is_gpu() || self.exprs.upper_bound(end) > 1).then(|| {
@@ -146,12 +146,13 @@ impl<'a> Builder<'a> {
     }
 
     /// Enough iterations for each member's next loop.
-    fn extent_of(&mut self, group: &[Member]) -> ExprId {
+    fn extent_of(&mut self, group: &[Member], kind: LoopKind) -> ExprId {
         if let [member] = group {
             return member.axes.next_extent();
         }
         group.iter().fold(self.exprs.idx(0), |most, member| {
-            let runs = self.exprs.all(member.untested.clone());
+            // An unrolled loop needs a constant extent, whichever members run.
+            let runs = self.exprs.all(if kind == LoopKind::Unrolled { Vec::new() } else { member.untested.clone() });
             let extent = self.exprs.select(runs, member.axes.next_extent(), 0);
             self.exprs.max(most, extent)
         })
