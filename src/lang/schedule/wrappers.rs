@@ -35,7 +35,7 @@ impl<'g> Schedule<'g> {
     }
 
     /// A new stage with the same definitions as `stage`, that `consumers` read in its place, so that it
-    /// can be computed anew for them under a schedule of its own.
+    /// can be computed anew for them under a schedule of its own. An unwritten output cannot be cloned.
     ///
     /// ```text
     /// f = ..                        f = ..                  clone_in(f, [h])

@@ -3,8 +3,8 @@
 use super::dependence::dependence;
 use super::{Asked, Dimension, Nest};
 use crate::ir::{
-    Diagnosed, Diagnostic, DimensionDirective, Directive, Level, LoopId, Map, Placement, Program, Signature, StageId,
-    Step, Storage, unless_mistaken,
+    Diagnosed, Diagnostic, DimensionDirective, Directive, Level, LoopId, Map, Placement, Program, Signature, Source,
+    StageId, StageKind, Step, Storage, unless_mistaken,
 };
 use crate::lower::algorithm::Scope;
 
@@ -55,6 +55,7 @@ pub fn gather<'a>(
         {
             requests.deferred.push(step);
         }
+        mistakes.extend(check_clone(program, signature, step).err());
         for stage in subjects(program, &step.directive) {
             // After one mistake about a stage, its other directives would only echo it.
             if !spoilt.contains(&stage)
@@ -196,6 +197,19 @@ fn set<T>(slot: &mut Option<Asked<T>>, value: T, step: &Step, what: &str) -> Res
     }
 }
 
+fn check_clone(program: &Program, signature: &Signature, step: &Step) -> Result<(), Diagnostic> {
+    match step.directive {
+        Directive::Redirect { source: Source::Stage(id, _), by, .. }
+            if signature.outputs.contains(&id) && matches!(program.stage(by).kind, StageKind::Unwritten) =>
+        {
+            let name = &program.stage(id).name;
+            let cause = format!("`clone_in` would change the result: output `{name}` starts from the caller's values");
+            step.refuse(cause, "use `in_`, which copies the finished stage")
+        }
+        _ => Ok(()),
+    }
+}
+
 fn check_for_output(program: &Program, id: StageId, step: &Step) -> Result<(), Diagnostic> {
     let (name, method) = (&program.stage(id).name, step.method);
     match step.directive {
@@ -210,7 +224,7 @@ fn check_for_output(program: &Program, id: StageId, step: &Step) -> Result<(), D
                 "remove it; `layout` declares how an output's buffer lies",
             ),
         Directive::Loops(ref directive)
-            if matches!(program.stage(id).kind, crate::ir::StageKind::Unwritten)
+            if matches!(program.stage(id).kind, StageKind::Unwritten)
                 && program.loop_name(directive.loops()[0]).definition.index == 0 =>
         {
             step.refuse(
