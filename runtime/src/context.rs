@@ -102,9 +102,14 @@ impl Context {
 #[cfg(any(test, feature = "simulator"))]
 #[doc(hidden)]
 impl Context {
-    /// A context whose `tin_alloc` fills every block with 0xCD.
+    /// A context whose `tin_alloc` fills every block with 0xCD, and whose `tin_free` checks the bytes around it.
     pub fn poisoned() -> Self {
-        let mut context = Self::new();
+        Self::poisoned_with(ContextOptions::default())
+    }
+
+    /// As [`poisoned`](Self::poisoned), with the given options.
+    pub fn poisoned_with(options: ContextOptions) -> Self {
+        let mut context = Self::with_options(options);
         context.0.memory.poisons = true;
         context
     }

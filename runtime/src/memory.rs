@@ -14,6 +14,7 @@ use crate::lock;
 pub(crate) const ALIGNMENT: usize = 64;
 /// What tests fill fresh memory with.
 pub(crate) const POISON: u8 = 0xCD;
+const SPARE_HEADER: usize = ALIGNMENT - 2 * size_of::<usize>();
 
 const MAX_KEPT_BYTES: usize = 1 << 30;
 const MAX_KEPT_BLOCKS_PER_SHARD: usize = 256;
@@ -48,6 +49,26 @@ impl Block {
             header.add(ALIGNMENT)
         };
         Some(Self { data, capacity })
+    }
+
+    /// Fills the block and the spare part of its header, where it also notes how many `bytes` were asked for.
+    fn poison(&self, bytes: usize) {
+        // SAFETY: the header has room for a second word, and the rest lies between that and the block's end.
+        unsafe {
+            self.data.sub(ALIGNMENT).cast::<usize>().add(1).write(bytes);
+            self.data.sub(SPARE_HEADER).write_bytes(POISON, SPARE_HEADER + self.capacity);
+        }
+    }
+
+    /// # Safety
+    /// `poison` was called.
+    unsafe fn has_clean_margins(&self) -> bool {
+        // SAFETY: these are the bytes that `poison` wrote.
+        let (bytes, all) = unsafe {
+            let all = std::slice::from_raw_parts(self.data.sub(SPARE_HEADER).as_ptr(), SPARE_HEADER + self.capacity);
+            (self.data.sub(ALIGNMENT).cast::<usize>().add(1).read(), all)
+        };
+        all[..SPARE_HEADER].iter().chain(&all[SPARE_HEADER + bytes..]).all(|&byte| byte == POISON)
     }
 
     fn into_raw(self) -> NonNull<u8> {
@@ -115,8 +136,7 @@ impl HostMemory {
             );
         };
         if self.poisons {
-            // SAFETY: the block has this many bytes.
-            unsafe { block.data.write_bytes(POISON, block.capacity) };
+            block.poison(bytes as usize);
         }
         #[cfg(any(test, feature = "simulator"))]
         self.live_blocks.fetch_add(1, Relaxed);
@@ -149,6 +169,8 @@ impl HostMemory {
     pub(crate) unsafe fn free(&self, data: NonNull<u8>) {
         // SAFETY: `allocate` got it from `into_raw`.
         let block = unsafe { Block::from_raw(data) };
+        // SAFETY: `allocate` poisoned it.
+        assert!(!self.poisons || unsafe { block.has_clean_margins() }, "a pipeline wrote outside its allocation");
         #[cfg(any(test, feature = "simulator"))]
         self.live_blocks.fetch_sub(1, Relaxed);
         if block.capacity > MAX_KEPT_BYTES {

@@ -20,6 +20,7 @@ mod casts;
 mod directives;
 mod effects;
 mod fixed_point;
+mod fuzzed;
 mod gpu;
 mod harness;
 mod layouts;

@@ -20,7 +20,7 @@ impl fmt::Display for Machine {
     }
 }
 
-static HAS_C_COMPILER: LazyLock<bool> =
+pub static HAS_C_COMPILER: LazyLock<bool> =
     LazyLock::new(|| has_tool(env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or("cc".into())));
 
 static HAS_VULKAN: LazyLock<bool> = LazyLock::new(|| {
@@ -51,7 +51,7 @@ fn machines(targets: &[Target], backends: &[Backend]) -> Vec<Machine> {
 const BOTH: [Backend; 2] = [Backend::Cranelift, Backend::C];
 
 /// This CPU, and the older ones that it can stand in for.
-fn cpus() -> Vec<Target> {
+pub fn cpus() -> Vec<Target> {
     let x86 = ["x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "x86-64-linux"];
     let older = x86.iter().map(|name| name.parse().unwrap()).skip_while(|&target| target != Target::host()).skip(1);
     [Target::host()].into_iter().chain(older).collect()

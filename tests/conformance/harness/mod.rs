@@ -4,7 +4,11 @@ mod compare;
 mod grid;
 pub mod machines;
 mod memory;
+#[allow(dead_code, reason = "the fuzzer uses the rest")]
+pub mod pages;
 pub mod pointwise;
+#[allow(dead_code, reason = "the fuzzer uses the rest")]
+pub mod trial;
 pub mod values;
 
 use std::cell::OnceCell;
@@ -14,7 +18,8 @@ use tintype::{Artifact, Backend, Pipeline, Schedule, Type};
 
 pub use self::grid::{Grid, Region};
 use self::machines::Machine;
-use self::memory::{Layout, Memory};
+pub use self::memory::Layout;
+use self::memory::Memory;
 use crate::support::spirv;
 
 /// For the inputs and for the outputs.

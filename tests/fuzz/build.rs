@@ -1,0 +1,279 @@
+//! Turns a case into a graph and a schedule.
+
+use std::collections::HashMap;
+
+use tintype::{AnyDomain, AnyExpr, AnyFunc, AnyInput, AnyParameter, Element, Graph, Idx, Schedule, Type};
+
+use crate::case::{Arg, Call, Case, Definition, Directive, InputKind, Loop, Stage, StageKind, Update};
+use crate::expr::{Domain, Expr, Op, Source, element};
+use crate::harness::trial::{self, Given, Trial};
+use crate::harness::values::with_type;
+use crate::operations;
+
+type Coordinate<'g> = tintype::Expr<'g, Idx>;
+
+pub struct Builder<'g> {
+    g: &'g Graph,
+    params: Vec<AnyExpr<'g>>,
+    inputs: HashMap<usize, AnyInput<'g>>,
+    stages: HashMap<usize, AnyFunc<'g>>,
+    loops: HashMap<usize, tintype::Loop<'g>>,
+    /// By the stage of partial results.
+    merges: HashMap<usize, tintype::Update<'g>>,
+    coords: Vec<Coordinate<'g>>,
+    variables: HashMap<usize, Vec<Coordinate<'g>>>,
+}
+
+/// Drops the directives that name what the case no longer has.
+pub fn tidy(case: &mut Case) {
+    let g = Graph::new();
+    Builder::new(&g, case).schedule(&mut case.schedule);
+}
+
+/// For each of an extern stage's reads, which of its buffers that is from, and how far from the point.
+pub fn taps(stage: &Stage) -> Vec<(usize, Vec<i32>)> {
+    let mut buffers = Vec::new();
+    let tap = |read: &Expr| {
+        buffers.extend((!buffers.contains(&read.op)).then_some(read.op));
+        let buffer = buffers.iter().position(|&op| op == read.op).unwrap();
+        (buffer, read.args.iter().map(|arg| arg.base_and_offset().1).collect())
+    };
+    stage.values.iter().map(tap).collect()
+}
+
+macro_rules! with_source {
+    ($builder:ident, $source:expr, $handle:ident => $body:expr) => {
+        match $source {
+            Source::Input(id) => $builder.inputs.get(&id).copied().map(|$handle| $body),
+            Source::Stage(id) => $builder.stages.get(&id).copied().map(|$handle| $body),
+        }
+    };
+}
+
+impl<'g> Builder<'g> {
+    /// Builds the algorithm.
+    pub fn new(g: &'g Graph, case: &Case) -> Self {
+        let params = case.params.iter().enumerate().map(|(id, &element)| g.any_param(&format!("p{id}"), element));
+        let inputs = case.live_inputs().into_iter().map(|id| {
+            let (name, input) = (format!("in{id}"), &case.inputs[id]);
+            let InputKind::Table(extents, bits) = &input.kind else {
+                return (id, g.any_input(&name, input.element, input.rank));
+            };
+            let bytes = bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(input.element.bytes()));
+            (id, g.any_table(&name, input.element, extents, &bytes.collect::<Vec<u8>>()))
+        });
+        let (stages, loops, merges, coords, variables) = Default::default();
+        let mut builder =
+            Builder { g, params: params.collect(), inputs: inputs.collect(), stages, loops, merges, coords, variables };
+        case.live_stages().into_iter().for_each(|id| builder.stage(id, &case.stages[id]));
+        builder
+    }
+
+    pub fn trial(&self, case: &Case) -> Trial<'g> {
+        let (inputs, params) = (case.passed_inputs(), case.live_params());
+        let handles = inputs.iter().map(|id| AnyParameter::from(self.inputs[id]));
+        let handles = handles.chain(params.iter().map(|&id| self.params[id].into())).collect();
+        let mut trial = Trial::new(handles, case.outputs.iter().map(|id| self.stages[id]).collect());
+        for Call { params: bits, inputs: shapes, stages } in &case.calls {
+            let buffers = inputs.iter().map(|&id| Given::Buffer(case.inputs[id].element, shapes[id].clone()));
+            let scalars =
+                params.iter().map(|&id| with_type!(case.params[id], T => Given::scalar(T::from_raw(bits[id]))));
+            trial.call(buffers.chain(scalars).collect(), case.outputs.iter().map(|&id| stages[id].clone()).collect());
+        }
+        trial
+    }
+
+    fn stage(&mut self, id: usize, stage: &Stage) {
+        let (g, name) = (self.g, &format!("f{id}"));
+        let mut values = |coords: &[Coordinate<'g>]| {
+            self.coords = coords.into();
+            self.all(&stage.values)
+        };
+        let func = match stage.kind {
+            StageKind::Plain => g.any_func(name, stage.rank, values),
+            StageKind::Unwritten => g.any_unwritten(name, stage.element(), stage.rank),
+            StageKind::Extern => {
+                g.any_extern_stage(name, stage.element(), stage.rank, trial::mixer(taps(stage)), &mut values)
+            }
+            StageKind::Boundary(method) => {
+                let Op::Read(Source::Input(input), _) = stage.values[0].op else { unreachable!("it reads an input") };
+                let input = self.inputs[&input];
+                match method {
+                    "repeat_edge" => input.repeat_edge(),
+                    "repeat_image" => input.repeat_image(),
+                    "mirror_image" => input.mirror_image(),
+                    "mirror_interior" => input.mirror_interior(),
+                    _ => input.constant_exterior(self.expr(&Expr::number(stage.types[0], 7))),
+                }
+            }
+        };
+        self.stages.insert(id, func);
+        self.coords = func.coords();
+        for Update { domain, point, method, values } in &stage.updates {
+            domain.iter().for_each(|domain| _ = self.domain(domain));
+            let (place, values) = (func.at_mut(&self.point(point)), self.all(values));
+            match *method {
+                "set" => place.set(values),
+                "add" => place.add(values),
+                "mul" => place.mul(values),
+                "min" => place.min(values),
+                "max" => place.max(values),
+                "and" => place.and(values),
+                "or" => place.or(values),
+                _ => place.xor(values),
+            };
+        }
+    }
+
+    fn domain(&mut self, domain: &Domain) -> AnyDomain<'g> {
+        let [origin, extents] =
+            [0, 1].map(|part| Vec::from_iter(domain.spans().iter().map(|span| self.expr(&span[part]).typed())));
+        let mut built = self.g.any_domain(&format!("r{}", domain.id), &origin, &extents);
+        if let Some(condition) = domain.condition() {
+            built = built.where_(|variables| {
+                self.variables.insert(domain.id, variables.into());
+                self.expr(condition).typed()
+            });
+        }
+        self.variables.insert(domain.id, built.coords());
+        built
+    }
+
+    fn all(&mut self, exprs: &[Expr]) -> Vec<AnyExpr<'g>> {
+        exprs.iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    fn point(&mut self, exprs: &[Expr]) -> Vec<Coordinate<'g>> {
+        self.all(exprs).into_iter().map(AnyExpr::typed).collect()
+    }
+
+    fn expr(&mut self, expr: &Expr) -> AnyExpr<'g> {
+        let g = self.g;
+        match expr.op {
+            Op::Constant(bits) if expr.ty == Type::Idx => g.constant::<Idx>(bits as i32).into(),
+            Op::Constant(bits) => with_type!(element(expr.ty), T => g.constant::<T>(T::from_raw(bits)).into()),
+            Op::Param(id) => self.params[id],
+            Op::Coordinate(d) => self.coords[d].into(),
+            Op::Variable(domain, d) => self.variables[&domain][d].into(),
+            Op::Origin(input, d) => self.inputs[&input].origin()[d].into(),
+            Op::Extent(source, d) => {
+                with_source!(self, source, buffer => g.schedule().extent(buffer, d)).unwrap().into()
+            }
+            Op::Stride(source, d) => {
+                with_source!(self, source, buffer => g.schedule().stride(buffer, d)).unwrap().into()
+            }
+            Op::Read(source, value) => match (source, self.point(&expr.args)) {
+                (Source::Input(id), point) => self.inputs[&id].at(&point),
+                (Source::Stage(id), point) => self.stages[&id].values_at(&point)[value],
+            },
+            Op::Cast => self.expr(&expr.args[0]).cast(expr.ty),
+            Op::Select => {
+                let args = self.all(&expr.args);
+                args[0].select(args[1], args[2])
+            }
+            Op::Apply(text) => (operations::find(text).build)(&self.all(&expr.args)).cast(expr.ty),
+            Op::Reduce(method, _) => {
+                let (domain, value) = (self.domain(&expr.domain().unwrap()), self.expr(&expr.args[0]));
+                match method {
+                    "sum" => domain.sum(value),
+                    "product" => domain.product(value),
+                    "minimum" => domain.minimum(value),
+                    "maximum" => domain.maximum(value),
+                    "argmin" => domain.argmin(value).0[0].into(),
+                    _ => domain.argmax(value).0[0].into(),
+                }
+            }
+        }
+    }
+
+    /// Removes from `directives` those that it cannot give.
+    pub fn schedule(&mut self, directives: &mut Vec<Directive>) -> Schedule<'g> {
+        let mut schedule = self.g.schedule();
+        directives.retain_mut(|directive| self.directive(&mut schedule, directive).is_some());
+        schedule
+    }
+
+    fn update(&self, Definition { stage, index }: Definition) -> Option<tintype::Update<'g>> {
+        self.stages.get(&stage)?.updates().get(index - 1).copied()
+    }
+
+    fn loop_(&self, name: Loop) -> Option<tintype::Loop<'g>> {
+        match name {
+            Loop::Of(Definition { stage, index: 0 }, position) => {
+                self.stages.get(&stage)?.loops().get(position).copied()
+            }
+            Loop::Of(definition, position) => self.update(definition)?.any_loops().get(position).copied(),
+            Loop::OfMerge(partial, position) => self.merges.get(&partial)?.any_loops().get(position).copied(),
+            Loop::Made(id) => self.loops.get(&id).copied(),
+        }
+    }
+
+    fn directive(&mut self, s: &mut Schedule<'g>, Directive { method, args, made }: &mut Directive) -> Option<()> {
+        let (mut loops, mut stages, mut numbers, mut source) = (Vec::new(), Vec::new(), Vec::new(), None);
+        for arg in args.iter() {
+            match arg {
+                Arg::Loop(name) => loops.push(self.loop_(*name)?),
+                Arg::Loops(names) => loops = names.iter().map(|&name| self.loop_(name)).collect::<Option<_>>()?,
+                Arg::Stages(ids) => {
+                    stages = ids.iter().map(|id| self.stages.get(id).copied()).collect::<Option<_>>()?
+                }
+                Arg::Number(number) => numbers.push(*number as u32),
+                Arg::Sizes(sizes) => numbers.clone_from(sizes),
+                Arg::Source(named) => source = Some(*named),
+                _ => {}
+            }
+        }
+        let stage = source.and_then(|source| self.stages.get(&source.stage()?).copied());
+        let (mut new_loops, mut new_stage) = (Vec::new(), None);
+        match (*method, &mut args[..]) {
+            ("split", _) => new_loops = <[_; 2]>::from(s.split(loops[0], numbers[0])).into(),
+            ("tile", _) => {
+                let tile = s.tile([loops[0], loops[1]], [numbers[0], numbers[1]]);
+                new_loops = [tile.outer, tile.inner].concat();
+            }
+            ("fuse", _) => new_loops.push(s.fuse(loops[0], loops[1])),
+            ("reorder", _) => _ = s.reorder(loops),
+            ("vectorize", _) => _ = s.vectorize(loops[0], numbers[0]),
+            ("unroll", _) => _ = s.unroll(loops[0], numbers[0]),
+            ("parallel", _) => _ = s.parallel(loops[0]),
+            ("tail", [_, Arg::Tail(tail)]) => _ = s.tail(loops[0], *tail),
+            ("never_partition", _) => _ = s.never_partition(loops[0]),
+            ("always_partition", _) => _ = s.always_partition(loops[0]),
+            ("compute_root", _) => _ = s.compute_root(stage?),
+            ("compute_at", _) => _ = s.compute_at(stage?, loops[0]),
+            ("store_root", _) => _ = s.store_root(stage?),
+            ("store_at", _) => _ = s.store_at(stage?, loops[0]),
+            ("hoist_storage_root", _) => _ = s.hoist_storage_root(stage?),
+            ("hoist_storage", _) => _ = s.hoist_storage(stage?, loops[0]),
+            ("compute_with", _) => _ = s.compute_with(loops[0], loops[1]),
+            ("bound", _) => _ = s.bound(loops[0], numbers[0] as i32, numbers[1] as i32),
+            ("align_bounds", _) => _ = s.align_bounds(loops[0], numbers[0], numbers[1]),
+            ("store_in", [_, Arg::Storage(storage)]) => _ = s.store_in(stage?, *storage),
+            ("reorder_storage", _) => _ = s.reorder_storage(loops),
+            ("align_storage", _) => _ = s.align_storage(loops[0], numbers[0]),
+            ("fold_storage", _) => _ = s.fold_storage(loops[0], numbers[0]),
+            ("layout", [_, Arg::Layout(layout)]) => {
+                with_source!(self, source?, buffer => _ = s.layout(buffer, *layout))?
+            }
+            ("prefetch", _) => with_source!(self, source?, read => _ = s.prefetch(read, loops[0], numbers[0]))?,
+            ("in_", _) => new_stage = Some(with_source!(self, source?, read => s.in_(read, stages))?),
+            ("in_all", _) => new_stage = Some(with_source!(self, source?, read => s.in_all(read))?),
+            ("clone_in", _) => new_stage = Some(s.clone_in(stage?, stages)),
+            ("atomic", [Arg::Update(definition)]) => _ = s.atomic(self.update(*definition)?),
+            ("rfactor", _) => {
+                let factored = if let [a, b] = loops[..] { s.rfactor([a, b]) } else { s.rfactor([loops[0]]) };
+                self.merges.insert(made[0], factored.merge);
+                new_stage = Some(factored.stage);
+            }
+            ("specialize", [Arg::Condition(condition), Arg::Schedule(inner)]) => {
+                let mut buffers = condition.nodes().into_iter().filter_map(|node| node.op.source()?.stage());
+                buffers.all(|id| self.stages.contains_key(&id)).then_some(())?;
+                s.specialize(self.expr(condition).typed(), self.schedule(inner));
+            }
+            _ => panic!("there is no directive `{method}` with such arguments"),
+        }
+        self.loops.extend(made.iter().copied().zip(new_loops));
+        self.stages.extend(made.iter().copied().zip(new_stage));
+        Some(())
+    }
+}

@@ -1,0 +1,229 @@
+//! A pipeline, its schedule and its calls, as plain data.
+//!
+//! Everything is named by number, and numbers never change: what the outputs do not need is left out
+//! when the case is built or printed.
+
+use tintype::{ElementType, Layout, Storage, Tail, Type};
+
+use crate::expr::{Domain, Expr, Op, Source, is_float};
+use crate::harness::trial::Shape;
+
+#[derive(Clone, Default)]
+pub struct Case {
+    pub params: Vec<ElementType>,
+    pub inputs: Vec<Input>,
+    /// Producers first. Those that the schedule makes are numbered after these.
+    pub stages: Vec<Stage>,
+    pub outputs: Vec<usize>,
+    pub schedule: Vec<Directive>,
+    pub calls: Vec<Call>,
+}
+
+#[derive(Clone)]
+pub struct Input {
+    pub element: ElementType,
+    pub rank: usize,
+    pub kind: InputKind,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum InputKind {
+    /// Read directly, so its buffer is cut to fit.
+    Bare,
+    /// Read through a boundary condition, so its buffer has any shape.
+    Extended,
+    /// The extents and the elements' bits.
+    Table(Vec<usize>, Vec<u64>),
+}
+
+#[derive(Clone)]
+pub struct Stage {
+    pub kind: StageKind,
+    pub rank: usize,
+    pub types: Vec<Type>,
+    /// For a boundary condition or an extern stage, what it reads.
+    pub values: Vec<Expr>,
+    pub updates: Vec<Update>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum StageKind {
+    Plain,
+    Unwritten,
+    /// The name of the method.
+    Boundary(&'static str),
+    Extern,
+}
+
+#[derive(Clone)]
+pub struct Update {
+    pub domain: Option<Domain>,
+    pub point: Vec<Expr>,
+    /// `set`, `add` and so on.
+    pub method: &'static str,
+    pub values: Vec<Expr>,
+}
+
+/// A stage's first definition has index 0, and its updates follow.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Definition {
+    pub stage: usize,
+    pub index: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loop {
+    Of(Definition, usize),
+    /// One of the update that merges the partial results in this stage.
+    OfMerge(usize, usize),
+    Made(usize),
+}
+
+/// A call of one of `Schedule`'s methods.
+#[derive(Clone)]
+pub struct Directive {
+    pub method: &'static str,
+    pub args: Vec<Arg>,
+    /// The numbers of the loops that it returns, or that of the stage.
+    pub made: Vec<usize>,
+}
+
+#[derive(Clone)]
+pub enum Arg {
+    Source(Source),
+    Stages(Vec<usize>),
+    Update(Definition),
+    Loop(Loop),
+    Loops(Vec<Loop>),
+    Number(i32),
+    Sizes(Vec<u32>),
+    Tail(Tail),
+    Storage(Storage),
+    Layout(Layout),
+    Condition(Expr),
+    Schedule(Vec<Directive>),
+}
+
+#[derive(Clone)]
+pub struct Call {
+    /// Their bits.
+    pub params: Vec<u64>,
+    pub inputs: Vec<Shape>,
+    /// For every stage, so that any can become an output.
+    pub stages: Vec<Shape>,
+}
+
+impl Update {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.domain.iter().flat_map(Domain::exprs).chain(&self.point).chain(&self.values)
+    }
+
+    pub fn pure_dims(&self) -> Vec<usize> {
+        (0..self.point.len()).filter(|&d| self.point[d].op == Op::Coordinate(d)).collect()
+    }
+}
+
+impl Stage {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.values.iter().chain(self.updates.iter().flat_map(Update::exprs))
+    }
+
+    /// Whether its updates' operators give the same in any order: any float in it is a small whole number.
+    pub fn is_exact(&self) -> bool {
+        let is_whole = |value: &Expr| match (value.op, &value.args[..]) {
+            (Op::Cast, [masked]) => {
+                masked.op == Op::Apply("a & b") && masked.args[1] == Expr::number(ElementType::U8.into(), 3)
+            }
+            _ => *value == Expr::number(value.ty, 1),
+        };
+        let mut values = self.values.iter().chain(self.updates.iter().flat_map(|update| &update.values));
+        // Long sums pass what an f16 counts exactly, and an unwritten output starts from anything.
+        let may_be_whole = !self.types.contains(&ElementType::F16.into())
+            && self.kind == StageKind::Plain
+            && self.updates.iter().all(|update| update.method != "mul");
+        values.all(|value| !is_float(value.ty) || (may_be_whole && is_whole(value)))
+    }
+
+    pub fn element(&self) -> ElementType {
+        crate::expr::element(self.types[0])
+    }
+}
+
+impl Directive {
+    /// The schedule that a `specialize` holds.
+    pub fn inner(&self) -> &[Directive] {
+        if let Some(Arg::Schedule(inner)) = self.args.last() { inner } else { &[] }
+    }
+}
+
+/// Each directive, with those of specializations.
+pub fn flattened(schedule: &[Directive]) -> Vec<&Directive> {
+    schedule.iter().flat_map(|directive| [directive].into_iter().chain(flattened(directive.inner()))).collect()
+}
+
+/// Removes the directive at `position` in the order of `flattened`, which counts down.
+pub fn remove_directive(schedule: &mut Vec<Directive>, position: &mut usize) -> bool {
+    for index in 0..schedule.len() {
+        let Some(next) = position.checked_sub(1) else {
+            schedule.remove(index);
+            return true;
+        };
+        *position = next;
+        if let Some(Arg::Schedule(inner)) = schedule[index].args.last_mut()
+            && remove_directive(inner, position)
+        {
+            return true;
+        }
+    }
+    false
+}
+
+impl Case {
+    pub fn rank_of(&self, source: Source) -> usize {
+        match source {
+            Source::Input(id) => self.inputs[id].rank,
+            Source::Stage(id) => self.stages[id].rank,
+        }
+    }
+
+    pub fn types_of(&self, source: Source) -> Vec<Type> {
+        match source {
+            Source::Input(id) => vec![self.inputs[id].element.into()],
+            Source::Stage(id) => self.stages[id].types.clone(),
+        }
+    }
+
+    /// The stages that the outputs need, producers first.
+    pub fn live_stages(&self) -> Vec<usize> {
+        let mut live = self.outputs.clone();
+        for id in (0..self.stages.len()).rev() {
+            if live.contains(&id) {
+                live.extend(self.stages[id].exprs().flat_map(Expr::sources).filter_map(Source::stage));
+            }
+        }
+        (0..self.stages.len()).filter(|id| live.contains(id)).collect()
+    }
+
+    fn live_ops(&self) -> Vec<Op> {
+        let args = flattened(&self.schedule).into_iter().flat_map(|directive| &directive.args);
+        let conditions =
+            args.filter_map(|arg| if let Arg::Condition(condition) = arg { Some(condition) } else { None });
+        let exprs = self.live_stages().into_iter().flat_map(|id| self.stages[id].exprs());
+        exprs.chain(conditions).flat_map(Expr::nodes).map(|node| node.op).collect()
+    }
+
+    pub fn live_inputs(&self) -> Vec<usize> {
+        let named: Vec<Source> = self.live_ops().into_iter().filter_map(Op::source).collect();
+        (0..self.inputs.len()).filter(|&id| named.contains(&Source::Input(id))).collect()
+    }
+
+    /// The inputs that the caller passes.
+    pub fn passed_inputs(&self) -> Vec<usize> {
+        self.live_inputs().into_iter().filter(|&id| !matches!(self.inputs[id].kind, InputKind::Table(..))).collect()
+    }
+
+    pub fn live_params(&self) -> Vec<usize> {
+        let ops = self.live_ops();
+        (0..self.params.len()).filter(|&id| ops.contains(&Op::Param(id))).collect()
+    }
+}

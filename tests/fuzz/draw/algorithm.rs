@@ -1,0 +1,239 @@
+//! The graph of stages, and their updates.
+
+use tintype::{ElementType, Type};
+
+use super::Dice;
+use super::expressions::Scope;
+use crate::case::{Case, Input, InputKind, Stage, StageKind, Update};
+use crate::expr::{BOOL, Domain, Expr, Op, Source, apply, element, idx, is_float};
+use crate::harness::values::{self, ALL_TYPES};
+
+pub struct Author<'a> {
+    pub dice: &'a mut Dice,
+    pub case: Case,
+    /// What most stages have.
+    rank: usize,
+    element: ElementType,
+    /// The percentage of coordinates that are more than a shift. Windows slide best where it is low.
+    pub wildness: u32,
+    pub domains: usize,
+    /// What later stages may read.
+    pub readable: Vec<Source>,
+}
+
+pub fn draw(dice: &mut Dice) -> Case {
+    let (rank, element, wildness) =
+        (dice.weighted(&[1, 20, 55, 18, 4, 1, 1]), any_element(dice), dice.pick(&[0, 8, 20, 45]));
+    let params = vec![ElementType::I32, ElementType::I32, ElementType::Bool, element];
+    let case = Case { params, ..Case::default() };
+    let mut author = Author { dice, case, rank, element, wildness, domains: 0, readable: Vec::new() };
+    (0..1 + author.dice.weighted(&[60, 30, 10])).for_each(|_| author.input());
+
+    let (count, update_odds) = (1 + author.dice.weighted(&[8, 22, 28, 22, 13, 7]), author.dice.pick(&[0, 25, 60]));
+    let mut unread = author.readable.clone();
+    for left in (0..count).rev() {
+        // Leaving some unread makes siblings, and several outputs.
+        let odds = if left == 0 { 85 } else { 70 };
+        let mut sources: Vec<Source> = unread.iter().copied().filter(|_| author.dice.chance(odds)).take(3).collect();
+        if sources.is_empty() || author.dice.chance(20) {
+            sources.push(author.dice.pick(&author.readable));
+        }
+        let id = author.stage(&sources, update_odds, left > 0);
+        let read: Vec<Source> = author.case.stages[id].exprs().flat_map(Expr::sources).collect();
+        unread.retain(|source| !read.contains(source));
+        unread.push(Source::Stage(id));
+        author.readable.push(Source::Stage(id));
+    }
+    let Author { mut case, dice, .. } = author;
+    let is_output = |&id: &usize| unread.contains(&Source::Stage(id)) || dice.chance(3);
+    case.outputs = (0..case.stages.len()).filter(is_output).collect();
+    case.outputs.retain(|&id| !case.stages[id].types.contains(&Type::Idx));
+    case
+}
+
+fn any_element(dice: &mut Dice) -> ElementType {
+    ALL_TYPES[dice.weighted(&[1, 4, 6, 16, 4, 12, 10, 6, 4, 2, 10, 4])]
+}
+
+impl Author<'_> {
+    fn any_rank(&mut self) -> usize {
+        match self.dice.weighted(&[88, 8, 4]) {
+            0 => self.rank,
+            1 => self.dice.below(self.rank + 1),
+            _ => (self.rank + 1).min(6),
+        }
+    }
+
+    pub fn any_element(&mut self) -> ElementType {
+        if self.dice.chance(70) { self.element } else { any_element(self.dice) }
+    }
+
+    fn input(&mut self) {
+        let (id, element) = (self.case.inputs.len(), self.any_element());
+        let (rank, kind) = match self.dice.weighted(&[45, 45, if id > 0 { 45 } else { 3 }]) {
+            0 => (self.any_rank(), InputKind::Bare),
+            1 => (self.any_rank(), InputKind::Extended),
+            _ => {
+                let extents: Vec<usize> = (0..self.dice.between(1, 2)).map(|_| 1 + self.dice.below(8)).collect();
+                let bits = (0..extents.iter().product()).map(|_: usize| values::random(element, &mut self.dice.0));
+                let bits = bits.collect();
+                (extents.len(), InputKind::Table(extents, bits))
+            }
+        };
+        let mut source = Source::Input(id);
+        if kind == InputKind::Extended || (kind != InputKind::Bare && self.dice.chance(25)) {
+            let methods = ["repeat_edge", "constant_exterior", "repeat_image", "mirror_image", "mirror_interior"];
+            let kind = StageKind::Boundary(methods[self.dice.weighted(&[5, 2, 1, 1, 1])]);
+            let read = Expr { op: Op::Read(source, 0), ty: element.into(), args: vec![idx(0); rank] };
+            source = Source::Stage(self.case.stages.len());
+            self.case.stages.push(Stage { kind, rank, types: vec![read.ty], values: vec![read], updates: Vec::new() });
+        }
+        self.case.inputs.push(Input { element, rank, kind });
+        self.readable.push(source);
+    }
+
+    fn stage(&mut self, sources: &[Source], update_odds: u32, may_be_index: bool) -> usize {
+        let (id, rank) = (self.case.stages.len(), self.any_rank());
+        let scope = Scope::over((0..rank).map(Expr::coordinate).collect());
+        let types: Vec<Type> = (0..1 + self.dice.weighted(&[86, 10, 4])).map(|_| self.any_element().into()).collect();
+        let mut stage = Stage { kind: StageKind::Plain, rank, types, values: Vec::new(), updates: Vec::new() };
+        let (mut updates, mut is_whole) = (0, false);
+        if self.dice.chance(4) && sources.iter().all(|&source| self.can_lend(source)) {
+            (stage.kind, stage.values) = (StageKind::Extern, self.extern_reads(sources, rank));
+            stage.types.truncate(1);
+        } else if may_be_index && self.dice.chance(self.wildness / 4) {
+            // Others may use it as a coordinate, with no clamp of their own.
+            let ty = self.dice.pick(&[Type::Idx, ElementType::I32.into(), ElementType::U8.into()]);
+            let value = self.value(ElementType::I16.into(), &scope, sources);
+            (stage.types, stage.values) = (vec![ty], vec![value.with("a % b", self.dice.between(2, 7)).cast(ty)]);
+        } else if self.dice.chance(update_odds) {
+            (updates, is_whole) = (1 + self.dice.weighted(&[60, 28, 12]), self.dice.chance(35));
+            if self.dice.chance(15) {
+                stage.kind = StageKind::Unwritten;
+                stage.types.truncate(1);
+            } else {
+                let starts = if self.dice.chance(50) { &sources[..1] } else { &[] };
+                stage.values = self.values(&stage.types, &scope, starts, is_whole);
+            }
+        } else {
+            stage.values = self.values(&stage.types, &scope, sources, false);
+        }
+        self.case.stages.push(stage);
+        for index in 0..updates {
+            let sources = if index == 0 { sources } else { &sources[self.dice.below(sources.len())..] };
+            let update = self.update(id, sources, is_whole);
+            self.case.stages[id].updates.push(update);
+        }
+        id
+    }
+
+    /// Floats that are `whole` are small whole numbers, whose sums are exact in any order.
+    fn values(&mut self, types: &[Type], scope: &Scope, sources: &[Source], is_whole: bool) -> Vec<Expr> {
+        let value = |(index, &ty): (usize, &Type)| {
+            let sources = if index == 0 { sources } else { &sources[self.dice.below(sources.len() + 1)..] };
+            match is_whole && is_float(ty) {
+                true => self.value(ElementType::U8.into(), scope, sources).with("a & b", 3).cast(ty),
+                false => self.value(ty, scope, sources),
+            }
+        };
+        types.iter().enumerate().map(value).collect()
+    }
+
+    fn can_lend(&self, source: Source) -> bool {
+        let is_table = matches!(source, Source::Input(id) if self.case.inputs[id].kind != InputKind::Bare);
+        !is_table && !self.case.types_of(source).contains(&Type::Idx)
+    }
+
+    fn extern_reads(&mut self, sources: &[Source], rank: usize) -> Vec<Expr> {
+        let mut reads = Vec::new();
+        for &source in sources {
+            let types = self.case.types_of(source);
+            for _ in 0..self.dice.between(1, 2) {
+                let base = |d| if d < rank { Expr::coordinate(d) } else { idx(0) };
+                let args = (0..self.case.rank_of(source)).map(|d| base(d).plus(self.dice.between(-1, 1))).collect();
+                let value = self.dice.below(types.len());
+                reads.push(Expr { op: Op::Read(source, value), ty: types[value], args });
+            }
+        }
+        reads
+    }
+
+    fn update(&mut self, id: usize, sources: &[Source], is_whole: bool) -> Update {
+        let Stage { rank, types, .. } = self.case.stages[id].clone();
+        let pure_odds = self.dice.pick(&[100, 100, 100, 60, 60, 60, 20]);
+        let is_pure: Vec<bool> = (0..rank).map(|_| self.dice.chance(pure_odds)).collect();
+        let coords: Vec<Expr> = (0..rank).filter(|&d| is_pure[d]).map(Expr::coordinate).collect();
+        let domain = self.dice.chance(80).then(|| self.domain(&Scope::over(coords.clone())));
+        let variables = domain.as_ref().map(Domain::variables).unwrap_or_default();
+
+        let (mut scope, mut turn) = (Scope::over(Vec::new()), variables.iter().cycle());
+        let mut base = |d| if is_pure[d] { Expr::coordinate(d) } else { turn.next().cloned().unwrap_or(idx(0)) };
+        scope.point = (0..rank).map(&mut base).collect();
+        scope.window = variables.iter().filter(|variable| !scope.point.contains(variable)).cloned().collect();
+        let point =
+            (0..rank).map(|d| if is_pure[d] { Expr::coordinate(d) } else { self.written(&scope, d, &variables) });
+        let point: Vec<Expr> = point.collect();
+        let mut values = self.values(&types, &scope, sources, is_whole);
+
+        let mut methods = vec!["set"; if is_whole { 1 } else { 4 }];
+        if !types.contains(&BOOL) {
+            methods.extend(["add", "add", "add", "add", "add", "add", "min", "max"]);
+            methods.extend((!is_whole).then_some("mul"));
+        }
+        if !types.iter().any(|&ty| is_float(ty)) {
+            methods.extend(["xor", "xor", "and", "or"]);
+        }
+        let method = self.dice.pick(&methods);
+        if self.dice.chance(if method == "set" { 75 } else { 10 }) {
+            for value in &mut values {
+                let earlier = self.own_read(id, &point, &is_pure, &scope).cast(value.ty);
+                let scaled = if value.ty == BOOL || self.dice.chance(50) { earlier } else { earlier.with("a * b", 3) };
+                *value = self.combine(scaled, value.clone());
+            }
+        }
+        let mut update = Update { domain, point, method, values };
+        // An update that uses none of a domain's variables has no domain.
+        let used =
+            |variable: &Expr| update.point.iter().chain(&update.values).any(|expr| expr.nodes().contains(&variable));
+        if let Some(variable) = variables.first().filter(|_| !variables.iter().any(used)) {
+            let term = match is_float(types[0]) {
+                true => variable.clone().cast(ElementType::U8).with("a & b", 1).cast(types[0]),
+                false => variable.clone().cast(element(types[0])),
+            };
+            update.values[0] =
+                apply(if types[0] == BOOL { "a ^ b" } else { "a + b" }, [update.values[0].clone(), term]);
+        }
+        update
+    }
+
+    /// Where an update writes, in a dimension in which it is not pure.
+    fn written(&mut self, scope: &Scope, d: usize, variables: &[Expr]) -> Expr {
+        let (base, offset) = (scope.point[d].clone(), self.dice.between(-2, 3));
+        match self.dice.weighted(&[30, 15, 15, 6, 5, 5, 5, 20]) {
+            0 => base,
+            1 => base.plus(offset),
+            2 => apply("a - b", [idx(offset + 4), base]),
+            3 => base.with("a * b", 2).plus(offset),
+            4 => base.with(self.dice.pick(&["a / b", "a % b"]), self.dice.between(2, 3)),
+            5 => idx(offset),
+            6 if let Some(other) = self.dice.any_of(variables.iter().chain(&scope.point)) => {
+                apply("a + b", [base, other.clone()])
+            }
+            _ => self.gathered(scope),
+        }
+    }
+
+    fn own_read(&mut self, id: usize, point: &[Expr], is_pure: &[bool], scope: &Scope) -> Expr {
+        let coordinate = |(written, &is_pure): (&Expr, &bool)| match self.dice.weighted(&[25, 65, 5, 5]) {
+            _ if is_pure => written.clone(),
+            0 => written.clone(),
+            1 => written.clone().plus(self.dice.pick(&[-1, -1, -1, 1, 1, -2, 3])),
+            2 => idx(self.dice.between(-1, 3)),
+            _ => self.gathered(scope),
+        };
+        let args = point.iter().zip(is_pure).map(coordinate).collect();
+        let types = &self.case.stages[id].types;
+        let value = self.dice.below(types.len());
+        Expr { op: Op::Read(Source::Stage(id), value), ty: types[value], args }
+    }
+}

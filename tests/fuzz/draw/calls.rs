@@ -1,0 +1,69 @@
+//! Parameters' values, and the shapes of buffers.
+
+use tintype::ElementType;
+
+use super::Dice;
+use crate::case::{Call, Case};
+use crate::harness::trial::Shape;
+use crate::harness::{Layout, Region, values};
+use crate::reach;
+
+/// False if the algorithm is too costly even on small buffers.
+pub fn draw(dice: &mut Dice, case: &mut Case) -> bool {
+    let mut calls = Vec::new();
+    for _ in 0..dice.between(2, 3) {
+        let is_affordable = (0..6).any(|attempt| {
+            case.calls = vec![call(dice, case, attempt)];
+            reach::settle(case)
+        });
+        if !is_affordable {
+            return false;
+        }
+        calls.append(&mut case.calls);
+    }
+    case.calls = calls;
+    true
+}
+
+/// Each attempt is smaller than the last.
+fn call(dice: &mut Dice, case: &Case, attempt: i32) -> Call {
+    let params = case.params.iter().map(|&element| match element {
+        ElementType::I32 => dice.pick(&[-1, 0, 0, 1, 1, 2, 3, 4, 5, 8, 9i32]).cast_unsigned().into(),
+        _ => values::random(element, &mut dice.0),
+    });
+    let params = params.collect();
+    let centre = if attempt == 0 && dice.chance(10) { dice.between(-1 << 24, 1 << 24) } else { 0 };
+    let mut shape = |rank: usize, least: usize| {
+        let origin = (0..rank).map(|_| centre + if dice.chance(40) { 0 } else { dice.between(-9, 9) }).collect();
+        let extents = (0..rank).map(|d| extent(dice, d, rank, attempt).max(least)).collect();
+        Shape { region: Region { origin, extents }, layout: layout(dice), seed: dice.0.u64(..100) }
+    };
+    let inputs = case.inputs.iter().map(|input| shape(input.rank, 1)).collect();
+    Call { params, inputs, stages: case.stages.iter().map(|stage| shape(stage.rank, 0)).collect() }
+}
+
+fn extent(dice: &mut Dice, d: usize, rank: usize, attempt: i32) -> usize {
+    let most = match (d, rank) {
+        (0, 1) => 150,
+        (0, 2) => 48,
+        (0, 3) | (1, 2) => 20,
+        (0 | 1, _) => 9,
+        _ => 4,
+    };
+    let most = (most / (attempt + 1)).max(2);
+    (match dice.weighted(&[2, 7, 12, 79]) {
+        0 => 0,
+        1 => 1,
+        2 => 1 << dice.between(1, most.ilog2() as i32),
+        _ => dice.between(2, most),
+    }) as usize
+}
+
+fn layout(dice: &mut Dice) -> Layout {
+    match dice.weighted(&[45, 15, 25, 15]) {
+        0 => Layout::Dense,
+        1 => Layout::Padded,
+        2 => dice.pick(&[Layout::Transposed, Layout::Reversed, Layout::Spread, Layout::Interleaved]),
+        _ => Layout::Shuffled(dice.0.u8(..)),
+    }
+}

@@ -1,0 +1,239 @@
+//! Values, coordinates and domains.
+
+use tintype::{ElementType, Type};
+
+use super::algorithm::Author;
+use crate::case::InputKind;
+use crate::expr::{BOOL, Domain, Expr, Op, Source, apply, compare, element, idx, is_float, select};
+use crate::harness::values;
+use crate::operations::{self, Operation, Role};
+use crate::reach::Reach;
+
+/// The variables that an expression may use.
+#[derive(Clone)]
+pub struct Scope {
+    /// What a read usually goes by, in each dimension.
+    pub point: Vec<Expr>,
+    /// Variables of domains, which reads add to that.
+    pub window: Vec<Expr>,
+    /// How many gathers and reductions lie around it.
+    depth: u32,
+}
+
+impl Scope {
+    pub fn over(point: Vec<Expr>) -> Scope {
+        Scope { point, window: Vec::new(), depth: 0 }
+    }
+
+    fn deeper(&self) -> Scope {
+        Scope { depth: self.depth + 1, ..self.clone() }
+    }
+}
+
+impl Author<'_> {
+    /// It reads each of `sources`.
+    pub fn value(&mut self, ty: Type, scope: &Scope, sources: &[Source]) -> Expr {
+        let mut terms = Vec::new();
+        for &source in sources {
+            if scope.depth < 2 && self.dice.chance(10) {
+                terms.push(self.reduction(scope, source).cast(ty));
+                continue;
+            }
+            for _ in 0..1 + self.dice.weighted(if scope.depth == 0 { &[40, 42, 18] } else { &[85, 15] }) {
+                let read = self.read(source, scope);
+                let read = if self.dice.chance(10) { self.varied(read) } else { read }.cast(ty);
+                terms.push(if self.dice.chance(20) { self.varied(read) } else { read });
+            }
+        }
+        // Equal terms would often cancel.
+        terms.dedup();
+        if terms.is_empty() || self.dice.chance(20) {
+            terms.push(self.leaf(ty, scope));
+        }
+        let first = terms.remove(0);
+        terms.into_iter().fold(first, |all, term| match self.dice.chance(7) {
+            true => select(self.condition(scope), all, term),
+            false => self.combine(all, term),
+        })
+    }
+
+    fn operation(&mut self, ty: Type, role: Role, arity: impl Fn(usize) -> bool) -> Option<&'static Operation> {
+        self.dice.any_of(operations::all().filter(|each| each.role == role && (each.takes)(ty) && arity(each.arity)))
+    }
+
+    /// An operation on these operands, and on constants if it needs more.
+    fn applied(&mut self, operation: &Operation, mut args: Vec<Expr>) -> Expr {
+        let ty = args[0].ty;
+        args.resize_with(operation.arity, || self.constant(ty));
+        Expr { op: Op::Apply(operation.text), ty: if operation.role == Role::Comparison { BOOL } else { ty }, args }
+            .cast(ty)
+    }
+
+    pub fn combine(&mut self, a: Expr, b: Expr) -> Expr {
+        let role =
+            [Role::Faithful, Role::Lossy, Role::Converting, Role::Comparison][self.dice.weighted(&[78, 17, 4, 1])];
+        match self.operation(a.ty, role, |arity| arity >= 2) {
+            Some(operation) => self.applied(operation, vec![a, b]),
+            None => self.combine(a, b),
+        }
+    }
+
+    fn varied(&mut self, value: Expr) -> Expr {
+        let role = [Role::Faithful, Role::Lossy, Role::Converting, Role::Costly][self.dice.weighted(&[25, 66, 6, 3])];
+        // `Idx` must not overflow.
+        match self.operation(value.ty, role, |_| true).filter(|_| value.ty != Type::Idx) {
+            Some(operation) => self.applied(operation, vec![value]),
+            None => value,
+        }
+    }
+
+    fn constant(&mut self, ty: Type) -> Expr {
+        match self.dice.weighted(&[70, 15, 15]) {
+            0 => Expr::number(ty, self.dice.between(1, 9)),
+            1 => Expr::leaf(Op::Constant(self.dice.pick(&values::edges(element(ty)))), ty),
+            _ => Expr::leaf(Op::Constant(values::random(element(ty), &mut self.dice.0)), ty),
+        }
+    }
+
+    fn param(&mut self, id: usize) -> Expr {
+        Expr::leaf(Op::Param(id), self.case.params[id].into())
+    }
+
+    fn small_param(&mut self) -> Expr {
+        let id = self.dice.below(2);
+        self.param(id).cast(Type::Idx)
+    }
+
+    fn variable(&mut self, scope: &Scope) -> Expr {
+        self.dice.any_of(scope.point.iter().chain(&scope.window)).cloned().unwrap_or(idx(1))
+    }
+
+    fn leaf(&mut self, ty: Type, scope: &Scope) -> Expr {
+        match self.dice.weighted(&[35, 20, 20, 25]) {
+            0 => self.constant(ty),
+            1 => self.param(3).cast(ty),
+            2 => self.variable(scope).cast(ty),
+            _ => apply("a + b", [self.variable(scope).with("a * b", 7), self.variable(scope)]).cast(ty),
+        }
+    }
+
+    fn condition(&mut self, scope: &Scope) -> Expr {
+        let (a, b) = match self.dice.weighted(&[30, 15, 15, 10, 10, if scope.depth < 2 { 20 } else { 0 }, 10]) {
+            0 => (self.variable(scope), idx(self.dice.between(-2, 7))),
+            1 => (self.variable(scope), self.variable(scope).plus(self.dice.between(-2, 2))),
+            2 => (self.variable(scope).with("a % b", self.dice.between(2, 3)), idx(self.dice.between(0, 1))),
+            3 => (apply("a + b", [self.variable(scope), self.variable(scope)]), self.small_param()),
+            4 => return self.param(2),
+            5 => {
+                let source = self.dice.pick(&self.readable);
+                let read = self.read(source, &scope.deeper());
+                let ty = if is_float(read.ty) { read.ty } else { ElementType::I8.into() };
+                (read.cast(ty), Expr::number(ty, 1))
+            }
+            _ => return apply(self.dice.pick(&["a & b", "a | b"]), [self.condition(scope), self.condition(scope)]),
+        };
+        compare(self.dice.pick(&["a.lt(b)", "a.le(b)", "a.gt(b)", "a.ge(b)", "a.ne(b)", "a.ne(b)", "a.eq(b)"]), a, b)
+    }
+
+    fn read(&mut self, source: Source, scope: &Scope) -> Expr {
+        let (rank, types) = (self.case.rank_of(source), self.case.types_of(source));
+        let mut args: Vec<Expr> = (0..rank).map(|d| self.coordinate(d, scope)).collect();
+        for variable in scope.window.iter().filter(|_| rank > 0) {
+            let d = self.dice.below(rank);
+            args[d] = match self.dice.weighted(&[55, 10, 25, 10]) {
+                0 => apply("a + b", [args[d].clone(), variable.clone()]),
+                1 => apply("a - b", [args[d].clone(), variable.clone()]),
+                2 => variable.clone(),
+                _ => continue,
+            };
+        }
+        if let Source::Input(id) = source
+            && let InputKind::Table(extents, _) = self.case.inputs[id].kind.clone()
+        {
+            let within = |(arg, extent): (Expr, usize)| match self.dice.chance(50) {
+                true => arg.with("a % b", extent as i32),
+                false => arg.clamp(0, extent as i32 - 1),
+            };
+            args = args.into_iter().zip(extents).map(within).collect();
+        }
+        let value = self.dice.below(types.len());
+        Expr { op: Op::Read(source, value), ty: types[value], args }
+    }
+
+    fn coordinate(&mut self, d: usize, scope: &Scope) -> Expr {
+        let offset = if self.dice.chance(45) { 0 } else { self.dice.pick(&[-1, -1, 1, 1, -2, 2, 3, -5]) };
+        let base = scope.point.get(d).cloned().unwrap_or(idx(0)).plus(offset);
+        if !self.dice.chance(self.wildness) {
+            return base;
+        }
+        match self.dice.weighted(&[16, 16, 8, 7, 6, 6, 6, 5, 4, 4, 3, 3, if scope.depth < 2 { 16 } else { 0 }]) {
+            0 => base.with("a * b", self.dice.pick(&[2, 2, 2, 3, 4])).plus(self.dice.between(-1, 1)),
+            1 => base.with("a / b", self.dice.pick(&[2, 2, 2, 3, 4])).plus(self.dice.between(-1, 1)),
+            2 => apply("a - b", [idx(self.dice.between(-2, 6)), base]),
+            3 => self.variable(scope).plus(offset),
+            4 => idx(offset),
+            5 => base.clamp(self.dice.between(-4, 1), self.dice.between(1, 12)),
+            6 => apply("a + b", [base, self.small_param()]),
+            7 => base.with("a % b", self.dice.between(2, 6)),
+            8 => base.with(self.dice.pick(&["a.min(b)", "a.max(b)"]), self.dice.between(-2, 8)),
+            9 => apply(self.dice.pick(&["a + b", "a - b"]), [base, self.variable(scope)]),
+            10 => select(self.condition(scope), base.clone().plus(self.dice.between(-3, 3)), base),
+            11 if self.dice.chance(50) => apply("a.abs()", [base]),
+            11 => apply("a * b", [base, self.small_param().clamp(-1, 2)]),
+            _ if self.dice.chance(50) => apply("a + b", [base, self.gathered(scope)]),
+            _ => self.gathered(scope),
+        }
+    }
+
+    /// A coordinate in a small range that depends on data.
+    pub fn gathered(&mut self, scope: &Scope) -> Expr {
+        let source = self.dice.pick(&self.readable);
+        let read = self.read(source, &scope.deeper());
+        let (lo, hi) = (self.dice.between(-2, 0), self.dice.between(1, 7));
+        match self.dice.weighted(&[25, 35, 40]) {
+            _ if Reach::new(&self.case, None).span(&read).extent() < 10 => read.cast(Type::Idx),
+            0 => read.cast(Type::Idx).clamp(lo, hi),
+            1 => read.cast(Type::Idx).with("a % b", hi + 1),
+            _ => read.cast(ElementType::I8).cast(ElementType::U8).with("a & b", hi).cast(Type::Idx),
+        }
+    }
+
+    pub fn domain(&mut self, scope: &Scope) -> Domain {
+        let mut domain = Domain { id: self.domains, parts: vec![Expr::number(BOOL, 1)] };
+        self.domains += 1;
+        let rank = 1 + self.dice.weighted(&[62, 32, 6]);
+        let most = if scope.depth > 0 { 4 } else { [20, 7, 4][rank - 1] };
+        for _ in 0..rank {
+            let shaped = self.case.inputs.iter().position(|input| input.kind == InputKind::Extended && input.rank > 0);
+            let min =
+                if self.dice.chance(8) { self.small_param() } else { idx(self.dice.pick(&[0, 0, 0, 1, -1, -2, 3])) };
+            let span = match self.dice.weighted(&[68, 2, 20, 10]) {
+                1 => [min, idx(0)],
+                2 => [min, self.small_param()],
+                3 if let Some(input) = shaped.filter(|_| scope.depth == 0) => {
+                    let d = self.dice.below(self.case.inputs[input].rank);
+                    [Op::Origin(input, d), Op::Extent(Source::Input(input), d)].map(|op| Expr::leaf(op, Type::Idx))
+                }
+                _ => [min, idx(self.dice.between(1, most))],
+            };
+            domain.parts.extend(span);
+        }
+        if self.dice.chance(22) {
+            let variables = domain.variables();
+            let point = [&variables[..], &scope.point[..self.dice.below(scope.point.len() + 1)]].concat();
+            domain.parts[0] = self.condition(&Scope { point, window: variables, depth: scope.depth });
+        }
+        domain
+    }
+
+    fn reduction(&mut self, scope: &Scope, source: Source) -> Expr {
+        let mut scope = scope.deeper();
+        let domain = self.domain(&scope);
+        scope.window.extend(domain.variables());
+        let ty = Some(self.any_element().into()).filter(|&ty| ty != BOOL).unwrap_or(ElementType::U8.into());
+        let methods = ["sum", "product", "minimum", "maximum", "argmin", "argmax"];
+        let method = methods[self.dice.weighted(&[10, 1, 2, 2, 2, 2])];
+        let args = [self.value(ty, &scope, &[source])].into_iter().chain(domain.parts).collect();
+        Expr { op: Op::Reduce(method, domain.id), ty: if method.starts_with("arg") { Type::Idx } else { ty }, args }
+    }
+}

@@ -1,0 +1,304 @@
+//! The directives that reshape one definition's loops, with enough of a model to keep them legal.
+
+use tintype::Tail;
+
+use super::schedule::Scheduler;
+use crate::case::{Arg, Definition, Loop};
+
+/// How many copies of a body unrolling and vectorizing may make.
+const MAX_COPIES: u32 = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Serial,
+    Parallel,
+    Unrolled,
+    Vector,
+}
+
+/// What may be done with loops whose iterations can touch the same point.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Freedom {
+    None,
+    Reorder,
+    Atomic,
+}
+
+#[derive(Clone)]
+pub struct Axis {
+    /// Lanes and copies have none.
+    pub name: Option<Loop>,
+    pub kind: Kind,
+    pub extent: Option<u32>,
+    /// The stage's dimensions that it moves in, and how far in one step if that is fixed.
+    pub dims: Vec<usize>,
+    pub step: Option<u32>,
+    pub is_reduction: bool,
+    pub is_ordered: bool,
+    is_fused: bool,
+    overlaps: bool,
+}
+
+impl Axis {
+    pub fn pure(name: Loop, d: usize) -> Axis {
+        Axis { dims: vec![d], is_reduction: false, ..Axis::reduction(name, None, false) }
+    }
+
+    pub fn reduction(name: Loop, extent: Option<u32>, is_ordered: bool) -> Axis {
+        let (name, kind, dims, step) = (Some(name), Kind::Serial, Vec::new(), Some(1));
+        Axis { name, kind, extent, dims, step, is_reduction: true, is_ordered, is_fused: false, overlaps: false }
+    }
+
+    fn is_free(&self) -> bool {
+        self.name.is_some() && self.kind == Kind::Serial
+    }
+
+    fn arg(&self) -> Arg {
+        Arg::Loop(self.name.expect("only loops with names are chosen"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Nest {
+    pub definition: Definition,
+    /// Outermost first.
+    pub axes: Vec<Axis>,
+    pub freedom: Freedom,
+    /// The definition whose loops it shares, and how many of them.
+    pub leader: Option<(Definition, usize)>,
+    /// Whether loops changed places that must not.
+    is_out_of_order: bool,
+}
+
+pub fn copies<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> u32 {
+    let copies = axes.into_iter().map(|axis| match axis.kind {
+        Kind::Unrolled => axis.extent.unwrap_or(1),
+        Kind::Vector => axis.extent.unwrap_or(1).div_ceil(8),
+        _ => 1,
+    });
+    copies.product()
+}
+
+impl Nest {
+    pub fn new(definition: Definition, axes: Vec<Axis>, freedom: Freedom) -> Nest {
+        Nest { definition, axes, freedom, leader: None, is_out_of_order: false }
+    }
+
+    fn is_legal(&self) -> bool {
+        let mut within_lanes = self.axes.iter().skip_while(|axis| axis.kind != Kind::Vector).skip(1);
+        let is_allowed = |axis: &Axis| match axis.kind {
+            Kind::Parallel => !axis.overlaps && (!axis.is_ordered || self.freedom == Freedom::Atomic),
+            Kind::Vector => !axis.is_ordered || self.freedom > Freedom::None,
+            _ => true,
+        };
+        within_lanes.all(|axis| matches!(axis.kind, Kind::Serial | Kind::Unrolled))
+            && self.axes.iter().all(is_allowed)
+            && !self.is_out_of_order
+    }
+
+    /// `places` lists the loops that trade places, innermost first.
+    fn reorder(&mut self, places: &[usize]) {
+        let (before, mut slots) = (self.axes.clone(), places.to_vec());
+        slots.sort_unstable_by(|a, b| b.cmp(a));
+        slots.into_iter().zip(places).for_each(|(slot, &place)| self.axes[slot] = before[place].clone());
+        let ordered = |axes: &[Axis]| Vec::from_iter(axes.iter().filter(|axis| axis.is_ordered).map(|axis| axis.name));
+        self.is_out_of_order |= self.freedom == Freedom::None && ordered(&before) != ordered(&self.axes);
+    }
+
+    fn places(&self, test: impl Fn(&Axis) -> bool) -> Vec<usize> {
+        (0..self.axes.len()).filter(|&place| test(&self.axes[place])).collect()
+    }
+
+    fn names(&self, places: &[usize]) -> Arg {
+        Arg::Loops(places.iter().filter_map(|&place| self.axes[place].name).collect())
+    }
+}
+
+impl Scheduler<'_> {
+    /// `around` is how many copies the loops outside make.
+    pub fn reshape(&mut self, nest: &mut Nest, around: u32) {
+        let mut steps: Vec<fn(&mut Self, &mut Nest) -> Option<()>> = Vec::new();
+        for _ in 0..self.dice.weighted(&[35, 35, 20, 10]) {
+            let choices = [Self::split, Self::tile, Self::fuse, Self::reorder];
+            steps.push(choices[self.dice.weighted(&[45, 18, 12, 25])]);
+        }
+        let roles = [Self::vectorize, Self::unroll, Self::parallel, Self::partition];
+        steps.extend(roles.into_iter().zip([45, 18, 22, 8]).filter(|role| self.dice.chance(role.1)).map(|role| role.0));
+        if self.dice.chance(20) {
+            self.dice.0.shuffle(&mut steps);
+        }
+        for step in steps {
+            let (mut trial, count) = (nest.clone(), self.directives.len());
+            let is_done = step(self, &mut trial).is_some() && around * copies(&trial.axes) <= MAX_COPIES;
+            if is_done && (trial.is_legal() || self.is_reckless) {
+                *nest = trial;
+            } else {
+                self.directives.truncate(count);
+            }
+        }
+    }
+
+    fn factor(&mut self) -> u32 {
+        self.dice.pick(&[1, 2, 2, 2, 3, 3, 4, 4, 4, 5, 7, 8, 8, 16])
+    }
+
+    /// Puts an outer and an inner loop in the place of one, and returns the numbers of their names.
+    fn cut(&mut self, nest: &mut Nest, place: usize, factor: u32) -> [usize; 2] {
+        let (whole, made) = (nest.axes[place].clone(), [self.new_id(), self.new_id()]);
+        let [outer, inner] = made.map(|id| Some(Loop::Made(id)));
+        let (extent, step) = (whole.extent.map(|extent| extent.div_ceil(factor)), whole.step.map(|step| step * factor));
+        nest.axes[place] = Axis { name: outer, extent, step, ..whole.clone() };
+        nest.axes.insert(place + 1, Axis { name: inner, kind: Kind::Serial, extent: Some(factor), ..whole });
+        made
+    }
+
+    /// Perhaps gives a tail to the split of `whole`, whose parts are at `places`.
+    fn tail(&mut self, nest: &mut Nest, whole: &Axis, places: [usize; 2]) {
+        let factor = nest.axes[places[1]].extent.expect("it is the inner part");
+        let tail = self.dice.pick(&[Tail::Guard, Tail::ShiftInwards, Tail::ShiftInwards, Tail::RoundUp, Tail::RoundUp]);
+        let can_grow = whole.extent.is_none() && !whole.is_fused && !whole.is_reduction;
+        let can_grow = can_grow && whole.step.is_some_and(|step| step * factor <= 32);
+        let fits = match tail {
+            Tail::ShiftInwards => {
+                nest.definition.index == 0 && whole.extent.map_or(can_grow, |extent| extent >= factor)
+            }
+            Tail::RoundUp => whole.extent.map_or(can_grow, |extent| extent % factor == 0),
+            _ => true,
+        };
+        if self.dice.chance(self.tail_odds) && (fits || self.is_reckless) {
+            self.push("tail", [nest.axes[places[0]].arg(), Arg::Tail(tail)]);
+            self.slack += if tail == Tail::Guard { 0 } else { whole.step.unwrap_or(1) * factor };
+            places.into_iter().for_each(|place| nest.axes[place].overlaps |= tail == Tail::ShiftInwards);
+        }
+    }
+
+    pub fn split_at(&mut self, nest: &mut Nest, place: usize) {
+        let (factor, whole) = (self.factor(), nest.axes[place].arg());
+        let made = self.cut(nest, place, factor);
+        self.push("split", [whole, Arg::Number(factor as i32)]).made = made.into();
+    }
+
+    fn split(&mut self, nest: &mut Nest) -> Option<()> {
+        let place = self.dice.any_of(nest.places(Axis::is_free))?;
+        let whole = nest.axes[place].clone();
+        self.split_at(nest, place);
+        self.tail(nest, &whole, [place, place + 1]);
+        Some(())
+    }
+
+    fn tile(&mut self, nest: &mut Nest) -> Option<()> {
+        let free = nest.places(Axis::is_free);
+        let &[y, x] = self.dice.any_of(free.windows(2))? else { return None };
+        let (wholes, names) = ([x, y].map(|place| nest.axes[place].clone()), nest.names(&[x, y]));
+        let sizes = vec![self.factor(), self.factor()];
+        let [across, down] = [self.cut(nest, x, sizes[0]), self.cut(nest, y, sizes[1])];
+        self.push("tile", [names, Arg::Sizes(sizes)]).made = vec![across[0], down[0], across[1], down[1]];
+        self.tail(nest, &wholes[0], [x + 1, x + 2]);
+        self.tail(nest, &wholes[1], [y, y + 1]);
+        nest.reorder(&[x + 2, y + 1, x + 1, y]);
+        Some(())
+    }
+
+    pub fn fuse_at(&mut self, nest: &mut Nest, place: usize) {
+        let (inner, id) = (nest.axes.remove(place + 1), self.new_id());
+        let outer = nest.axes[place].clone();
+        self.push("fuse", [inner.arg(), outer.arg()]).made = vec![id];
+        nest.axes[place] = Axis {
+            name: Some(Loop::Made(id)),
+            kind: Kind::Serial,
+            extent: inner.extent.zip(outer.extent).map(|(a, b)| a * b),
+            dims: [inner.dims, outer.dims].concat(),
+            step: None,
+            is_reduction: inner.is_reduction || outer.is_reduction,
+            is_ordered: inner.is_ordered || outer.is_ordered,
+            is_fused: true,
+            overlaps: inner.overlaps || outer.overlaps,
+        };
+    }
+
+    fn fuse(&mut self, nest: &mut Nest) -> Option<()> {
+        let free = nest.places(Axis::is_free);
+        let place = self.dice.any_of(free.windows(2).filter(|pair| pair[0] + 1 == pair[1]))?[0];
+        self.fuse_at(nest, place);
+        Some(())
+    }
+
+    fn reorder(&mut self, nest: &mut Nest) -> Option<()> {
+        let mut places = Some(nest.places(|axis| axis.name.is_some())).filter(|places| places.len() > 1)?;
+        self.dice.0.shuffle(&mut places);
+        places.truncate(self.dice.between(2, 4) as usize);
+        if places.is_sorted_by(|a, b| a > b) {
+            places.reverse();
+        }
+        self.push("reorder", [nest.names(&places)]);
+        nest.reorder(&places);
+        Some(())
+    }
+
+    fn peel(&mut self, nest: &mut Nest, place: usize, kind: Kind, factor: u32) {
+        let whole = nest.axes[place].clone();
+        self.push(if kind == Kind::Vector { "vectorize" } else { "unroll" }, [whole.arg(), Arg::Number(factor as i32)]);
+        self.cut(nest, place, factor);
+        nest.axes[place].name = whole.name;
+        (nest.axes[place + 1].name, nest.axes[place + 1].kind) = (None, kind);
+    }
+
+    fn vectorize(&mut self, nest: &mut Nest) -> Option<()> {
+        let named = nest.places(|axis| axis.name.is_some());
+        let along_rows = nest.places(|axis| axis.name.is_some() && axis.dims.contains(&0));
+        let usual = if self.dice.chance(60) { along_rows.last().or(named.last()) } else { named.last() };
+        let place = if self.dice.chance(80) { *usual? } else { self.dice.any_of(named)? };
+        let (whole, lanes) = (nest.axes[place].clone(), self.dice.pick(&[2, 2, 4, 4, 4, 4, 8, 8, 8, 16, 16, 32, 3, 6]));
+        self.peel(nest, place, Kind::Vector, lanes);
+        self.tail(nest, &whole, [place, place + 1]);
+        Some(())
+    }
+
+    fn unroll(&mut self, nest: &mut Nest) -> Option<()> {
+        let place = self.dice.any_of(nest.places(|axis| axis.name.is_some()))?;
+        let whole = nest.axes[place].clone();
+        let factor = whole.extent.filter(|_| self.dice.chance(60)).unwrap_or(self.dice.pick(&[2, 2, 3, 4]));
+        self.peel(nest, place, Kind::Unrolled, factor.max(1));
+        self.tail(nest, &whole, [place, place + 1]);
+        Some(())
+    }
+
+    fn parallel(&mut self, nest: &mut Nest) -> Option<()> {
+        let (free, ordered) = (nest.places(Axis::is_free), nest.places(|axis| axis.is_free() && axis.is_ordered));
+        let place = match self.dice.any_of(ordered) {
+            Some(place) if nest.freedom == Freedom::Atomic => place,
+            _ if self.dice.chance(60) => *free.first()?,
+            _ => self.dice.any_of(free)?,
+        };
+        self.push("parallel", [nest.axes[place].arg()]);
+        nest.axes[place].kind = Kind::Parallel;
+        Some(())
+    }
+
+    /// Threads that meet are what `atomic` is for.
+    pub fn race(&mut self, nest: &mut Nest) {
+        let (mut trial, count) = (nest.clone(), self.directives.len());
+        match self.parallel(&mut trial) {
+            Some(()) if trial.is_legal() => *nest = trial,
+            _ => self.directives.truncate(count),
+        }
+    }
+
+    fn partition(&mut self, nest: &mut Nest) -> Option<()> {
+        let place = self.dice.any_of(nest.places(|axis| axis.name.is_some()))?;
+        let method = self.dice.pick(&["never_partition", "always_partition"]);
+        self.push(method, [nest.axes[place].arg()]);
+        Some(())
+    }
+
+    /// Makes a nest write whole pixels in vectors. Its outermost loop is over a few channels.
+    pub fn interleave(&mut self, nest: &mut Nest, channels: u32) {
+        let last = nest.axes.len() - 1;
+        let places: Vec<usize> = [0].into_iter().chain((1..=last).rev()).collect();
+        self.push("reorder", [nest.names(&places)]);
+        nest.reorder(&places);
+        self.peel(nest, last, Kind::Unrolled, channels);
+        let lanes = self.dice.pick(&[4, 8, 16]);
+        self.peel(nest, last - 1, Kind::Vector, lanes);
+    }
+}

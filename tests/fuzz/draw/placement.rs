@@ -1,0 +1,257 @@
+//! Where each stage is computed and stored.
+
+use tintype::Storage;
+
+use super::loops::{self, Axis, Kind};
+use super::schedule::Scheduler;
+use crate::case::{Arg, Definition, Loop};
+use crate::expr::Source;
+use crate::reach::{Reach, Span, volume};
+
+/// How many points of one stage a call may compute, with repeats.
+const MAX_POINTS: f64 = 100_000.0;
+/// How many times inlining may copy a stage.
+const MAX_COPIES: usize = 12;
+
+/// The body of a loop.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Site {
+    definition: Definition,
+    depth: usize,
+}
+
+#[derive(Clone)]
+pub struct Place {
+    /// `None` is the root.
+    site: Option<Site>,
+    /// Roughly what it computes at once, and how often.
+    window: Vec<Span>,
+    runs: f64,
+    /// Whether the window's size seems not to depend on the call.
+    is_fixed: bool,
+}
+
+impl Scheduler<'_> {
+    fn axis(&self, site: Site) -> &Axis {
+        &self.nest(site.definition).axes[site.depth]
+    }
+
+    fn name(&self, site: Site) -> Arg {
+        Arg::Loop(self.axis(site).name.expect("only loops with names are chosen"))
+    }
+
+    fn place_of(&self, id: usize) -> &Place {
+        self.nodes[&id].place.as_ref().expect("it is not inlined")
+    }
+
+    /// The site within a definition's first `loops` loops.
+    fn site_within(&self, definition: Definition, loops: usize) -> Option<Site> {
+        let Some(depth) = loops.checked_sub(1) else { return self.place_of(definition.stage).site };
+        let leader = self.nest(definition).leader.filter(|&(_, shared)| depth < shared);
+        Some(Site { definition: leader.map_or(definition, |leader| leader.0), depth })
+    }
+
+    /// Innermost first.
+    fn sites_from(&self, site: Option<Site>) -> Vec<Site> {
+        std::iter::successors(site, |site| self.site_within(site.definition, site.depth)).collect()
+    }
+
+    fn sites_around(&self, definition: Definition) -> Vec<Site> {
+        self.sites_from(self.site_within(definition, self.nest(definition).axes.len()))
+    }
+
+    fn is_scalar(&self, site: Site) -> bool {
+        self.sites_from(Some(site)).iter().all(|&site| self.axis(site).kind != Kind::Vector)
+    }
+
+    /// The definition of each read, after inlining. `None` is at the root.
+    fn readers(&self, source: Source) -> Vec<Option<Definition>> {
+        let reads = self.order.iter().flat_map(|&id| self.nodes[&id].reads.iter().map(move |read| (id, read)));
+        let readers = reads.filter(|(_, read)| read.source == source).flat_map(|(stage, read)| match read.index {
+            Some(_) if self.nodes[&stage].place.is_none() => self.readers(Source::Stage(stage)),
+            index => vec![index.map(|index| Definition { stage, index })],
+        });
+        readers.collect()
+    }
+
+    /// The loops at which a stage can be computed, innermost first.
+    fn candidates(&self, id: usize) -> Vec<Site> {
+        let around = |reader: Option<Definition>| reader.map(|reader| self.sites_around(reader)).unwrap_or_default();
+        let all: Vec<Vec<Site>> = self.readers(Source::Stage(id)).into_iter().map(around).collect();
+        let mut sites = all.first().filter(|_| !self.case.outputs.contains(&id)).cloned().unwrap_or_default();
+        sites.retain(|site| self.is_reckless || all.iter().all(|around| around.contains(site)));
+        sites.retain(|&site| self.axis(site).name.is_some() && self.is_scalar(site));
+        sites
+    }
+
+    fn estimate(&self, id: usize, site: Option<Site>) -> Place {
+        let (node, call) = (&self.nodes[&id], self.largest_call());
+        let (reach, runs, is_fixed) = match site {
+            None => (Reach::of_call(self.case, call), 1.0, false),
+            Some(Site { definition, depth }) => {
+                let (host, (outside, inside)) =
+                    (self.place_of(definition.stage), self.nest(definition).axes.split_at(depth + 1));
+                let (mut covered, mut is_fixed) = (host.window.clone(), true);
+                for (d, span) in covered.iter_mut().enumerate() {
+                    let moves = inside.iter().filter(|axis| axis.dims.contains(&d));
+                    let reach: Option<u32> = moves.map(|axis| Some(axis.extent?.saturating_sub(1) * axis.step?)).sum();
+                    is_fixed &= reach.is_some() || host.is_fixed;
+                    *span = reach.map_or(*span, |reach| Span::new(span.lo, i64::from(reach) + 1));
+                }
+                let turns =
+                    outside.iter().filter(|axis| axis.is_reduction).map(|axis| f64::from(axis.extent.unwrap_or(9)));
+                let runs = host.runs * (volume(&host.window) / volume(&covered)).max(1.0) * turns.product::<f64>();
+                let origin = self.nodes[&definition.stage].origin.stage();
+                covered.truncate(origin.map_or(0, |origin| self.case.stages[origin].rank));
+                (Reach::of_boxes(self.case, call, origin.map(|origin| (origin, covered))), runs, is_fixed)
+            }
+        };
+        let mut window = reach.needs.get(&node.origin).cloned().unwrap_or_default();
+        window.resize(node.rank, Span::new(0, 4));
+        Place { site, window, runs, is_fixed }
+    }
+
+    /// Consumers come first.
+    pub fn place(&mut self, id: usize) {
+        let (readers, stage) = (self.readers(Source::Stage(id)), Arg::Source(Source::Stage(id)));
+        let is_lent = readers.iter().flatten().any(|reader| self.nodes[&reader.stage].is_extern);
+        let is_output = self.case.outputs.contains(&id);
+        let is_stored_anyway = is_output || is_lent || self.nodes[&id].is_extern || self.nodes[&id].nests.len() > 1;
+        if !is_stored_anyway && readers.len() <= MAX_COPIES && self.dice.chance(25) {
+            return;
+        }
+        let candidates = self.candidates(id);
+        let sibling = self.sibling(id, &candidates);
+        let mut site = match sibling {
+            Some(sibling) => self.place_of(sibling).site,
+            None => self.dice.any_of(candidates.iter().copied()).filter(|_| self.dice.chance(80)),
+        };
+        let mut place = self.estimate(id, site);
+        while site.is_some() && place.runs * volume(&place.window) > MAX_POINTS {
+            site = self.sites_from(site).into_iter().skip(1).find(|outer| candidates.contains(outer));
+            place = self.estimate(id, site);
+        }
+        self.nodes.get_mut(&id).unwrap().place = Some(place);
+        match site {
+            Some(site) => _ = self.push("compute_at", [stage, self.name(site)]),
+            None if !is_stored_anyway => _ = self.push("compute_root", [stage]),
+            None => {}
+        }
+        if !is_output {
+            self.store(id, is_lent || self.nodes[&id].is_extern);
+        }
+        self.shape_loops(id, loops::copies(self.sites_from(site).into_iter().map(|site| self.axis(site))));
+        if let Some(leader) = sibling.filter(|&sibling| self.place_of(sibling).site == site) {
+            self.compute_with(id, leader);
+        }
+    }
+
+    fn depends_on(&self, consumer: usize, producer: usize) -> bool {
+        let mut producers = self.nodes[&consumer].reads.iter().filter_map(|read| read.source.stage());
+        // Stages that share loops are finished together.
+        let follows = |id: usize| {
+            self.nodes[&id].nests.iter().any(|nest| nest.leader.is_some_and(|(leader, _)| leader.stage == consumer))
+        };
+        producers.any(|id| id == producer || self.depends_on(id, producer))
+            || self.order.iter().any(|&id| follows(id) && self.depends_on(id, producer))
+    }
+
+    /// Perhaps a stage to share loops with.
+    fn sibling(&mut self, id: usize, candidates: &[Site]) -> Option<usize> {
+        let can_lead = |&other: &usize| {
+            let node = &self.nodes[&other];
+            node.place.as_ref().is_some_and(|place| place.site.is_none_or(|site| candidates.contains(&site)))
+                && node.nests.iter().all(|nest| nest.leader.is_none())
+                && !self.depends_on(other, id)
+        };
+        let siblings: Vec<usize> = self.order.iter().copied().filter(can_lead).collect();
+        self.dice.any_of(siblings).filter(|_| self.dice.chance(55))
+    }
+
+    fn compute_with(&mut self, follower: usize, leader: usize) {
+        let [mine, theirs] = [follower, leader].map(|id| self.schedulable(id));
+        let skipped = [&mine, &theirs].map(|all| if self.dice.chance(70) { 0 } else { self.dice.below(all.len()) });
+        for (&mine, &theirs) in mine[skipped[0]..].iter().zip(&theirs[skipped[1]..]) {
+            let pairs = self.nest(mine).axes.iter().zip(&self.nest(theirs).axes);
+            let pairs = pairs.take_while(|(a, b)| a.kind == b.kind && a.kind != Kind::Vector).enumerate();
+            let named: Vec<(usize, [Loop; 2])> =
+                pairs.filter_map(|(depth, (a, b))| Some((depth, [a.name?, b.name?]))).collect();
+            if let Some((depth, names)) = self.dice.any_of(named) {
+                self.push("compute_with", names.map(Arg::Loop));
+                self.nodes.get_mut(&follower).unwrap().nests[mine.index].leader = Some((theirs, depth + 1));
+            }
+        }
+    }
+
+    /// A level around `inner` that no threads share. The outer `None` means there is none.
+    fn level_around(&mut self, inner: Option<Site>) -> Option<Option<Site>> {
+        let sites = self.sites_from(inner);
+        let serial =
+            sites.iter().take_while(|&&site| self.is_reckless || self.axis(site).kind != Kind::Parallel).count();
+        let levels = (1..=serial).map(|outward| sites.get(outward).copied());
+        let levels: Vec<Option<Site>> =
+            levels.filter(|level| level.is_none_or(|site| self.axis(site).name.is_some())).collect();
+        self.dice.any_of(levels)
+    }
+
+    fn push_level(&mut self, methods: [&'static str; 2], id: usize, level: Option<Site>) {
+        let stage = Arg::Source(Source::Stage(id));
+        match level {
+            Some(site) => self.push(methods[0], [stage, self.name(site)]),
+            None => self.push(methods[1], [stage]),
+        };
+    }
+
+    fn store(&mut self, id: usize, is_lent: bool) {
+        let Place { site, window, is_fixed, .. } = self.place_of(id).clone();
+        let mut level = site;
+        if let Some(outer) = self.level_around(level).filter(|_| self.dice.chance(55)) {
+            self.push_level(["store_at", "store_root"], id, outer);
+            level = outer;
+        }
+        if let Some(outer) = self.level_around(level).filter(|_| self.dice.chance(20)) {
+            self.push_level(["hoist_storage", "hoist_storage_root"], id, outer);
+        }
+        let is_small = is_fixed && level == site && volume(&window) <= 64.0;
+        if self.dice.chance(if is_small { 30 } else { 15 }) {
+            let storage = if is_small {
+                self.dice.pick(&[Storage::Heap, Storage::Stack, Storage::Register])
+            } else {
+                Storage::Heap
+            };
+            self.push("store_in", [Arg::Source(Source::Stage(id)), Arg::Storage(storage)]);
+        }
+        let mut dims: Vec<Loop> = (0..window.len()).map(|d| Loop::Of(Definition { stage: id, index: 0 }, d)).collect();
+        let whole = self.estimate(id, None).window;
+        for (d, &dim) in dims.iter().enumerate() {
+            if !is_lent
+                && window[d].extent() < whole[d].extent()
+                && self.dice.chance(if level == site { 4 } else { 25 })
+            {
+                let size = window[d].extent() as i32 + self.slack as i32 + self.dice.pick(&[0, 0, 0, 1, 2, 5]);
+                self.folds.push((self.directives.len(), self.slack));
+                self.push("fold_storage", [Arg::Loop(dim), Arg::Number(size.max(1))]);
+            }
+            if self.dice.chance(5) {
+                let elements = self.dice.pick(&[1, 2, 3, 4, 8, 16]);
+                self.push("align_storage", [Arg::Loop(dim), Arg::Number(elements)]);
+            }
+        }
+        if dims.len() > 1 && self.dice.chance(14) {
+            self.dice.0.shuffle(&mut dims);
+            self.push("reorder_storage", [Arg::Loops(dims)]);
+        }
+    }
+
+    /// Once every stage has its place.
+    pub fn prefetch(&mut self, source: Source) {
+        let readers = self.readers(source).into_iter().flatten();
+        let mut sites: Vec<Site> = readers.flat_map(|reader| self.sites_around(reader)).collect();
+        let within = source.stage().map(|id| self.sites_from(self.place_of(id).site)).unwrap_or_default();
+        sites.retain(|site| self.axis(*site).name.is_some() && self.is_scalar(*site) && !within.contains(site));
+        if let Some(site) = self.dice.any_of(sites) {
+            let distance = self.dice.pick(&[0, 1, 2, 8, 1000]);
+            self.push("prefetch", [Arg::Source(source), self.name(site), Arg::Number(distance)]);
+        }
+    }
+}

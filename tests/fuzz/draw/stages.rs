@@ -1,0 +1,211 @@
+//! A model of the stages that a schedule works on, and the directives that make more of them.
+
+use tintype::Type;
+
+use super::loops::{Axis, Freedom, Nest};
+use super::placement::Place;
+use super::schedule::Scheduler;
+use crate::case::{Arg, Case, Definition, Loop, StageKind, Update};
+use crate::expr::{Expr, Op, Source, is_float};
+
+#[derive(Clone)]
+pub struct Node {
+    /// What it is, copies or holds partial results of.
+    pub origin: Source,
+    pub rank: usize,
+    pub nests: Vec<Nest>,
+    pub reads: Vec<Read>,
+    /// The updates whose result is the same in any order.
+    pub commuting: Vec<usize>,
+    pub is_extern: bool,
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Read {
+    pub source: Source,
+    /// The definition that it is in. An inline reduction that uses no coordinate is in none.
+    pub index: Option<usize>,
+}
+
+fn pure_nest(stage: usize, rank: usize) -> Nest {
+    let definition = Definition { stage, index: 0 };
+    Nest::new(definition, (0..rank).rev().map(|d| Axis::pure(Loop::Of(definition, d), d)).collect(), Freedom::None)
+}
+
+/// `axes` are innermost first, and get their names in that order.
+fn named_nest(definition: Definition, axes: Vec<Axis>, freedom: Freedom, name: impl Fn(usize) -> Loop) -> Nest {
+    let mut nest = Nest::new(definition, axes, freedom);
+    nest.axes.iter_mut().enumerate().for_each(|(position, axis)| axis.name = Some(name(position)));
+    nest.axes.reverse();
+    nest
+}
+
+fn pure_axes(dims: impl IntoIterator<Item = usize>) -> impl Iterator<Item = Axis> {
+    dims.into_iter().map(|d| Axis::pure(Loop::Made(0), d))
+}
+
+fn note_reads(expr: &Expr, mut index: Option<usize>, reads: &mut Vec<Read>) {
+    match expr.op {
+        Op::Read(source, _) => reads.push(Read { source, index }),
+        Op::Reduce(_, own) => {
+            // Domains are numbered from the outside in.
+            let is_free = |node: &&Expr| {
+                matches!(node.op, Op::Coordinate(_)) || matches!(node.op, Op::Variable(id, _) if id < own)
+            };
+            index = index.filter(|_| expr.nodes().iter().any(is_free));
+        }
+        _ => {}
+    }
+    expr.args.iter().for_each(|arg| note_reads(arg, index, reads));
+}
+
+fn commutes(update: &Update, origin: usize) -> bool {
+    update.method != "set" && !update.exprs().flat_map(Expr::sources).any(|source| source == Source::Stage(origin))
+}
+
+fn update_nest(definition: Definition, update: &Update, origin: usize, types: &[Type]) -> Nest {
+    let own_reads =
+        update.values.iter().flat_map(Expr::nodes).filter(|node| node.op.source() == Some(Source::Stage(origin)));
+    let own_reads: Vec<&Expr> = own_reads.collect();
+    let mut axes = Vec::new();
+    if let Some(domain) = &update.domain {
+        for (variable, [_, extent]) in domain.variables().iter().zip(domain.spans()) {
+            let is_apart = |(d, written): (usize, &Expr)| {
+                written.base_and_offset().0 == Some(variable) && own_reads.iter().all(|read| read.args[d] == *written)
+            };
+            let is_ordered = !update.point.iter().enumerate().any(is_apart);
+            axes.push(Axis::reduction(Loop::Made(0), extent.as_idx().map(|extent| extent as u32), is_ordered));
+        }
+    }
+    axes.extend(pure_axes(update.pure_dims()));
+    let is_free = commutes(update, origin) && !types.iter().any(|&ty| is_float(ty));
+    named_nest(definition, axes, if is_free { Freedom::Reorder } else { Freedom::None }, |at| Loop::Of(definition, at))
+}
+
+impl Node {
+    /// Stage `origin` of the algorithm, or a clone of it, under the number `id`.
+    pub fn new(case: &Case, origin: usize, id: usize) -> Node {
+        let stage = &case.stages[origin];
+        let is_extern = stage.kind == StageKind::Extern;
+        let (mut nests, mut reads) = (vec![pure_nest(id, if is_extern { 0 } else { stage.rank })], Vec::new());
+        stage.values.iter().for_each(|value| note_reads(value, Some(0), &mut reads));
+        for (update, index) in stage.updates.iter().zip(1..) {
+            nests.push(update_nest(Definition { stage: id, index }, update, origin, &stage.types));
+            update.exprs().for_each(|expr| note_reads(expr, Some(index), &mut reads));
+        }
+        reads.retain(|read| read.source != Source::Stage(origin));
+        let commuting =
+            (1..nests.len()).filter(|index| stage.is_exact() && commutes(&stage.updates[index - 1], origin));
+        let commuting = commuting.collect();
+        Node { origin: Source::Stage(origin), rank: stage.rank, nests, reads, commuting, is_extern, place: None }
+    }
+}
+
+impl Scheduler<'_> {
+    /// Returns its number.
+    fn add_node(&mut self, position: usize, make: impl FnOnce(&mut Self, usize) -> Node) -> usize {
+        let id = self.new_id();
+        let node = make(self, id);
+        self.nodes.insert(id, node);
+        self.order.insert(position, id);
+        id
+    }
+
+    fn position(&self, id: usize) -> usize {
+        self.order.iter().position(|&each| each == id).expect("it is in use")
+    }
+
+    pub fn rfactor(&mut self, id: usize, index: usize) {
+        let mut nest = self.nodes[&id].nests[index].clone();
+        let over_domain = |nest: &Nest| Vec::from_iter((0..nest.axes.len()).filter(|&at| nest.axes[at].is_reduction));
+        let (rank, places) = (self.nodes[&id].rank, over_domain(&nest));
+        if places.is_empty() || rank > 4 {
+            return;
+        }
+        if places.len() > 1 && self.dice.chance(25) {
+            self.fuse_at(&mut nest, places[0]);
+        }
+        if self.dice.chance(55) {
+            let place = self.dice.pick(&over_domain(&nest));
+            self.split_at(&mut nest, place);
+        }
+        let mut places = over_domain(&nest);
+        self.dice.0.shuffle(&mut places);
+        places.truncate(1 + self.dice.weighted(&[80, 20]));
+        let kept: Vec<Axis> = places.iter().map(|&place| nest.axes[place].clone()).collect();
+        let extra = kept.len();
+        let rest =
+            (0..nest.axes.len()).rev().filter(|place| !places.contains(place)).map(|place| nest.axes[place].clone());
+        let rest = rest.chain(pure_axes(rank..rank + extra)).collect();
+
+        let partial = self.add_node(self.position(id), |this, partial| {
+            let (whole, definition) = (this.nodes.get_mut(&id).unwrap(), Definition { stage: partial, index: 1 });
+            let reads = whole.reads.extract_if(.., |read| read.index == Some(index));
+            let reads = reads.map(|read| Read { index: Some(1), ..read }).collect();
+            let filling = named_nest(definition, rest, nest.freedom, |at| Loop::Of(definition, at));
+            let nests = vec![pure_nest(partial, rank + extra), filling];
+            Node { rank: rank + extra, nests, reads, commuting: vec![1], ..whole.clone() }
+        });
+        self.push("rfactor", [Arg::Loops(kept.iter().filter_map(|axis| axis.name).collect())]).made = vec![partial];
+        let merged =
+            kept.iter().map(|axis| Axis::reduction(Loop::Made(0), axis.extent, true)).chain(pure_axes(0..rank));
+        let whole = self.nodes.get_mut(&id).unwrap();
+        whole.nests[index] =
+            named_nest(nest.definition, merged.collect(), nest.freedom, |at| Loop::OfMerge(partial, at));
+        whole.reads.push(Read { source: Source::Stage(partial), index: Some(index) });
+    }
+
+    fn consumers(&self, source: Source) -> Vec<usize> {
+        self.order.iter().copied().filter(|id| self.nodes[id].reads.iter().any(|read| read.source == source)).collect()
+    }
+
+    /// At least one, if there is one.
+    fn some_consumers(&mut self, source: Source) -> Vec<usize> {
+        let mut consumers = self.consumers(source);
+        self.dice.0.shuffle(&mut consumers);
+        consumers.truncate(1 + self.dice.weighted(&[75, 25]));
+        consumers
+    }
+
+    fn redirect(&mut self, source: Source, by: usize, consumers: &[usize]) {
+        for id in consumers {
+            let reads = self.nodes.get_mut(id).unwrap().reads.iter_mut();
+            reads.filter(|read| read.source == source).for_each(|read| read.source = Source::Stage(by));
+        }
+    }
+
+    pub fn clone_in(&mut self, id: usize) {
+        let (source, consumers) = (Source::Stage(id), self.some_consumers(Source::Stage(id)));
+        let is_factored = self.nodes[&id].reads.iter().any(|read| read.source.stage() >= Some(self.case.stages.len()));
+        // The stage must stay in use, or its directives would be refused.
+        let stays = self.case.outputs.contains(&id) || consumers.len() < self.consumers(source).len();
+        if !consumers.is_empty() && stays && !is_factored {
+            let clone = self.add_node(self.position(id) + 1, |this, clone| Node::new(this.case, id, clone));
+            self.redirect(source, clone, &consumers);
+            self.push("clone_in", [Arg::Source(source), Arg::Stages(consumers)]).made = vec![clone];
+        }
+    }
+
+    pub fn wrap(&mut self, source: Source) {
+        let is_for_all = self.dice.chance(40);
+        let consumers = if is_for_all { self.consumers(source) } else { self.some_consumers(source) };
+        if consumers.is_empty() {
+            return;
+        }
+        let (origin, rank, position) = match source {
+            Source::Stage(id) => (self.nodes[&id].origin, self.nodes[&id].rank, self.position(id) + 1),
+            Source::Input(id) => (source, self.case.inputs[id].rank, 0),
+        };
+        let wrapper = self.add_node(position, |_, id| {
+            let (nests, reads) = (vec![pure_nest(id, rank)], vec![Read { source, index: Some(0) }]);
+            Node { origin, rank, nests, reads, commuting: Vec::new(), is_extern: false, place: None }
+        });
+        self.redirect(source, wrapper, &consumers);
+        let directive = match is_for_all {
+            true => self.push("in_all", [Arg::Source(source)]),
+            false => self.push("in_", [Arg::Source(source), Arg::Stages(consumers)]),
+        };
+        directive.made = vec![wrapper];
+    }
+}

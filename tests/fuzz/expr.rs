@@ -1,0 +1,183 @@
+//! Expressions as trees.
+
+use tintype::{ElementType, Type};
+
+use crate::harness::values;
+
+pub const BOOL: Type = Type::Element(ElementType::Bool);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    Input(usize),
+    Stage(usize),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Expr {
+    pub op: Op,
+    pub ty: Type,
+    pub args: Vec<Expr>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Op {
+    /// Its bits; for `Idx`, those of an `i32`.
+    Constant(u64),
+    Param(usize),
+    Coordinate(usize),
+    /// A domain and one of its dimensions.
+    Variable(usize, usize),
+    Origin(usize, usize),
+    Extent(Source, usize),
+    Stride(Source, usize),
+    /// One value of a tuple.
+    Read(Source, usize),
+    Cast,
+    Select,
+    /// One of `OPERATIONS`, by its text.
+    Apply(&'static str),
+    /// A method of the domain with this number. The arguments are the value, then the domain's `parts`.
+    Reduce(&'static str, usize),
+}
+
+#[derive(Clone)]
+pub struct Domain {
+    pub id: usize,
+    /// The condition, then the first point and the extent in each dimension.
+    pub parts: Vec<Expr>,
+}
+
+impl Domain {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.parts.iter()
+    }
+
+    /// `None` if it always holds.
+    pub fn condition(&self) -> Option<&Expr> {
+        Some(&self.parts[0]).filter(|condition| condition.op != Op::Constant(1))
+    }
+
+    pub fn spans(&self) -> &[[Expr; 2]] {
+        self.parts[1..].as_chunks().0
+    }
+
+    pub fn variables(&self) -> Vec<Expr> {
+        (0..self.spans().len()).map(|d| Expr::leaf(Op::Variable(self.id, d), Type::Idx)).collect()
+    }
+}
+
+impl Source {
+    pub fn stage(self) -> Option<usize> {
+        if let Source::Stage(id) = self { Some(id) } else { None }
+    }
+}
+
+impl Op {
+    /// What it reads, or takes the shape of.
+    pub fn source(self) -> Option<Source> {
+        match self {
+            Op::Origin(input, _) => Some(Source::Input(input)),
+            Op::Extent(source, _) | Op::Stride(source, _) | Op::Read(source, _) => Some(source),
+            _ => None,
+        }
+    }
+}
+
+pub fn element(ty: Type) -> ElementType {
+    if let Type::Element(element) = ty { element } else { ElementType::I32 }
+}
+
+pub fn is_float(ty: Type) -> bool {
+    values::is_float(element(ty))
+}
+
+pub fn idx(value: i32) -> Expr {
+    Expr::number(Type::Idx, value)
+}
+
+/// An operation whose result has its operands' type.
+pub fn apply<const N: usize>(text: &'static str, args: [Expr; N]) -> Expr {
+    Expr { op: Op::Apply(text), ty: args[0].ty, args: args.into() }
+}
+
+pub fn compare(text: &'static str, a: Expr, b: Expr) -> Expr {
+    Expr { ty: BOOL, ..apply(text, [a, b]) }
+}
+
+pub fn select(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
+    Expr { op: Op::Select, ty: then.ty, args: vec![condition, then, otherwise] }
+}
+
+impl Expr {
+    pub fn leaf(op: Op, ty: Type) -> Expr {
+        Expr { op, ty, args: Vec::new() }
+    }
+
+    pub fn coordinate(d: usize) -> Expr {
+        Expr::leaf(Op::Coordinate(d), Type::Idx)
+    }
+
+    pub fn number(ty: Type, value: i32) -> Expr {
+        let bits = match is_float(ty) {
+            true => values::from_float(element(ty), value.into()),
+            false => i64::from(value) as u64 & values::mask(element(ty)),
+        };
+        Expr::leaf(Op::Constant(bits), ty)
+    }
+
+    pub fn as_idx(&self) -> Option<i32> {
+        if let (Op::Constant(bits), Type::Idx) = (self.op, self.ty) { Some(bits as i32) } else { None }
+    }
+
+    pub fn cast(self, ty: impl Into<Type>) -> Expr {
+        let ty = ty.into();
+        if self.ty == ty { self } else { Expr { op: Op::Cast, ty, args: vec![self] } }
+    }
+
+    pub fn plus(self, offset: i32) -> Expr {
+        match (self.as_idx(), offset) {
+            (Some(value), _) => idx(value + offset),
+            (_, 0) => self,
+            (_, ..0) => self.with("a - b", -offset),
+            _ => self.with("a + b", offset),
+        }
+    }
+
+    /// An operation on this and a number.
+    pub fn with(self, text: &'static str, value: i32) -> Expr {
+        let value = Expr::number(self.ty, value);
+        apply(text, [self, value])
+    }
+
+    pub fn clamp(self, lo: i32, hi: i32) -> Expr {
+        let [lo, hi] = [lo, hi].map(|end| Expr::number(self.ty, end));
+        apply("a.clamp(b, c)", [self, lo, hi])
+    }
+
+    /// The inverse of `plus`.
+    pub fn base_and_offset(&self) -> (Option<&Expr>, i32) {
+        match (self.op, self.args.get(1).unwrap_or(self).as_idx()) {
+            (Op::Constant(_), Some(value)) => (None, value),
+            (Op::Apply("a + b"), Some(offset)) => (Some(&self.args[0]), offset),
+            (Op::Apply("a - b"), Some(offset)) => (Some(&self.args[0]), -offset),
+            _ => (Some(self), 0),
+        }
+    }
+
+    /// The domain of an inline reduction.
+    pub fn domain(&self) -> Option<Domain> {
+        if let Op::Reduce(_, id) = self.op { Some(Domain { id, parts: self.args[1..].into() }) } else { None }
+    }
+
+    pub fn nodes(&self) -> Vec<&Expr> {
+        [self].into_iter().chain(self.args.iter().flat_map(Expr::nodes)).collect()
+    }
+
+    /// What it reads.
+    pub fn sources(&self) -> Vec<Source> {
+        self.nodes()
+            .iter()
+            .filter_map(|node| if let Op::Read(source, _) = node.op { Some(source) } else { None })
+            .collect()
+    }
+}

@@ -1,0 +1,150 @@
+//! Random pipelines, schedules and buffers, against the reference interpreter. See `docs/testing.md`.
+//!
+//! A case is drawn from the seed and its number. One that fails is shrunk, and printed as a test.
+
+mod allocator;
+mod build;
+mod case;
+mod draw;
+mod expr;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the conformance suite uses the rest")]
+#[path = "../conformance/harness/mod.rs"]
+mod harness;
+mod operations;
+mod print;
+mod reach;
+mod report;
+mod shrink;
+#[allow(dead_code, reason = "the other test binaries use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+mod worker;
+
+use std::ops::Range;
+use std::str::FromStr;
+use std::sync::Mutex;
+use std::{env, thread};
+
+use tintype::{Backend, Target};
+
+use crate::case::Case;
+use crate::harness::machines;
+use crate::harness::trial::Outcome;
+use crate::report::Report;
+use crate::shrink::{Shrunk, shrink};
+use crate::support::note;
+use crate::worker::{Request, Worker};
+
+const DEFAULT_CASES: u64 = 200;
+/// Unless a back end is named, one case in so many goes to the C compiler, which is slow.
+const C_PERIOD: u64 = 32;
+/// The run stops once this many cases have failed.
+const MAX_FAULTS: usize = 32;
+const PROGRESS_PERIOD: u64 = 10_000;
+
+fn variable<T: FromStr>(name: &str) -> Option<T> {
+    env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} cannot be `{text}`")))
+}
+
+struct Settings {
+    seed: u64,
+    numbers: Range<u64>,
+    backend: Option<Backend>,
+    /// The host comes first.
+    cpus: Vec<Target>,
+}
+
+impl Settings {
+    fn from_environment() -> Settings {
+        let first = variable("TINTYPE_FUZZ_FIRST").unwrap_or(0);
+        Settings {
+            seed: variable("TINTYPE_FUZZ_SEED").unwrap_or(0),
+            numbers: first..first + variable("TINTYPE_FUZZ_CASES").unwrap_or(DEFAULT_CASES),
+            backend: variable("TINTYPE_FUZZ_BACKEND")
+                .or_else(|| (!*machines::HAS_C_COMPILER).then_some(Backend::Cranelift)),
+            cpus: machines::cpus(),
+        }
+    }
+
+    fn target(&self, number: u64) -> Target {
+        let backend = if number % C_PERIOD == C_PERIOD - 1 { Backend::C } else { Backend::Cranelift };
+        let cpu = self.cpus.get((number % 7) as usize).unwrap_or(&self.cpus[0]);
+        cpu.with_backend(self.backend.unwrap_or(backend))
+    }
+}
+
+struct Progress {
+    numbers: Range<u64>,
+    report: Report,
+    failed: Vec<u64>,
+}
+
+#[test]
+fn no_schedule_changes_the_answer() {
+    let settings = Settings::from_environment();
+    if env::var_os(worker::IS_WORKER).is_some() {
+        return worker::serve(&settings);
+    }
+    let progress =
+        Mutex::new(Progress { numbers: settings.numbers.clone(), report: Report::default(), failed: Vec::new() });
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| work(&settings, &progress));
+        }
+    });
+    let Progress { report, failed, .. } = progress.into_inner().unwrap();
+    note(&format!("{report}"));
+    assert!(failed.is_empty(), "with seed {}, these cases failed: {failed:?}", settings.seed);
+    report.assert_thorough();
+}
+
+fn work(settings: &Settings, progress: &Mutex<Progress>) {
+    let mut worker = Worker::default();
+    let next = || {
+        let mut progress = progress.lock().unwrap();
+        let number = progress.numbers.next().filter(|_| progress.failed.len() < MAX_FAULTS)?;
+        Some((number, progress.report.wanted_probes()))
+    };
+    while let Some((number, probes)) = next() {
+        let (case, target) = (draw::case(settings.seed, number), settings.target(number));
+        let (outcome, probes) = worker.run(Request { number, probes, edits: &[] });
+        let report = |report: &mut Report| {
+            report.add(&case, target.backend(), &outcome, &probes);
+            if report.cases.is_multiple_of(PROGRESS_PERIOD) {
+                note(&report.summary());
+            }
+        };
+        report(&mut progress.lock().unwrap().report);
+        if let Outcome::Wrong(fault) = outcome {
+            progress.lock().unwrap().failed.push(number);
+            let title = format!("seed_{}_case_{number}", settings.seed);
+            note(&format!("{title} failed: {fault:.300}"));
+            let (case, fault) = smallest(&mut worker, number, case, fault);
+            note(&format!("\n{}// {:.2000}\n", print::test(&case, &title, &target), fault.replace('\n', "\n// ")));
+        }
+    }
+}
+
+/// Makes each edit after which the case fails in the same way, until none is left.
+fn smallest(worker: &mut Worker, number: u64, mut case: Case, mut fault: String) -> (Case, String) {
+    let kind = |fault: &str| fault.lines().next().unwrap_or_default().to_owned();
+    let (mut edits, mut next, mut made_before) = (Vec::new(), 0, 0);
+    // Each try at a case that hangs would take minutes.
+    while !fault.contains("SIGALRM") {
+        match shrink(&case, next) {
+            Shrunk::NoSuchEdit if edits.len() == made_before => break,
+            Shrunk::NoSuchEdit => (next, made_before) = (0, edits.len()),
+            Shrunk::Unfit => next += 1,
+            Shrunk::To(smaller) => {
+                match worker.run(Request { number, probes: 0, edits: &[&edits[..], &[next]].concat() }).0 {
+                    Outcome::Wrong(again) if kind(&again) == kind(&fault) => {
+                        edits.push(next);
+                        (case, fault) = (smaller, again);
+                    }
+                    _ => next += 1,
+                }
+            }
+        }
+    }
+    (case, fault)
+}

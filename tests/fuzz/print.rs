@@ -1,0 +1,259 @@
+//! Writes a case as a test for the conformance suite.
+
+use std::fmt::Display;
+
+use tintype::{Target, Type};
+
+use crate::build::taps;
+use crate::case::{Arg, Case, Definition, Directive, InputKind, Loop, Stage, StageKind, Update};
+use crate::expr::{Domain, Expr, Op, Source, element};
+use crate::harness::trial::Shape;
+use crate::harness::values;
+use crate::operations::{self, Role};
+
+const DIMENSIONS: [&str; 6] = ["x", "y", "z", "w", "u", "v"];
+
+fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// One item stands alone.
+fn tuple(items: impl IntoIterator<Item = String>) -> String {
+    match &Vec::from_iter(items)[..] {
+        [one] => one.clone(),
+        items => format!("({})", list(items)),
+    }
+}
+
+fn name(source: Source) -> String {
+    match source {
+        Source::Input(id) => format!("in{id}"),
+        Source::Stage(id) => format!("f{id}"),
+    }
+}
+
+fn literal(ty: Type, bits: u64) -> String {
+    let element = element(ty);
+    match values::as_float(element, bits) {
+        Some(value) if !value.is_finite() || element.bytes() == 2 => format!("{element}::from_bits({bits:#x})"),
+        _ => values::show(element, bits),
+    }
+}
+
+fn shape(Shape { region, layout, seed }: &Shape) -> String {
+    format!("Shape::new({:?}, {:?}, Layout::{layout:?}, {seed})", region.origin, region.extents)
+}
+
+pub fn test(case: &Case, title: &str, target: &Target) -> String {
+    let mut printer = Printer { case, lines: vec!["let g = Graph::new();".into()] };
+    printer.arguments();
+    case.live_stages().into_iter().for_each(|id| printer.stage(id, &case.stages[id]));
+    printer.schedule("s", &case.schedule);
+    printer.calls();
+    printer.lines.push(format!("trial.passes(&s); // It failed on {} {target}.", target.backend()));
+    let body: String = printer.lines.iter().map(|line| format!("    {line}\n")).collect();
+    format!("#[test]\nfn {title}() {{\n{body}}}\n")
+}
+
+struct Printer<'a> {
+    case: &'a Case,
+    lines: Vec<String>,
+}
+
+impl Printer<'_> {
+    fn arguments(&mut self) {
+        for id in self.case.live_inputs() {
+            let input = &self.case.inputs[id];
+            let types = format!("{}, {}", input.element, input.rank);
+            self.lines.push(match &input.kind {
+                InputKind::Table(extents, bits) => {
+                    let values = list(bits.iter().map(|&bits| literal(input.element.into(), bits)));
+                    format!("let in{id} = g.table::<{types}>(\"in{id}\", {extents:?}, &[{values}]);")
+                }
+                _ => format!("let in{id} = g.input::<{types}>(\"in{id}\");"),
+            });
+        }
+        for id in self.case.live_params() {
+            self.lines.push(format!("let p{id} = g.param::<{}>(\"p{id}\");", self.case.params[id]));
+        }
+    }
+
+    /// A pattern for the coordinates, with names for those that `exprs` use.
+    fn coords<'e>(rank: usize, exprs: impl Iterator<Item = &'e Expr>) -> String {
+        let ops: Vec<Op> = exprs.flat_map(Expr::nodes).map(|node| node.op).collect();
+        list((0..rank).map(|d| if ops.contains(&Op::Coordinate(d)) { DIMENSIONS[d] } else { "_" }))
+    }
+
+    fn stage(&mut self, id: usize, stage: &Stage) {
+        let (coords, types) =
+            (Self::coords(stage.rank, stage.values.iter()), format!("{}, {}", stage.types[0], stage.rank));
+        let made = match stage.kind {
+            StageKind::Plain => {
+                format!(
+                    "g.func(\"f{id}\", |[{coords}]| {})",
+                    tuple(stage.values.iter().map(|value| self.handle(value)))
+                )
+            }
+            StageKind::Unwritten => format!("g.unwritten::<{types}>(\"f{id}\")"),
+            StageKind::Boundary(method) => {
+                let outside = (method == "constant_exterior").then(|| self.expr(&Expr::number(stage.types[0], 7)));
+                format!("{}.{method}({})", name(stage.values[0].sources()[0]), list(outside))
+            }
+            StageKind::Extern => {
+                let taps = list(taps(stage).iter().map(|(buffer, offsets)| format!("({buffer}, vec!{offsets:?})")));
+                let reads = list(stage.values.iter().map(|read| self.expr(read)));
+                format!("g.extern_stage::<{types}>(\"f{id}\", mixer(vec![{taps}]), |[{coords}]| list![{reads}])")
+            }
+        };
+        self.lines.push(format!("let f{id} = {made};"));
+        let coords = Self::coords(stage.rank, stage.updates.iter().flat_map(Update::exprs));
+        if coords.contains(char::is_alphabetic) {
+            self.lines.push(format!("let [{coords}] = f{id}.coords();"));
+        }
+        for Update { domain, point, method, values } in &stage.updates {
+            self.lines.extend(
+                domain.as_ref().map(|domain| format!("let r{} = {}.coords();", domain.id, self.domain(domain))),
+            );
+            self.lines.push(format!("f{id}.at_mut({}).{method}({});", self.all(point), self.all(values)));
+        }
+    }
+
+    fn domain(&self, domain: &Domain) -> String {
+        let [origin, extents] = [0, 1].map(|part| tuple(domain.spans().iter().map(|span| self.expr(&span[part]))));
+        let id = domain.id;
+        let condition = domain.condition().map(|condition| format!(".where_(|r{id}| {})", self.handle(condition)));
+        format!("g.domain(\"r{id}\", {origin}, {extents}){}", list(condition))
+    }
+
+    fn all(&self, exprs: &[Expr]) -> String {
+        tuple(exprs.iter().map(|expr| self.expr(expr)))
+    }
+
+    /// Never a bare literal.
+    fn handle(&self, expr: &Expr) -> String {
+        let text = self.expr(expr);
+        if matches!(expr.op, Op::Constant(_)) { format!("g.constant::<{}>({text})", expr.ty) } else { text }
+    }
+
+    /// `text` for an expression, as the operand of an operator.
+    fn enclosed(expr: &Expr, text: String) -> String {
+        match expr.op {
+            Op::Apply(form) if !form.ends_with(')') && operations::find(form).role != Role::Converting => {
+                format!("({text})")
+            }
+            _ => text,
+        }
+    }
+
+    fn expr(&self, expr: &Expr) -> String {
+        let receiver = || Self::enclosed(&expr.args[0], self.handle(&expr.args[0]));
+        match expr.op {
+            Op::Constant(bits) => literal(expr.ty, bits),
+            Op::Param(id) => format!("p{id}"),
+            Op::Coordinate(d) => DIMENSIONS[d].into(),
+            Op::Variable(domain, d) => format!("r{domain}[{d}]"),
+            Op::Origin(input, d) => format!("in{input}.origin()[{d}]"),
+            Op::Extent(Source::Input(input), d) => format!("in{input}.extents()[{d}]"),
+            Op::Extent(source, d) => format!("s.extent({}, {d})", name(source)),
+            Op::Stride(source, d) => format!("s.stride({}, {d})", name(source)),
+            Op::Read(source, value) => {
+                let field = (self.case.types_of(source).len() > 1).then(|| format!(".{value}"));
+                format!("{}.at({}){}", name(source), self.all(&expr.args), list(field))
+            }
+            Op::Cast => format!("{}.cast::<{}>()", receiver(), expr.ty),
+            Op::Select => format!("select({})", list(expr.args.iter().map(|arg| self.handle(arg)))),
+            Op::Apply(form) => {
+                let operand = |index: usize| match form.contains('(') {
+                    _ if index == 0 => receiver(),
+                    true => self.expr(&expr.args[index]),
+                    false => Self::enclosed(&expr.args[index], self.expr(&expr.args[index])),
+                };
+                let words = form.split_inclusive(|letter: char| !letter.is_alphanumeric() && letter != '_');
+                let words = words.map(|word| match word.as_bytes() {
+                    &[letter @ b'a'..=b'c', ref rest @ ..] if !rest.first().is_some_and(u8::is_ascii_alphabetic) => {
+                        operand((letter - b'a').into()) + &word[1..]
+                    }
+                    _ => word.into(),
+                });
+                let text: String = words.collect();
+                if operations::find(form).role == Role::Converting {
+                    format!("({text}).cast::<{}>()", expr.ty)
+                } else {
+                    text
+                }
+            }
+            Op::Reduce(method, id) => {
+                let (domain, value) = (self.domain(&expr.domain().unwrap()), self.handle(&expr.args[0]));
+                let part = if expr.ty == Type::Idx { ".0[0]" } else { "" };
+                format!("({{ let d = {domain}; let r{id} = d.coords(); d.{method}({value}){part} }})")
+            }
+        }
+    }
+
+    fn update(Definition { stage, index }: Definition) -> String {
+        format!("f{stage}.updates()[{}]", index - 1)
+    }
+
+    fn loop_(name: Loop) -> String {
+        match name {
+            Loop::Of(Definition { stage, index: 0 }, position) => format!("f{stage}.loops()[{position}]"),
+            Loop::Of(definition, position) => format!("{}.any_loops()[{position}]", Self::update(definition)),
+            Loop::OfMerge(partial, position) => format!("merge{partial}.any_loops()[{position}]"),
+            Loop::Made(id) => format!("l{id}"),
+        }
+    }
+
+    fn schedule(&mut self, s: &str, directives: &[Directive]) {
+        self.lines.push(format!("let mut {s} = g.schedule();"));
+        for Directive { method, args, made } in directives {
+            let args = list(args.iter().map(|arg| match arg {
+                Arg::Source(source) => name(*source),
+                Arg::Stages(ids) => format!("[{}]", list(ids.iter().map(|id| format!("AnyFunc::from(f{id})")))),
+                Arg::Update(definition) => Self::update(*definition),
+                Arg::Loop(name) => Self::loop_(*name),
+                Arg::Loops(names) => format!("[{}]", list(names.iter().copied().map(Self::loop_))),
+                Arg::Number(number) => number.to_string(),
+                Arg::Sizes(sizes) => format!("{sizes:?}"),
+                Arg::Tail(tail) => format!("Tail::{tail:?}"),
+                Arg::Storage(storage) => format!("Storage::{storage:?}"),
+                Arg::Layout(layout) => format!("tintype::Layout::{layout:?}"),
+                Arg::Condition(condition) => self.handle(condition),
+                Arg::Schedule(inner) => {
+                    self.schedule(&format!("{s}s"), inner);
+                    format!("{s}s")
+                }
+            }));
+            let pattern = match (*method, &made[..]) {
+                (_, []) => String::new(),
+                ("fuse", [id]) => format!("let l{id} = "),
+                ("rfactor", [id]) => format!("let Factored {{ stage: f{id}, merge: merge{id}, .. }} = "),
+                (_, [id]) => format!("let f{id} = "),
+                (_, [outer, inner]) => format!("let (l{outer}, l{inner}) = "),
+                _ => {
+                    let [outer, inner] =
+                        [&made[..2], &made[2..]].map(|ids| list(ids.iter().map(|id| format!("l{id}"))));
+                    format!("let Tile {{ outer: [{outer}], inner: [{inner}], .. }} = ")
+                }
+            };
+            self.lines.push(format!("{pattern}{s}.{method}({args});"));
+        }
+    }
+
+    fn calls(&mut self) {
+        let (case, inputs, params) = (self.case, self.case.passed_inputs(), self.case.live_params());
+        let handles = list(inputs.iter().map(|id| format!("in{id}")).chain(params.iter().map(|id| format!("p{id}"))));
+        let outputs = list(case.outputs.iter().map(|id| format!("f{id}")));
+        self.lines.push(format!("let mut trial = Trial::new(list![{handles}], list![{outputs}]);"));
+        for call in &case.calls {
+            let buffers = inputs.iter().map(|&id| {
+                format!("Given::Buffer(ElementType::{:?}, {})", case.inputs[id].element, shape(&call.inputs[id]))
+            });
+            let scalars = params.iter().map(|&id| {
+                let element = case.params[id];
+                format!("Given::scalar::<{element}>({})", literal(element.into(), call.params[id]))
+            });
+            let outputs = list(case.outputs.iter().map(|&id| shape(&call.stages[id])));
+            self.lines.push(format!("trial.call(vec![{}], vec![{outputs}]);", list(buffers.chain(scalars))));
+        }
+    }
+}

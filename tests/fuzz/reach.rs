@@ -1,0 +1,194 @@
+//! Rough bounds inference, which sizes inputs and folds, and keeps cases small.
+
+use std::collections::HashMap;
+
+use tintype::{ElementType, Type};
+
+use crate::case::{Call, Case, InputKind, StageKind};
+use crate::expr::{Domain, Expr, Op, Source, element, is_float};
+use crate::harness::{Region, values};
+
+/// How many reads the interpreter may need for one call.
+const MAX_WORK: f64 = 40_000.0;
+const FAR: i64 = 1 << 30;
+const ANYTHING: Span = Span { lo: -FAR, hi: FAR };
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Span {
+    pub lo: i64,
+    pub hi: i64,
+}
+
+impl Span {
+    pub fn new(lo: i64, extent: i64) -> Span {
+        Span { lo, hi: lo + extent - 1 }
+    }
+
+    pub fn extent(self) -> i64 {
+        (self.hi - self.lo + 1).max(0)
+    }
+
+    pub fn hull(self, other: Span) -> Span {
+        Span { lo: self.lo.min(other.lo), hi: self.hi.max(other.hi) }
+    }
+
+    /// For a function that is monotonic in each operand.
+    fn corners(self, other: Span, function: impl Fn(i64, i64) -> i64) -> Span {
+        let values = [(self.lo, other.lo), (self.lo, other.hi), (self.hi, other.lo), (self.hi, other.hi)];
+        values.map(|(a, b)| Span::new(function(a, b).clamp(-FAR, FAR), 1)).into_iter().reduce(Span::hull).unwrap()
+    }
+}
+
+pub fn volume(spans: &[Span]) -> f64 {
+    spans.iter().map(|span| span.extent() as f64).product()
+}
+
+fn spans_of(region: &Region) -> Vec<Span> {
+    region.origin.iter().zip(&region.extents).map(|(&min, &extent)| Span::new(min.into(), extent as i64)).collect()
+}
+
+pub struct Reach<'a> {
+    case: &'a Case,
+    call: Option<&'a Call>,
+    pub needs: HashMap<Source, Vec<Span>>,
+    variables: Vec<(Op, Span)>,
+    work: f64,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(case: &'a Case, call: Option<&'a Call>) -> Self {
+        Reach { case, call, needs: HashMap::new(), variables: Vec::new(), work: 0.0 }
+    }
+
+    pub fn of_call(case: &'a Case, call: &'a Call) -> Self {
+        let outputs = case.outputs.iter().map(|&id| (id, spans_of(&call.stages[id].region)));
+        Reach::of_boxes(case, call, outputs.filter(|(_, spans)| volume(spans) > 0.0))
+    }
+
+    /// What these parts of stages need.
+    pub fn of_boxes(case: &'a Case, call: &'a Call, boxes: impl IntoIterator<Item = (usize, Vec<Span>)>) -> Self {
+        let mut reach = Reach::new(case, Some(call));
+        reach.needs.extend(boxes.into_iter().map(|(id, spans)| (Source::Stage(id), spans)));
+        for id in (0..case.stages.len()).rev() {
+            if case.outputs.contains(&id) && !case.stages[id].updates.is_empty() {
+                // An output grows to hold its updates, which then run over all of it.
+                reach.stage(id);
+            }
+            reach.stage(id);
+        }
+        reach
+    }
+
+    fn stage(&mut self, id: usize) {
+        let (stage, source) = (&self.case.stages[id], Source::Stage(id));
+        if !self.needs.contains_key(&source) {
+            return;
+        }
+        for update in stage.updates.iter().rev() {
+            let region = self.enter(source);
+            let pure: Vec<Span> = update.pure_dims().into_iter().map(|d| region[d]).collect();
+            let points = volume(&pure) * update.domain.as_ref().map_or(1.0, |domain| self.bind(domain));
+            let written = Expr { op: Op::Read(source, 0), ty: stage.types[0], args: update.point.clone() };
+            update.exprs().chain([&written]).for_each(|expr| self.visit(expr, points));
+        }
+        let points = volume(&self.enter(source));
+        self.work += points;
+        if !matches!(stage.kind, StageKind::Boundary(_)) {
+            stage.values.iter().for_each(|value| self.visit(value, points));
+        }
+    }
+
+    fn enter(&mut self, source: Source) -> Vec<Span> {
+        let region = self.needs[&source].clone();
+        self.variables = region.iter().enumerate().map(|(d, &span)| (Op::Coordinate(d), span)).collect();
+        region
+    }
+
+    /// Returns the number of points.
+    pub fn bind(&mut self, domain: &Domain) -> f64 {
+        let spans = domain.spans().iter().map(|[min, extent]| Span::new(self.span(min).lo, self.span(extent).hi));
+        let spans: Vec<Span> = spans.collect();
+        self.variables.extend(spans.iter().enumerate().map(|(d, &span)| (Op::Variable(domain.id, d), span)));
+        volume(&spans)
+    }
+
+    fn visit(&mut self, expr: &Expr, points: f64) {
+        let points = points * expr.domain().map_or(1.0, |domain| self.bind(&domain));
+        if points == 0.0 {
+            return;
+        }
+        expr.args.iter().for_each(|arg| self.visit(arg, points));
+        if let Op::Read(source, _) = expr.op {
+            let spans: Vec<Span> = expr.args.iter().map(|arg| self.span(arg)).collect();
+            let all = self.needs.entry(source).or_insert_with(|| spans.clone());
+            all.iter_mut().zip(spans).for_each(|(all, span)| *all = all.hull(span));
+            self.work += points;
+        }
+    }
+
+    pub fn span(&self, expr: &Expr) -> Span {
+        let (arg, exactly) = (|index: usize| self.span(&expr.args[index]), |value: i64| Span::new(value, 1));
+        let span = match (expr.op, self.call) {
+            _ if is_float(expr.ty) => ANYTHING,
+            (Op::Constant(bits), _) => exactly(signed(element(expr.ty), bits)),
+            (Op::Param(id), Some(call)) => exactly(signed(element(expr.ty), call.params[id])),
+            (Op::Origin(id, d), Some(call)) => exactly(call.inputs[id].region.origin[d].into()),
+            (Op::Extent(Source::Input(id), d), Some(call)) => exactly(call.inputs[id].region.extents[d] as i64),
+            (Op::Coordinate(_) | Op::Variable(..), _) => {
+                self.variables.iter().rfind(|variable| variable.0 == expr.op).map_or(ANYTHING, |variable| variable.1)
+            }
+            (Op::Read(Source::Stage(id), value), _) => match &self.case.stages[id] {
+                stage if stage.kind == StageKind::Plain && stage.updates.is_empty() => {
+                    Reach::new(self.case, None).span(&stage.values[value])
+                }
+                _ => ANYTHING,
+            },
+            (Op::Cast, _) => arg(0),
+            (Op::Select, _) => arg(1).hull(arg(2)),
+            (Op::Apply("a + b"), _) => arg(0).corners(arg(1), |a, b| a + b),
+            (Op::Apply("a - b"), _) => arg(0).corners(arg(1), |a, b| a - b),
+            (Op::Apply("a * b"), _) => arg(0).corners(arg(1), |a, b| a * b),
+            (Op::Apply("a / b"), _) if arg(1).lo > 0 => arg(0).corners(arg(1), i64::div_euclid),
+            (Op::Apply("a % b"), _) if arg(1).lo > 0 => Span::new(0, arg(1).hi),
+            (Op::Apply("a & b"), _) if arg(1).lo >= 0 => Span::new(0, arg(1).hi + 1),
+            (Op::Apply("a.abs()"), _) => Span { lo: 0, hi: arg(0).hi.max(-arg(0).lo) },
+            (Op::Apply("a.min(b)"), _) => arg(0).corners(arg(1), i64::min),
+            (Op::Apply("a.max(b)"), _) => arg(0).corners(arg(1), i64::max),
+            (Op::Apply("a.clamp(b, c)"), _) => arg(0).corners(arg(2), i64::min).corners(arg(1), i64::max),
+            _ => ANYTHING,
+        };
+        let Type::Element(element) = expr.ty else { return span };
+        let top = values::mask(element).min(FAR as u64) as i64;
+        let limits = match values::is_signed(element) {
+            _ if is_float(expr.ty) => ANYTHING,
+            true if top < FAR => Span { lo: -top / 2 - 1, hi: top / 2 },
+            true => ANYTHING,
+            false => Span { lo: 0, hi: top },
+        };
+        // What may have been cut off at `FAR` may also have wrapped.
+        if span.hull(limits) == limits && span.lo > -FAR && span.hi < FAR { span } else { limits }
+    }
+}
+
+fn signed(element: ElementType, bits: u64) -> i64 {
+    let unused = 64 - values::bits(element);
+    let value =
+        if values::is_signed(element) { (bits << unused) as i64 >> unused } else { bits.min(FAR as u64) as i64 };
+    value.clamp(-FAR, FAR)
+}
+
+/// Cuts the buffers of bare inputs to what is read of them. False if a call would take too long.
+pub fn settle(case: &mut Case) -> bool {
+    for index in 0..case.calls.len() {
+        let Reach { needs, work, .. } = Reach::of_call(case, &case.calls[index]);
+        if work > MAX_WORK || needs.values().any(|spans| volume(spans) > MAX_WORK) {
+            return false;
+        }
+        for (id, input) in case.inputs.iter().enumerate().filter(|(_, input)| input.kind == InputKind::Bare) {
+            let spans = needs.get(&Source::Input(id)).cloned().unwrap_or_else(|| vec![Span::new(0, 0); input.rank]);
+            let (origin, extents) = spans.iter().map(|span| (span.lo as i32, span.extent() as usize)).unzip();
+            case.calls[index].inputs[id].region = Region { origin, extents };
+        }
+    }
+    true
+}

@@ -1,0 +1,145 @@
+//! Counts what was drawn and what came of it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use tintype::Backend;
+
+use crate::case::{Case, flattened};
+use crate::harness::trial::Outcome;
+
+pub const DIRECTIVES: [&str; 31] = [
+    "split",
+    "tile",
+    "fuse",
+    "reorder",
+    "vectorize",
+    "unroll",
+    "parallel",
+    "tail",
+    "never_partition",
+    "always_partition",
+    "compute_root",
+    "compute_at",
+    "store_root",
+    "store_at",
+    "hoist_storage_root",
+    "hoist_storage",
+    "compute_with",
+    "bound",
+    "align_bounds",
+    "store_in",
+    "reorder_storage",
+    "align_storage",
+    "fold_storage",
+    "layout",
+    "prefetch",
+    "in_",
+    "in_all",
+    "clone_in",
+    "atomic",
+    "rfactor",
+    "specialize",
+];
+
+/// Fewer cases than this say little about the generator.
+const ENOUGH_CASES: u64 = 200;
+
+pub struct Probe {
+    /// Its place in `DIRECTIVES`.
+    pub directive: usize,
+    pub changed_code: bool,
+}
+
+/// Numbers of cases.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    drawn: u64,
+    agreed: u64,
+    probed: u64,
+    changed_code: u64,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub cases: u64,
+    on_c: u64,
+    wrong: u64,
+    directives: [Counts; DIRECTIVES.len()],
+    refusals: BTreeMap<String, u64>,
+}
+
+/// A message without its names and numbers.
+fn gist(message: &str) -> String {
+    let outside_names =
+        message.split('\t').next().unwrap().split('`').enumerate().map(|(index, part)| match index % 2 {
+            1 if !DIRECTIVES.contains(&part) => "_",
+            _ => part,
+        });
+    outside_names.flat_map(str::chars).filter(|letter| !letter.is_ascii_digit() && *letter != '-').take(100).collect()
+}
+
+impl Report {
+    pub fn add(&mut self, case: &Case, backend: Backend, outcome: &Outcome, probes: &[Probe]) {
+        self.cases += 1;
+        self.on_c += u64::from(backend == Backend::C);
+        let directives = flattened(&case.schedule);
+        for (method, counts) in DIRECTIVES.iter().zip(&mut self.directives) {
+            if directives.iter().any(|directive| directive.method == *method) {
+                counts.drawn += 1;
+                counts.agreed += u64::from(*outcome == Outcome::Agreed);
+            }
+        }
+        for probe in probes {
+            self.directives[probe.directive].probed += 1;
+            self.directives[probe.directive].changed_code += u64::from(probe.changed_code);
+        }
+        match outcome {
+            Outcome::Agreed => {}
+            Outcome::Refused(reason) => *self.refusals.entry(gist(reason)).or_default() += 1,
+            Outcome::Wrong(_) => self.wrong += 1,
+        }
+    }
+
+    /// A bit for each directive that is due for a probe. Each costs a compilation.
+    pub fn wanted_probes(&self) -> u64 {
+        let is_due = |counts: &Counts| counts.changed_code == 0 || counts.probed < self.cases / 400;
+        self.directives.iter().rev().fold(0, |bits, counts| bits << 1 | u64::from(is_due(counts)))
+    }
+
+    fn refused(&self) -> u64 {
+        self.refusals.values().sum()
+    }
+
+    pub fn summary(&self) -> String {
+        let (Report { cases, on_c, wrong, .. }, refused) = (self, self.refused());
+        let (share, on_cranelift) = (100.0 * refused as f64 / (*cases).max(1) as f64, cases - on_c);
+        format!(
+            "{cases} cases, {on_cranelift} on Cranelift and {on_c} on C: {refused} refused ({share:.1}%), {wrong} wrong"
+        )
+    }
+
+    /// Checks that the run was a fair test.
+    pub fn assert_thorough(&self) {
+        if self.cases >= ENOUGH_CASES {
+            assert!(self.refused() * 5 < self.cases, "a fifth of the schedules were refused");
+            for (method, counts) in DIRECTIVES.iter().zip(&self.directives) {
+                assert!(counts.changed_code > 0, "`{method}` never took effect");
+            }
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{:20}{:>8}{:>8}{:>8}{:>14}", "cases with", "drawn", "agreed", "probed", "changed code")?;
+        for (method, Counts { drawn, agreed, probed, changed_code }) in DIRECTIVES.iter().zip(&self.directives) {
+            writeln!(f, "{method:20}{drawn:8}{agreed:8}{probed:8}{changed_code:14}")?;
+        }
+        let mut refusals: Vec<_> = self.refusals.iter().collect();
+        refusals.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+        writeln!(f, "the most common refusals:")?;
+        refusals.iter().take(12).try_for_each(|(reason, count)| writeln!(f, "{count:8} {reason}"))?;
+        f.write_str(&self.summary())
+    }
+}
