@@ -39,7 +39,7 @@ impl fmt::Debug for Loop<'_> {
 /// schedule that would, or that would race, is refused with the reason.
 ///
 /// A stage that no directive places is inlined into its consumers. Outputs are computed at the root, and
-/// so is a stage that cannot be worked out one point at a time: a scan, a scatter or an extern stage.
+/// so are stages with updates, extern stages, and the stages that extern ones read.
 /// Unless a [`tail`](Self::tail) says otherwise, every directive accepts every extent.
 #[derive(Clone, Debug)]
 pub struct Schedule<'g> {

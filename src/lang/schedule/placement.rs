@@ -37,12 +37,12 @@ impl<'g> Schedule<'g> {
 
     /// Keeps a stage's values for the whole of one iteration of `level`, a loop around the one where it is
     /// computed. Each inner iteration then computes only what the one before did not: a sliding window.
-    /// If the window's size is known, the storage is folded into a ring of that size. No loop between
-    /// the two may be parallel.
+    /// If the window's size is known, the storage is folded into a ring that holds it. No loop between
+    /// the two may be parallel. If no iteration can use the values of the one before, there is a warning.
     ///
     /// ```text
     /// for strip                     for strip                     store_at(stage, strip)
-    ///   for row                       store stage[width, 3]
+    ///   for row                       store stage[width, 4], folded
     ///     store stage[width, 3]       for row
     ///     compute 3 rows                compute 1 row (3 at first)
     ///     out = ..                      out = ..
@@ -55,7 +55,7 @@ impl<'g> Schedule<'g> {
     /// As [`store_at`](Self::store_at), outside all loops.
     ///
     /// ```text
-    /// for y                         store stage[width, 3]
+    /// for y                         store stage[width, 4], folded
     ///   store stage[width, 3]       for y
     ///   compute 3 rows                compute 1 row (3 at first)
     ///   out = ..                      out = ..
