@@ -121,7 +121,7 @@ impl<'a> Query<'a> {
 
     /// The loops that the call runs, with each stage's storage and how many times over it is computed.
     /// A loop shows its greatest extent, or `?` where that depends on a parameter that was not given. One
-    /// that runs once is left out. The factor of a large nest is estimated from a sample of its iterations.
+    /// that runs once is left out. A large nest is sampled, and its factor says "about" if the samples differ.
     ///
     /// A buffer whose size was not given is taken to be 1024 by 1024 by 3. The text's form may change.
     pub fn loop_nest(&self) -> Result<String, CompileError> {

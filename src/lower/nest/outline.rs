@@ -188,10 +188,13 @@ impl Builder<'_> {
         let [needed, computed] = [&needed, region].map(|region| volume(self.exprs, region));
         let computed = self.exprs.select(reached, computed, 0.0);
         let loops: Vec<_> = self.open.iter().filter_map(|open| Some((open.counter?, open.end))).collect();
-        let ratio = total(self.exprs, &loops, &mut Vec::new(), computed, SAMPLES)? / self.exprs.as_float(needed)?;
-        ratio
-            .is_finite()
-            .then(|| if (ratio - 1.0).abs() < 0.005 { ", once".into() } else { format!(", {ratio:.2} times over") })
+        let (points, is_rough) = total(self.exprs, &loops, &mut Vec::new(), computed, SAMPLES)?;
+        let ratio = Some(points / self.exprs.as_float(needed)?).filter(|ratio| ratio.is_finite())?;
+        let (about, digits) = if is_rough { ("about ", 1) } else { ("", 2) };
+        Some(match format!("{ratio:.digits$}") {
+            factor if factor.parse() == Ok(1.0) => format!(", {about}once"),
+            factor => format!(", {about}{factor} times over"),
+        })
     }
 }
 
@@ -205,16 +208,17 @@ fn volume(exprs: &mut Exprs, region: &Region) -> ExprId {
 }
 
 /// The sum of `term` over `loops`. The ends of a loop are counted, and `samples` points estimate the rest.
+/// Also says whether the sum is rough, as it is if those points differ.
 fn total(
     exprs: &mut Exprs,
     loops: &[(VarId, ExprId)],
     fixed: &mut Vec<(VarId, ExprId)>,
     term: ExprId,
     samples: i64,
-) -> Option<f64> {
+) -> Option<(f64, bool)> {
     let Some((&(counter, end), inner)) = loops.split_first() else {
         let value = exprs.substitute(term, fixed);
-        return exprs.as_float(value);
+        return Some((exprs.as_float(value)?, false));
     };
     let end = exprs.substitute(end, fixed);
     let end = exprs.as_idx(end)?;
@@ -230,10 +234,13 @@ fn total(
         }
     };
     let each = samples / points.len().max(1) as i64;
-    points.into_iter().try_fold(0.0, |sum, (at, weight)| {
+    let (mut sum, mut is_rough, mut sample) = (0.0, samples < 3 && end > 1, None);
+    for (at, weight) in points {
         fixed.push((counter, exprs.idx(at)));
-        let part = total(exprs, inner, fixed, term, each);
+        let (part, is_part_rough) = total(exprs, inner, fixed, term, each)?;
         fixed.pop();
-        Some(sum + weight * part?)
-    })
+        sum += weight * part;
+        is_rough |= is_part_rough || (weight > 1.0 && *sample.get_or_insert(part) != part);
+    }
+    Some((sum, is_rough))
 }

@@ -59,6 +59,17 @@ fn the_factor_is_what_a_call_computes() {
 }
 
 #[test]
+fn an_estimate_says_so() {
+    let g = Graph::new();
+    let Blur { across, blur, p, .. } = Blur::new(&g);
+    let mut s = g.schedule();
+    let tile = s.tile(blur.loops(), [10, 10]);
+    let tiles = s.fuse(tile.outer[0], tile.outer[1]);
+    let text = p.query(s.compute_at(across, tiles)).loop_nest().unwrap();
+    assert!(text.contains("compute across, about 1.2 times over"), "{text}");
+}
+
+#[test]
 fn reductions() {
     let g = Graph::new();
     let (image, radius) = (g.input::<u8, 2>("image"), g.param::<i32>("radius"));
