@@ -3,18 +3,23 @@
 use super::algorithm::Scope;
 use super::inline::{self, Definitions, Facts};
 use super::plan::{self, Plan};
-use crate::ir::{Diagnosed, Directive, ExprId, Exprs, Program, Signature, Step};
+use crate::ir::{Diagnosed, Directive, ExprId, Exprs, Location, Program, Signature, Step};
 
 const MAX_VARIANTS: usize = 64;
 
 /// One way to run the whole pipeline. The first whose condition holds is taken; the last has none.
 pub struct Variant {
     pub condition: ExprId,
+    /// Of its `specialize`; `None` for the last.
+    pub location: Option<Location>,
     pub program: Program,
     pub plan: Plan,
     pub facts: Facts,
     pub definitions: Definitions,
 }
+
+/// A variant's conditions, its location and its steps.
+type Choice<'a> = (Vec<ExprId>, Option<Location>, &'a [Step]);
 
 /// The expressions of the result are in `exprs`, which has the program's variables. `given` always holds.
 pub fn prepare(
@@ -25,9 +30,9 @@ pub fn prepare(
     given: &Facts,
 ) -> Diagnosed<Vec<Variant>> {
     let mut choices = Vec::new();
-    list(&Scope::new(program, signature), steps, &[], &mut choices)?;
+    list(&Scope::new(program, signature), steps, &[], None, &mut choices)?;
     let mut facts_so_far = given.clone();
-    let prepare = |(conditions, steps): (Vec<ExprId>, &[Step])| {
+    let prepare = |(conditions, location, steps): Choice| {
         let mut scheduled = program.as_scheduled(steps)?;
         let plan = super::step("plan", || plan::plan(&mut scheduled, signature, steps))?;
         let conditions = inline::import_fixed(program, exprs, &facts_so_far, &conditions);
@@ -35,7 +40,7 @@ pub fn prepare(
         facts.learn(exprs, condition, true);
         facts_so_far.learn(exprs, condition, false);
         let definitions = super::step("inline", || inline::inline(&scheduled, signature, &plan, exprs, &facts))?;
-        Ok(Variant { condition, program: scheduled, plan, facts, definitions })
+        Ok(Variant { condition, location, program: scheduled, plan, facts, definitions })
     };
     choices.into_iter().map(prepare).collect()
 }
@@ -44,7 +49,8 @@ fn list<'a>(
     scope: &Scope,
     steps: &'a [Step],
     conditions: &[ExprId],
-    choices: &mut Vec<(Vec<ExprId>, &'a [Step])>,
+    location: Option<Location>,
+    choices: &mut Vec<Choice<'a>>,
 ) -> Diagnosed<()> {
     for step in steps {
         let Directive::Specialize(condition, ref inner) = step.directive else { continue };
@@ -55,8 +61,8 @@ fn list<'a>(
         scope
             .check_fixed("the condition of `specialize`", step.location, &[condition], true)
             .map_err(|one| vec![one])?;
-        list(scope, inner, &[conditions, &[condition]].concat(), choices)?;
+        list(scope, inner, &[conditions, &[condition]].concat(), Some(step.location), choices)?;
     }
-    choices.push((conditions.to_vec(), steps));
+    choices.push((conditions.to_vec(), location, steps));
     Ok(())
 }

@@ -26,6 +26,14 @@ fn edges_are_hinted_and_the_schedule_stands_apart() {
 }
 
 #[test]
+fn every_app_exports() {
+    let folder = Folder::new();
+    for app in folder.succeed("list").lines() {
+        folder.succeed(&format!("generate -g {app} -o . -e halide_python target=host"));
+    }
+}
+
+#[test]
 fn floats_are_strict_only_without_fast_math() {
     let g = Graph::new();
     let pipeline = Pipeline::new("ramp", (), g.func("ramp", |[x]| x.cast::<f32>() / 3.0));

@@ -7,8 +7,8 @@ use super::externs::descriptor;
 use super::sites::Realization;
 use super::{Builder, Fit, Layout, Needs, Parts, Region};
 use crate::ir::{
-    Block, Data, DataId, ExprId, Exprs, Function, InputId, Interval, Map, Op, Scalar, Signature, Source, StageId,
-    StageKind, Stmt, Table, Type, push_guarded,
+    Block, Data, DataId, Diagnostic, ExprId, Exprs, Function, InputId, Interval, Map, Op, Scalar, Signature, Source,
+    StageId, StageKind, Stmt, Table, Type, push_guarded,
 };
 use crate::lower::Convention;
 use crate::lower::variants::Variant;
@@ -33,6 +33,14 @@ pub(super) fn entry(
     push_guarded(exprs, &mut body, nothing_to_do, vec![success.clone()]);
 
     for variant in variants {
+        if let (Some(location), Some(holds)) = (variant.location, exprs.as_bool(variant.condition)) {
+            let cause = match holds {
+                true => "this specialization is always taken, so what follows it is never used",
+                false => "this specialization is never taken",
+            };
+            let remedy = "test something that varies between calls, and that no earlier condition settles";
+            parts.warnings.push(Diagnostic::new(location, cause, remedy));
+        }
         let mut block =
             Builder::new(signature, variant, Some(convention), context, exprs, parts).root(&arguments.buffers);
         block.push(success.clone());

@@ -3,7 +3,7 @@
 use super::axes::Axes;
 use super::{Builder, OpenLoop, Region};
 use crate::ir::{
-    Block, DefinitionId, ExprId, Interval, Loop, LoopKind, Partitioning, Stmt, VarId, push_guarded, recurse,
+    Block, DefinitionId, Diagnostic, ExprId, Interval, Loop, LoopKind, Partitioning, Stmt, VarId, push_guarded, recurse,
 };
 use crate::lower::plan::{Axis, Site};
 
@@ -139,7 +139,17 @@ impl<'a> Builder<'a> {
         self.path.truncate(path_start);
         self.copies = copies;
 
-        let Some(var) = counter else { return out.extend(body) };
+        let Some(var) = counter else {
+            if let Some(asked) = axis.partitioning.filter(|asked| asked.value == Partitioning::Always) {
+                let cause = format!(
+                    "the loop `{}.{}` is not partitioned: it runs once",
+                    self.program.stage(site.definition.stage).name,
+                    axis.name
+                );
+                self.parts.warnings.push(Diagnostic::new(asked.location, cause, "remove `always_partition`"));
+            }
+            return out.extend(body);
+        };
         let by_default = reduction_partitioning(self.exprs.as_idx(end).filter(|_| axis.is_reduction));
         let partitioning = axis.partitioning.map_or(by_default, |asked| asked.value);
         out.push(Stmt::For(Loop { partitioning, ..Loop::new(var, zero, end, axis.kind, body) }));

@@ -1,16 +1,25 @@
 //! Asks for the cache lines that a later iteration will read.
 
 use super::{Builder, Layout, Needs};
-use crate::ir::{Block, ExprId, Exprs, Interval, Op, Scalar, Source, Stmt, Type, dimension_name, push_guarded};
+use crate::ir::{
+    Block, Diagnostic, ExprId, Exprs, Interval, Op, Scalar, Source, Stmt, Type, dimension_name, push_guarded,
+};
 use crate::lower::plan::Prefetch;
 
 const LINE_BYTES: i64 = 64;
 
 impl Builder<'_> {
     /// `needs` has what this iteration of the innermost open loop reads.
-    pub(super) fn prefetch(&mut self, Prefetch { source, distance }: Prefetch, needs: &Needs, out: &mut Block) {
+    pub(super) fn prefetch(
+        &mut self,
+        Prefetch { source, distance, location }: Prefetch,
+        needs: &Needs,
+        out: &mut Block,
+    ) {
         let (Some(now), Some(counter)) = (needs.of(source), self.open.last().and_then(|open| open.counter)) else {
-            return;
+            let what = self.program.describe_source(source);
+            let cause = format!("{what} is not prefetched: no later iteration of the loop reads it");
+            return self.parts.warnings.push(Diagnostic::new(location, cause, "prefetch at a loop further out"));
         };
         if self.needed.is_some() {
             let name = &self.exprs[self.layouts[&source].buffer].name;

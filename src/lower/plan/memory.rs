@@ -80,6 +80,10 @@ fn add_prefetch(
     if !plan.readers(source).any(|reader| plan.encloses(Some(site), plan.body_of(reader))) {
         return refuse("nothing in the loop reads it", "remove the `prefetch`");
     }
-    plan.prefetches.entry(site).or_default().push(Prefetch { source, distance: distance.into() });
+    plan.prefetches.entry(site).or_default().push(Prefetch {
+        source,
+        distance: distance.into(),
+        location: step.location,
+    });
     Ok(())
 }

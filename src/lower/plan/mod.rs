@@ -68,6 +68,7 @@ pub struct StagePlan {
 pub struct Prefetch {
     pub source: Source,
     pub distance: i64,
+    pub location: Location,
 }
 
 #[derive(Debug, Default)]

@@ -65,3 +65,14 @@ fn no_reuse_and_no_edges() {
     t.warnings(&jit(&g, &p, |s| _ = s.always_partition(y)));
     t.check();
 }
+
+#[test]
+fn nothing_to_work_on() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let Blur { input, blur, p, .. } = Blur::new(&g);
+    let ([_, y], [width, _]) = (blur.loops(), input.extents());
+    t.warnings(&jit(&g, &p, |s| _ = s.bound(y, 0, 1).prefetch(input, y, 2).always_partition(y)));
+    t.warnings(&jit(&g, &p, |s| _ = s.specialize(width.ge(0), g.schedule())));
+    t.warnings(&jit(&g, &p, |s| _ = s.specialize(width.eq(8), g.schedule()).specialize(width.eq(8), g.schedule())));
+    t.check();
+}
