@@ -66,12 +66,13 @@ def compare(benchmark: ours.Benchmark, request: Request, threads: int) -> Row:
 
 def checked_schedules(halide: peer.Peer, expected: data.Array, threads: int) -> dict[str, Callable[[], None]]:
     """Halide's calls by the name of their schedule, each of which gives the expected output."""
+    uses_floats = halide.module["USES_FLOATS"]
     runs = {"exported": halide.with_exported_schedule()}
-    if difference := data.disagreement(expected, halide.output_of(runs["exported"])):
+    if difference := data.disagreement(expected, halide.output_of(runs["exported"]), uses_floats):
         sys.exit(f"error: the outputs disagree, so the times would mean nothing: {difference}")
     try:
         run = halide.with_autoscheduler(threads)
-        failure = data.disagreement(expected, halide.output_of(run))
+        failure = data.disagreement(expected, halide.output_of(run), uses_floats)
     except hl.HalideError as error:
         failure = str(error).strip()
     if failure is None:

@@ -14,6 +14,9 @@ ALIGNMENT = 64
 # Of the largest magnitude in the output. Both sides may fuse and reorder operations on 32-bit floats.
 TOLERANCE = 1e-5
 
+# An integer that was rounded from a float may be off by one, in this share of the output.
+NEAR_TIES = 0.01
+
 
 class Input(TypedDict):
     name: str
@@ -37,12 +40,14 @@ def noise(inputs: list[Input]) -> list[Array]:
     return arrays
 
 
-def disagreement(ours: Array, theirs: Array) -> str | None:
-    """Describes where two outputs differ, if they do. Integers must be equal, and a NaN never agrees."""
+def disagreement(ours: Array, theirs: Array, uses_floats: bool) -> str | None:
+    """Describes where two outputs differ, if they do. A NaN never agrees."""
     if ours.dtype.kind == "f":
         wrong = ~(np.abs(ours - theirs) <= TOLERANCE * np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
     else:
         wrong = ours != theirs
+        if uses_floats and wrong.mean() <= NEAR_TIES:
+            wrong &= np.abs(ours.astype(np.float64) - theirs) > 1
     if not wrong.any():
         return None
     point = tuple(int(index) for index in np.unravel_index(wrong.argmax(), wrong.shape))

@@ -51,7 +51,7 @@ pub fn python(program: &Program, signature: &Signature, steps: &[Step]) -> Diagn
         "A fresh copy of the algorithm, with no schedule.",
         &algorithm::define(program, signature)?,
     );
-    let mut sections = vec![PROLOGUE.to_owned(), target(signature), plain];
+    let mut sections = vec![PROLOGUE.to_owned(), uses_floats(program, signature), target(signature), plain];
 
     // Wrappers, clones and partial results are written as plain stages, which is what Halide makes of them.
     let (staged, mut start) = (program.as_scheduled(steps)?, "algorithm = define()");
@@ -79,6 +79,14 @@ fn used_stages(program: &Program, signature: &Signature) -> Vec<StageId> {
         }
     }
     order
+}
+
+/// Where it does, the two compilers' math functions can leave even integers apart.
+fn uses_floats(program: &Program, signature: &Signature) -> String {
+    let definitions = used_stages(program, signature).into_iter().flat_map(|stage| program.definitions_of(stage));
+    let roots: Vec<_> = definitions.flat_map(|id| program.roots_of(id)).collect();
+    let uses = program.exprs.reachable(&roots).into_iter().any(|id| program.exprs.scalar(id).is_float());
+    format!("USES_FLOATS = {}\n", if uses { "True" } else { "False" })
 }
 
 fn target(signature: &Signature) -> String {
