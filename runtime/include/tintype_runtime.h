@@ -84,6 +84,9 @@
 // An extern stage failed.
 #define TIN_ERROR_EXTERN 9
 
+// Device API: Vulkan.
+#define TIN_API_VULKAN 1
+
 // Buffer flag: the elements must not be written.
 #define TIN_BUFFER_READ_ONLY 1
 
@@ -118,6 +121,20 @@ typedef union tin_value {
 
 // The body of a parallel loop. Returns a status.
 typedef int32_t (*tin_task)(struct tin_context *context, int64_t index, const union tin_value *closure);
+
+// A device as one API sees it.
+typedef struct tin_device_info {
+    // `TIN_ABI_VERSION`.
+    uint32_t version;
+    // A `TIN_API_` constant.
+    uint32_t api;
+    // Its place among that API's devices, of which the best is 0.
+    uint32_t index;
+    // 1 if it runs kernels on the CPU, else 0.
+    uint32_t is_software;
+    // What its driver calls it.
+    char name[256];
+} tin_device_info;
 
 // One dimension of a buffer.
 typedef struct tin_dim {
@@ -180,6 +197,30 @@ int32_t tin_parallel_for(struct tin_context *context,
                          int64_t end,
                          const union tin_value *closure);
 
+// Describes the machine's device number `position`, counting from 0 through all APIs. Set
+// `info->version` first. Returns `TIN_ERROR_NO_DEVICE` after the last one.
+int32_t tin_describe_device(struct tin_context *context, uint32_t position, struct tin_device_info *info);
+
+// Opens a device for a context that has run no GPU pipeline yet, whatever `TINTYPE_DEVICE` says.
+// `choice` is an API in lower case ("vulkan"), a device's index or part of its name, or both with
+// a colon between ("vulkan:1").
+int32_t tin_choose_device(struct tin_context *context, const char *choice);
+
+// Makes a context that has run no GPU pipeline yet use your `VkInstance` (of Vulkan 1.2 or later),
+// `VkPhysicalDevice`, `VkDevice` and `VkQueue`. `create_info` is the device's `VkDeviceCreateInfo`,
+// and is read only now, to learn which features kernels may use.
+//
+// They must outlive the context and its tracked buffers, and nothing else may use the queue during
+// a call on one of those. Work is submitted in batches, and at the latest by `tin_synchronize` or
+// when a wrapped buffer is released. Barriers order it with your own submissions.
+int32_t tin_adopt_vulkan(struct tin_context *context,
+                         void *instance,
+                         void *physical_device,
+                         void *device,
+                         const void *create_info,
+                         uint32_t queue_family,
+                         void *queue);
+
 // For generated code and extern stages: sets the calling thread's error message and returns `code`.
 // In `format`, "%d", "%u", "%f" and "%g" take the `i64`, `u64`, `f32` and `f64` of the next value,
 // and "%%" is a percent sign.
@@ -199,12 +240,27 @@ struct tin_buffer tin_buffer_dense(void *host, uint32_t element, uint32_t rank, 
 // memory, `tin_claim_on_host` before writing it and `tin_buffer_release` before freeing it.
 int32_t tin_buffer_track(struct tin_context *context, const struct tin_buffer *from, struct tin_buffer *to);
 
+// Makes `*to` a tracked buffer, laid out as by `tin_buffer_dense`, over your memory on the device
+// that the context adopted. Nothing is copied. `to->host` is the runtime's memory, for
+// `tin_copy_to_host` to fill.
+//
+// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes.
+//
+// Leave it alone until `tin_buffer_release`, which copies back what the host changed and submits
+// the work that uses it to your queue, without waiting.
+int32_t tin_buffer_wrap(struct tin_context *context,
+                        uint64_t memory,
+                        uint32_t element,
+                        uint32_t rank,
+                        const int64_t *extents,
+                        struct tin_buffer *to);
+
 // For generated code: makes `*to` a tracked buffer of `bytes` bytes with undefined contents. With
 // a NULL `host` it exists only on the device.
 int32_t tin_buffer_scratch(struct tin_context *context, void *host, int64_t bytes, struct tin_buffer *to);
 
 // Drops the buffer's reference to its allocation, if it has one, and sets that field to NULL.
-// It neither copies back nor waits. The context may be NULL, as when it has been freed.
+// It neither copies to the host nor waits. The context may be NULL, as when it has been freed.
 void tin_buffer_release(struct tin_context *context, struct tin_buffer *buffer);
 
 // Makes the device's copy of a tracked buffer current, unless it is.

@@ -5,6 +5,7 @@
 use std::sync::{Arc, Mutex};
 
 use crate::ElementType;
+use crate::buffer::ZeroedBytes;
 use crate::device::{Block, Device};
 use crate::error::{Result, bail};
 use crate::footprint::Footprint;
@@ -16,6 +17,13 @@ pub(crate) struct Allocation {
     footprint: Footprint,
     element: ElementType,
     state: Mutex<State>,
+    wrapped: Option<Wrapped>,
+}
+
+/// The user's device memory, which must be current when the allocation ends, and the host's copy of it.
+struct Wrapped {
+    block: Arc<Block>,
+    _host: ZeroedBytes,
 }
 
 // SAFETY: host memory is touched only under the lock. It is written only while the device alone is
@@ -43,7 +51,28 @@ impl Allocation {
     /// writable too once `claim_on_device` has been called.
     pub(crate) unsafe fn new(footprint: Footprint, element: ElementType) -> Arc<Self> {
         let state = Mutex::new(State { residency: Residency::Host, mirror: None });
-        Arc::new(Self { footprint, element, state })
+        Arc::new(Self { footprint, element, state, wrapped: None })
+    }
+
+    /// The user's device memory. The pages of the host's copy are not touched until the host needs them.
+    ///
+    /// # Safety
+    /// `handle` is as `Device::wrap` asks.
+    pub(crate) unsafe fn wrapping(
+        device: &Arc<Device>,
+        handle: u64,
+        bytes: usize,
+        element: ElementType,
+    ) -> Result<Arc<Self>> {
+        let Some(host) = ZeroedBytes::new(bytes) else {
+            bail!(Memory, "cannot reserve {bytes} bytes on the host for wrapped device memory; wrap less");
+        };
+        // SAFETY: by the caller.
+        let block = unsafe { device.wrap(handle, bytes) }?;
+        // No gaps, since an upload would spoil them.
+        let footprint = Footprint { start: host.aligned(), span: bytes, run: bytes, repeats: <_>::default() };
+        let state = Mutex::new(State { residency: Residency::Device, mirror: Some(Arc::clone(&block)) });
+        Ok(Arc::new(Self { footprint, element, state, wrapped: Some(Wrapped { block, _host: host }) }))
     }
 
     pub(crate) fn footprint(&self) -> &Footprint {
@@ -75,7 +104,7 @@ impl Allocation {
         if !overwrites_all {
             self.refresh_device(&mut state, device)?;
         } else if state.mirror_on(device).is_none() {
-            state.mirror = Some(device.allocate(self.footprint.span)?);
+            state.mirror = Some(self.memory_on(device)?);
         }
         state.residency = Residency::Device;
         Ok(())
@@ -89,6 +118,13 @@ impl Allocation {
             self.refresh_device(&mut state, device)?;
         }
         Ok(state.mirror.clone())
+    }
+
+    fn memory_on(&self, device: &Arc<Device>) -> Result<Arc<Block>> {
+        match &self.wrapped {
+            Some(Wrapped { block, .. }) if block.is_on(device) => Ok(Arc::clone(block)),
+            _ => device.allocate(self.footprint.span),
+        }
     }
 
     fn require_host_memory(&self) -> Result<()> {
@@ -116,7 +152,7 @@ impl Allocation {
                 if state.residency == Residency::Device {
                     self.refresh_host(state)?;
                 }
-                device.allocate(self.footprint.span)?
+                self.memory_on(device)?
             }
         };
         if !self.footprint.start.is_null() {
@@ -126,6 +162,15 @@ impl Allocation {
         state.mirror = Some(mirror);
         state.residency = Residency::Both;
         Ok(())
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if let Some(Wrapped { block, .. }) = &self.wrapped {
+            // A destructor cannot report a failure; `copy_to_device` beforehand does.
+            let _ = self.copy_to_device(block.device());
+        }
     }
 }
 

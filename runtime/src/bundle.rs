@@ -2,6 +2,8 @@
 //!
 //! `docs/runtime.md` describes the format.
 
+use std::fmt;
+
 use crate::error::{Result, bail};
 
 const MAGIC: &[u8; 4] = b"TINK";
@@ -9,11 +11,22 @@ const FORMAT_VERSION: u32 = 1;
 
 /// The interface through which a device is driven.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Api {
     /// Kernels are SPIR-V modules.
     Vulkan = 1,
     /// Kernels mean something only to the test that runs them.
+    #[doc(hidden)]
     Simulator = 2,
+}
+
+impl fmt::Display for Api {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Vulkan => "Vulkan",
+            Self::Simulator => "Simulator",
+        })
+    }
 }
 
 /// Every kernel of a pipeline.

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::num::NonZero;
 
 use crate::abi::{TIN_OK, tin_context};
-use crate::device::Devices;
+use crate::device::{Choice, Devices};
 use crate::error::{ErrorSink, Result};
 use crate::memory::HostMemory;
 use crate::threads::Threads;
@@ -17,6 +17,10 @@ pub struct ContextOptions {
     /// How many threads run a parallel loop, the caller included. 0, the default, means one for
     /// each core.
     pub threads: usize,
+    /// Which of the [`devices`](crate::devices) to use: an API (`"vulkan"`), an index or part of a name (`"1"`,
+    /// `"nvidia"`), or both (`"vulkan:1"`). By default the environment variable `TINTYPE_DEVICE` says, or else
+    /// the context takes the best device of its first GPU pipeline's API.
+    pub device: Option<String>,
 }
 
 impl ContextOptions {
@@ -24,6 +28,13 @@ impl ContextOptions {
     #[must_use]
     pub fn with_threads(mut self, threads: usize) -> Self {
         self.threads = threads;
+        self
+    }
+
+    /// Sets [`device`](Self::device), to a text or a [`DeviceInfo`](crate::DeviceInfo).
+    #[must_use]
+    pub fn with_device(mut self, device: impl fmt::Display) -> Self {
+        self.device = Some(device.to_string());
         self
     }
 }
@@ -59,7 +70,7 @@ impl Context {
             errors: ErrorSink::default(),
             threads: Threads::new(threads),
             memory: HostMemory::new(threads),
-            devices: Devices::default(),
+            devices: Devices::new(Choice::new(options.device.as_deref())),
             // A closed stream must not stop the pipeline.
             printer: Box::new(|line| _ = writeln!(std::io::stderr(), "{line}")),
         }))

@@ -15,6 +15,7 @@
 
 #[doc(hidden)]
 pub mod abi;
+mod adopt;
 mod allocation;
 mod buffer;
 #[doc(hidden)]
@@ -31,10 +32,12 @@ mod tests;
 mod threads;
 
 pub use buffer::{AnyBuffer, Buffer, Dim, ExternError, ReadGuard, WriteGuard, lend_buffers};
+pub use bundle::Api as DeviceApi;
 pub use context::{Context, ContextOptions};
 #[cfg(any(test, feature = "simulator"))]
 #[doc(hidden)]
 pub use device::simulator;
+pub use device::{DeviceInfo, devices};
 pub use element::{Element, ElementType};
 pub use error::{Error, ErrorKind};
 pub use half::f16;

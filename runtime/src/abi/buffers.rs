@@ -84,6 +84,37 @@ pub unsafe extern "C" fn tin_buffer_track(
     }
 }
 
+/// Makes `*to` a tracked buffer, laid out as by `tin_buffer_dense`, over your memory on the device
+/// that the context adopted. Nothing is copied. `to->host` is the runtime's memory, for
+/// `tin_copy_to_host` to fill.
+///
+/// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes.
+///
+/// Leave it alone until `tin_buffer_release`, which copies back what the host changed and submits
+/// the work that uses it to your queue, without waiting.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_buffer_wrap(
+    context: *mut tin_context,
+    memory: u64,
+    element: u32,
+    rank: u32,
+    extents: *const i64,
+    to: *mut tin_buffer,
+) -> i32 {
+    // SAFETY: the pointers are null or valid, and the caller vouches for the memory.
+    unsafe {
+        let wrap = |services: &Services| {
+            let plain = tin_buffer_dense(ptr::null_mut(), element, rank, extents);
+            let view = View::new(&plain, &"the device memory to wrap")?;
+            let allocation =
+                Allocation::wrapping(&services.devices.adopted()?, memory, view.footprint.span, view.element)?;
+            let host = allocation.footprint().start.cast();
+            Ok(tin_buffer { host, allocation: Arc::into_raw(allocation).cast_mut().cast(), ..plain })
+        };
+        enter(context, |services| store(to, || wrap(services)))
+    }
+}
+
 /// For generated code: makes `*to` a tracked buffer of `bytes` bytes with undefined contents. With
 /// a NULL `host` it exists only on the device.
 #[unsafe(no_mangle)]
@@ -105,7 +136,7 @@ pub unsafe extern "C" fn tin_buffer_scratch(
 }
 
 /// Drops the buffer's reference to its allocation, if it has one, and sets that field to NULL.
-/// It neither copies back nor waits. The context may be NULL, as when it has been freed.
+/// It neither copies to the host nor waits. The context may be NULL, as when it has been freed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tin_buffer_release(context: *mut tin_context, buffer: *mut tin_buffer) {
     // The allocation knows its own device.

@@ -9,6 +9,8 @@ mod types;
 
 mod context;
 
+mod devices;
+
 mod messages;
 
 mod buffers;
@@ -24,6 +26,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub use buffers::*;
 pub use checks::*;
 pub use context::*;
+pub use devices::*;
 pub use kernels::*;
 pub use messages::*;
 pub use types::*;

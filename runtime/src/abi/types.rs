@@ -1,6 +1,6 @@
 //! The constants and layouts of the C ABI.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 /// The version that every versioned struct must carry.
 pub const TIN_ABI_VERSION: u32 = 1;
@@ -53,6 +53,9 @@ pub const TIN_ERROR_INTERNAL: i32 = 8;
 /// An extern stage failed.
 pub const TIN_ERROR_EXTERN: i32 = 9;
 
+/// Device API: Vulkan.
+pub const TIN_API_VULKAN: u32 = 1;
+
 /// Buffer flag: the elements must not be written.
 pub const TIN_BUFFER_READ_ONLY: u32 = 1;
 
@@ -74,6 +77,22 @@ pub struct tin_context_options {
     pub version: u32,
     /// How many threads run a parallel loop, the caller included; 0 means one for each core.
     pub threads: u32,
+}
+
+/// A device as one API sees it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct tin_device_info {
+    /// `TIN_ABI_VERSION`.
+    pub version: u32,
+    /// A `TIN_API_` constant.
+    pub api: u32,
+    /// Its place among that API's devices, of which the best is 0.
+    pub index: u32,
+    /// 1 if it runs kernels on the CPU, else 0.
+    pub is_software: u32,
+    /// What its driver calls it.
+    pub name: [c_char; 256],
 }
 
 /// One dimension of a buffer.

@@ -48,6 +48,19 @@ impl<'a> AnyBuffer<'a> {
         unsafe { Self::from_parts(memory.aligned(), shape, Storage::Zeroed(memory)) }
     }
 
+    /// As [`Buffer::from_device`](crate::Buffer::from_device).
+    ///
+    /// # Safety
+    /// The same holds as there.
+    pub unsafe fn from_device(context: &Context, memory: u64, element: ElementType, extents: &[usize]) -> Result<Self> {
+        let Shape { dims, span, .. } = Shape::dense(element, extents)?;
+        let device = context.0.devices.adopted()?;
+        // SAFETY: by the caller.
+        let allocation = unsafe { Allocation::wrapping(&device, memory, span * element.bytes(), element) }?;
+        let host = allocation.footprint().start;
+        Ok(Self { element, dims, host, allocation, storage: Storage::Wrapped, borrow: PhantomData })
+    }
+
     /// # Safety
     /// `host` is aligned and not null. Each element that `shape` reaches from it is initialised, and
     /// is owned by `storage` or borrowed for `'a` in the way that `storage` says.

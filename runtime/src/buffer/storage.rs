@@ -16,16 +16,18 @@ pub(super) enum Storage {
     Shared,
     /// Another buffer's memory, writable.
     MutableView,
+    /// The allocation's copy of the user's device memory.
+    Wrapped,
 }
 
 /// Zeroed memory with an aligned part.
-pub(super) struct ZeroedBytes {
+pub(crate) struct ZeroedBytes {
     base: NonNull<u8>,
     layout: Layout,
 }
 
 impl ZeroedBytes {
-    pub(super) fn new(bytes: usize) -> Option<Self> {
+    pub(crate) fn new(bytes: usize) -> Option<Self> {
         // Asking for the alignment would make the allocator clear, and so touch, every page.
         let layout = Layout::array::<u8>(bytes.checked_add(ALIGNMENT)?).ok()?;
         // SAFETY: the layout is not empty.
@@ -33,7 +35,7 @@ impl ZeroedBytes {
         Some(Self { base, layout })
     }
 
-    pub(super) fn aligned(&self) -> *mut u8 {
+    pub(crate) fn aligned(&self) -> *mut u8 {
         let base = self.base.as_ptr();
         base.map_addr(|address| address.next_multiple_of(ALIGNMENT))
     }

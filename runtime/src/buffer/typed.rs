@@ -89,6 +89,23 @@ impl<'a, T: Element, const N: usize> Buffer<'a, T, N> {
         unsafe { Self::over(elements, shape, Storage::Exclusive) }
     }
 
+    /// Borrows your memory on the device that `context` adopted, without a copy, dimension 0 fastest. For padded
+    /// rows, wrap the padding too and [`crop`](Self::crop).
+    ///
+    /// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes.
+    ///
+    /// Dropping the buffer submits the work that uses the memory to your queue, and does not wait for it. If the
+    /// host changed the elements they are copied back then; to learn whether that fails, call
+    /// [`copy_to_device`](Self::copy_to_device) first.
+    ///
+    /// # Safety
+    /// The memory holds the elements, and stays valid until that work has run. While the buffer lives nothing else
+    /// writes the memory, nor reads it if the buffer is written.
+    pub unsafe fn from_device(context: &Context, memory: u64, extents: [usize; N]) -> Result<Self> {
+        // SAFETY: by the caller.
+        unsafe { AnyBuffer::from_device(context, memory, T::TYPE, &extents) }?.try_into()
+    }
+
     fn dense_shape(length: usize, extents: [usize; N]) -> Result<Shape> {
         let shape = Shape::dense(T::TYPE, &extents)?;
         if shape.span != length {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Device;
 use super::driver::MemoryId;
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, bail};
 use crate::footprint::Footprint;
 use crate::memory::size_class;
 use crate::{ElementType, lock};
@@ -25,11 +25,12 @@ pub(super) struct Pool {
     bytes: u64,
 }
 
-/// Device memory that returns to the pool when dropped.
+/// Device memory that returns to the pool when dropped, or to the user if it is theirs.
 pub(crate) struct Block {
     device: Arc<Device>,
     pub(super) memory: MemoryId,
     pub(super) bytes: usize,
+    is_wrapped: bool,
 }
 
 impl Device {
@@ -39,7 +40,18 @@ impl Device {
             Some(memory) => memory,
             None => self.allocate_fresh(capacity)?,
         };
-        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes }))
+        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_wrapped: false }))
+    }
+
+    /// # Safety
+    /// `handle` is 0, or the API's handle of at least `bytes` bytes on this device that outlive the block.
+    pub(crate) unsafe fn wrap(self: &Arc<Self>, handle: u64, bytes: usize) -> Result<Arc<Block>> {
+        if handle == 0 {
+            bail!(Argument, "the device memory to wrap is null; pass its handle");
+        }
+        // SAFETY: by the caller.
+        let memory = unsafe { lock(&self.driver).wrap(handle, bytes) }?;
+        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_wrapped: true }))
     }
 
     fn take_pooled(&self, capacity: usize) -> Option<MemoryId> {
@@ -77,6 +89,10 @@ impl Device {
 }
 
 impl Block {
+    pub(crate) fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+
     pub(crate) fn is_on(&self, device: &Arc<Device>) -> bool {
         Arc::ptr_eq(&self.device, device)
     }
@@ -131,6 +147,9 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
+        if self.is_wrapped {
+            return lock(&self.device.driver).free(self.memory);
+        }
         let (device, capacity) = (&self.device, size_class(self.bytes));
         lock(&device.driver).set_pooled(self.memory, true);
         let mut pool = lock(&device.pool);

@@ -50,6 +50,12 @@ pub(crate) trait Driver: Send {
     /// Fails with `ErrorKind::Memory` if freeing other memory might help.
     fn allocate(&mut self, bytes: usize) -> Result<MemoryId>;
 
+    /// Names the user's memory, which `free` gives back after submitting the work that uses it.
+    ///
+    /// # Safety
+    /// `handle` is this API's handle of at least `bytes` bytes on this device, and is not 0.
+    unsafe fn wrap(&mut self, handle: u64, bytes: usize) -> Result<MemoryId>;
+
     /// Does not wait, though queued work may still use the memory.
     fn free(&mut self, memory: MemoryId);
 

@@ -1,8 +1,9 @@
 //! GPU devices: opening one, and keeping the programs that were loaded on it.
 //!
-//! Locks are taken in the order program cache, open device, pool, driver.
+//! Locks are taken in the order program cache, slot, pool, driver.
 
 mod block;
+mod choice;
 mod driver;
 mod program;
 #[cfg(any(test, feature = "simulator"))]
@@ -14,8 +15,11 @@ use std::sync::{Arc, Mutex};
 
 pub(crate) use block::Block;
 use block::Pool;
+pub(crate) use choice::Choice;
+pub use choice::{DeviceInfo, devices};
 use driver::{Driver, Limits};
 pub(crate) use program::{BufferArgument, Program};
+pub(crate) use vulkan::Vulkan;
 
 use crate::bundle::{Api, Bundle};
 use crate::error::{Result, bail};
@@ -50,27 +54,97 @@ impl Drop for Device {
     }
 }
 
+/// How firmly a context holds its device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hold {
+    /// Only copies have used it, so a pipeline of another API may replace it. Buffers follow through the host.
+    Loose,
+    /// Pipelines use it. Their copies do not name an API, so a context cannot have a second device.
+    Settled,
+    Adopted,
+}
+
+struct Slot {
+    choice: Choice,
+    device: Option<Arc<Device>>,
+    hold: Hold,
+}
+
+impl Slot {
+    fn require_loose(&self) -> Result<()> {
+        match &self.device {
+            Some(device) if self.hold != Hold::Loose => {
+                bail!(Argument, "this context already uses {}; make a new context for another device", device.name)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 /// A context's device and programs.
-#[derive(Default)]
 pub(crate) struct Devices {
     /// Keyed by the whole bundle. Comparing bytes is faster than hashing them.
     programs: Mutex<BTreeMap<Box<[u8]>, Arc<Program>>>,
-    device: Mutex<Option<Arc<Device>>>,
+    slot: Mutex<Slot>,
 }
 
 impl Devices {
+    pub(crate) fn new(choice: Choice) -> Self {
+        Self { programs: Mutex::default(), slot: Mutex::new(Slot { choice, device: None, hold: Hold::Loose }) }
+    }
+
     pub(crate) fn opened(&self) -> Option<Arc<Device>> {
-        lock(&self.device).clone()
+        lock(&self.slot).device.clone()
     }
 
     /// The context's device, which is opened if need be. A failure is not remembered.
     pub(crate) fn open(&self) -> Result<Arc<Device>> {
-        let mut device = lock(&self.device);
-        if let Some(device) = &*device {
-            return Ok(Arc::clone(device));
+        let slot = &mut *lock(&self.slot);
+        Ok(Arc::clone(match &mut slot.device {
+            Some(device) => device,
+            none => none.insert(Device::new(slot.choice.open(None)?)),
+        }))
+    }
+
+    /// The device for a pipeline of `api`, which the context keeps from now on.
+    fn open_for(&self, api: Api) -> Result<Arc<Device>> {
+        let mut slot = lock(&self.slot);
+        let device = match &slot.device {
+            Some(device) if lock(&device.driver).accepts(api) => Arc::clone(device),
+            Some(device) if slot.hold != Hold::Loose => bail!(
+                NoDevice,
+                "the pipeline was compiled for {api}, but this context drives {} through another API; make a \
+                 context for each API, which can share buffers",
+                device.name
+            ),
+            _ => Device::new(slot.choice.open(Some(api))?),
+        };
+        if slot.hold == Hold::Loose {
+            (slot.device, slot.hold) = (Some(Arc::clone(&device)), Hold::Settled);
         }
-        let driver = Box::new(vulkan::Vulkan::open()?);
-        Ok(Arc::clone(device.insert(Device::new(driver))))
+        Ok(device)
+    }
+
+    pub(crate) fn choose(&self, choice: Choice) -> Result<()> {
+        let mut slot = lock(&self.slot);
+        slot.require_loose()?;
+        *slot = Slot { device: Some(Device::new(choice.open(None)?)), choice, hold: Hold::Loose };
+        Ok(())
+    }
+
+    pub(crate) fn adopt(&self, driver: Box<dyn Driver>) -> Result<()> {
+        let mut slot = lock(&self.slot);
+        slot.require_loose()?;
+        (slot.device, slot.hold) = (Some(Device::new(driver)), Hold::Adopted);
+        Ok(())
+    }
+
+    /// The only device on which the user can have memory of their own.
+    pub(crate) fn adopted(&self) -> Result<Arc<Device>> {
+        match &*lock(&self.slot) {
+            Slot { device: Some(device), hold: Hold::Adopted, .. } => Ok(Arc::clone(device)),
+            _ => bail!(Argument, "this context cannot wrap your device memory; have it adopt your device first"),
+        }
     }
 
     pub(crate) fn synchronize(&self) -> Result<()> {
@@ -87,18 +161,7 @@ impl Devices {
             return Ok(Arc::clone(program));
         }
         let bundle = Bundle::decode(encoded)?;
-        let device = match bundle.api {
-            Api::Vulkan => Some(self.open()?),
-            Api::Simulator => self.opened(),
-        };
-        let Some(device) = device.filter(|device| lock(&device.driver).accepts(bundle.api)) else {
-            bail!(
-                NoDevice,
-                "the pipeline was compiled for a {:?} device, and this context has none; run it \
-                 in a context that has one, or compile it for another target",
-                bundle.api
-            );
-        };
+        let device = self.open_for(bundle.api)?;
         let program = Arc::new(Program::load(device, bundle)?);
         programs.insert(encoded.into(), Arc::clone(&program));
         Ok(program)

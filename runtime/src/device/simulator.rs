@@ -7,7 +7,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::Device;
 use super::driver::{Binding, Driver, KernelId, Limits, MemoryId};
 use crate::bundle::{Api, Kernel};
 use crate::error::{Result, bail};
@@ -70,12 +69,9 @@ impl Simulator {
     /// A [poisoned](Context::poisoned) context with a simulated device of its own.
     pub fn context(&self) -> Context {
         let context = Context::poisoned();
-        *lock(&context.0.devices.device) = Some(Device::new(Box::new(SimulatedDriver {
-            simulator: self.clone(),
-            memories: HashMap::new(),
-            kernels: HashMap::new(),
-            next_id: 0,
-        })));
+        let driver =
+            SimulatedDriver { simulator: self.clone(), memories: HashMap::new(), kernels: HashMap::new(), next_id: 0 };
+        context.0.devices.adopt(Box::new(driver)).expect("the context is new");
         context
     }
 
@@ -162,6 +158,10 @@ impl Driver for SimulatedDriver {
         self.memories.insert(memory, vec![0; bytes.div_ceil(8)]);
         self.set_pooled(memory, false);
         Ok(memory)
+    }
+
+    unsafe fn wrap(&mut self, _: u64, _: usize) -> Result<MemoryId> {
+        bail!(Argument, "the simulated device has no memory but its own")
     }
 
     fn free(&mut self, memory: MemoryId) {

@@ -6,13 +6,17 @@ mod buffers;
 mod checks;
 #[cfg(any(feature = "image", feature = "ndarray"))]
 mod conversions;
+mod devices;
 mod header;
 mod layouts;
 mod residency;
 mod services;
 mod vulkan;
+mod vulkan_user;
 
+use std::env;
 use std::fmt::Debug;
+use std::process::{Command, Output};
 
 use crate::abi::*;
 use crate::bundle::{Api, Bundle, Kernel};
@@ -28,9 +32,23 @@ fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
 
 /// Gives up on a test that this machine cannot run, which in CI is a failure.
 fn skip(reason: &str) {
-    assert!(std::env::var_os("CI").is_none(), "{reason}");
+    assert!(env::var_os("CI").is_none(), "{reason}");
     // Unlike `eprintln!`, this shows even when the test passes.
     std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
+}
+
+fn text(output: &Output) -> String {
+    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
+}
+
+/// Runs some of these tests in a process of their own, because loaders read the environment.
+fn rerun(filter: &str, environment: &[(&str, &str)]) -> String {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([filter, "--nocapture"]).envs(environment.iter().copied());
+    let output = command.output().unwrap();
+    let text = text(&output);
+    assert!(output.status.success() && !text.contains("running 0 tests"), "{text}");
+    text
 }
 
 /// A kernel that computes `output[x, y] = input[x, y] + addend`, one point in each block. Its

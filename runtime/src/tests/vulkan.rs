@@ -1,9 +1,11 @@
 //! The Vulkan driver, on whatever device this machine has.
 
-use std::process::{Command, Output};
+use std::process::Command;
 use std::{env, thread};
 
-use super::{add, add_kernel, assert_fails, load, skip};
+use super::devices::exercise_wrapping;
+use super::vulkan_user::UserDevice;
+use super::{add, add_kernel, assert_fails, load, rerun, skip, text};
 use crate::abi::tin_claim_on_device;
 use crate::bundle::Kernel;
 use crate::error::Result;
@@ -22,20 +24,6 @@ fn set_up() -> Option<(Context, Kernel)> {
     let output = assembled.inspect_err(|error| skip(&format!("cannot run spirv-as: {error}"))).ok()?;
     assert!(output.status.success(), "{}", text(&output));
     Some((context, add_kernel(output.stdout)))
-}
-
-fn text(output: &Output) -> String {
-    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
-}
-
-/// Runs some of these tests in a process of their own, because the loader reads the environment.
-fn rerun(filter: &str, environment: &[(&str, &str)]) -> String {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args([filter, "--nocapture"]).envs(environment.iter().copied());
-    let output = command.output().unwrap();
-    let text = text(&output);
-    assert!(output.status.success() && !text.contains("running 0 tests"), "{text}");
-    text
 }
 
 #[test]
@@ -154,6 +142,25 @@ mod on_device {
             })
         };
         thread::scope(|scope| [(); 3].map(|()| scope.spawn(work)).into_iter().try_for_each(|one| one.join().unwrap()))
+    }
+
+    #[test]
+    fn an_adopted_device_works_on_wrapped_memory() -> Result<()> {
+        let Some((other, kernel)) = set_up() else { return Ok(()) };
+        let user = UserDevice::new();
+        let context = Context::new();
+        user.lend(&context)?;
+        assert_fails(user.lend(&context), ErrorKind::Argument, "already uses");
+        let memory = [user.buffer(&[1, 2, 3, 4]), user.buffer(&[0; 4])];
+        exercise_wrapping((&context, &kernel), (&other, &kernel), memory.map(|each| each.0), || {
+            user.read(memory[1].1)
+        })?;
+
+        // The device has `shaderInt8`, but the user did not enable it.
+        let mut narrow = kernel.clone();
+        narrow.code.splice(20..20, [2 << 16 | 17, 39].map(u32::to_le_bytes).concat());
+        assert_fails(load(&context, &[narrow]).map(drop), ErrorKind::Device, "shaderInt8");
+        Ok(())
     }
 
     #[test]

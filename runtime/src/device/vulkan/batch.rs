@@ -91,12 +91,14 @@ impl Batch {
             // SAFETY: an idle batch's command buffer is in its initial state.
             unsafe { self.gpu.device.begin_command_buffer(self.commands, &info)? };
             self.phase = Phase::Recording;
+            self.fence_off_user();
         }
         Ok(())
     }
 
     pub(super) fn submit(&mut self) -> VkResult<()> {
         if self.phase == Phase::Recording {
+            self.fence_off_user();
             let commands = [self.commands];
             let info = vk::SubmitInfo::default().command_buffers(&commands);
             // SAFETY: the fence is unsignalled, and the driver's lock guards the queue.
@@ -125,6 +127,19 @@ impl Batch {
             self.retired.clear();
         }
         Ok(())
+    }
+
+    /// Orders the batch with whatever the user submits to their queue, or reads through a mapping.
+    fn fence_off_user(&self) {
+        if self.gpu.is_adopted {
+            let after = Access::MEMORY_READ | Access::MEMORY_WRITE | Access::HOST_READ;
+            let barrier = [vk::MemoryBarrier::default().src_access_mask(Access::MEMORY_WRITE).dst_access_mask(after)];
+            let (device, all) = (&self.gpu.device, Stage::ALL_COMMANDS);
+            // SAFETY: the batch is recording.
+            unsafe {
+                device.cmd_pipeline_barrier(self.commands, all, all | Stage::HOST, <_>::default(), &barrier, &[], &[])
+            };
+        }
     }
 
     /// Makes what follows wait for all that was queued before, in earlier batches too.

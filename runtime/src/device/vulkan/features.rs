@@ -55,6 +55,34 @@ impl Features {
         }
     }
 
+    /// The features of a device that was created with `info`.
+    ///
+    /// # Safety
+    /// `info` is valid, with all that it points to.
+    pub(super) unsafe fn enabled_by(self, info: &vk::DeviceCreateInfo<'_>) -> Self {
+        // SAFETY: by the caller.
+        unsafe {
+            let all = chained::<vk::PhysicalDeviceFeatures2>(info).map(|all| all.features);
+            let v1_0 = info.p_enabled_features.as_ref().copied().or(all).unwrap_or_default();
+            let mut v1_1: vk::PhysicalDeviceVulkan11Features = chained(info).unwrap_or_default();
+            let mut v1_2: vk::PhysicalDeviceVulkan12Features = chained(info).unwrap_or_default();
+            (v1_1.p_next, v1_2.p_next) = Default::default();
+            // The same features have older structures of their own.
+            if let Some(old) = chained::<vk::PhysicalDevice16BitStorageFeatures>(info) {
+                v1_1.storage_buffer16_bit_access = old.storage_buffer16_bit_access;
+                v1_1.uniform_and_storage_buffer16_bit_access = old.uniform_and_storage_buffer16_bit_access;
+            }
+            if let Some(old) = chained::<vk::PhysicalDevice8BitStorageFeatures>(info) {
+                v1_2.storage_buffer8_bit_access = old.storage_buffer8_bit_access;
+                v1_2.uniform_and_storage_buffer8_bit_access = old.uniform_and_storage_buffer8_bit_access;
+            }
+            if let Some(old) = chained::<vk::PhysicalDeviceShaderFloat16Int8Features>(info) {
+                (v1_2.shader_float16, v1_2.shader_int8) = (old.shader_float16, old.shader_int8);
+            }
+            Self { v1_0, v1_1, v1_2, ..self }
+        }
+    }
+
     /// Vulkan's name for the first feature that the instructions need and the device lacks.
     pub(super) fn first_missing(&self, mut instructions: &[u32]) -> Option<String> {
         loop {
@@ -119,6 +147,21 @@ impl Features {
         };
         let present = by_width[[16, 32, 64].iter().position(|&known| known == width)?];
         Some((format!("shader{name}Float{width}"), present))
+    }
+}
+
+/// The structure of type `T` in the chain that follows `info`.
+///
+/// # Safety
+/// The chain is valid.
+unsafe fn chained<T: vk::TaggedStructure + Copy>(info: &vk::DeviceCreateInfo<'_>) -> Option<T> {
+    let mut next = info.p_next.cast::<vk::BaseInStructure>();
+    // SAFETY: each link starts with its type and the next link.
+    unsafe {
+        while next.as_ref()?.s_type != T::STRUCTURE_TYPE {
+            next = (*next).p_next;
+        }
+        Some(next.cast::<T>().read())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finding and opening a Vulkan device.
+//! Finding, opening and adopting a Vulkan device.
 
 use std::fmt::Display;
 use std::sync::Mutex;
@@ -7,7 +7,8 @@ use ash::vk;
 
 use super::failed_to;
 use super::features::Features;
-use crate::error::{Error, ErrorKind, Result};
+use crate::device::choice::Class;
+use crate::error::{Error, ErrorKind, Result, bail};
 use crate::lock;
 
 /// The first version whose core has 8-bit storage, 16-bit floats and float controls.
@@ -23,6 +24,16 @@ pub(super) struct Gpu {
     pub(super) memory: vk::PhysicalDeviceMemoryProperties,
     pub(super) max_allocation_bytes: u64,
     pub(super) features: Features,
+    /// Whether it is the user's to destroy.
+    pub(super) is_adopted: bool,
+}
+
+/// A device that can run kernels.
+pub(super) struct Candidate {
+    physical: vk::PhysicalDevice,
+    queue_family: u32,
+    pub(super) name: String,
+    pub(super) class: Class,
 }
 
 /// The runtime's one global, which stands for the drivers' own. NVIDIA's can crash when threads start and stop it,
@@ -31,8 +42,7 @@ static INSTANCE: Mutex<Option<Instance>> = Mutex::new(None);
 
 struct Instance {
     handle: ash::Instance,
-    /// Keeps the loader in memory.
-    _entry: ash::Entry,
+    entry: ash::Entry,
 }
 
 fn no_device(cause: impl Display) -> Error {
@@ -53,89 +63,155 @@ impl Instance {
         // SAFETY: `info` is complete, and the entry outlives the instance.
         let handle = unsafe { entry.create_instance(&info, None) }
             .map_err(|result| no_device(format_args!("no driver started ({result:?})")))?;
-        Ok(Self { handle, _entry: entry })
-    }
-
-    /// The most promising device, and a family of its queues that can compute.
-    fn choose_device(&self) -> Result<(vk::PhysicalDevice, u32)> {
-        // SAFETY: the instance is live.
-        let devices = unsafe { self.handle.enumerate_physical_devices() }
-            .map_err(|result| no_device(format_args!("no driver found one ({result:?})")))?;
-        let rate = |&device: &vk::PhysicalDevice| {
-            // SAFETY: the device belongs to the instance.
-            let (properties, families) = unsafe {
-                (
-                    self.handle.get_physical_device_properties(device),
-                    self.handle.get_physical_device_queue_family_properties(device),
-                )
-            };
-            let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE))?;
-            let rank = match properties.device_type {
-                vk::PhysicalDeviceType::DISCRETE_GPU => 0,
-                vk::PhysicalDeviceType::INTEGRATED_GPU => 1,
-                vk::PhysicalDeviceType::CPU => 3,
-                _ => 2,
-            };
-            (properties.api_version >= API_VERSION).then_some((rank, device, family as u32))
-        };
-        match devices.iter().filter_map(rate).min_by_key(|&(rank, ..)| rank) {
-            Some((_, device, family)) => Ok((device, family)),
-            None if devices.is_empty() => Err(no_device("no driver found one")),
-            None => Err(no_device("none of those found can compute with Vulkan 1.2")),
-        }
+        Ok(Self { handle, entry })
     }
 }
 
-impl Gpu {
-    pub(super) fn open() -> Result<Self> {
-        let mut started = lock(&INSTANCE);
-        let instance = match &mut *started {
-            Some(instance) => instance,
-            none => none.insert(Instance::new()?),
-        };
-        let (physical, queue_family) = instance.choose_device()?;
+fn with_instance<T>(body: impl FnOnce(&Instance) -> Result<T>) -> Result<T> {
+    body(match &mut *lock(&INSTANCE) {
+        Some(instance) => instance,
+        none => none.insert(Instance::new()?),
+    })
+}
 
+fn name_of(properties: &vk::PhysicalDeviceProperties) -> String {
+    properties.device_name_as_c_str().unwrap_or(c"an unnamed device").to_string_lossy().into_owned()
+}
+
+/// The device as a candidate, if it has Vulkan 1.2 and a family of queues that can compute and is `allowed`.
+///
+/// # Safety
+/// The device belongs to the instance.
+unsafe fn candidate(
+    instance: &ash::Instance,
+    physical: vk::PhysicalDevice,
+    allowed: impl Fn(u32) -> bool,
+) -> Option<Candidate> {
+    // SAFETY: by the caller.
+    let (properties, families) = unsafe {
+        (
+            instance.get_physical_device_properties(physical),
+            instance.get_physical_device_queue_family_properties(physical),
+        )
+    };
+    let (queue_family, _) = (0..)
+        .zip(families)
+        .find(|(index, family)| allowed(*index) && family.queue_flags.contains(vk::QueueFlags::COMPUTE))?;
+    let class = match properties.device_type {
+        vk::PhysicalDeviceType::DISCRETE_GPU => Class::Discrete,
+        vk::PhysicalDeviceType::INTEGRATED_GPU => Class::Integrated,
+        vk::PhysicalDeviceType::CPU => Class::Software,
+        _ => Class::Other,
+    };
+    (properties.api_version >= API_VERSION).then(|| Candidate {
+        physical,
+        queue_family,
+        name: name_of(&properties),
+        class,
+    })
+}
+
+pub(super) fn candidates() -> Result<Vec<Candidate>> {
+    with_instance(|Instance { handle, .. }| {
+        // SAFETY: the instance is live.
+        let devices = unsafe { handle.enumerate_physical_devices() }
+            .map_err(|result| no_device(format_args!("no driver found one ({result:?})")))?;
+        // SAFETY: the devices belong to the instance.
+        let able: Vec<_> =
+            devices.iter().filter_map(|&device| unsafe { candidate(handle, device, |_| true) }).collect();
+        match () {
+            () if devices.is_empty() => Err(no_device("no driver found one")),
+            () if able.is_empty() => Err(no_device("none of those found can compute with Vulkan 1.2")),
+            () => Ok(able),
+        }
+    })
+}
+
+impl Gpu {
+    pub(super) fn open(candidate: &Candidate) -> Result<Self> {
+        let &Candidate { physical, queue_family, .. } = candidate;
+        with_instance(|Instance { handle: instance, .. }| {
+            // SAFETY: the device belongs to the instance, and both have Vulkan 1.2.
+            let features = unsafe { Features::query(instance, physical) };
+            let queues =
+                [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
+            let (core, mut core_1_1, mut core_1_2) = (features.v1_0, features.v1_1, features.v1_2);
+            let info = vk::DeviceCreateInfo::default()
+                .queue_create_infos(&queues)
+                .enabled_features(&core)
+                .push_next(&mut core_1_1)
+                .push_next(&mut core_1_2);
+            // SAFETY: the device has the queue and the features that `info` asks for.
+            unsafe {
+                let device = instance.create_device(physical, &info, None).map_err(failed_to("open the device"))?;
+                let queue = device.get_device_queue(queue_family, 0);
+                Ok(Self::new(instance, candidate, device, queue, features, false))
+            }
+        })
+    }
+
+    /// # Safety
+    /// As for `Context::adopt_vulkan`.
+    pub(super) unsafe fn adopt(
+        instance: vk::Instance,
+        physical: vk::PhysicalDevice,
+        device: vk::Device,
+        info: &vk::DeviceCreateInfo<'_>,
+        queue_family: u32,
+        queue: vk::Queue,
+    ) -> Result<Self> {
+        // SAFETY: by the caller.
+        with_instance(|Instance { entry, .. }| unsafe {
+            let instance = ash::Instance::load(entry.static_fn(), instance);
+            let Some(candidate) = candidate(&instance, physical, |family| family == queue_family) else {
+                bail!(
+                    Argument,
+                    "queue family {queue_family} of the device to adopt cannot compute with Vulkan 1.2; pass another"
+                );
+            };
+            let features = Features::query(&instance, physical).enabled_by(info);
+            let device = ash::Device::load(instance.fp_v1_0(), device);
+            Ok(Self::new(&instance, &candidate, device, queue, features, true))
+        })
+    }
+
+    /// # Safety
+    /// The candidate belongs to the instance, and the rest to the candidate.
+    unsafe fn new(
+        instance: &ash::Instance,
+        candidate: &Candidate,
+        device: ash::Device,
+        queue: vk::Queue,
+        features: Features,
+        is_adopted: bool,
+    ) -> Self {
         let mut properties_1_1 = vk::PhysicalDeviceVulkan11Properties::default();
         let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut properties_1_1);
-        // SAFETY: the device belongs to the instance, and both have Vulkan 1.2.
-        let (features, memory) = unsafe {
-            instance.handle.get_physical_device_properties2(physical, &mut all);
-            (
-                Features::query(&instance.handle, physical),
-                instance.handle.get_physical_device_memory_properties(physical),
-            )
+        // SAFETY: by the caller, and a candidate has Vulkan 1.2.
+        let memory = unsafe {
+            instance.get_physical_device_properties2(candidate.physical, &mut all);
+            instance.get_physical_device_memory_properties(candidate.physical)
         };
-        let properties = all.properties;
-        let name = properties.device_name_as_c_str().unwrap_or(c"an unnamed device");
-
-        let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
-        let (core, mut core_1_1, mut core_1_2) = (features.v1_0, features.v1_1, features.v1_2);
-        let info = vk::DeviceCreateInfo::default()
-            .queue_create_infos(&queues)
-            .enabled_features(&core)
-            .push_next(&mut core_1_1)
-            .push_next(&mut core_1_2);
-        // SAFETY: the device has the queue family and the features that `info` asks for.
-        let device =
-            unsafe { instance.handle.create_device(physical, &info, None) }.map_err(failed_to("open the device"))?;
-        Ok(Self {
-            // SAFETY: the device was created with this queue.
-            queue: unsafe { device.get_device_queue(queue_family, 0) },
+        Self {
             device,
-            queue_family,
-            name: name.to_string_lossy().into_owned(),
-            limits: properties.limits,
+            queue,
+            queue_family: candidate.queue_family,
+            name: candidate.name.clone(),
+            limits: all.properties.limits,
             memory,
             max_allocation_bytes: properties_1_1.max_memory_allocation_size,
             features,
-        })
+            is_adopted,
+        }
     }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        let _one_at_a_time = lock(&INSTANCE);
-        // SAFETY: every object made from the device held an `Arc` of it, so all are gone.
-        unsafe { self.device.destroy_device(None) }
+        if !self.is_adopted {
+            let _one_at_a_time = lock(&INSTANCE);
+            // SAFETY: every object made from the device held an `Arc` of it, so all are gone.
+            unsafe { self.device.destroy_device(None) }
+        }
     }
 }

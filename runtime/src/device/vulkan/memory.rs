@@ -25,12 +25,24 @@ pub(super) struct GpuBuffer {
     memory: vk::DeviceMemory,
     /// Coherent, so it needs no flushing. Null for storage.
     pub(super) mapped: *mut u8,
+    /// Whether it is the user's to destroy.
+    pub(super) is_wrapped: bool,
 }
 
 // SAFETY: a mapping belongs to no thread.
 unsafe impl Send for GpuBuffer {}
 
 impl GpuBuffer {
+    pub(super) fn wrap(gpu: &Arc<Gpu>, handle: vk::Buffer) -> Self {
+        Self {
+            gpu: Arc::clone(gpu),
+            handle,
+            memory: vk::DeviceMemory::null(),
+            mapped: ptr::null_mut(),
+            is_wrapped: true,
+        }
+    }
+
     pub(super) fn new(gpu: &Arc<Gpu>, bytes: usize, purpose: Purpose) -> Result<Self> {
         if bytes as u64 > gpu.max_allocation_bytes {
             bail!(
@@ -57,6 +69,7 @@ impl GpuBuffer {
             handle: vk::Buffer::null(),
             memory: vk::DeviceMemory::null(),
             mapped: ptr::null_mut(),
+            is_wrapped: false,
         };
         let info = vk::BufferCreateInfo::default().size(bytes as u64).usage(usage);
         // SAFETY: the size is not 0, and the memory meets the buffer's requirements.
@@ -96,6 +109,9 @@ fn allocate(gpu: &Gpu, needs: vk::MemoryRequirements, flags: Flags) -> ash::prel
 
 impl Drop for GpuBuffer {
     fn drop(&mut self) {
+        if self.is_wrapped {
+            return;
+        }
         // SAFETY: the stream holds a buffer until no queued work uses it. Null handles are ignored.
         unsafe {
             self.gpu.device.destroy_buffer(self.handle, None);

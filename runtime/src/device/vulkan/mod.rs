@@ -8,15 +8,17 @@ mod pipeline;
 mod stream;
 
 use std::collections::HashMap;
+use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
 use smallvec::SmallVec;
 
+use super::choice::Found;
 use super::driver::{Binding, Driver, KernelId, Limits, MemoryId};
 use crate::bundle::{Api, Kernel};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, bail};
 use batch::{ARGUMENT_BYTES, STAGING_BYTES, STORAGE_DESCRIPTORS};
 use gpu::Gpu;
 use memory::{GpuBuffer, Purpose};
@@ -26,25 +28,72 @@ use stream::Stream;
 /// Bindings are padded to whole `uvec4`s, so that a kernel may view them as arrays of those.
 const VECTOR_BYTES: usize = 16;
 
-pub(super) struct Vulkan {
+pub(crate) struct Vulkan {
     /// First, so that it has waited for the queue by the time the rest is dropped.
     stream: Stream,
     memories: HashMap<MemoryId, GpuBuffer>,
+    /// Not the handle, since the user may wrap one buffer twice.
+    last_memory: u64,
     pipelines: HashMap<KernelId, Pipeline>,
     readback: Option<GpuBuffer>,
     gpu: Arc<Gpu>,
 }
 
+pub(super) fn find() -> Result<Vec<Found>> {
+    let found = |candidate: gpu::Candidate| Found {
+        name: candidate.name.clone(),
+        class: candidate.class,
+        open: Box::new(move || Ok(Box::new(Vulkan::new(Gpu::open(&candidate)?)?))),
+    };
+    Ok(gpu::candidates()?.into_iter().map(found).collect())
+}
+
 impl Vulkan {
-    pub(super) fn open() -> Result<Self> {
-        let gpu = Arc::new(Gpu::open()?);
+    /// # Safety
+    /// As for `Context::adopt_vulkan`, but any pointer may be null.
+    pub(crate) unsafe fn adopt(
+        instance: *mut c_void,
+        physical: *mut c_void,
+        device: *mut c_void,
+        create_info: *const c_void,
+        queue_family: u32,
+        queue: *mut c_void,
+    ) -> Result<Self> {
+        fn handle<T: Handle>(pointer: *mut c_void) -> T {
+            T::from_raw(pointer.expose_provenance() as u64)
+        }
+        if [instance, physical, device, create_info.cast_mut(), queue].iter().any(|pointer| pointer.is_null()) {
+            bail!(Argument, "a Vulkan handle to adopt is null; pass all four, and the device's VkDeviceCreateInfo");
+        }
+        // SAFETY: by the caller.
+        Self::new(unsafe {
+            Gpu::adopt(
+                handle(instance),
+                handle(physical),
+                handle(device),
+                &*create_info.cast(),
+                queue_family,
+                handle(queue),
+            )
+        }?)
+    }
+
+    fn new(gpu: Gpu) -> Result<Self> {
+        let gpu = Arc::new(gpu);
         Ok(Self {
             stream: Stream::new(&gpu)?,
             memories: HashMap::new(),
+            last_memory: 0,
             pipelines: HashMap::new(),
             readback: None,
             gpu,
         })
+    }
+
+    fn keep(&mut self, buffer: GpuBuffer) -> MemoryId {
+        self.last_memory += 1;
+        self.memories.insert(MemoryId(self.last_memory), buffer);
+        MemoryId(self.last_memory)
     }
 }
 
@@ -98,13 +147,18 @@ impl Driver for Vulkan {
 
     fn allocate(&mut self, bytes: usize) -> Result<MemoryId> {
         let buffer = GpuBuffer::new(&self.gpu, bytes, Purpose::Storage)?;
-        let memory = MemoryId(buffer.handle.as_raw());
-        self.memories.insert(memory, buffer);
-        Ok(memory)
+        Ok(self.keep(buffer))
+    }
+
+    unsafe fn wrap(&mut self, handle: u64, _: usize) -> Result<MemoryId> {
+        Ok(self.keep(GpuBuffer::wrap(&self.gpu, vk::Buffer::from_raw(handle))))
     }
 
     fn free(&mut self, memory: MemoryId) {
-        self.stream.retire(self.memories.remove(&memory));
+        match self.memories.remove(&memory) {
+            Some(buffer) if buffer.is_wrapped => self.stream.submit(),
+            buffer => self.stream.retire(buffer),
+        }
     }
 
     fn upload(&mut self, memory: MemoryId, range: Range<usize>, fill: &mut dyn FnMut(*mut u8)) -> Result<()> {

@@ -37,6 +37,13 @@ impl Stream {
         Ok(&mut self.batches[self.current])
     }
 
+    /// Starts all that has been recorded. The next use of the stream reports a failure.
+    pub(super) fn submit(&mut self) {
+        if self.batches[self.current].phase == Phase::Recording {
+            let _ = self.attempt(Self::advance);
+        }
+    }
+
     /// Runs all that has been recorded, and waits for it.
     pub(super) fn finish(&mut self) -> Result<()> {
         self.attempt(|stream| {
@@ -74,6 +81,6 @@ impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: nothing else uses the queue. This fails only if the device is lost, and then
         // nothing is running either.
-        let _ = unsafe { self.gpu.device.device_wait_idle() };
+        let _ = unsafe { self.gpu.device.queue_wait_idle(self.gpu.queue) };
     }
 }

@@ -1,0 +1,85 @@
+//! Entry points that list, choose and adopt devices.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use super::enter;
+use super::types::*;
+use crate::context::Services;
+use crate::device::{Choice, Vulkan};
+use crate::error::bail;
+
+/// Describes the machine's device number `position`, counting from 0 through all APIs. Set
+/// `info->version` first. Returns `TIN_ERROR_NO_DEVICE` after the last one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_describe_device(
+    context: *mut tin_context,
+    position: u32,
+    info: *mut tin_device_info,
+) -> i32 {
+    let body = |_: &Services| {
+        if info.is_null() {
+            bail!(Argument, "the device description to fill in is null; pass its address");
+        }
+        // SAFETY: every version of the struct starts with its version.
+        let version = unsafe { (*info).version };
+        if version != TIN_ABI_VERSION {
+            bail!(Version, "the device description has ABI version {version}; set it to TIN_ABI_VERSION");
+        }
+        let devices = crate::devices();
+        let Some(device) = devices.get(position as usize) else {
+            bail!(NoDevice, "there is no device {position}; this machine has {}", devices.len());
+        };
+        let mut name = [0; _];
+        let fitting = device.name.floor_char_boundary(name.len() - 1);
+        name.iter_mut().zip(device.name[..fitting].bytes()).for_each(|(to, from)| *to = from as c_char);
+        let (api, index, is_software) = (device.api as u32, device.index as u32, device.is_software.into());
+        // SAFETY: it is writable, and its layout is ours.
+        unsafe { info.write(tin_device_info { version, api, index, is_software, name }) };
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) }
+}
+
+/// Opens a device for a context that has run no GPU pipeline yet, whatever `TINTYPE_DEVICE` says.
+/// `choice` is an API in lower case ("vulkan"), a device's index or part of its name, or both with
+/// a colon between ("vulkan:1").
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_choose_device(context: *mut tin_context, choice: *const c_char) -> i32 {
+    let body = |services: &Services| {
+        if choice.is_null() {
+            bail!(Argument, "the choice of device is null; pass a string");
+        }
+        // SAFETY: it is a C string.
+        let text = unsafe { CStr::from_ptr(choice) }.to_string_lossy();
+        services.devices.choose(Choice::new(Some(&text)))
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) }
+}
+
+/// Makes a context that has run no GPU pipeline yet use your `VkInstance` (of Vulkan 1.2 or later),
+/// `VkPhysicalDevice`, `VkDevice` and `VkQueue`. `create_info` is the device's `VkDeviceCreateInfo`,
+/// and is read only now, to learn which features kernels may use.
+///
+/// They must outlive the context and its tracked buffers, and nothing else may use the queue during
+/// a call on one of those. Work is submitted in batches, and at the latest by `tin_synchronize` or
+/// when a wrapped buffer is released. Barriers order it with your own submissions.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_adopt_vulkan(
+    context: *mut tin_context,
+    instance: *mut c_void,
+    physical_device: *mut c_void,
+    device: *mut c_void,
+    create_info: *const c_void,
+    queue_family: u32,
+    queue: *mut c_void,
+) -> i32 {
+    // SAFETY: the context is null or live, and the caller vouches for the handles.
+    unsafe {
+        enter(context, |services| {
+            let driver = Vulkan::adopt(instance, physical_device, device, create_info, queue_family, queue)?;
+            services.devices.adopt(Box::new(driver))
+        })
+    }
+}
