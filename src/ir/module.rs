@@ -82,8 +82,9 @@ pub struct Offloaded {
 }
 
 /// The code of one thread. It has `Let`, `Store`, serial `For`, `If`, `Barrier`, `Note` and constant
-/// `Allocate` statements; barriers are reached by all threads of a block alike. Values are scalars.
-/// Indices are `i32`, counted from a buffer's first element, and may be negative.
+/// `Allocate` statements; barriers are reached by all threads of a block alike. Values are scalars, and
+/// atomic stores are 32 bits wide. Indices are `i32`, counted from a buffer's first element, and may be
+/// negative.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// The stage it computes.

@@ -21,6 +21,7 @@ pub enum Directive {
     /// Dimensions, innermost first. These trade places; the others stay.
     ReorderStorage(Vec<LoopId>),
     Atomic(DefinitionId),
+    SingleThread(StageId),
     ComputeWith {
         follower: LoopId,
         leader: LoopId,

@@ -42,6 +42,7 @@ pub fn lower(
     let (mut module, mut buffers) = step("nest", || nest::build(signature, &variants, exprs, convention))?;
     let mut pass = |name: &str, run: &mut dyn FnMut(&mut Module)| run_pass(&mut module, name, None, run);
 
+    pass("kernel checks", &mut gpu::report_failed_checks);
     pass("lifetimes", &mut lifetimes::free_after_last_use);
     if signature.fast_math {
         pass("fast math", &mut |module| fast_math::relax(module, capabilities));
@@ -54,6 +55,7 @@ pub fn lower(
     pass("vectorize", &mut loops::vectorize);
     // While the loops that threads share out still show which buffers are private to one.
     pass("promote to registers", &mut registers::promote_to_registers);
+    pass("pack shared memory", &mut gpu::pack_shared_memory);
     pass("fuse threads", &mut gpu::fuse_threads);
     pass("offload", &mut |module| gpu::offload(module, &buffers));
     pass("outline", &mut loops::outline_parallel_loops);

@@ -18,7 +18,7 @@ fn each_operator_on(element: ElementType) {
         ElementType::F32 | ElementType::F64 => &["add", "mul", "min", "max"],
         _ => &["add", "mul", "min", "max", "and", "or", "xor"],
     };
-    let (mut s, mut stages) = (g.schedule(), Vec::new());
+    let (mut s, mut gpu, mut stages) = (g.schedule(), g.schedule(), Vec::new());
     for &operator in operators {
         let stage = g.any_func(operator, 1, |x| vec![start.at(x)]);
         let place = stage.at_mut(&[bin]);
@@ -34,6 +34,7 @@ fn each_operator_on(element: ElementType) {
         let [r] = update.loops();
         let (piece, _) = s.atomic(update).split(r, 16);
         s.parallel(piece);
+        gpu.gpu_single_thread(stage).atomic(update).gpu_tile([r], [16]);
         stages.push(stage);
     }
 
@@ -51,4 +52,7 @@ fn each_operator_on(element: ElementType) {
         case.call(list![values(&row), Grid::noise(ElementType::U8, &row, 2), values(&bins)], bins.clone());
     }
     case.on_cpu(&s);
+    if matches!(element, ElementType::I32 | ElementType::U32 | ElementType::F32) {
+        case.on_gpu(&gpu);
+    }
 }

@@ -23,6 +23,7 @@ mod fixed_point;
 mod fuzzed;
 mod gpu;
 mod harness;
+mod kernels;
 mod layouts;
 mod math;
 mod operators;

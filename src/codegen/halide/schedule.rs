@@ -112,6 +112,13 @@ fn apply(body: &mut Body<'_>, program: &Program, loops: &Loops<'_>, step: &Step)
             (loops.owner(at), format!("prefetch({source}, {variable}, {variable}, {distance})"))
         }
         Directive::Layout(source, layout) => return declare_layout(body, program, source, layout),
+        Directive::SingleThread(_) => {
+            return body.refuse(
+                step.location,
+                "`gpu_single_thread`",
+                "there it names one definition, and here a stage",
+            );
+        }
         Directive::Specialize(..) => {
             let reason = "there it changes one stage's loops, and here the whole schedule";
             return body.refuse(step.location, "`specialize`", reason);

@@ -11,12 +11,13 @@ use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Opcode, StorageClass,
 
 use super::Writer;
 use super::declarations::Declarations;
-use crate::ir::{ExprId, Kernel, Map, Memory, Scalar, Stmt, VarId, visit};
+use crate::ir::{ExprId, Kernel, Map, Memory, Scalar, Set, Stmt, VarId, visit};
 
 /// The kernel's global variables.
 pub struct Interface {
     slots: Word,
-    buffers: Vec<Word>,
+    /// With the type that each is declared to hold.
+    buffers: Vec<(Word, Scalar)>,
     first_block: Word,
     block_id: Word,
     thread_id: Word,
@@ -26,7 +27,7 @@ pub struct Interface {
 #[derive(Clone, Copy)]
 pub struct Array {
     variable: Word,
-    class: StorageClass,
+    pub class: StorageClass,
     element: Scalar,
     /// In a storage buffer, where index 0 is.
     origin: Option<Word>,
@@ -72,7 +73,7 @@ fn built_in(module: &mut Declarations, which: BuiltIn) -> Word {
 }
 
 impl Interface {
-    pub fn declare(module: &mut Declarations, kernel: &Kernel) -> Interface {
+    pub fn declare(module: &mut Declarations, kernel: &Kernel, atomic: &Set<VarId>) -> Interface {
         // The elements of a uniform array are 16 bytes apart, so each holds two slots.
         let pair = module.words(4);
         let pairs = module.array(pair, (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2) as u32);
@@ -83,13 +84,14 @@ impl Interface {
         let mut blocks = Map::default();
         let mut buffers = Vec::new();
         for (number, buffer) in (1..).zip(&kernel.buffers) {
-            let element = module.scalar(buffer.element);
+            let held = if atomic.contains(&buffer.var) { Scalar::U32 } else { buffer.element };
+            let element = module.scalar(held);
             let ty = *blocks.entry(element).or_insert_with(|| buffer_block(module, element, buffer.element.bytes()));
             let variable = binding(module, StorageClass::StorageBuffer, ty, number);
             if !buffer.written {
                 module.builder.decorate(variable, Decoration::NonWritable, []);
             }
-            buffers.push(variable);
+            buffers.push((variable, held));
         }
 
         let word = module.scalar(Scalar::U32);
@@ -110,11 +112,15 @@ impl Interface {
 
 impl Writer<'_> {
     /// Comes first, because a function's variables must open its first block.
-    pub fn declare_allocations(&mut self, body: &[Stmt]) {
+    pub fn declare_allocations(&mut self, body: &[Stmt], atomic: &Set<VarId>) {
         visit(body, &mut |stmt| {
             let &Stmt::Allocate { buffer, element, count, memory } = stmt else { return };
             let class = if memory == Memory::Shared { StorageClass::Workgroup } else { StorageClass::Function };
-            let element = if matches!(element, Scalar::Bool | Scalar::F16) { element.unsigned() } else { element };
+            let element = match element {
+                Scalar::Bool | Scalar::F16 => element.unsigned(),
+                _ if atomic.contains(&buffer) => Scalar::U32,
+                _ => element,
+            };
             let count = self.exprs.as_idx(count).expect("the count is a constant");
             let ty = self.module.scalar(element);
             let ty = self.module.array(ty, count.max(0).try_into().unwrap_or(u32::MAX));
@@ -124,14 +130,11 @@ impl Writer<'_> {
     }
 
     pub fn read_arguments(&mut self, interface: &Interface, kernel: &Kernel) {
-        for (slot, (buffer, &variable)) in (0..).zip(kernel.buffers.iter().zip(&interface.buffers)) {
+        for (slot, (buffer, &(variable, element))) in (0..).zip(kernel.buffers.iter().zip(&interface.buffers)) {
             let bytes = self.read_slot(interface, slot, Scalar::U32);
             let shift = self.module.word(buffer.element.bytes().ilog2());
             let origin = Some(self.module.emit(Opcode::ShiftRightLogical, Scalar::U32, &[bytes, shift]));
-            self.bind_array(
-                buffer.var,
-                Array { variable, class: StorageClass::StorageBuffer, element: buffer.element, origin },
-            );
+            self.bind_array(buffer.var, Array { variable, class: StorageClass::StorageBuffer, element, origin });
         }
         for (slot, &var) in (kernel.buffers.len() as u32..).zip(&kernel.scalars) {
             let value = self.read_slot(interface, slot, self.exprs[var].ty.scalar);

@@ -1,5 +1,6 @@
 //! The SPIR-V back end: one kernel becomes one SPIR-V 1.3 module for Vulkan, with the entry `main`.
 
+mod atomics;
 mod declarations;
 mod interface;
 mod operations;
@@ -29,7 +30,8 @@ struct Writer<'a> {
 
 pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     let mut module = Declarations::new();
-    let interface = Interface::declare(&mut module, kernel);
+    let atomic = atomics::updated_atomically(&kernel.body);
+    let interface = Interface::declare(&mut module, kernel, &atomic);
     let void = module.builder.type_void();
     let signature = module.builder.type_function(void, []);
     let main = module.builder.begin_function(void, None, FunctionControl::NONE, signature).expect(IN_ORDER);
@@ -38,7 +40,7 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
 
     let block_id = kernel.block_ids[0];
     let mut writer = Writer { exprs, module, vars: Map::default(), arrays: Map::default(), block, block_id };
-    writer.declare_allocations(&kernel.body);
+    writer.declare_allocations(&kernel.body, &atomic);
     writer.read_arguments(&interface, kernel);
     writer.statements(&kernel.body);
 

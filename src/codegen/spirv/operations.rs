@@ -49,7 +49,7 @@ impl Writer<'_> {
     }
 
     /// `from` is the type of the first operand.
-    fn operation(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[Word]) -> Word {
+    pub fn operation(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[Word]) -> Word {
         match op {
             Op::Select => self.module.emit(Opcode::Select, to, operands),
             Op::Cast => self.cast(operands[0], from, to),

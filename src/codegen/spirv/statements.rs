@@ -22,6 +22,9 @@ impl Writer<'_> {
                 let value = self.bitcast(value, scalar, element);
                 self.module.builder.store(pointer, value, None, []).expect(IN_ORDER);
             }
+            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
+                self.update_atomically(*buffer, *index, *op, *value)
+            }
             Stmt::For(serial) => self.serial_loop(serial),
             Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
             Stmt::Barrier => {
@@ -35,12 +38,12 @@ impl Writer<'_> {
         }
     }
 
-    fn begin(&mut self, label: Word) {
+    pub fn begin(&mut self, label: Word) {
         self.block = self.module.builder.begin_block(Some(label)).expect(IN_ORDER);
     }
 
     /// Ends the current block with a jump to `target`, and goes on at `next`.
-    fn jump(&mut self, target: Word, next: Word) {
+    pub fn jump(&mut self, target: Word, next: Word) {
         self.module.builder.branch(target).expect(IN_ORDER);
         self.begin(next);
     }

@@ -80,9 +80,13 @@ impl Machine<'_> {
                 let value = self.value(value, threads);
                 threads[0].vars.insert(var, value);
             }
-            Stmt::Store { buffer, index, value, .. } => {
-                let array = &threads[0].arrays[threads[0].vars[&buffer] as usize];
-                array.store(self.value(index, threads) as i64, self.exprs.scalar(value), self.value(value, threads));
+            Stmt::Store { buffer, index, value, mode } => {
+                let (array, ty) = (&threads[0].arrays[threads[0].vars[&buffer] as usize], self.exprs.scalar(value));
+                let (index, mut value) = (self.value(index, threads) as i64, self.value(value, threads));
+                if let crate::ir::StoreMode::Atomic(op) = mode {
+                    value = crate::ir::evaluate(op, ty, ty, &[value, array.load(index, ty)]);
+                }
+                array.store(index, ty, value);
             }
             Stmt::For(Loop { var, begin, end, ref body, .. }) => {
                 for counter in self.value(begin, threads) as i64..self.value(end, threads) as i64 {

@@ -1,7 +1,8 @@
 //! Directives that make loops the blocks and threads of a GPU kernel.
 
 use super::{Loop, Schedule, Tile};
-use crate::ir::{LoopDirective, LoopKind};
+use crate::ir::{Directive, LoopDirective, LoopKind};
+use crate::lang::AnyFunc;
 
 /// The loops that [`Schedule::gpu_tile`] makes, in the order of its arguments.
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +52,20 @@ impl<'g> Schedule<'g> {
         let Tile { outer: blocks, inner: threads } = self.tile_named("gpu_tile", loops, sizes, ["block", "thread"]);
         self.mark_axes("gpu_tile", &blocks, LoopKind::GpuBlocks).mark_axes("gpu_tile", &threads, LoopKind::GpuThreads);
         GpuTile { blocks, threads }
+    }
+
+    /// Runs each definition of a stage that has no GPU loops in a kernel of one thread. For a short scan or
+    /// a single value, that is cheaper than a trip to the host and back.
+    ///
+    /// ```text
+    /// for r             gpu_blocks single in 0..1
+    ///   sums = ..         for r
+    ///                       sums = ..
+    /// ```
+    #[track_caller]
+    pub fn gpu_single_thread(&mut self, stage: impl Into<AnyFunc<'g>>) -> &mut Self {
+        let stage = stage.into();
+        self.push("gpu_single_thread", [stage.graph], Directive::SingleThread(stage.id))
     }
 
     #[track_caller]

@@ -26,7 +26,7 @@ impl<'g> Schedule<'g> {
     /// Lets the loops over an update's domain be reordered, vectorized and run in parallel, with atomic
     /// operations where threads could meet. The update must use an operator such as `add`, and not read
     /// its own stage. Floats may then round differently from one run to the next. On integers, only
-    /// `parallel` needs this.
+    /// threads need this. On a GPU the stage must hold `i32`, `u32` or `f32`.
     ///
     /// ```text
     /// for r                         parallel r              atomic(update).parallel(r)

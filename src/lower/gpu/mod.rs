@@ -1,11 +1,15 @@
 //! Passes that put work on a GPU. What they leave in host code is ordinary calls of the runtime.
 
+mod checks;
 mod copies;
 mod offload;
+mod shared;
 mod threads;
 
+pub use checks::report_failed_checks;
 pub use copies::inject_copies;
 pub use offload::offload;
+pub use shared::pack_shared_memory;
 pub use threads::fuse_threads;
 
 use indexmap::IndexMap;

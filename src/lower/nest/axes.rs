@@ -23,6 +23,7 @@ impl<'a> Axes<'a> {
                 Transform::Split { whole, factor, .. } => {
                     extents.extend([exprs.div_ceil(extents[whole], factor), exprs.idx(factor)])
                 }
+                Transform::Unit => extents.push(exprs.idx(1)),
                 Transform::Fuse { inner, outer, .. } => extents.push(exprs.mul(extents[inner], extents[outer])),
             }
         }

@@ -34,6 +34,10 @@ impl Builder<'_> {
             let source = Source::Input(InputId::new(index));
             let Some(required) = needs.of(source) else { continue };
             if let Some(buffer) = passed.iter().find(|buffer| buffer.source == source) {
+                let message =
+                    Message::new(format!("{} is empty, but is read; pass a buffer with an element", buffer.what));
+                let has_points = super::entry::has_points(self.exprs, &buffer.layout.dims);
+                self.require(required.used, has_points, TIN_ERROR_BOUNDS, message, out);
                 let remedy =
                     "pass a larger buffer, ask for less output, or use a boundary condition such as `repeat_edge`";
                 self.check_covers(&buffer.what, &buffer.layout.dims, &required, remedy, out);

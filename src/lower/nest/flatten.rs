@@ -127,10 +127,9 @@ impl Flattener<'_, '_> {
 
     fn remark(&mut self, id: RemarkId, is_failure: bool, condition: ExprId, shown: &[ExprId], out: &mut Block) {
         let remark = &self.builder.program.remarks[id.index()];
-        if self.on_gpu {
-            let (method, owner) =
-                (if is_failure { "require" } else { "print" }, self.builder.program.describe(self.id));
-            let cause = format!("this `{method}` would run in the GPU kernel of {owner}");
+        if self.on_gpu && !is_failure {
+            let cause =
+                format!("this `print` would run in the GPU kernel of {}", self.builder.program.describe(self.id));
             return self.builder.refuse(remark.location, cause, "remove it, or compute its stage on the CPU");
         }
         let (condition, shown) =

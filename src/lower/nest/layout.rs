@@ -169,11 +169,10 @@ impl Builder<'_> {
         let (name, dimension, size) = (&self.program.stage(realization.id).name, dimension_name(d), asked.value);
         let extent = window.dims[d].extent(self.exprs);
         let (fits, least) = (self.exprs.le(extent, size), self.exprs.lower_bound(extent));
-        let in_kernel = self.plan.loops_from(stage.site).any(|axis| axis.kind.is_gpu());
-        if least > size.into() || (in_kernel && self.exprs.as_bool(fits) != Some(true)) {
-            let needs = if least > size.into() { format!("{least} or more") } else { "perhaps more".into() };
-            let cause =
-                format!("dimension {dimension} of `{name}` is folded to {size}, but {needs} are needed at once");
+        if least > size.into() {
+            let cause = format!(
+                "dimension {dimension} of `{name}` is folded to {size}, but {least} or more are needed at once"
+            );
             return self.refuse(asked.location, cause, "use a larger ring, or compute the stage further in");
         }
         let at = brief(asked.location);

@@ -28,8 +28,20 @@ pub struct Axis {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Transform {
-    Split { whole: AxisId, outer: AxisId, inner: AxisId, factor: i64, tail: Option<Asked<Tail>> },
-    Fuse { inner: AxisId, outer: AxisId, fused: AxisId },
+    Split {
+        whole: AxisId,
+        outer: AxisId,
+        inner: AxisId,
+        factor: i64,
+        tail: Option<Asked<Tail>>,
+    },
+    Fuse {
+        inner: AxisId,
+        outer: AxisId,
+        fused: AxisId,
+    },
+    /// Adds an axis of one iteration.
+    Unit,
 }
 
 #[derive(Debug)]
@@ -309,16 +321,29 @@ impl Nest {
         kind: LoopKind,
         step: &Step,
     ) -> Result<(), Diagnostic> {
+        let types = program.element_types(self.definition.stage);
         let remedy = match () {
-            () if kind.is_gpu() => "use `rfactor`; GPU kernels have no atomic operations",
-            () if program.element_types(self.definition.stage).contains(&Scalar::F16) => {
-                "use `rfactor`; there are no atomic operations on f16"
+            () if kind.is_gpu() && types.iter().any(|ty| ty.bits() != 32) => {
+                "use `rfactor`, or a 32-bit type; GPU kernels have atomic operations on no other"
             }
+            () if types.contains(&Scalar::F16) => "use `rfactor`; there are no atomic operations on f16",
             () if self.freedom != Freedom::Atomic => "make the update `atomic`, or use `rfactor`",
             () => return Ok(()),
         };
         let cause = format!("`{}` would make threads race: they could update one point", step.method);
         step.refuse(format!("{cause} from different iterations of {}", program.describe_loop(id)), remedy)
+    }
+
+    /// Makes a kernel of one thread of the whole nest, unless it has GPU loops. Says whether it did.
+    pub(super) fn wrap_in_kernel(&mut self, location: Location) -> bool {
+        if self.is_extern || self.loops().any(|axis| axis.kind.is_gpu()) {
+            return false;
+        }
+        let (name, kind) = ("single".into(), LoopKind::GpuBlocks(0));
+        self.axes.push(Axis { name, kind, location, partitioning: None, is_reduction: false, is_ordered: false });
+        self.transforms.push(Transform::Unit);
+        self.order.insert(0, self.axes.len() - 1);
+        true
     }
 
     /// Checks what depends on the final order and roles of the loops.

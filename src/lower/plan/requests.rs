@@ -66,6 +66,17 @@ pub fn gather<'a>(
             }
         }
     }
+    // Last, because it leaves alone the definitions that other directives put on the GPU.
+    for step in steps {
+        if let Directive::SingleThread(id) = step.directive
+            && let Some(stage) = requests.stages.get_mut(&id)
+            && stage.nests.iter_mut().filter_map(|nest| nest.wrap_in_kernel(step.location).then_some(())).count() == 0
+        {
+            let cause =
+                format!("`gpu_single_thread` finds no loops of `{}` that are not on the GPU", program.stage(id).name);
+            mistakes.push(Diagnostic::new(step.location, cause, "remove it"));
+        }
+    }
     for id in order.iter().filter(|id| !spoilt.contains(id)) {
         let nests = &mut requests.stages.get_mut(id).expect("each stage has an entry").nests;
         mistakes.extend(nests.iter_mut().filter_map(|nest| nest.finish(program).err()));
@@ -80,7 +91,9 @@ fn subjects(program: &Program, directive: &Directive) -> Vec<StageId> {
         Directive::ReorderStorage(ref loops) => loops.iter().copied().take(1).collect(),
         Directive::Dimension(id, _) | Directive::Prefetch { at: id, .. } => vec![id],
         Directive::ComputeWith { follower, leader } => vec![follower, leader],
-        Directive::Place(stage, ..) | Directive::StoreIn(stage, _) => return vec![stage],
+        Directive::Place(stage, ..) | Directive::StoreIn(stage, _) | Directive::SingleThread(stage) => {
+            return vec![stage];
+        }
         Directive::Atomic(definition) => return vec![definition.stage],
         Directive::Replace(update) => return vec![program.update(update).definition.stage],
         Directive::Layout(..) | Directive::Redirect { .. } | Directive::Specialize(..) | Directive::Refused(_) => {

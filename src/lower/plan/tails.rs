@@ -70,6 +70,7 @@ fn constant_extents(nest: &Nest) -> Vec<Option<i64>> {
             Transform::Split { whole, factor, .. } => {
                 extents.extend([extents[whole].map(|extent| (extent - 1) / factor + 1), Some(factor)])
             }
+            Transform::Unit => extents.push(Some(1)),
             Transform::Fuse { inner, outer, .. } => {
                 extents.push(extents[inner].zip(extents[outer]).and_then(|(a, b)| a.checked_mul(b)))
             }

@@ -31,12 +31,12 @@ fn loops() {
 fn stages_inside_kernels() {
     let (g, mut t) = (Graph::new(), Transcript::default());
     let Blur { input, across, blur, p } = Blur::new(&g);
-    let ([x, y], [u, v]) = (blur.loops(), across.loops());
+    let ([x, y], [_, v]) = (blur.loops(), across.loops());
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, y));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([y]).compute_at(across, y));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, x).gpu_blocks([v]));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, x).store_in(across, Storage::Stack));
-    t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([y]).compute_at(across, y).fold_storage(u, 64));
+    t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).gpu_single_thread(blur));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).layout(input, Layout::Planar));
     t.refusal_for(GPU, &g, &p, |s| {
         let tile = s.gpu_tile([x, y], [8, 8]);
@@ -53,7 +53,7 @@ fn stages_inside_kernels() {
 fn effects() {
     let (g, mut t) = (Graph::new(), Transcript::default());
     let foreign = g.extern_stage::<u8, 1>("foreign", Extern::c("foreign"), |_| vec![]);
-    let out = g.func("out", |[x]| foreign.at(x).print("value", &[]).require(x.ge(0), "x is negative", &[]));
+    let out = g.func("out", |[x]| foreign.at(x).print("value", &[]));
     let (p, [x]) = (Pipeline::new("p", (), out), out.loops());
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x]).compute_at(foreign, x));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x]));

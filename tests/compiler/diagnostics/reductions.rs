@@ -28,7 +28,7 @@ fn races_and_rounding() {
     t.refusal(&g, &p, |s| _ = s.vectorize(wide, 4));
     t.refusal(&g, &p, |s| _ = s.parallel(wide));
     t.refusal(&g, &p, |s| _ = s.atomic(updates[1]).parallel(narrow));
-    t.refusal_for("x86-64-linux-vulkan", &g, &p, |s| _ = s.atomic(updates[0]).gpu_blocks([wide]));
+    t.refusal_for("x86-64-linux-vulkan", &g, &p, |s| _ = s.atomic(updates[1]).gpu_blocks([narrow]));
     t.check();
 }
 

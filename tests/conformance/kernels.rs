@@ -1,0 +1,75 @@
+//! What kernels do beyond a thread for each point: atomics in shared memory, scans, packing and checks.
+
+use tintype::{Artifact, Buffer, Context, ElementType, ErrorKind, Graph, Idx, Pipeline};
+
+use crate::harness::{Case, Grid, Region, list, machines, rows};
+
+#[test]
+fn a_histogram_private_to_each_block_and_its_running_total() {
+    let g = Graph::new();
+    let keys = g.input::<u8, 1>("keys");
+    let bins = g.func("bins", |[_]| 0u32);
+    let count = bins.at_mut(keys.at(g.domain("r", 0, keys.extents()[0]).coords()[0]).cast::<Idx>() / 8).add(1);
+    let totals = g.func("totals", |[x]| bins.at(x));
+    let [i] = g.domain("i", 1, 31).coords();
+    totals.at_mut(i).add(totals.at(i - 1));
+    let mut case = Case::new(list![keys], list![totals]);
+    for count in [0, 1, 700] {
+        case.call(list![Grid::noise(ElementType::U8, &Region::row(count), 1)], Region::row(32));
+    }
+    let mut s = g.schedule();
+    let (piece, _) = s.split(count.loops::<1>()[0], 256);
+    let factored = s.rfactor([piece]);
+    let ([piece, bin], [within, _]) = (factored.merge.loops(), factored.partial.loops());
+    s.atomic(factored.merge).reorder([bin, piece]).gpu_blocks([piece]).gpu_threads([bin]);
+    s.bound(bins.loops()[0], 0, 32).gpu_single_thread(bins).gpu_single_thread(totals);
+    s.compute_at(factored.stage, piece).gpu_threads([factored.stage.loops()[0]]);
+    case.on_gpu(s.atomic(factored.partial).gpu_threads([within]));
+}
+
+#[test]
+fn a_stage_takes_the_shared_memory_of_one_that_is_done() {
+    let g = Graph::new();
+    let mut stages = vec![g.func("s0", |[x]| x.cast::<i32>())];
+    for index in 1..7 {
+        let (near, far) = (stages[index - 1], stages[index.saturating_sub(2)]);
+        stages.push(g.func(&format!("s{index}"), |[x]| near.at(x) * 3 + near.at(x + 1) + far.at(x + 1)));
+    }
+    let (out, mut s) = (stages.pop().unwrap(), g.schedule());
+    let tile = s.gpu_tile(out.loops(), [32]);
+    for stage in stages {
+        s.compute_at(stage, tile.blocks[0]).gpu_threads(stage.loops());
+    }
+    Case::new(list![], list![out]).call_each(rows(), |_| list![]).on_gpu(&s);
+    let code = Pipeline::new("p", (), out).emit(&s, &"host-vulkan".parse().unwrap(), Artifact::Stmt).unwrap();
+    let code = String::from_utf8(code).unwrap();
+    let allocations: Vec<&str> =
+        code.lines().filter(|line| line.contains("allocate") && line.contains("shared")).collect();
+    // Three stages are alive at a time.
+    assert!(matches!(allocations[..], [only] if only.contains(&(38 + 37 + 36).to_string())), "{code}");
+}
+
+#[test]
+fn the_first_failed_check_in_a_kernel_reaches_the_caller() {
+    let g = Graph::new();
+    let input = g.input::<f32, 2>("input");
+    let out = g.func("out", |[x, y]| {
+        let value = input.at((x, y));
+        (value * 2.0).require(value.ge(0.0), "negative", &[(x - 50).into(), y.into(), value.into()])
+    });
+    let (pipeline, mut s) = (Pipeline::new("p", input, out), g.schedule());
+    s.gpu_tile(out.loops(), [8, 4]);
+    let good = Buffer::from_fn([70, 30], |[x, y]| (x + y) as f32).unwrap();
+    let bad = Buffer::from_fn([70, 30], |[x, y]| if x >= 11 && y >= 9 { -0.5 * x as f32 } else { 1.0 }).unwrap();
+    let mut out = Buffer::new([70, 30]).unwrap();
+    let expected = pipeline.interpret(&bad, &mut out).unwrap_err();
+    assert!(expected.to_string().ends_with("negative -39 9 -5.5"), "{expected}");
+    for machine in machines::gpu() {
+        let (compiled, context) = (pipeline.jit(&s, &machine.target).unwrap(), Context::new());
+        let mut out = Buffer::new([70, 30]).unwrap();
+        let error = compiled.run(&context, &bad, &mut out).unwrap_err();
+        assert_eq!((error.kind(), error.to_string()), (ErrorKind::Requirement, expected.to_string()), "{machine}");
+        compiled.run(&context, &good, &mut out).unwrap();
+        assert_eq!(out.read().unwrap()[[69, 29]], 196.0);
+    }
+}
