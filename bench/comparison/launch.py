@@ -22,6 +22,7 @@ def launch() -> NoReturn:
     parse_request()  # A mistake in the arguments should not wait for a build.
     environment = VULKAN_ALLOCATOR | dict(os.environ) | KEEP_FREED_MEMORY
     environment["TINTYPE_APPS"] = os.environ.get("TINTYPE_APPS") or str(build_apps())
+    environment["TINTYPE_CACHE_PERSISTENT"] = "0"
     environment["PYTHONPATH"] = str(BENCH)
     # NumPy's idle threads would spin beside the ones being timed.
     environment["OPENBLAS_NUM_THREADS"] = "1"

@@ -90,19 +90,47 @@
 // Buffer flag: the elements must not be written.
 #define TIN_BUFFER_READ_ONLY 1
 
+// For a size in `tin_context_options`: keep nothing.
+#define TIN_OFF -1
+
 // Records whether a buffer's contents are on the host, the device or both. Views share it.
 typedef struct tin_allocation tin_allocation;
 
 // Owns threads, scratch memory, the device and loaded kernels. Threads may share one.
 typedef struct tin_context tin_context;
 
-// How to set up a context.
+// How to set up a context. Apart from the version, 0 or NULL asks for the default.
 typedef struct tin_context_options {
     // `TIN_ABI_VERSION`.
     uint32_t version;
     // How many threads run a parallel loop, the caller included; 0 means one for each core.
     uint32_t threads;
+    // How many bytes of kernel code stay loaded between calls, or `TIN_OFF`. The default is 32 MiB, or off if
+    // TINTYPE_CACHE_IN_MEM is 0.
+    int64_t memory_cache_bytes;
+    // How many bytes of built kernels are kept on disk, or `TIN_OFF`. The default is 256 MiB, or off if
+    // TINTYPE_CACHE_PERSISTENT is 0.
+    int64_t disk_cache_bytes;
+    // Where the disk cache is. The default is TINTYPE_CACHE_DIR, or else `tintype` in the user's cache folder.
+    const char *cache_dir;
+    // How many bytes of freed device memory are kept for reuse, or `TIN_OFF`. The default is a quarter of the
+    // device's memory.
+    int64_t device_pool_bytes;
 } tin_context_options;
+
+// How often a context's caches had what it asked for. All the kernels of a pipeline count as one.
+typedef struct tin_cache_counts {
+    // `TIN_ABI_VERSION`, set by the caller.
+    uint32_t version;
+    // Calls of a pipeline whose kernels were loaded already.
+    uint64_t memory_hits;
+    // Calls that had to load them.
+    uint64_t memory_misses;
+    // Builds that the disk cache saved.
+    uint64_t disk_hits;
+    // Builds that it did not, while it was on.
+    uint64_t disk_misses;
+} tin_cache_counts;
 
 // A scalar or a pointer in a slot of 8 bytes.
 typedef union tin_value {
@@ -180,6 +208,9 @@ const char *tin_error_message(struct tin_context *context);
 
 // Waits for every kernel launched so far.
 int32_t tin_synchronize(struct tin_context *context);
+
+// Fills in the hits and misses of the context's caches so far.
+int32_t tin_get_cache_counts(struct tin_context *context, struct tin_cache_counts *counts);
 
 // For generated code: memory aligned to 64 bytes, or NULL with the error message set. A size of 0
 // is allowed.
@@ -295,12 +326,16 @@ int32_t tin_check_disjoint(struct tin_context *context,
                            const struct tin_buffer *other,
                            const char *other_what);
 
-// For generated code: opens the device and loads a bundle's kernels, unless the context has seen
-// the same bytes before. Sets `program->ptr`, which is valid as long as the context.
+// For generated code: opens the device and loads a bundle's kernels, unless the context has them
+// loaded. On success sets `program->ptr`, which is valid until `tin_release_kernels`.
 int32_t tin_initialize_kernels(struct tin_context *context,
                                const uint8_t *bundle,
                                int64_t size,
                                union tin_value *program);
+
+// For generated code: ends one use of a program from `tin_initialize_kernels`. Launches that are
+// queued still run. Ignores NULL.
+void tin_release_kernels(struct tin_context *context, void *program);
 
 // For generated code: queues a kernel, to run after those queued before. `arguments` holds its
 // buffers (`ptr` is a `const tin_buffer *`, copied to or claimed on the device) and then its

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::io::Write;
 use std::num::NonZero;
+use std::path::PathBuf;
 
 use crate::abi::{TIN_OK, tin_context};
-use crate::device::{Choice, Devices};
+use crate::cache::{CacheCounts, DiskCache};
+use crate::device::Devices;
 use crate::error::{ErrorSink, Result};
 use crate::memory::HostMemory;
 use crate::threads::Threads;
@@ -21,6 +23,16 @@ pub struct ContextOptions {
     /// `"nvidia"`), or both (`"vulkan:1"`). By default the environment variable `TINTYPE_DEVICE` says, or else
     /// the context takes the best device of its first GPU pipeline's API.
     pub device: Option<String>,
+    /// How many bytes of kernel code stay loaded between calls. With 0, kernels are freed once their last user is
+    /// done. The default is 32 MiB, or 0 if `TINTYPE_CACHE_IN_MEM` is `0`.
+    pub memory_cache_bytes: Option<u64>,
+    /// How many bytes of built code are kept on disk. With 0, the disk is neither read nor written. The default is
+    /// 256 MiB, or 0 if `TINTYPE_CACHE_PERSISTENT` is `0`.
+    pub disk_cache_bytes: Option<u64>,
+    /// Where the disk cache is. The default is `TINTYPE_CACHE_DIR`, or else `tintype` in the user's cache folder.
+    pub cache_dir: Option<PathBuf>,
+    /// How many bytes of freed device memory are kept for reuse. The default is a quarter of the device's memory.
+    pub device_pool_bytes: Option<u64>,
 }
 
 impl ContextOptions {
@@ -37,6 +49,34 @@ impl ContextOptions {
         self.device = Some(device.to_string());
         self
     }
+
+    /// Sets [`memory_cache_bytes`](Self::memory_cache_bytes).
+    #[must_use]
+    pub fn with_memory_cache_bytes(mut self, bytes: u64) -> Self {
+        self.memory_cache_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets [`disk_cache_bytes`](Self::disk_cache_bytes).
+    #[must_use]
+    pub fn with_disk_cache_bytes(mut self, bytes: u64) -> Self {
+        self.disk_cache_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets [`cache_dir`](Self::cache_dir).
+    #[must_use]
+    pub fn with_cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(folder.into());
+        self
+    }
+
+    /// Sets [`device_pool_bytes`](Self::device_pool_bytes).
+    #[must_use]
+    pub fn with_device_pool_bytes(mut self, bytes: u64) -> Self {
+        self.device_pool_bytes = Some(bytes);
+        self
+    }
 }
 
 /// The threads, scratch memory, device and loaded kernels that pipelines run with.
@@ -51,7 +91,20 @@ pub(crate) struct Services {
     pub(crate) threads: Threads,
     pub(crate) memory: HostMemory,
     pub(crate) devices: Devices,
+    pub(crate) disk: DiskCache,
     pub(crate) printer: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Services {
+    pub(crate) fn cache_counts(&self) -> CacheCounts {
+        let (memory, disk) = (&self.devices.programs, &self.disk);
+        CacheCounts {
+            memory_hits: memory.hits.get(),
+            memory_misses: memory.misses.get(),
+            disk_hits: disk.hits.get(),
+            disk_misses: disk.misses.get(),
+        }
+    }
 }
 
 impl Context {
@@ -70,7 +123,8 @@ impl Context {
             errors: ErrorSink::default(),
             threads: Threads::new(threads),
             memory: HostMemory::new(threads),
-            devices: Devices::new(Choice::new(options.device.as_deref())),
+            devices: Devices::new(&options),
+            disk: DiskCache::new(&options),
             // A closed stream must not stop the pipeline.
             printer: Box::new(|line| _ = writeln!(std::io::stderr(), "{line}")),
         }))
@@ -92,6 +146,17 @@ impl Context {
     /// The name of the GPU, once a pipeline or a copy has opened it.
     pub fn device_name(&self) -> Option<String> {
         Some(self.0.devices.opened()?.name().to_owned())
+    }
+
+    /// The hits and misses of this context's caches so far.
+    pub fn cache_counts(&self) -> CacheCounts {
+        self.0.cache_counts()
+    }
+
+    /// For the compiler, which keeps host code there.
+    #[doc(hidden)]
+    pub fn disk_cache(&self) -> &DiskCache {
+        &self.0.disk
     }
 
     /// The handle that the C ABI takes. It is valid as long as this context, even if that moves.

@@ -20,6 +20,8 @@ mod allocation;
 mod buffer;
 #[doc(hidden)]
 pub mod bundle;
+#[doc(hidden)]
+pub mod cache;
 mod context;
 mod device;
 mod element;
@@ -33,6 +35,7 @@ mod threads;
 
 pub use buffer::{AnyBuffer, Buffer, Dim, ExternError, ReadGuard, WriteGuard, lend_buffers};
 pub use bundle::Api as DeviceApi;
+pub use cache::CacheCounts;
 pub use context::{Context, ContextOptions};
 #[cfg(any(test, feature = "simulator"))]
 #[doc(hidden)]

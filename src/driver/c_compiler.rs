@@ -1,33 +1,62 @@
-//! Runs emitted C in this process, by way of the system's C compiler.
+//! Runs emitted C in this process, by way of the system's C compiler and the disk cache.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use libloading::Library;
+use tintype_runtime::cache::{DiskCache, Key};
 
 use super::imports;
 use crate::codegen::c;
 use crate::ir::{Module, Target};
 
-/// The entry function's address, and the library that holds it.
-pub fn jit(module: &Module, target: &Target) -> Result<(*const u8, Library), String> {
-    let no_room =
-        |error| format!("cannot write to the temporary folder: {error}; set TMPDIR to one that can be written");
-    let folder = tempfile::tempdir().map_err(no_room)?;
-    let (source, object) = (folder.path().join("pipeline.c"), folder.path().join("pipeline.so"));
-    fs::write(&source, indirections() + &c::source(module, target)).map_err(no_room)?;
+const FLAGS: [&str; 6] = ["-std=c11", "-O2", "-fno-math-errno", "-fPIC", "-shared", "-pipe"];
+const LIBRARIES: &str = "-lm";
 
+/// The entry function's address, and the library that holds it.
+pub fn jit(module: &Module, target: &Target, disk: &DiskCache) -> Result<(*const u8, Library), String> {
+    let source = indirections() + &c::source(module, target);
     let compiler = env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or_else(|| OsString::from("cc"));
-    let mut command = Command::new(&compiler);
-    command
-        .args(["-std=c11", "-O2", "-fno-math-errno", "-fPIC", "-shared", "-pipe"])
-        .arg(&source)
-        .arg("-o")
-        .arg(&object)
-        .arg("-lm");
+    let folder = tempfile::tempdir().map_err(no_room)?;
+
+    let key = disk.is_on().then(|| key(&compiler, &source)).flatten();
+    // A copy is loaded, so that what runs is what was checked, whatever then happens to the entry.
+    let load_copy = |object: &[u8]| {
+        let copy = folder.path().join("cached.so");
+        fs::write(&copy, object).ok()?;
+        load(&copy, &module.name).ok()
+    };
+    if let Some(loaded) = key.as_ref().and_then(|key| disk.get(key, load_copy)) {
+        return Ok(loaded);
+    }
+
+    let (source_file, object) = (folder.path().join("pipeline.c"), folder.path().join("pipeline.so"));
+    fs::write(&source_file, source).map_err(no_room)?;
+    compile(&compiler, &source_file, &object)?;
+    let loaded = load(&object, &module.name).map_err(|error| {
+        let compiler = compiler.display();
+        format!("cannot load what `{compiler}` compiled: {error}; set TMPDIR to a folder that allows programs to run")
+    })?;
+    if let Some(key) = key
+        && let Ok(object) = fs::read(object)
+    {
+        disk.put(&key, &object);
+    }
+    Ok(loaded)
+}
+
+fn no_room(error: io::Error) -> String {
+    format!("cannot write to the temporary folder: {error}; set TMPDIR to one that can be written")
+}
+
+fn compile(compiler: &OsStr, source: &Path, object: &Path) -> Result<(), String> {
+    let output = Command::new(compiler).args(FLAGS).arg(source).arg("-o").arg(object).arg(LIBRARIES).output();
     let compiler = compiler.display();
-    let output = command.output().map_err(|error| {
+    let output = output.map_err(|error| {
         format!(
             "cannot run the C compiler `{compiler}`: {error}; install gcc or clang, name one in CC, or choose the \
              Cranelift back end, which needs none"
@@ -40,9 +69,44 @@ pub fn jit(module: &Module, target: &Target) -> Result<(*const u8, Library), Str
             output.status
         ));
     }
-    load(&object, &module.name).map_err(|error| {
-        format!("cannot load what `{compiler}` compiled: {error}; set TMPDIR to a folder that allows programs to run")
-    })
+    Ok(())
+}
+
+/// `None` for a compiler that cannot be told from others, whose work is not cached.
+fn key(compiler: &OsStr, source: &str) -> Option<Key> {
+    let [headers, c_headers] = ["CPATH", "C_INCLUDE_PATH"].map(|name| env::var_os(name).unwrap_or_default());
+    Some(Key::new(&[
+        b"C library",
+        source.as_bytes(),
+        FLAGS.join(" ").as_bytes(),
+        LIBRARIES.as_bytes(),
+        &program_identity(compiler)?,
+        plan(compiler)?.as_bytes(),
+        headers.as_encoded_bytes(),
+        c_headers.as_encoded_bytes(),
+    ]))
+}
+
+/// A script's text. A binary is too large to read each time, so its place, size and date stand for it.
+fn program_identity(compiler: &OsStr) -> Option<Vec<u8>> {
+    let path = which::which(compiler).ok()?.canonicalize().ok()?;
+    let (mut file, mut start) = (File::open(&path).ok()?, [0; 2]);
+    file.read_exact(&mut start).ok()?;
+    if start == *b"#!" {
+        return fs::read(path).ok();
+    }
+    let metadata = file.metadata().ok()?;
+    Some(format!("{path:?} {} {:?}", metadata.len(), metadata.modified().ok()?).into_bytes())
+}
+
+/// The compiler's version and the commands that it would run. This sees through a wrapper, to the compiler that
+/// it picks and the flags that it adds.
+fn plan(compiler: &OsStr) -> Option<String> {
+    let output = Command::new(compiler).args(FLAGS).args(["-###", "-S", "-x", "c", "-", "-o", "-"]).output().ok()?;
+    let plan = String::from_utf8_lossy(&output.stderr);
+    // clang names the working folder, for debug information that nobody asked for.
+    let here = format!("-compilation-dir={}\"", env::current_dir().unwrap_or_default().display());
+    (output.status.success() && !plan.is_empty()).then(|| plan.replace(&here, ""))
 }
 
 /// A program does not export the runtime's symbols, so the library calls them through pointers.
@@ -51,7 +115,7 @@ fn indirections() -> String {
     imports::declarations() + &imports::symbols().map(pointer).collect::<String>()
 }
 
-fn load(object: &std::path::Path, entry: &str) -> Result<(*const u8, Library), libloading::Error> {
+fn load(object: &Path, entry: &str) -> Result<(*const u8, Library), libloading::Error> {
     // SAFETY: the library is our own C. It has no initialisers, and each import is a pointer variable.
     unsafe {
         let library = Library::new(object)?;

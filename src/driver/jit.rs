@@ -42,6 +42,7 @@ impl<I, O> Compiled<I, O> {
         signature: &Signature,
         steps: &[Step],
         target: &Target,
+        context: &Context,
     ) -> Result<Self, CompileError> {
         if !target.runs_here() {
             return Err(CompileError::Toolchain(format!(
@@ -51,10 +52,10 @@ impl<I, O> Compiled<I, O> {
         }
         let mut module = compile::lowered(program, signature, steps, target, Convention::Packed)?;
         compile::compile_kernels(&mut module, target)?;
-        Self::from_module(module, target)
+        Self::from_module(module, target, context)
     }
 
-    pub(super) fn from_module(mut module: Module, target: &Target) -> Result<Self, CompileError> {
+    pub(super) fn from_module(mut module: Module, target: &Target, context: &Context) -> Result<Self, CompileError> {
         let _span = tracing::debug_span!("host back end").entered();
         // The user's name for a pipeline need not be an identifier.
         let name = std::mem::replace(&mut module.name, "pipeline".into());
@@ -64,7 +65,8 @@ impl<I, O> Compiled<I, O> {
                 (code.entry(), Box::new(code))
             }
             Backend::C => {
-                let (address, library) = c_compiler::jit(&module, target).map_err(CompileError::Toolchain)?;
+                let (address, library) =
+                    c_compiler::jit(&module, target, context.disk_cache()).map_err(CompileError::Toolchain)?;
                 (address, Box::new(library))
             }
         };

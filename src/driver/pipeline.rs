@@ -91,11 +91,23 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         Pipeline { graph: self.graph, signature: self.signature, types: PhantomData }
     }
 
-    /// Compiles the pipeline into this process.
+    /// Compiles the pipeline into this process. The C back end uses the disk cache that the environment chooses.
     #[track_caller]
     pub fn jit(&self, schedule: &Schedule<'g>, target: &Target) -> Result<Compiled<I, O>, CompileError> {
+        self.jit_in(&Context::new(), schedule, target)
+    }
+
+    /// As [`jit`](Self::jit), with the disk cache of `context`, which counts the hit or miss. The result runs in
+    /// any context.
+    #[track_caller]
+    pub fn jit_in(
+        &self,
+        context: &Context,
+        schedule: &Schedule<'g>,
+        target: &Target,
+    ) -> Result<Compiled<I, O>, CompileError> {
         let steps = self.steps(schedule)?;
-        self.with_program(|program| Compiled::new(program, &self.signature, steps, target))
+        self.with_program(|program| Compiled::new(program, &self.signature, steps, target, context))
     }
 
     /// The contents of a file that describes or implements the pipeline. The same pipeline, schedule

@@ -165,6 +165,7 @@ pub enum Runtime {
     ClaimOnDevice,
     ClaimOnHost,
     InitializeKernels,
+    ReleaseKernels,
     Run,
 }
 
@@ -190,6 +191,7 @@ impl Runtime {
             Self::ClaimOnDevice => "tin_claim_on_device",
             Self::ClaimOnHost => "tin_claim_on_host",
             Self::InitializeKernels => "tin_initialize_kernels",
+            Self::ReleaseKernels => "tin_release_kernels",
             Self::Run => "tin_run",
         }
     }
@@ -201,7 +203,7 @@ impl Runtime {
         const TEXT: &str = "const char *";
         const VALUES: &str = "const tin_value *";
         match self {
-            Self::Alloc | Self::Free => &[CONTEXT, "void *"],
+            Self::Alloc | Self::Free | Self::ReleaseKernels => &[CONTEXT, "void *"],
             Self::CheckBuffer | Self::CheckDisjoint => &[CONTEXT, BUFFER, TEXT, BUFFER, TEXT],
             Self::ParallelFor => &[CONTEXT, "tin_task", VALUES],
             Self::Error | Self::Print => &[CONTEXT, TEXT, VALUES],
@@ -218,7 +220,7 @@ impl Runtime {
     pub fn result(self) -> Option<Scalar> {
         match self {
             Self::Alloc => Some(Scalar::Ptr),
-            Self::Free | Self::BufferRelease | Self::Print => None,
+            Self::Free | Self::BufferRelease | Self::ReleaseKernels | Self::Print => None,
             _ => Some(Scalar::I32),
         }
     }

@@ -2,6 +2,7 @@
 //! the errors that it gives.
 
 mod c_programs;
+mod caches;
 mod diagnostics;
 mod fixtures;
 mod lowering;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use clap::Args;
 use serde_json::{Value, json};
-use tintype::{Context, Graph, Target};
+use tintype::{Context, ContextOptions, Graph, Target};
 
 use super::{Machine, print_line, print_warnings};
 use crate::app::{App, Input};
@@ -66,10 +66,11 @@ fn measure(app: &'static App, target: Target) -> Result<Times> {
     let options = Options::for_benchmark(app, target)?;
     let graph = Graph::new();
     let (pipeline, schedule) = (app.build)(&graph, &options);
-    let (compile_ms, compiled) = best_ms(Duration::ZERO, || Ok(pipeline.jit(&schedule, &target)?))?;
+    // A compile that the disk cache answers is no compile.
+    let context = Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));
+    let (compile_ms, compiled) = best_ms(Duration::ZERO, || Ok(pipeline.jit_in(&context, &schedule, &target)?))?;
     print_warnings(&compiled);
 
-    let context = Context::new();
     let mut random = fastrand::Rng::with_seed(SEED);
     let mut call = Call::new(&options, app.inputs.iter().map(|input| noise(input, &mut random)).collect())?;
     if target.has_gpu() {

@@ -1,11 +1,13 @@
 //! Entry points for contexts and their errors, memory and threads.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::panic::catch_unwind;
 use std::ptr::{self, NonNull};
 
 use super::enter;
 use super::types::*;
+use crate::cache::CacheCounts;
 use crate::context::{Context, ContextOptions, Services};
 use crate::error::bail;
 
@@ -20,7 +22,15 @@ pub unsafe extern "C" fn tin_context_new(options: *const tin_context_options) ->
             if (*options).version != TIN_ABI_VERSION {
                 return ptr::null_mut();
             }
-            chosen.threads = (*options).threads as usize;
+            let options = &*options;
+            let size = |bytes: i64| (bytes != 0).then_some(bytes.max(0) as u64);
+            chosen.threads = options.threads as usize;
+            chosen.memory_cache_bytes = size(options.memory_cache_bytes);
+            chosen.disk_cache_bytes = size(options.disk_cache_bytes);
+            chosen.device_pool_bytes = size(options.device_pool_bytes);
+            if !options.cache_dir.is_null() {
+                chosen.cache_dir = Some(OsStr::from_bytes(CStr::from_ptr(options.cache_dir).to_bytes()).into());
+            }
         }
     }
     catch_unwind(|| Box::into_raw(Context::with_options(chosen).0).cast()).unwrap_or_default()
@@ -51,6 +61,27 @@ pub unsafe extern "C" fn tin_error_message(context: *mut tin_context) -> *const 
 pub unsafe extern "C" fn tin_synchronize(context: *mut tin_context) -> i32 {
     // SAFETY: the context is null or live.
     unsafe { enter(context, |services| services.devices.synchronize()) }
+}
+
+/// Fills in the hits and misses of the context's caches so far.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_get_cache_counts(context: *mut tin_context, counts: *mut tin_cache_counts) -> i32 {
+    let body = |services: &Services| {
+        if counts.is_null() {
+            bail!(Argument, "tin_get_cache_counts was given a null pointer; pass a place for the counts");
+        }
+        // SAFETY: every version of the struct starts with its version.
+        let version = unsafe { (*counts).version };
+        if version != TIN_ABI_VERSION {
+            bail!(Version, "the tin_cache_counts has version {version}; set it to TIN_ABI_VERSION");
+        }
+        let CacheCounts { memory_hits, memory_misses, disk_hits, disk_misses } = services.cache_counts();
+        // SAFETY: the struct is writable, and of our version.
+        unsafe { counts.write(tin_cache_counts { version, memory_hits, memory_misses, disk_hits, disk_misses }) };
+        Ok(())
+    };
+    // SAFETY: the context is null or live.
+    unsafe { enter(context, body) }
 }
 
 /// For generated code: memory aligned to 64 bytes, or NULL with the error message set. A size of 0

@@ -13,8 +13,8 @@ use crate::context::Services;
 use crate::device::{BufferArgument, Program};
 use crate::error::{Result, bail};
 
-/// For generated code: opens the device and loads a bundle's kernels, unless the context has seen
-/// the same bytes before. Sets `program->ptr`, which is valid as long as the context.
+/// For generated code: opens the device and loads a bundle's kernels, unless the context has them
+/// loaded. On success sets `program->ptr`, which is valid until `tin_release_kernels`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tin_initialize_kernels(
     context: *mut tin_context,
@@ -33,13 +33,29 @@ pub unsafe extern "C" fn tin_initialize_kernels(
         // SAFETY: the bundle has `size` bytes, and `program` is writable.
         unsafe {
             let encoded = slice::from_raw_parts(bundle, size as usize);
-            let loaded = services.devices.program(encoded)?;
-            (*program).ptr = Arc::as_ptr(&loaded).cast_mut().cast();
+            let loaded = services.devices.program(encoded, &services.disk)?;
+            (*program).ptr = Arc::into_raw(loaded).cast_mut().cast();
         }
         Ok(())
     };
     // SAFETY: the context is null or live.
     unsafe { enter(context, body) }
+}
+
+/// For generated code: ends one use of a program from `tin_initialize_kernels`. Launches that are
+/// queued still run. Ignores NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_release_kernels(context: *mut tin_context, program: *mut c_void) {
+    if program.is_null() {
+        return;
+    }
+    // SAFETY: the context is null or live, and the program holds the count that `tin_initialize_kernels` gave it.
+    unsafe {
+        enter(context, |_| {
+            drop(Arc::from_raw(program.cast::<Program>().cast_const()));
+            Ok(())
+        });
+    }
 }
 
 /// # Safety
@@ -66,7 +82,7 @@ pub unsafe extern "C" fn tin_run(
     arguments: *const tin_value,
 ) -> i32 {
     let body = |_: &Services| {
-        // SAFETY: the program is null or came from `tin_initialize_kernels` on a live context.
+        // SAFETY: the program is null or came from `tin_initialize_kernels`, and has not been released.
         let Some(program) = (unsafe { program.cast::<Program>().as_ref() }) else {
             bail!(Argument, "tin_run was given no program; get one from tin_initialize_kernels");
         };

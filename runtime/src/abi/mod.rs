@@ -57,6 +57,7 @@ pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {
         tin_initialize_kernels,
         tin_parallel_for,
         tin_print,
+        tin_release_kernels,
         tin_run,
         tin_synchronize,
     ]

@@ -59,6 +59,9 @@ pub const TIN_API_VULKAN: u32 = 1;
 /// Buffer flag: the elements must not be written.
 pub const TIN_BUFFER_READ_ONLY: u32 = 1;
 
+/// For a size in `tin_context_options`: keep nothing.
+pub const TIN_OFF: i64 = -1;
+
 /// Owns threads, scratch memory, the device and loaded kernels. Threads may share one.
 pub struct tin_context {
     _opaque: [u8; 0],
@@ -69,14 +72,41 @@ pub struct tin_allocation {
     _opaque: [u8; 0],
 }
 
-/// How to set up a context.
+/// How to set up a context. Apart from the version, 0 or NULL asks for the default.
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct tin_context_options {
     /// `TIN_ABI_VERSION`.
     pub version: u32,
     /// How many threads run a parallel loop, the caller included; 0 means one for each core.
     pub threads: u32,
+    /// How many bytes of kernel code stay loaded between calls, or `TIN_OFF`. The default is 32 MiB, or off if
+    /// TINTYPE_CACHE_IN_MEM is 0.
+    pub memory_cache_bytes: i64,
+    /// How many bytes of built kernels are kept on disk, or `TIN_OFF`. The default is 256 MiB, or off if
+    /// TINTYPE_CACHE_PERSISTENT is 0.
+    pub disk_cache_bytes: i64,
+    /// Where the disk cache is. The default is TINTYPE_CACHE_DIR, or else `tintype` in the user's cache folder.
+    pub cache_dir: *const c_char,
+    /// How many bytes of freed device memory are kept for reuse, or `TIN_OFF`. The default is a quarter of the
+    /// device's memory.
+    pub device_pool_bytes: i64,
+}
+
+/// How often a context's caches had what it asked for. All the kernels of a pipeline count as one.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct tin_cache_counts {
+    /// `TIN_ABI_VERSION`, set by the caller.
+    pub version: u32,
+    /// Calls of a pipeline whose kernels were loaded already.
+    pub memory_hits: u64,
+    /// Calls that had to load them.
+    pub memory_misses: u64,
+    /// Builds that the disk cache saved.
+    pub disk_hits: u64,
+    /// Builds that it did not, while it was on.
+    pub disk_misses: u64,
 }
 
 /// A device as one API sees it.

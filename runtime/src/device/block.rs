@@ -12,7 +12,7 @@ use crate::memory::size_class;
 use crate::{ElementType, lock};
 
 const MAX_POOLED_BLOCKS: usize = 512;
-/// The pool keeps at most one part in this many of the device's memory.
+/// Unless the context says otherwise, the pool keeps at most one part in this many of the device's memory.
 const POOL_SHARE: u64 = 4;
 
 /// Blocks that nobody holds, oldest first.
@@ -152,10 +152,15 @@ impl Drop for Block {
         }
         let (device, capacity) = (&self.device, size_class(self.bytes));
         lock(&device.driver).set_pooled(self.memory, true);
+        let max_bytes = device.pool_bytes.unwrap_or(device.limits.memory_bytes / POOL_SHARE);
+        // It would only push out all the others, and then follow them.
+        if capacity as u64 > max_bytes {
+            return lock(&device.driver).free(self.memory);
+        }
         let mut pool = lock(&device.pool);
         pool.blocks.push_back((self.memory, capacity));
         pool.bytes += capacity as u64;
         drop(pool);
-        device.shrink_pool(device.limits.memory_bytes / POOL_SHARE);
+        device.shrink_pool(max_bytes);
     }
 }

@@ -38,9 +38,23 @@ pub(crate) struct Binding {
     pub(crate) offset: usize,
 }
 
+/// What a load does about the kernel's built form, which the disk cache keeps.
+pub(crate) enum Binary<'a> {
+    /// Build from the kernel's code.
+    Unwanted,
+    /// Build from the code, and put the result in this empty vector. Leave it empty if there is none to be had.
+    Keep(&'a mut Vec<u8>),
+    /// Use what was kept for the same kernel and identity: intact, but not aligned. After a failure the caller
+    /// builds afresh.
+    Reuse(&'a [u8]),
+}
+
 /// An open device. Uploads, launches and downloads take effect in the order of the calls.
 pub(crate) trait Driver: Send {
     fn name(&self) -> String;
+
+    /// All that decides a kernel's binary besides the kernel: API, device, driver version and build options.
+    fn identity(&self) -> String;
 
     fn limits(&self) -> Limits;
 
@@ -69,7 +83,7 @@ pub(crate) trait Driver: Send {
     fn download(&mut self, memory: MemoryId, range: Range<usize>, drain: &mut dyn FnMut(*const u8)) -> Result<()>;
 
     /// The kernel is within the limits.
-    fn load(&mut self, kernel: &Kernel) -> Result<KernelId>;
+    fn load(&mut self, kernel: &Kernel, binary: Binary<'_>) -> Result<KernelId>;
 
     /// Does not wait, though queued work may still use the kernel.
     fn unload(&mut self, kernel: KernelId);

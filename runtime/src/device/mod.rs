@@ -2,6 +2,7 @@
 //!
 //! Locks are taken in the order program cache, slot, pool, driver.
 
+mod binaries;
 mod block;
 mod choice;
 mod driver;
@@ -10,7 +11,6 @@ mod program;
 pub mod simulator;
 mod vulkan;
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 pub(crate) use block::Block;
@@ -22,23 +22,26 @@ pub(crate) use program::{BufferArgument, Program};
 pub(crate) use vulkan::Vulkan;
 
 use crate::bundle::{Api, Bundle};
+use crate::cache::{DiskCache, MemoryCache};
 use crate::error::{Result, bail};
-use crate::lock;
+use crate::{ContextOptions, lock};
 
 /// An open device. Buffers that have memory on it keep it open after its context is gone.
 pub(crate) struct Device {
     name: String,
     limits: Limits,
     pool: Mutex<Pool>,
+    pool_bytes: Option<u64>,
     driver: Mutex<Box<dyn Driver>>,
 }
 
 impl Device {
-    fn new(driver: Box<dyn Driver>) -> Arc<Self> {
+    fn new(driver: Box<dyn Driver>, pool_bytes: Option<u64>) -> Arc<Self> {
         Arc::new(Self {
             name: driver.name(),
             limits: driver.limits(),
             pool: Mutex::default(),
+            pool_bytes,
             driver: Mutex::new(driver),
         })
     }
@@ -83,14 +86,16 @@ impl Slot {
 
 /// A context's device and programs.
 pub(crate) struct Devices {
-    /// Keyed by the whole bundle. Comparing bytes is faster than hashing them.
-    programs: Mutex<BTreeMap<Box<[u8]>, Arc<Program>>>,
+    /// Keyed by the whole bundle.
+    pub(crate) programs: MemoryCache<Program>,
+    pool_bytes: Option<u64>,
     slot: Mutex<Slot>,
 }
 
 impl Devices {
-    pub(crate) fn new(choice: Choice) -> Self {
-        Self { programs: Mutex::default(), slot: Mutex::new(Slot { choice, device: None, hold: Hold::Loose }) }
+    pub(crate) fn new(options: &ContextOptions) -> Self {
+        let slot = Slot { choice: Choice::new(options.device.as_deref()), device: None, hold: Hold::Loose };
+        Self { programs: MemoryCache::new(options), pool_bytes: options.device_pool_bytes, slot: Mutex::new(slot) }
     }
 
     pub(crate) fn opened(&self) -> Option<Arc<Device>> {
@@ -102,7 +107,7 @@ impl Devices {
         let slot = &mut *lock(&self.slot);
         Ok(Arc::clone(match &mut slot.device {
             Some(device) => device,
-            none => none.insert(Device::new(slot.choice.open(None)?)),
+            none => none.insert(Device::new(slot.choice.open(None)?, self.pool_bytes)),
         }))
     }
 
@@ -117,7 +122,7 @@ impl Devices {
                  context for each API, which can share buffers",
                 device.name
             ),
-            _ => Device::new(slot.choice.open(Some(api))?),
+            _ => Device::new(slot.choice.open(Some(api))?, self.pool_bytes),
         };
         if slot.hold == Hold::Loose {
             (slot.device, slot.hold) = (Some(Arc::clone(&device)), Hold::Settled);
@@ -128,14 +133,14 @@ impl Devices {
     pub(crate) fn choose(&self, choice: Choice) -> Result<()> {
         let mut slot = lock(&self.slot);
         slot.require_loose()?;
-        *slot = Slot { device: Some(Device::new(choice.open(None)?)), choice, hold: Hold::Loose };
+        *slot = Slot { device: Some(Device::new(choice.open(None)?, self.pool_bytes)), choice, hold: Hold::Loose };
         Ok(())
     }
 
     pub(crate) fn adopt(&self, driver: Box<dyn Driver>) -> Result<()> {
         let mut slot = lock(&self.slot);
         slot.require_loose()?;
-        (slot.device, slot.hold) = (Some(Device::new(driver)), Hold::Adopted);
+        (slot.device, slot.hold) = (Some(Device::new(driver, self.pool_bytes)), Hold::Adopted);
         Ok(())
     }
 
@@ -154,16 +159,13 @@ impl Devices {
         }
     }
 
-    /// The program for an encoded bundle, which the cache keeps alive as long as the context.
-    pub(crate) fn program(&self, encoded: &[u8]) -> Result<Arc<Program>> {
-        let mut programs = lock(&self.programs);
-        if let Some(program) = programs.get(encoded) {
-            return Ok(Arc::clone(program));
-        }
+    /// The program for an encoded bundle.
+    pub(crate) fn program(&self, encoded: &[u8], disk: &DiskCache) -> Result<Arc<Program>> {
+        self.programs.get_or_build(encoded, || self.load(encoded, disk))
+    }
+
+    fn load(&self, encoded: &[u8], disk: &DiskCache) -> Result<Program> {
         let bundle = Bundle::decode(encoded)?;
-        let device = self.open_for(bundle.api)?;
-        let program = Arc::new(Program::load(device, bundle)?);
-        programs.insert(encoded.into(), Arc::clone(&program));
-        Ok(program)
+        binaries::load(&self.open_for(bundle.api)?, &bundle, encoded, disk)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::Device;
-use super::driver::{Binding, KernelId};
+use super::driver::{Binary, Binding, KernelId};
 use crate::allocation::Allocation;
 use crate::bundle::{Bundle, Kernel};
 use crate::error::{Result, bail};
@@ -31,15 +31,20 @@ pub(crate) struct BufferArgument<'a> {
 }
 
 impl Program {
-    pub(super) fn load(device: Arc<Device>, bundle: Bundle) -> Result<Self> {
+    /// `binaries` has one item for each kernel.
+    pub(super) fn load<'a>(
+        device: &Arc<Device>,
+        bundle: &Bundle,
+        binaries: impl Iterator<Item = Binary<'a>>,
+    ) -> Result<Self> {
         // Built in place, so that a failure unloads the kernels before it.
-        let mut program = Self { device, kernels: Vec::new() };
-        for kernel in bundle.kernels {
-            check_limits(&kernel, &program.device)?;
-            let id = lock(&program.device.driver).load(&kernel)?;
+        let mut program = Self { device: Arc::clone(device), kernels: Vec::new() };
+        for (kernel, binary) in bundle.kernels.iter().zip(binaries) {
+            check_limits(kernel, device)?;
+            let id = lock(&device.driver).load(kernel, binary)?;
             program.kernels.push(LoadedKernel {
                 id,
-                name: kernel.name,
+                name: kernel.name.clone(),
                 buffers: kernel.buffers as usize,
                 scalars: kernel.scalars as usize,
             });

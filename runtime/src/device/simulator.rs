@@ -7,11 +7,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::driver::{Binding, Driver, KernelId, Limits, MemoryId};
+use super::driver::{Binary, Binding, Driver, KernelId, Limits, MemoryId};
 use crate::bundle::{Api, Kernel};
 use crate::error::{Result, bail};
 use crate::memory::POISON;
-use crate::{Context, lock};
+use crate::{Context, ContextOptions, lock};
 
 /// A kernel to run, with its arguments.
 #[derive(Debug)]
@@ -39,10 +39,19 @@ pub struct SimulatedBuffer {
 pub enum Call {
     Allocate,
     Free,
-    Upload { bytes: usize },
-    Download { bytes: usize },
+    Upload {
+        bytes: usize,
+    },
+    Download {
+        bytes: usize,
+    },
+    /// A kernel is built from its code.
     Load,
-    Launch { name: String },
+    /// A kernel is loaded from its binary.
+    Reload,
+    Launch {
+        name: String,
+    },
     Sync,
 }
 
@@ -51,6 +60,7 @@ pub enum Call {
 pub struct Simulator {
     execute: Arc<dyn Fn(&Launch<'_>) + Send + Sync>,
     record: Arc<Mutex<Record>>,
+    identity: &'static str,
 }
 
 #[derive(Default)]
@@ -58,17 +68,30 @@ struct Record {
     log: Vec<Call>,
     calls_before_failure: Option<usize>,
     live_allocations: usize,
+    allocated_bytes: usize,
+    live_kernels: usize,
 }
 
 impl Simulator {
     /// `execute` runs each kernel, at once and on the launching thread.
     pub fn new(execute: impl Fn(&Launch<'_>) + Send + Sync + 'static) -> Self {
-        Self { execute: Arc::new(execute), record: Arc::default() }
+        Self { execute: Arc::new(execute), record: Arc::default(), identity: "simulator" }
     }
 
-    /// A [poisoned](Context::poisoned) context with a simulated device of its own.
+    /// Makes its devices another model, whose binaries are of no use to the first.
+    #[must_use]
+    pub fn with_identity(self, identity: &'static str) -> Self {
+        Self { identity, ..self }
+    }
+
+    /// A [poisoned](Context::poisoned) context with a simulated device of its own, and only a memory cache.
     pub fn context(&self) -> Context {
-        let context = Context::poisoned();
+        self.context_with(ContextOptions::default().with_memory_cache_bytes(u64::MAX).with_disk_cache_bytes(0))
+    }
+
+    pub fn context_with(&self, options: ContextOptions) -> Context {
+        let mut context = Context::with_options(options);
+        context.0.memory.poisons = true;
         let driver =
             SimulatedDriver { simulator: self.clone(), memories: HashMap::new(), kernels: HashMap::new(), next_id: 0 };
         context.0.devices.adopt(Box::new(driver)).expect("the context is new");
@@ -89,6 +112,16 @@ impl Simulator {
     /// How many blocks of device memory buffers hold. Those idle in the pool do not count.
     pub fn live_allocations(&self) -> usize {
         lock(&self.record).live_allocations
+    }
+
+    /// The device memory that has not been freed, the pool's included.
+    pub fn allocated_bytes(&self) -> usize {
+        lock(&self.record).allocated_bytes
+    }
+
+    /// How many kernels have not been unloaded.
+    pub fn live_kernels(&self) -> usize {
+        lock(&self.record).live_kernels
     }
 
     fn call(&self, call: Call) -> Result<()> {
@@ -130,6 +163,10 @@ impl Driver for SimulatedDriver {
         "the simulator".into()
     }
 
+    fn identity(&self) -> String {
+        self.simulator.identity.into()
+    }
+
     fn limits(&self) -> Limits {
         Limits {
             threads_per_block: 1024,
@@ -156,6 +193,7 @@ impl Driver for SimulatedDriver {
         self.next_id += 1;
         let memory = MemoryId(self.next_id);
         self.memories.insert(memory, vec![0; bytes.div_ceil(8)]);
+        lock(&self.simulator.record).allocated_bytes += bytes.next_multiple_of(8);
         self.set_pooled(memory, false);
         Ok(memory)
     }
@@ -165,8 +203,10 @@ impl Driver for SimulatedDriver {
     }
 
     fn free(&mut self, memory: MemoryId) {
-        self.memories.remove(&memory).expect("memory is live");
-        lock(&self.simulator.record).log.push(Call::Free);
+        let words = self.memories.remove(&memory).expect("memory is live");
+        let mut record = lock(&self.simulator.record);
+        record.allocated_bytes -= 8 * words.len();
+        record.log.push(Call::Free);
     }
 
     fn set_pooled(&mut self, memory: MemoryId, pooled: bool) {
@@ -190,8 +230,15 @@ impl Driver for SimulatedDriver {
         Ok(())
     }
 
-    fn load(&mut self, kernel: &Kernel) -> Result<KernelId> {
-        self.simulator.call(Call::Load)?;
+    fn load(&mut self, kernel: &Kernel, binary: Binary<'_>) -> Result<KernelId> {
+        self.simulator.call(if matches!(binary, Binary::Reuse(_)) { Call::Reload } else { Call::Load })?;
+        let built = [self.simulator.identity.as_bytes(), &kernel.code].concat();
+        match binary {
+            Binary::Unwanted => {}
+            Binary::Keep(kept) => *kept = built,
+            Binary::Reuse(binary) => assert_eq!(binary, built, "the binary is for another kernel or device"),
+        }
+        lock(&self.simulator.record).live_kernels += 1;
         self.next_id += 1;
         self.kernels.insert(KernelId(self.next_id), kernel.clone());
         Ok(KernelId(self.next_id))
@@ -199,6 +246,7 @@ impl Driver for SimulatedDriver {
 
     fn unload(&mut self, kernel: KernelId) {
         self.kernels.remove(&kernel).expect("the kernel is loaded");
+        lock(&self.simulator.record).live_kernels -= 1;
     }
 
     fn launch(&mut self, kernel: KernelId, blocks: [u32; 3], buffers: &[Binding], scalars: &[u64]) -> Result<()> {

@@ -3,6 +3,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "every call passes pointers to live locals")]
 
 mod buffers;
+mod caches;
 mod checks;
 #[cfg(any(feature = "image", feature = "ndarray"))]
 mod conversions;
@@ -15,6 +16,7 @@ mod vulkan;
 mod vulkan_user;
 
 use std::env;
+use std::ffi::c_void;
 use std::fmt::Debug;
 use std::process::{Command, Output};
 
@@ -57,12 +59,24 @@ fn add_kernel(code: Vec<u8>) -> Kernel {
     Kernel { name: "add".into(), buffers: 2, scalars: 5, threads: [1; 3], shared_bytes: 0, code }
 }
 
-fn load(context: &Context, kernels: &[Kernel]) -> Result<tin_value> {
+/// One use of a program.
+struct Loaded<'a> {
+    context: &'a Context,
+    ptr: *mut c_void,
+}
+
+impl Drop for Loaded<'_> {
+    fn drop(&mut self) {
+        unsafe { tin_release_kernels(self.context.as_raw(), self.ptr) }
+    }
+}
+
+fn load<'a>(context: &'a Context, kernels: &[Kernel]) -> Result<Loaded<'a>> {
     let bundle = Bundle { api: Api::Vulkan, kernels: kernels.to_vec() }.encode();
     let mut program = tin_value { u64: 0 };
     let size = bundle.len() as i64;
     context.check(unsafe { tin_initialize_kernels(context.as_raw(), bundle.as_ptr(), size, &mut program) })?;
-    Ok(program)
+    Ok(Loaded { context, ptr: unsafe { program.ptr } })
 }
 
 /// Does what a compiled pipeline with one [`add_kernel`] does.

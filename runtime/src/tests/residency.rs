@@ -208,7 +208,7 @@ fn scratch_may_exist_only_on_the_device() -> Result<()> {
 fn programs_are_cached_by_content() -> Result<()> {
     let simulator = simulator();
     let context = simulator.context();
-    let program = |code| load(&context, &[add_kernel(vec![code])]).map(|program| unsafe { program.ptr });
+    let program = |code| load(&context, &[add_kernel(vec![code])]).map(|program| program.ptr);
     assert_eq!(program(1)?, program(1)?);
     assert_ne!(program(1)?, program(2)?);
     assert_eq!(simulator.take_log(), [Call::Load, Call::Load]);

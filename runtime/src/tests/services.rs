@@ -29,7 +29,7 @@ fn fail_at(context: &Context, index: i64) -> i32 {
 #[test]
 fn a_c_program_makes_a_context_and_reads_its_errors() {
     unsafe {
-        assert!(tin_context_new(&tin_context_options { version: 0, threads: 1 }).is_null());
+        assert!(tin_context_new(&tin_context_options { version: 0, ..Default::default() }).is_null());
         assert_eq!(tin_synchronize(ptr::null_mut()), TIN_ERROR_ARGUMENT);
 
         let context = tin_context_new(ptr::null());

@@ -9,7 +9,7 @@ use super::{add, add_kernel, assert_fails, load, rerun, skip, text};
 use crate::abi::tin_claim_on_device;
 use crate::bundle::Kernel;
 use crate::error::Result;
-use crate::{Buffer, Context, ErrorKind};
+use crate::{Buffer, Context, ContextOptions, ErrorKind};
 
 /// A context with an open device, and the kernel; or nothing if the test has to be skipped.
 fn set_up() -> Option<(Context, Kernel)> {
@@ -127,6 +127,23 @@ mod on_device {
         assert_eq!(output.read()?.to_vec(), [5, 6, 7]);
         // Left unread, so that the device closes with work still queued.
         add(&context, &kernel, &ramp([3, 1])?, &mut output, 5)
+    }
+
+    #[test]
+    fn a_kernel_comes_back_from_disk_and_is_unloaded_while_queued() -> Result<()> {
+        let Some((_, kernel)) = set_up() else { return Ok(()) };
+        let folder = tempfile::tempdir().unwrap();
+        let options = ContextOptions::default().with_memory_cache_bytes(0).with_disk_cache_bytes(1 << 30);
+        let context = Context::with_options(options.with_cache_dir(folder.path()));
+        let mut buffer = ramp([3, 1])?;
+        for _ in 0..5 {
+            let mut next = Buffer::new([3, 1])?;
+            add(&context, &kernel, &buffer, &mut next, 1)?;
+            buffer = next;
+        }
+        assert_eq!(buffer.into_vec()?, [5, 6, 7]);
+        assert_eq!((context.cache_counts().disk_hits, context.cache_counts().disk_misses), (4, 1));
+        Ok(())
     }
 
     #[test]

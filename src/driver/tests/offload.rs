@@ -1,5 +1,7 @@
 //! Which copies a pipeline makes, and what it leaves behind when the device fails.
 
+mod leaks;
+
 use tintype_runtime::bundle::Api;
 use tintype_runtime::simulator::{Call, Simulator};
 
@@ -52,7 +54,7 @@ impl<'g> Chain<'g> {
             kernels::run(&exprs, &offloaded.kernels[usize::from(launch.code[0])], launch);
         });
         compile::bundle_kernels(&mut module, Api::Simulator, |_, index| vec![index as u8]);
-        (Compiled::from_module(module, &target).unwrap(), simulator)
+        (Compiled::from_module(module, &target, &Context::new()).unwrap(), simulator)
     }
 
     fn expected(&self, input: &Image) -> Image {
@@ -204,33 +206,4 @@ fn a_cpu_pipeline_fetches_its_input_from_the_device() {
     on_cpu.run(&Context::new(), &once, &mut twice).unwrap();
     assert_eq!(values(&twice), values(&chain.expected(&chain.expected(&photo()))));
     assert_eq!(traffic(&simulator), "up run run run down");
-}
-
-#[test]
-fn each_failure_reaches_the_caller_and_leaks_nothing() {
-    let g = Graph::new();
-    let chain = Chain::new(&g);
-    let expected = values(&chain.expected(&photo()));
-    for sides in ["GGG", "GCG", "CGC"] {
-        let (compiled, simulator) = chain.compile(&chain.on(sides));
-        let attempt = |context: &Context| -> Result<Vec<i32>, crate::Error> {
-            let mut output = blank();
-            compiled.run(context, &photo(), &mut output)?;
-            Ok(output.read()?.to_vec())
-        };
-        attempt(&simulator.context()).unwrap();
-        let mut calls = simulator.take_log();
-        calls.retain(|call| *call != Call::Free);
-        assert!(calls.len() >= 6, "{calls:?}");
-
-        for (number, call) in calls.iter().enumerate() {
-            let (context, what) = (simulator.context(), format!("{sides}, at call {number}"));
-            simulator.fail_at(number);
-            let error = attempt(&context).expect_err(&what);
-            assert_eq!(error.kind(), ErrorKind::Device, "{what}");
-            assert!(error.to_string().contains(&format!("{call:?}")), "{what}: {error}");
-            assert_eq!((simulator.live_allocations(), context.live_host_allocations()), (0, 0), "{what}");
-            assert_eq!(attempt(&context).unwrap(), expected, "after {what}");
-        }
-    }
 }

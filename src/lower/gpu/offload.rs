@@ -5,13 +5,14 @@
 //! ```text
 //! gpu_blocks b in 0..n: gpu_threads t in 0..32        tin_initialize_kernels(context, data, size, program)
 //!   out[32 b + t] = k                                 let arguments = [out.tracked, k]
-//!                                                     tin_run(context, program.0, 0, n, 1, 1, arguments)
+//!                                                     tin_run(context, program[0], 0, n, 1, 1, arguments)
+//!                                                     finally: tin_release_kernels(context, program[0])
 //! ```
 
 use super::{Buffers, accesses, is_kernel};
 use crate::ir::{
-    Block, Data, ExprId, Exprs, Kernel, KernelBuffer, Loop, LoopKind, Map, Module, Offloaded, Op, Range, Rewriter,
-    Runtime, Scalar, Stmt, Type, VarId, contains, free_vars, replace_stmts,
+    Block, Data, ExprId, Exprs, Kernel, KernelBuffer, Loop, LoopKind, Map, Memory, Module, Offloaded, Op, Range,
+    Rewriter, Runtime, Scalar, Stmt, Type, VarId, contains, free_vars, replace_stmts,
 };
 
 pub fn offload(module: &mut Module, buffers: &Buffers) {
@@ -23,10 +24,12 @@ pub fn offload(module: &mut Module, buffers: &Buffers) {
     let context = exprs.var(entry.params[0]);
     let (slot, bundle_size) = (exprs.new_var("program", Scalar::Ptr), exprs.new_var("bundle_size", Type::IDX));
     let (slot_address, data) = (exprs.var(slot), exprs.intern(Op::DataAddress(bundle), Type::PTR, &[]));
-    let initialize = [
-        Stmt::Pack { var: slot, values: vec![exprs.null()] },
-        Stmt::call(Runtime::InitializeKernels, [context, data, exprs.var(bundle_size), slot_address]),
-    ];
+    let (zero, count) = (exprs.idx(0), exprs.idx(1));
+    let program = exprs.load(Scalar::Ptr, slot, zero);
+    entry.prologue.push(Stmt::Allocate { buffer: slot, element: Scalar::Ptr, count, memory: Memory::Stack });
+    entry.prologue.push(Stmt::store(slot, zero, exprs.null()));
+    entry.finally.push(Stmt::call(Runtime::ReleaseKernels, [context, program]));
+    let initialize = Stmt::call(Runtime::InitializeKernels, [context, data, exprs.var(bundle_size), slot_address]);
     // After the entry checks and before any work, so that a missing device leaves the outputs untouched.
     let starts_work = |stmt: &Stmt| {
         matches!(
@@ -41,9 +44,8 @@ pub fn offload(module: &mut Module, buffers: &Buffers) {
         .iter()
         .position(|stmt| contains(std::slice::from_ref(stmt), &starts_work))
         .expect("there is a kernel");
-    entry.body.splice(start..start, initialize);
+    entry.body.insert(start, initialize);
 
-    let program = exprs.build(Op::Unpack(0), Type::PTR, &[slot_address]);
     let mut offloader = Offloader { exprs, buffers, context, program, kernels: Vec::new() };
     offloader.block(&mut entry.body);
     module.offloaded = Some(Offloaded { kernels: offloader.kernels, bundle, bundle_size });

@@ -20,6 +20,7 @@ pub(super) struct Gpu {
     pub(super) queue: vk::Queue,
     pub(super) queue_family: u32,
     pub(super) name: String,
+    pub(super) identity: String,
     pub(super) limits: vk::PhysicalDeviceLimits,
     pub(super) memory: vk::PhysicalDeviceMemoryProperties,
     pub(super) max_allocation_bytes: u64,
@@ -197,6 +198,7 @@ impl Gpu {
             queue,
             queue_family: candidate.queue_family,
             name: candidate.name.clone(),
+            identity: identity(&all.properties),
             limits: all.properties.limits,
             memory,
             max_allocation_bytes: properties_1_1.max_memory_allocation_size,
@@ -204,6 +206,12 @@ impl Gpu {
             is_adopted,
         }
     }
+}
+
+/// Vulkan promises that a pipeline cache suits every device that agrees in these.
+fn identity(properties: &vk::PhysicalDeviceProperties) -> String {
+    let vk::PhysicalDeviceProperties { vendor_id, device_id, driver_version, pipeline_cache_uuid, .. } = properties;
+    format!("Vulkan {vendor_id:x} {device_id:x} {driver_version:x} {pipeline_cache_uuid:x?}")
 }
 
 impl Drop for Gpu {

@@ -16,7 +16,7 @@ use ash::vk::{self, Handle};
 use smallvec::SmallVec;
 
 use super::choice::Found;
-use super::driver::{Binding, Driver, KernelId, Limits, MemoryId};
+use super::driver::{Binary, Binding, Driver, KernelId, Limits, MemoryId};
 use crate::bundle::{Api, Kernel};
 use crate::error::{Error, ErrorKind, Result, bail};
 use batch::{ARGUMENT_BYTES, STAGING_BYTES, STORAGE_DESCRIPTORS};
@@ -120,6 +120,10 @@ impl Driver for Vulkan {
         self.gpu.name.clone()
     }
 
+    fn identity(&self) -> String {
+        self.gpu.identity.clone()
+    }
+
     fn limits(&self) -> Limits {
         let limits = &self.gpu.limits;
         let heaps = self.gpu.memory.memory_heaps_as_slice().iter();
@@ -177,8 +181,8 @@ impl Driver for Vulkan {
         Ok(())
     }
 
-    fn load(&mut self, kernel: &Kernel) -> Result<KernelId> {
-        let pipeline = Pipeline::new(&self.gpu, kernel)?;
+    fn load(&mut self, kernel: &Kernel, binary: Binary<'_>) -> Result<KernelId> {
+        let pipeline = Pipeline::new(&self.gpu, kernel, binary)?;
         let id = KernelId(pipeline.handle.as_raw());
         self.pipelines.insert(id, pipeline);
         Ok(id)

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use ash::prelude::VkResult;
 use ash::vk;
 
 use super::failed_to;
 use super::gpu::Gpu;
 use crate::bundle::Kernel;
+use crate::device::driver::Binary;
 use crate::error::{Result, bail};
 
 const SPIRV_MAGIC: u32 = 0x0723_0203;
@@ -28,7 +30,7 @@ pub(super) fn descriptor_type(binding: u32) -> vk::DescriptorType {
 }
 
 impl Pipeline {
-    pub(super) fn new(gpu: &Arc<Gpu>, kernel: &Kernel) -> Result<Self> {
+    pub(super) fn new(gpu: &Arc<Gpu>, kernel: &Kernel, binary: Binary<'_>) -> Result<Self> {
         let words = checked_words(gpu, kernel)?;
         let action = format!("build kernel `{}` for {}", kernel.name, gpu.name);
         let failed = failed_to(&action);
@@ -58,6 +60,7 @@ impl Pipeline {
         // SAFETY: every device has room for 12 bytes of push constants.
         pipeline.layout = unsafe { device.create_pipeline_layout(&info, None) }.map_err(&failed)?;
 
+        let cache = PipelineCache::new(device, &binary).map_err(&failed)?;
         // SAFETY: a bundle is part of a compiled pipeline, trusted like its host code to be valid
         // and to match this layout. A pipeline does not need its module once it is built.
         unsafe {
@@ -65,11 +68,43 @@ impl Pipeline {
             let module = device.create_shader_module(&info, None).map_err(&failed)?;
             let stage = vk::PipelineShaderStageCreateInfo::default().stage(compute).module(module).name(c"main");
             let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(pipeline.layout);
-            let built = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
+            let built = device.create_compute_pipelines(cache.handle, &[info], None);
             device.destroy_shader_module(module, None);
             pipeline.handle = built.map_err(|(_, result)| failed(result))?[0];
         }
+        if let Binary::Keep(kept) = binary {
+            // SAFETY: for `Keep` the cache is not null.
+            *kept = unsafe { device.get_pipeline_cache_data(cache.handle) }.unwrap_or_default();
+        }
         Ok(pipeline)
+    }
+}
+
+/// Carries one kernel's binary into or out of the driver.
+struct PipelineCache<'a> {
+    device: &'a ash::Device,
+    handle: vk::PipelineCache,
+}
+
+impl<'a> PipelineCache<'a> {
+    fn new(device: &'a ash::Device, binary: &Binary<'_>) -> VkResult<Self> {
+        // Copied, because a driver may expect the alignment of an allocation.
+        let data = match binary {
+            Binary::Unwanted => return Ok(Self { device, handle: vk::PipelineCache::null() }),
+            Binary::Keep(_) => Vec::new(),
+            Binary::Reuse(data) => data.to_vec(),
+        };
+        let info = vk::PipelineCacheCreateInfo::default();
+        let info = if data.is_empty() { info } else { info.initial_data(&data) };
+        // SAFETY: any data is just what a driver of this identity gave.
+        Ok(Self { device, handle: unsafe { device.create_pipeline_cache(&info, None) }? })
+    }
+}
+
+impl Drop for PipelineCache<'_> {
+    fn drop(&mut self) {
+        // SAFETY: a pipeline does not need the cache that it was built with. A null handle is ignored.
+        unsafe { self.device.destroy_pipeline_cache(self.handle, None) }
     }
 }
 

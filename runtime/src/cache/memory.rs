@@ -1,0 +1,89 @@
+//! Values that are built once from some bytes and shared, and kept between uses up to a bound.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use super::{Counter, bound};
+use crate::error::Result;
+use crate::{ContextOptions, lock};
+
+const DEFAULT_BYTES: u64 = 32 << 20;
+
+pub(crate) struct MemoryCache<T> {
+    /// On the keys of the values that are kept, which stand for their sizes.
+    max_bytes: u64,
+    /// Held during a build, so that threads with one key build once. A driver builds one thing at a time anyway.
+    building: Mutex<()>,
+    table: Mutex<Table<T>>,
+    pub(crate) hits: Counter,
+    pub(crate) misses: Counter,
+}
+
+struct Table<T> {
+    /// Comparing bytes is faster than hashing them.
+    entries: BTreeMap<Box<[u8]>, Entry<T>>,
+    clock: u64,
+}
+
+struct Entry<T> {
+    /// Lets threads share a value that only its users keep alive.
+    value: Weak<T>,
+    kept: Option<Arc<T>>,
+    last_use: u64,
+}
+
+impl<T> MemoryCache<T> {
+    pub(crate) fn new(options: &ContextOptions) -> Self {
+        Self {
+            max_bytes: bound(options.memory_cache_bytes, "TINTYPE_CACHE_IN_MEM", DEFAULT_BYTES),
+            building: Mutex::default(),
+            table: Mutex::new(Table { entries: BTreeMap::new(), clock: 0 }),
+            hits: Counter::default(),
+            misses: Counter::default(),
+        }
+    }
+
+    /// A failure is not remembered.
+    pub(crate) fn get_or_build(&self, key: &[u8], build: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        if let Some(value) = self.find(key) {
+            return Ok(value);
+        }
+        let _one_at_a_time = lock(&self.building);
+        if let Some(value) = self.find(key) {
+            return Ok(value);
+        }
+        self.misses.add_one();
+        let value = Arc::new(build()?);
+        // Dropped here, where they do not hold up the table's other users.
+        drop(self.insert(key, &value));
+        Ok(value)
+    }
+
+    fn find(&self, key: &[u8]) -> Option<Arc<T>> {
+        let Table { entries, clock } = &mut *lock(&self.table);
+        let entry = entries.get_mut(key)?;
+        let value = entry.value.upgrade()?;
+        *clock += 1;
+        entry.last_use = *clock;
+        self.hits.add_one();
+        Some(value)
+    }
+
+    /// Gives the values that were evicted to make room.
+    fn insert(&self, key: &[u8], value: &Arc<T>) -> Vec<Arc<T>> {
+        let Table { entries, clock } = &mut *lock(&self.table);
+        entries.retain(|_, entry| entry.value.strong_count() > 0);
+        *clock += 1;
+        let kept = (key.len() as u64 <= self.max_bytes).then(|| Arc::clone(value));
+        entries.insert(key.into(), Entry { value: Arc::downgrade(value), kept, last_use: *clock });
+
+        let mut kept: Vec<_> = entries.iter_mut().filter(|(_, entry)| entry.kept.is_some()).collect();
+        kept.sort_unstable_by_key(|(_, entry)| entry.last_use);
+        let mut bytes = 0;
+        let beyond_the_bound = kept.into_iter().rev().skip_while(|(key, _)| {
+            bytes += key.len() as u64;
+            bytes <= self.max_bytes
+        });
+        beyond_the_bound.filter_map(|(_, entry)| entry.kept.take()).collect()
+    }
+}
