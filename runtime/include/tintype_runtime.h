@@ -87,6 +87,9 @@
 // Device API: Vulkan.
 #define TIN_API_VULKAN 1
 
+// Device API: CUDA.
+#define TIN_API_CUDA 3
+
 // Buffer flag: the elements must not be written.
 #define TIN_BUFFER_READ_ONLY 1
 
@@ -252,6 +255,13 @@ int32_t tin_adopt_vulkan(struct tin_context *context,
                          uint32_t queue_family,
                          void *queue);
 
+// Makes a context that has run no GPU pipeline yet use your `CUcontext`, or with NULL the calling
+// thread's current one, and your `CUstream` or `cudaStream_t` in it, or with NULL its default stream.
+//
+// They must outlive the context and its tracked buffers. Work joins the stream as it is asked for,
+// in order with your own.
+int32_t tin_adopt_cuda(struct tin_context *context, void *cuda_context, void *stream);
+
 // For generated code and extern stages: sets the calling thread's error message and returns `code`.
 // In `format`, "%d", "%u", "%f" and "%g" take the `i64`, `u64`, `f32` and `f64` of the next value,
 // and "%%" is a percent sign.
@@ -275,7 +285,8 @@ int32_t tin_buffer_track(struct tin_context *context, const struct tin_buffer *f
 // that the context adopted. Nothing is copied. `to->host` is the runtime's memory, for
 // `tin_copy_to_host` to fill.
 //
-// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes.
+// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes,
+// or a CUDA device address that is aligned for the element.
 //
 // Leave it alone until `tin_buffer_release`, which copies back what the host changed and submits
 // the work that uses it to your queue, without waiting.

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use crate::Context;
-use crate::device::Vulkan;
+use crate::device::{Cuda, Vulkan};
 use crate::error::Result;
 
 impl Context {
@@ -31,5 +31,17 @@ impl Context {
         // SAFETY: by the caller.
         let driver = unsafe { Vulkan::adopt(instance, physical_device, device, create_info, queue_family, queue) }?;
         self.0.devices.adopt(Box::new(driver))
+    }
+
+    /// Makes this context, which has run no GPU pipeline yet, use your CUDA context and stream.
+    ///
+    /// `context` is a `CUcontext`, or null for the calling thread's current one. `stream` is a `CUstream` or
+    /// `cudaStream_t`, or null for the default stream. Work joins it as it is asked for, in order with your own.
+    ///
+    /// # Safety
+    /// The stream belongs to the CUDA context. Both outlive this context and every buffer that it copies to the device.
+    pub unsafe fn adopt_cuda(&self, context: *mut c_void, stream: *mut c_void) -> Result<()> {
+        // SAFETY: by the caller.
+        self.0.devices.adopt(Box::new(unsafe { Cuda::adopt(context, stream) }?))
     }
 }

@@ -18,6 +18,8 @@ pub enum Api {
     /// Kernels mean something only to the test that runs them.
     #[doc(hidden)]
     Simulator = 2,
+    /// Kernels are PTX modules.
+    Cuda = 3,
 }
 
 impl fmt::Display for Api {
@@ -25,6 +27,7 @@ impl fmt::Display for Api {
         f.write_str(match self {
             Self::Vulkan => "Vulkan",
             Self::Simulator => "Simulator",
+            Self::Cuda => "CUDA",
         })
     }
 }
@@ -50,6 +53,12 @@ pub struct Kernel {
     /// The shared memory that a block uses.
     pub shared_bytes: u32,
     pub code: Vec<u8>,
+}
+
+/// The name of a kernel's entry in PTX, which profilers show.
+pub fn symbol(name: &str) -> String {
+    let plain = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
+    "tin_".chars().chain(plain.take(64)).collect()
 }
 
 impl Bundle {
@@ -86,6 +95,7 @@ impl Bundle {
         let api = match reader.word()? {
             1 => Api::Vulkan,
             2 => Api::Simulator,
+            3 => Api::Cuda,
             other => bail!(
                 Version,
                 "the kernel bundle is for device API {other}, which this runtime does not know; \

@@ -3,4 +3,5 @@
 pub mod c;
 pub mod cranelift;
 pub mod halide;
+pub mod ptx;
 pub mod spirv;

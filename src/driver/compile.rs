@@ -6,10 +6,10 @@ use std::str::FromStr;
 use tintype_runtime::bundle::{self, Api, Bundle};
 
 use super::CompileError;
-use crate::codegen::{c, cranelift, halide, spirv};
+use crate::codegen::{c, cranelift, halide, ptx, spirv};
 use crate::ir::{
-    Backend, Data, Diagnosed, Diagnostic, GpuApi, Module, Offloaded, Program, Signature, Stage, StageKind, Step, Stmt,
-    Target, unless_mistaken,
+    Backend, Data, Diagnosed, Diagnostic, Exprs, GpuApi, Kernel, Module, Offloaded, Program, Signature, Stage,
+    StageKind, Step, Stmt, Target, unless_mistaken,
 };
 use crate::lower::{self, Convention};
 
@@ -134,10 +134,14 @@ pub fn lowered(
 
 /// Turns the module's kernels into constant data, after which a host back end can take it.
 pub fn compile_kernels(module: &mut Module, target: &Target) -> Result<(), CompileError> {
-    let Some(GpuApi::Vulkan) = target.gpu else { return Ok(()) };
-    let _span = tracing::debug_span!("spirv").entered();
-    bundle_kernels(module, Api::Vulkan, |module, index| {
-        spirv::compile(&module.exprs, &module.offloaded.as_ref().expect("it has kernels").kernels[index])
+    let (api, compile): (Api, fn(&Exprs, &Kernel) -> Vec<u8>) = match target.gpu {
+        None => return Ok(()),
+        Some(GpuApi::Vulkan) => (Api::Vulkan, spirv::compile),
+        Some(GpuApi::Cuda) => (Api::Cuda, |exprs, kernel| ptx::compile(exprs, kernel, &bundle::symbol(&kernel.name))),
+    };
+    let _span = tracing::debug_span!("kernels", %api).entered();
+    bundle_kernels(module, api, |module, index| {
+        compile(&module.exprs, &module.offloaded.as_ref().expect("it has kernels").kernels[index])
     });
     Ok(())
 }

@@ -7,7 +7,7 @@ use tintype_runtime::Element;
 
 /// The machine to compile for, and the back end that writes its host code.
 ///
-/// It parses from `host` or `ARCH-64-linux`, followed by features: `"host-vulkan"`,
+/// It parses from `host` or `ARCH-64-linux`, followed by features: `"host-vulkan"`, `"host-cuda"`,
 /// `"x86-64-linux-avx2"`, `"arm-64-linux"`. The x86 features are `sse41`, `avx2` and `avx512`; after
 /// `host`, one of them sets the vector instructions in place of the machine's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +43,7 @@ pub enum Simd {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum GpuApi {
     Vulkan,
+    Cuda,
 }
 
 /// The name of a target, a back end or an artifact that is misspelt or not supported.
@@ -117,7 +118,7 @@ impl FromStr for Target {
         let refuse = |cause: String| {
             ParseError(format!(
                 "target `{text}`: {cause}; write `host`, `x86-64-linux` or `arm-64-linux`, then any of \
-                 `-sse41`, `-avx2`, `-avx512` and `-vulkan`"
+                 `-sse41`, `-avx2`, `-avx512`, `-vulkan` and `-cuda`"
             ))
         };
         let words: Vec<&str> = text.split('-').collect();
@@ -130,7 +131,9 @@ impl FromStr for Target {
         let (mut simd, mut gpu) = (None, None);
         for &feature in features {
             match feature {
+                "vulkan" | "cuda" if gpu.is_some() => return Err(refuse("it names more than one GPU API".into())),
                 "vulkan" => gpu = Some(GpuApi::Vulkan),
+                "cuda" => gpu = Some(GpuApi::Cuda),
                 "sse41" | "avx" if base != Simd::Neon => simd = simd.max(Some(Simd::Sse41)),
                 "avx2" if base != Simd::Neon => simd = simd.max(Some(Simd::Avx2)),
                 "avx512" | "avx512_skylake" if base != Simd::Neon => simd = simd.max(Some(Simd::Avx512)),
@@ -154,6 +157,7 @@ impl fmt::Display for Target {
         })?;
         match self.gpu {
             Some(GpuApi::Vulkan) => f.write_str("-vulkan"),
+            Some(GpuApi::Cuda) => f.write_str("-cuda"),
             None => Ok(()),
         }
     }

@@ -6,7 +6,8 @@ use std::{env, fs};
 
 use tintype::{Artifact, Extern, Graph, Idx, Pipeline, Target};
 
-use crate::fixtures::{BoxSum, emit, has_vulkan, succeed};
+use crate::fixtures::{BoxSum, emit, succeed};
+use crate::support::gpus::VULKAN;
 use crate::support::has_tool;
 
 /// Cargo built it beside this binary, under a name with a hash. The newest has the present source.
@@ -34,7 +35,7 @@ fn output_of(compiler: &str, name: &str, emitted: impl Fn(Artifact) -> String, c
 }
 
 fn build_and_run(compiler: &str) {
-    if !(has_tool(compiler) && has_vulkan()) {
+    if !(has_tool(compiler) && VULKAN.is_present()) {
         return;
     }
     let g = Graph::new();

@@ -3,9 +3,7 @@
 use std::env;
 use std::process::Command;
 
-use tintype::{Artifact, Buffer, Context, ErrorKind, Func, Graph, Pipeline, Schedule, Target};
-
-use crate::support::skip;
+use tintype::{Artifact, Func, Graph, Pipeline, Schedule, Target};
 
 /// `sum(x, y)` is the total of the 3×3 pixels around it, with the edges repeated, times `gain`.
 pub struct BoxSum<'g> {
@@ -60,13 +58,6 @@ pub fn emit<'g, I, O>(
     kind: Artifact,
 ) -> String {
     String::from_utf8(pipeline.emit(schedule, &target(spelling), kind).unwrap()).unwrap()
-}
-
-pub fn has_vulkan() -> bool {
-    let Err(error) = Buffer::<u8, 1>::new([1]).unwrap().copy_to_device(&Context::new()) else { return true };
-    assert_eq!(error.kind(), ErrorKind::NoDevice, "{error}");
-    skip(&format!("Vulkan: {error}"));
-    false
 }
 
 /// Gives the standard output.

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use tintype::{Artifact, Graph, Pipeline};
 
 use crate::fixtures::{BoxSum, emit, rerun_with};
-use crate::support::spirv;
+use crate::support::gpus::VULKAN;
 
 #[test]
 fn a_gpu_target_shows_the_injected_calls_in_order() {
@@ -36,7 +36,7 @@ fn embedded_kernels_pass_spirv_val() {
     let g = Graph::new();
     let p = BoxSum::new(&g);
     for schedule in [p.in_two_kernels(), p.through_shared_memory()] {
-        spirv::validate(&emit(&p.pipeline, &schedule, "host-vulkan", Artifact::CSource)).unwrap();
+        (VULKAN.validate)(&emit(&p.pipeline, &schedule, "host-vulkan", Artifact::CSource)).unwrap();
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use tintype::{Artifact, Backend, Buffer, Context, Graph, Pipeline, Target};
 
 use crate::fixtures::{emit, succeed};
+use crate::support::gpus::GPUS;
 use crate::support::has_tool;
 
 const NAMES: [&str; 12] = [
@@ -51,6 +52,23 @@ fn awkward_names_compile_and_run_as_c() {
     let (values, mut out) = (Buffer::from_vec(vec![1, 2], [2]).unwrap(), Buffer::new([2]).unwrap());
     compiled.run(&Context::new(), (&values, 10), &mut out).unwrap();
     assert_eq!(out.read().unwrap().to_vec(), [121, 122]);
+}
+
+#[test]
+fn awkward_names_leave_kernels_valid() {
+    let g = Graph::new();
+    let (input, step) = (g.input::<i32, 1>(NAMES[0]), g.param::<i32>(NAMES[1]));
+    let mut s = g.schedule();
+    let mut last = g.func("first", |[x]| input.at(x));
+    for name in NAMES {
+        last = g.func(name, |[x]| last.at(x) + step);
+        s.compute_root(last).gpu_tile(last.loops(), [8]);
+    }
+    let pipeline = Pipeline::new("chain", (input, step), last);
+    for gpu in GPUS {
+        let source = emit(&pipeline, &s, &format!("host-{}", gpu.name), Artifact::CSource);
+        assert_eq!((gpu.validate)(&source), Ok(()));
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn check_along_x<'g>(g: &'g Graph, case: &Case<'g>, stage: impl Into<AnyFunc<'g>
     case.check(g.schedule().vectorize(x, 3), machines::quick_cpu());
     let mut gpu = g.schedule();
     gpu.gpu_tile([x], [16]);
-    case.check(&gpu, machines::quick_gpu());
+    case.check_kernels(&gpu, machines::quick_gpu());
 }
 
 for_types!(strides: u8 i16 f32 u64);

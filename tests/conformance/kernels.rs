@@ -3,6 +3,7 @@
 use tintype::{Artifact, Buffer, Context, ElementType, ErrorKind, Graph, Idx, Pipeline};
 
 use crate::harness::{Case, Grid, Region, list, machines, rows};
+use crate::support::gpus::CUDA;
 
 #[test]
 fn a_histogram_private_to_each_block_and_its_running_total() {
@@ -47,6 +48,34 @@ fn a_stage_takes_the_shared_memory_of_one_that_is_done() {
         code.lines().filter(|line| line.contains("allocate") && line.contains("shared")).collect();
     // Three stages are alive at a time.
     assert!(matches!(allocations[..], [only] if only.contains(&(38 + 37 + 36).to_string())), "{code}");
+}
+
+/// CUDA gives a block more than 48 KiB only on request.
+#[test]
+fn shared_memory_of_several_widths_fills_56_kib() {
+    let g = Graph::new();
+    let narrow = g.func("narrow", |[x, y]| (x * 7 + y).cast::<i8>());
+    let wide = g.func("wide", |[x, y]| narrow.at((x + 1, y)).cast::<f64>() / 3.0);
+    let out = g.func("out", |[x, y]| wide.at((x, y)) + wide.at((x, y + 98)) * narrow.at((x, y)).cast::<f64>());
+    let mut s = g.schedule();
+    let tile = s.gpu_tile(out.loops(), [64, 2]);
+    s.compute_at(narrow, tile.blocks[0]).gpu_threads([narrow.loops()[0]]);
+    s.compute_at(wide, tile.blocks[0]).gpu_threads([wide.loops()[0]]);
+    let on_cuda = machines::gpu().into_iter().filter(|machine| machine.gpu.is_some_and(|gpu| gpu.name == CUDA.name));
+    Case::new(list![], list![out]).call(list![], Region::new([-3, 1], [70, 5])).check_kernels(&s, on_cuda.collect());
+}
+
+#[test]
+fn an_atomic_sum_keeps_subnormal_numbers() {
+    let g = Graph::new();
+    let total = g.func("total", |[_]| 0.0f32);
+    let [r] = g.domain("r", 0, 300).coords();
+    // Every partial sum is exact, so the order cannot matter.
+    let update = total.at_mut(r % 2).add(r.cast::<f32>() * f32::from_bits(1));
+    let mut s = g.schedule();
+    s.gpu_single_thread(total).atomic(update).gpu_tile(update.loops::<1>(), [64]);
+    let exact = machines::gpu().into_iter().filter(|machine| machine.is_exact());
+    Case::new(list![], list![total]).call(list![], Region::row(2)).check_kernels(&s, exact.collect());
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Every back end against the reference interpreter, through the public API alone.
 //!
-//! Each case is compiled by Cranelift and by the C back end, for the CPU and for Vulkan, and run on
+//! Each case is compiled by Cranelift and by the C back end, for the CPU and each GPU API, and run on
 //! buffers of several sizes, origins and strides. The CPU must give the interpreter's bits; `compare`
-//! in the harness says what a GPU may do differently. Every kernel must also pass `spirv-val`.
+//! in the harness says what a GPU may do differently. Every kernel must also pass its API's validator.
 //!
 //! The binary needs no other file, so it can be copied to a machine with a GPU. A missing C compiler,
 //! Vulkan driver or validator is a failure when `CI` is set, and is otherwise reported and
-//! skipped. `TINTYPE_TEST_ONLY` keeps the machines whose names contain all its words, as in
+//! skipped. CUDA needs a real GPU, so its absence is never a failure.
+//! `TINTYPE_TEST_ONLY` keeps the machines whose names contain all its words, as in
 //! `TINTYPE_TEST_ONLY="cranelift vulkan"`.
 //!
 //! To save time, only some cases go to older CPUs, and only some schedules of each to the C compiler.

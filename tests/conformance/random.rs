@@ -124,5 +124,5 @@ fn every_machine_and_schedule_gives_the_documented_hash() {
     case.on_cpu(g.schedule().vectorize(x, 8).parallel(y));
     let mut gpu = g.schedule();
     gpu.gpu_tile([x, y], [8, 4]);
-    case.check(&gpu, machines::quick_gpu());
+    case.check_kernels(&gpu, machines::quick_gpu());
 }

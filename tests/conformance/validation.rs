@@ -10,14 +10,14 @@ const LAYER: &str = "VK_LAYER_KHRONOS_validation";
 
 #[test]
 fn the_layer_is_silent() {
-    if machines::gpu().is_empty() {
+    if !machines::gpu().iter().any(|machine| machine.gpu.is_some_and(|gpu| gpu.name == "vulkan")) {
         return;
     }
     // The loader reads the environment once, so this takes a process of its own. Kernels and calls are
     // the same from both host back ends.
     let output = Command::new(env::current_exe().unwrap())
         .args(["--skip", "validation::", "--nocapture"])
-        .env(machines::ONLY, "cranelift vulkan")
+        .env(crate::support::ONLY, "cranelift vulkan")
         .env("VK_INSTANCE_LAYERS", LAYER)
         .env("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT")
         .env("VK_LOADER_DEBUG", "layer")

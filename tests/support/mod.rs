@@ -1,9 +1,25 @@
 //! What the test binaries share, those of the apps included.
 
-pub mod spirv;
+mod bundle;
+#[allow(dead_code, reason = "each test binary uses a part")]
+pub mod gpus;
+mod ptx;
+mod spirv;
 
 use std::io::{self, Write};
 use std::process::Command;
+
+/// The environment variable whose words choose machines.
+#[allow(dead_code, reason = "not every test binary runs on several machines")]
+pub const ONLY: &str = "TINTYPE_TEST_ONLY";
+
+/// Whether the target, with its back end, has every word of [`ONLY`].
+#[allow(dead_code, reason = "as above")]
+pub fn is_chosen(target: &tintype::Target) -> bool {
+    let name = format!("{} {target} {}", target.backend(), if target.has_gpu() { "gpu" } else { "cpu" });
+    let only = std::env::var(ONLY).unwrap_or_default();
+    only.split_whitespace().all(|word| name.split([' ', '-']).any(|own| own == word))
+}
 
 /// Gives up on what this machine cannot run, which in CI is a failure.
 pub fn skip(reason: &str) {

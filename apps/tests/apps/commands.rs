@@ -4,7 +4,7 @@ use ndarray::{Array4, array};
 use serde_json::{Value, json};
 
 use crate::definitions::{assert_close, harris, rgb_noise, unsharp};
-use crate::shared::spirv;
+use crate::shared::gpus::{CUDA, GPUS};
 use crate::support::{COFFEE, Folder};
 
 #[test]
@@ -54,11 +54,13 @@ fn every_app_is_offloaded_for_a_gpu_target_only() {
 }
 
 #[test]
-fn the_kernels_of_every_app_pass_spirv_val() {
+fn the_kernels_of_every_app_pass_each_validator() {
     let folder = Folder::new();
     for app in folder.succeed("list").lines() {
-        folder.succeed(&format!("generate -g {app} -o . -e c_source target=host-vulkan"));
-        assert_eq!(spirv::validate(&folder.text(&format!("{app}.c"))), Ok(()), "{app}");
+        for gpu in GPUS {
+            folder.succeed(&format!("generate -g {app} -o . -e c_source target=host-{}", gpu.name));
+            assert_eq!((gpu.validate)(&folder.text(&format!("{app}.c"))), Ok(()), "{app}");
+        }
     }
 }
 
@@ -84,6 +86,23 @@ fn a_photo_is_the_same_from_vulkan_as_from_the_cpu() {
             "blur" => assert!(folder.array::<u8>("gpu.npy") == folder.array::<u8>("cpu.npy"), "{app}"),
             _ => assert_close(&folder.array("gpu.npy"), &folder.array::<f32>("cpu.npy").mapv(f64::from), app),
         }
+    }
+}
+
+/// These apps do without `fast_math`, which may fuse differently on each side.
+#[test]
+fn a_photo_has_the_same_bits_from_cuda_as_from_the_cpu() {
+    if !CUDA.is_present() {
+        return;
+    }
+    let folder = Folder::new();
+    folder.write("in.png", COFFEE);
+    for app in ["blur", "hist", "max_filter", "stencil_chain", "local_laplacian"] {
+        let [cpu, gpu] = ["host", "host-cuda"].map(|target| {
+            folder.succeed(&format!("run {app} in.png {target}.npy --backend cranelift --target {target}"));
+            folder.read(&format!("{target}.npy"))
+        });
+        assert!(cpu == gpu, "{app}");
     }
 }
 

@@ -88,7 +88,8 @@ pub unsafe extern "C" fn tin_buffer_track(
 /// that the context adopted. Nothing is copied. `to->host` is the runtime's memory, for
 /// `tin_copy_to_host` to fill.
 ///
-/// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes.
+/// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes,
+/// or a CUDA device address that is aligned for the element.
 ///
 /// Leave it alone until `tin_buffer_release`, which copies back what the host changed and submits
 /// the work that uses it to your queue, without waiting.

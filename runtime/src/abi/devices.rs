@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use super::enter;
 use super::types::*;
 use crate::context::Services;
-use crate::device::{Choice, Vulkan};
+use crate::device::{Choice, Cuda, Vulkan};
 use crate::error::bail;
 
 /// Describes the machine's device number `position`, counting from 0 through all APIs. Set
@@ -82,4 +82,19 @@ pub unsafe extern "C" fn tin_adopt_vulkan(
             services.devices.adopt(Box::new(driver))
         })
     }
+}
+
+/// Makes a context that has run no GPU pipeline yet use your `CUcontext`, or with NULL the calling
+/// thread's current one, and your `CUstream` or `cudaStream_t` in it, or with NULL its default stream.
+///
+/// They must outlive the context and its tracked buffers. Work joins the stream as it is asked for,
+/// in order with your own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_adopt_cuda(
+    context: *mut tin_context,
+    cuda_context: *mut c_void,
+    stream: *mut c_void,
+) -> i32 {
+    // SAFETY: the context is null or live, and the caller vouches for the handles.
+    unsafe { enter(context, |services| services.devices.adopt(Box::new(Cuda::adopt(cuda_context, stream)?))) }
 }

@@ -5,6 +5,7 @@
 mod binaries;
 mod block;
 mod choice;
+mod cuda;
 mod driver;
 mod program;
 #[cfg(any(test, feature = "simulator"))]
@@ -17,6 +18,7 @@ pub(crate) use block::Block;
 use block::Pool;
 pub(crate) use choice::Choice;
 pub use choice::{DeviceInfo, devices};
+pub(crate) use cuda::Cuda;
 use driver::{Driver, Limits};
 pub(crate) use program::{BufferArgument, Program};
 pub(crate) use vulkan::Vulkan;

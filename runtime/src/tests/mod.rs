@@ -7,7 +7,10 @@ mod caches;
 mod checks;
 #[cfg(any(feature = "image", feature = "ndarray"))]
 mod conversions;
+pub(crate) mod cuda;
+mod cuda_user;
 mod devices;
+mod drivers;
 mod header;
 mod layouts;
 mod residency;
@@ -35,8 +38,12 @@ fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
 /// Gives up on a test that this machine cannot run, which in CI is a failure.
 fn skip(reason: &str) {
     assert!(env::var_os("CI").is_none(), "{reason}");
-    // Unlike `eprintln!`, this shows even when the test passes.
-    std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {reason}\n").as_bytes()).unwrap();
+    note(&format!("skipped: {reason}"));
+}
+
+/// Unlike `eprintln!`, this shows even when the test passes.
+fn note(line: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()).unwrap();
 }
 
 fn text(output: &Output) -> String {
@@ -72,7 +79,11 @@ impl Drop for Loaded<'_> {
 }
 
 fn load<'a>(context: &'a Context, kernels: &[Kernel]) -> Result<Loaded<'a>> {
-    let bundle = Bundle { api: Api::Vulkan, kernels: kernels.to_vec() }.encode();
+    let api = match kernels.first() {
+        Some(kernel) if kernel.code.starts_with(b".version") => Api::Cuda,
+        _ => Api::Vulkan,
+    };
+    let bundle = Bundle { api, kernels: kernels.to_vec() }.encode();
     let mut program = tin_value { u64: 0 };
     let size = bundle.len() as i64;
     context.check(unsafe { tin_initialize_kernels(context.as_raw(), bundle.as_ptr(), size, &mut program) })?;

@@ -3,15 +3,21 @@
 use std::sync::LazyLock;
 use std::{env, fmt};
 
-use tintype::{Backend, Buffer, Context, ErrorKind, Target};
+use tintype::{Backend, Target};
 
-use crate::support::{has_tool, note, skip};
-
-/// The environment variable whose words choose machines.
-pub const ONLY: &str = "TINTYPE_TEST_ONLY";
+use crate::support::gpus::{GPUS, Gpu};
+use crate::support::{has_tool, is_chosen};
 
 pub struct Machine {
     pub target: Target,
+    pub gpu: Option<&'static Gpu>,
+}
+
+impl Machine {
+    /// Whether it must give the interpreter's very bits.
+    pub fn is_exact(&self) -> bool {
+        self.gpu.is_none_or(|gpu| gpu.is_exact)
+    }
 }
 
 impl fmt::Display for Machine {
@@ -23,28 +29,17 @@ impl fmt::Display for Machine {
 pub static HAS_C_COMPILER: LazyLock<bool> =
     LazyLock::new(|| has_tool(env::var_os("CC").filter(|name| !name.is_empty()).unwrap_or("cc".into())));
 
-static HAS_VULKAN: LazyLock<bool> = LazyLock::new(|| {
-    let context = Context::new();
-    let Err(error) = Buffer::<u8, 1>::new([1]).unwrap().copy_to_device(&context) else {
-        note(&format!("the Vulkan device is {}", context.device_name().expect("it is open")));
-        return true;
-    };
-    assert_eq!(error.kind(), ErrorKind::NoDevice, "{error}");
-    skip(&format!("Vulkan: {error}"));
-    false
-});
-
 fn machines(targets: &[Target], backends: &[Backend]) -> Vec<Machine> {
-    let only = env::var(ONLY).unwrap_or_default();
+    let with_each_backend = |&target: &Target| {
+        let gpu = GPUS.into_iter().find(|gpu| gpu.target() == target);
+        backends.iter().map(move |&backend| Machine { target: target.with_backend(backend), gpu })
+    };
     targets
         .iter()
-        .flat_map(|target| backends.iter().map(|&backend| Machine { target: target.with_backend(backend) }))
-        .filter(|machine| {
-            let name = format!("{machine} {}", if machine.target.has_gpu() { "gpu" } else { "cpu" });
-            only.split_whitespace().all(|word| name.split([' ', '-']).any(|own| own == word))
-        })
+        .flat_map(with_each_backend)
+        .filter(|machine| is_chosen(&machine.target))
         .filter(|machine| machine.target.backend() != Backend::C || *HAS_C_COMPILER)
-        .filter(|machine| !machine.target.has_gpu() || *HAS_VULKAN)
+        .filter(|machine| machine.gpu.is_none_or(Gpu::is_present))
         .collect()
 }
 
@@ -55,10 +50,6 @@ pub fn cpus() -> Vec<Target> {
     let x86 = ["x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "x86-64-linux"];
     let older = x86.iter().map(|name| name.parse().unwrap()).skip_while(|&target| target != Target::host()).skip(1);
     [Target::host()].into_iter().chain(older).collect()
-}
-
-fn vulkan() -> Target {
-    "host-vulkan".parse().unwrap()
 }
 
 fn tries_everything() -> bool {
@@ -79,10 +70,10 @@ pub fn quick_cpu() -> Vec<Machine> {
 }
 
 pub fn gpu() -> Vec<Machine> {
-    machines(&[vulkan()], &BOTH)
+    machines(&GPUS.map(Gpu::target), &BOTH)
 }
 
 /// For a case that is about a kernel's code, which is the same from both host back ends.
 pub fn quick_gpu() -> Vec<Machine> {
-    if tries_everything() { gpu() } else { machines(&[vulkan()], &[Backend::Cranelift]) }
+    if tries_everything() { gpu() } else { machines(&GPUS.map(Gpu::target), &[Backend::Cranelift]) }
 }

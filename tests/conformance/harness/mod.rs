@@ -12,6 +12,7 @@ pub mod trial;
 pub mod values;
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, Compiled, Context, Element, ElementType};
 use tintype::{Artifact, Backend, Pipeline, Schedule, Type};
@@ -20,7 +21,8 @@ pub use self::grid::{Grid, Region};
 use self::machines::Machine;
 pub use self::memory::Layout;
 use self::memory::Memory;
-use crate::support::spirv;
+use crate::support::gpus::GPUS;
+use crate::support::is_chosen;
 
 /// For the inputs and for the outputs.
 const LAYOUTS: [(Layout, Layout); 6] = [
@@ -83,7 +85,8 @@ pub struct Case<'g> {
     pipeline: Pipeline<'g>,
     outputs: Vec<Output>,
     calls: Vec<Call>,
-    context: Context,
+    /// By the name of the GPU API, since a context drives only one.
+    contexts: HashMap<Option<&'static str>, Context>,
 }
 
 impl<'g> Case<'g> {
@@ -96,7 +99,8 @@ impl<'g> Case<'g> {
         });
         let outputs = values.collect();
         let pipeline = Pipeline::new("tested", parameters, stages);
-        Case { pipeline, outputs, calls: Vec::new(), context: Context::poisoned() }
+        let apis = GPUS.into_iter().map(|gpu| Some(gpu.name)).chain([None]);
+        Case { pipeline, outputs, calls: Vec::new(), contexts: apis.map(|api| (api, Context::poisoned())).collect() }
     }
 
     pub fn call(&mut self, arguments: Vec<Argument>, region: Region) -> &mut Self {
@@ -135,10 +139,24 @@ impl<'g> Case<'g> {
         self.check(schedule, machines::every_cpu());
     }
 
-    /// Both back ends, driving Vulkan.
+    /// Both back ends, driving each GPU API.
     #[track_caller]
     pub fn on_gpu(&self, schedule: &Schedule<'g>) {
-        self.check(schedule, machines::gpu());
+        self.check_kernels(schedule, machines::gpu());
+    }
+
+    /// As `check`, after validating the kernels for each API, whether or not it has a device here.
+    #[track_caller]
+    pub fn check_kernels(&self, schedule: &Schedule<'g>, machines: Vec<Machine>) {
+        for gpu in GPUS {
+            // Kernels are the same from both host back ends.
+            let target = gpu.target().with_backend(Backend::Cranelift);
+            if is_chosen(&target) {
+                let source = self.pipeline.emit(schedule, &target, Artifact::CSource).unwrap();
+                (gpu.validate)(&String::from_utf8(source).unwrap()).unwrap_or_else(|fault| panic!("{fault}"));
+            }
+        }
+        self.check(schedule, machines);
     }
 
     #[track_caller]
@@ -151,20 +169,19 @@ impl<'g> Case<'g> {
         assert!(faults.is_empty(), "{}", faults.join("\n"));
     }
 
+    fn context(&self, machine: &Machine) -> &Context {
+        &self.contexts[&machine.gpu.map(|gpu| gpu.name)]
+    }
+
     fn check_machine(&self, schedule: &Schedule<'g>, machine: &Machine) -> Result<(), String> {
         let compiled = self.pipeline.jit(schedule, &machine.target).map_err(|error| error.to_string())?;
-        // Kernels are the same from both host back ends.
-        if machine.target.has_gpu() && machine.target.backend() == Backend::Cranelift {
-            let source = self.pipeline.emit(schedule, &machine.target, Artifact::CSource).unwrap();
-            spirv::validate(&String::from_utf8(source).unwrap())?;
-        }
         for call in &self.calls {
             for layouts in LAYOUTS {
                 let outcome = self.check_call(&compiled, machine, call, layouts);
                 outcome.map_err(|fault| format!("{:?}, laid out {layouts:?}:\n{fault}", call.region))?;
             }
         }
-        match self.context.live_host_allocations() {
+        match self.context(machine).live_host_allocations() {
             0 => Ok(()),
             leaked => Err(format!("{leaked} allocations were not freed")),
         }
@@ -182,13 +199,13 @@ impl<'g> Case<'g> {
         let mut outputs: Vec<Memory> =
             expected.iter().map(|grid| Memory::new(&grid.inverted(), output_layout)).collect();
         invoke(call, input_layout, &mut outputs, |inputs, outputs| {
-            compiled.run(&self.context, inputs, outputs)?;
-            self.context.synchronize()
+            compiled.run(self.context(machine), inputs, outputs)?;
+            self.context(machine).synchronize()
         })?;
 
         let mut faults = Vec::new();
         for ((output, memory), expected) in self.outputs.iter().zip(&outputs).zip(expected) {
-            let ulps = machine.target.has_gpu().then_some(output.gpu_ulps);
+            let ulps = (!machine.is_exact()).then_some(output.gpu_ulps);
             let outcome = memory.contents().and_then(|actual| compare::grids(&actual, expected, ulps, &call.arguments));
             faults.extend(outcome.err().map(|fault| format!("  {}: {fault}", output.name)));
         }

@@ -2,6 +2,7 @@
 
 use tintype::{AnyExpr, Backend, ElementType, Graph};
 
+use super::machines::Machine;
 use super::{Case, Grid, Region, list, machines, values};
 
 pub struct Operation<'g> {
@@ -40,7 +41,7 @@ fn pairs(values: &[u64]) -> Vec<(u64, u64)> {
 }
 
 impl Pointwise {
-    /// Takes every pair of edge values and some random ones; on a CPU, extreme floats too.
+    /// Takes every pair of edge values and some random ones; on a CPU and CUDA, extreme floats too.
     pub fn new(element: ElementType) -> Pointwise {
         let mut random = fastrand::Rng::with_seed(1);
         let mut next = || values::random(element, &mut random);
@@ -85,10 +86,11 @@ impl Pointwise {
         let x = results.loops()[0];
         let mut gpu = g.schedule();
         gpu.gpu_tile([x], [32]);
-        case.check(&gpu, if self.representative { machines::gpu() } else { machines::quick_gpu() });
+        case.check_kernels(&gpu, if self.representative { machines::gpu() } else { machines::quick_gpu() });
 
         if !self.cpu_operands.is_empty() {
             self.call(&mut case, &self.cpu_operands);
+            case.check(&gpu, machines::quick_gpu().into_iter().filter(Machine::is_exact).collect());
         }
         let vectorized = |lanes: u32| g.schedule().vectorize(x, lanes).clone();
         for machine in if self.representative { machines::every_cpu() } else { machines::cpu() } {

@@ -1,13 +1,14 @@
 //! Compiles an app once for each machine, and tries it on many inputs.
 
 use ndarray::{ArrayD, Dimension};
-use tintype::{Backend, Compiled, Context, Element, ErrorKind, Graph, Target};
+use tintype::{Backend, Compiled, Context, Element, Graph, Target};
 
 use crate::apps;
 use crate::array::{Array, Samples};
 use crate::call::Call;
 use crate::options::Options;
-use crate::shared::skip;
+use crate::shared::gpus::GPUS;
+use crate::shared::is_chosen;
 
 /// Of the largest magnitude in the output. An `f32` has a precision of 6e-8.
 const TOLERANCE: f64 = 1e-5;
@@ -20,13 +21,9 @@ pub struct Trial {
 impl Trial {
     /// `command` is the app's name, then the settings that are built into its pipeline.
     pub fn new(command: &str) -> Trial {
-        let targets = ["host", "host-vulkan"].map(|name| name.parse::<Target>().unwrap());
-        Trial::on(
-            command,
-            [Backend::Cranelift, Backend::C]
-                .iter()
-                .flat_map(|&backend| targets.map(|target| target.with_backend(backend))),
-        )
+        let gpus = GPUS.into_iter().filter(|gpu| gpu.is_present()).map(|gpu| gpu.target());
+        let on_both = |target: Target| [Backend::Cranelift, Backend::C].map(|backend| target.with_backend(backend));
+        Trial::on(command, [Target::host()].into_iter().chain(gpus).flat_map(on_both).filter(is_chosen))
     }
 
     /// On the one machine that compiles fastest.
@@ -67,16 +64,10 @@ impl Trial {
             let inputs: Vec<Array> = inputs.iter().map(|input| input.to_array()).collect();
             let what = format!("{command} on {:?} for {target} through {}", inputs[0].extents, target.backend());
             let mut call = Call::new(&options(&command, *target), inputs).unwrap();
-            match call.run(compiled, context) {
-                Ok(()) => Some((what, numbers(call.into_output().unwrap()))),
-                Err(error) if error.downcast_ref().map(tintype::Error::kind) == Some(ErrorKind::NoDevice) => {
-                    skip(&format!("{what}: {error}"));
-                    None
-                }
-                Err(error) => panic!("{what}: {error}"),
-            }
+            call.run(compiled, context).unwrap_or_else(|error| panic!("{what}: {error}"));
+            (what, numbers(call.into_output().unwrap()))
         };
-        self.machines.iter().filter_map(run).collect()
+        self.machines.iter().map(run).collect()
     }
 }
 

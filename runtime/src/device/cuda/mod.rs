@@ -1,0 +1,230 @@
+//! The CUDA driver. `docs/runtime.md` says what it expects of a kernel.
+//!
+//! All work goes to one stream. A `MemoryId` is a device address.
+
+mod cubin;
+mod gpu;
+mod library;
+mod module;
+mod staging;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::ffi::{c_uint, c_void};
+use std::ops::Range;
+
+use super::choice::{Class, Found};
+use super::driver::{Binary, Binding, Driver, KernelId, Limits, MemoryId};
+use crate::bundle::{Api, Kernel};
+use crate::error::{Result, bail};
+use gpu::{Card, Gpu};
+use library::{Handle, Status};
+use module::{MAX_ARGUMENTS, Module};
+use staging::Staging;
+
+/// A kernel's indices are `i32`, and it may leave a constant below 2^16 out of one.
+const MAX_ELEMENTS: u64 = (1 << 31) - (1 << 16);
+const POINTER_ON_DEVICE: c_uint = 3;
+
+pub(crate) struct Cuda {
+    gpu: Gpu,
+    blocks_per_axis: [u32; 3],
+    /// Whether memory can be allocated and freed in the stream's order.
+    has_pools: bool,
+    staging: Staging,
+    modules: HashMap<KernelId, Module>,
+    /// The user's memory, once for each time that it is wrapped.
+    wrapped: Vec<MemoryId>,
+    /// What queued work may still use. Releasing it would wait, so that is put off until the stream is idle.
+    retired: Vec<Retired>,
+}
+
+enum Retired {
+    Memory(MemoryId),
+    Module(Handle),
+}
+
+pub(super) fn find() -> Result<Vec<Found>> {
+    let found = |card: Card| Found {
+        name: card.name(),
+        class: if card.attribute(gpu::IS_INTEGRATED) == 0 { Class::Discrete } else { Class::Integrated },
+        open: Box::new(move || Ok(Box::new(Cuda::on(Gpu::open(card)?)))),
+    };
+    Ok(Card::all()?.into_iter().map(found).collect())
+}
+
+impl Cuda {
+    /// # Safety
+    /// As for `Context::adopt_cuda`.
+    pub(crate) unsafe fn adopt(context: *mut c_void, stream: *mut c_void) -> Result<Self> {
+        // SAFETY: by the caller.
+        Ok(Self::on(unsafe { Gpu::adopt(Handle(context), Handle(stream)) }?))
+    }
+
+    fn on(gpu: Gpu) -> Self {
+        Self {
+            blocks_per_axis: gpu::BLOCKS_PER_AXIS.map(|axis| gpu.card.attribute(axis).max(1)),
+            has_pools: gpu.card.attribute(gpu::HAS_MEMORY_POOLS) != 0,
+            staging: Staging::EMPTY,
+            modules: HashMap::new(),
+            wrapped: Vec::new(),
+            retired: Vec::new(),
+            gpu,
+        }
+    }
+
+    /// The context must be current, here and in the next two.
+    fn finish(&mut self) -> Result<()> {
+        self.gpu.finish()?;
+        self.staging.rewind();
+        self.release_retired();
+        Ok(())
+    }
+
+    /// For a caller that never waits, so that what it retires does not pile up.
+    fn release_retired_if_idle(&mut self) {
+        // SAFETY: the stream is alive.
+        if !self.retired.is_empty() && unsafe { (self.gpu.cuda.cuStreamQuery)(self.gpu.stream) } == Status::SUCCESS {
+            self.release_retired();
+        }
+    }
+
+    fn release_retired(&mut self) {
+        for retired in self.retired.drain(..) {
+            // SAFETY: it is ours, and the stream is idle or has failed.
+            unsafe {
+                match retired {
+                    Retired::Memory(memory) => (self.gpu.cuda.cuMemFree_v2)(memory.0),
+                    Retired::Module(module) => (self.gpu.cuda.cuModuleUnload)(module),
+                }
+            };
+        }
+    }
+}
+
+impl Driver for Cuda {
+    fn name(&self) -> String {
+        self.gpu.card.name()
+    }
+
+    fn identity(&self) -> String {
+        let capability = gpu::CAPABILITY.map(|part| self.gpu.card.attribute(part));
+        format!("CUDA {} {capability:?} {}", self.name(), self.gpu.cuda.release())
+    }
+
+    fn limits(&self) -> Limits {
+        let card = self.gpu.card;
+        Limits {
+            threads_per_block: card.attribute(gpu::THREADS_PER_BLOCK),
+            threads_per_axis: gpu::THREADS_PER_AXIS.map(|axis| card.attribute(axis)),
+            shared_bytes: card.attribute(gpu::SHARED_BYTES).max(card.attribute(gpu::SHARED_BYTES_ON_REQUEST)),
+            buffers_per_kernel: MAX_ARGUMENTS,
+            arguments_per_kernel: MAX_ARGUMENTS,
+            buffer_bytes: MAX_ELEMENTS,
+            transfer_bytes: staging::HALF_BYTES,
+            memory_bytes: card.memory_bytes(),
+        }
+    }
+
+    fn accepts(&self, api: Api) -> bool {
+        api == Api::Cuda
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<MemoryId> {
+        let (_entered, cuda, mut address) = (self.gpu.enter()?, self.gpu.cuda, 0);
+        self.release_retired_if_idle();
+        // SAFETY: either call writes one address.
+        let status = unsafe {
+            match self.has_pools {
+                true => (cuda.cuMemAllocAsync)(&mut address, bytes.max(1), self.gpu.stream),
+                false => (cuda.cuMemAlloc_v2)(&mut address, bytes.max(1)),
+            }
+        };
+        cuda.check(status, format_args!("allocate {bytes} bytes"))?;
+        Ok(MemoryId(address))
+    }
+
+    unsafe fn wrap(&mut self, handle: u64, _: usize) -> Result<MemoryId> {
+        let (_entered, mut address) = (self.gpu.enter()?, 0);
+        // SAFETY: this attribute is one address.
+        if unsafe { (self.gpu.cuda.cuPointerGetAttribute)(&mut address, POINTER_ON_DEVICE, handle) } != Status::SUCCESS
+        {
+            bail!(Argument, "the adopted CUDA context has no memory at {handle:#x} to wrap; pass a device address");
+        }
+        self.wrapped.push(MemoryId(address));
+        Ok(MemoryId(address))
+    }
+
+    fn free(&mut self, memory: MemoryId) {
+        if let Some(position) = self.wrapped.iter().rposition(|&wrapped| wrapped == memory) {
+            self.wrapped.swap_remove(position);
+            return;
+        }
+        // SAFETY: the memory is ours, and only work that is already queued uses it.
+        let free_in_order = |_entered| unsafe { (self.gpu.cuda.cuMemFreeAsync)(memory.0, self.gpu.stream) };
+        if !self.has_pools || self.gpu.enter().map(free_in_order) != Ok(Status::SUCCESS) {
+            self.retired.push(Retired::Memory(memory));
+        }
+    }
+
+    fn upload(&mut self, memory: MemoryId, range: Range<usize>, fill: &mut dyn FnMut(*mut u8)) -> Result<()> {
+        let (_entered, cuda) = (self.gpu.enter()?, self.gpu.cuda);
+        let (room, to) = (self.staging.reserve(&self.gpu, range.len())?, memory.0 + range.start as u64);
+        fill(room);
+        // SAFETY: both sides have that many bytes, and the room is not used again until the copy is done.
+        cuda.check(unsafe { (cuda.cuMemcpyHtoDAsync_v2)(to, room, range.len(), self.gpu.stream) }, "copy to the GPU")
+    }
+
+    fn download(&mut self, memory: MemoryId, range: Range<usize>, drain: &mut dyn FnMut(*const u8)) -> Result<()> {
+        let (_entered, cuda) = (self.gpu.enter()?, self.gpu.cuda);
+        let (room, from) = (self.staging.reserve(&self.gpu, range.len())?, memory.0 + range.start as u64);
+        // SAFETY: both sides have that many bytes.
+        let status = unsafe { (cuda.cuMemcpyDtoHAsync_v2)(room, from, range.len(), self.gpu.stream) };
+        cuda.check(status, "copy from the GPU")?;
+        self.finish()?;
+        drain(room);
+        Ok(())
+    }
+
+    fn load(&mut self, kernel: &Kernel, binary: Binary<'_>) -> Result<KernelId> {
+        let _entered = self.gpu.enter()?;
+        self.release_retired_if_idle();
+        let cuda = self.gpu.cuda;
+        let module = match binary {
+            Binary::Unwanted => Module::load(cuda, kernel, &cubin::compile(cuda, kernel)?),
+            Binary::Keep(kept) => {
+                *kept = cubin::compile(cuda, kernel)?;
+                Module::load(cuda, kernel, kept)
+            }
+            Binary::Reuse(kept) => Module::load(cuda, kernel, kept),
+        }?;
+        let id = KernelId(module.handle.0.addr() as u64);
+        self.modules.insert(id, module);
+        Ok(id)
+    }
+
+    fn unload(&mut self, kernel: KernelId) {
+        self.retired.extend(self.modules.remove(&kernel).map(|module| Retired::Module(module.handle)));
+    }
+
+    fn launch(&mut self, kernel: KernelId, blocks: [u32; 3], buffers: &[Binding], scalars: &[u64]) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        self.modules[&kernel].launch(&self.gpu, blocks, self.blocks_per_axis, buffers, scalars)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        self.finish()
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        let Ok(_entered) = self.gpu.enter() else { return };
+        _ = self.gpu.finish();
+        self.release_retired();
+        // SAFETY: the stream is idle or has failed.
+        unsafe { self.staging.release(&self.gpu) };
+    }
+}

@@ -1,0 +1,121 @@
+//! What the driver of every API must do.
+
+use std::thread;
+
+use super::add;
+use crate::abi::tin_claim_on_device;
+use crate::bundle::Kernel;
+use crate::error::Result;
+use crate::{Buffer, Context, ContextOptions};
+
+/// Makes a test of each function here. `$set_up` gives a context and the API's `add_kernel`, or nothing to skip it.
+macro_rules! test_driver {
+    ($set_up:ident) => {
+        crate::tests::drivers::test_driver! { $set_up:
+            views_and_strides_reach_the_right_elements
+            launches_stay_in_order_across_batches_and_reused_memory
+            a_grid_may_pass_the_limit
+            a_buffer_may_be_larger_than_the_staging_memory
+            memory_that_queued_work_uses_outlives_its_eviction
+            a_kernel_comes_back_from_disk_and_is_unloaded_while_queued
+            threads_share_a_device
+        }
+    };
+    ($set_up:ident: $($name:ident)+) => {
+        $(#[test]
+        fn $name() -> crate::error::Result<()> {
+            $set_up().map_or(Ok(()), |(context, kernel)| crate::tests::drivers::$name(context, kernel))
+        })+
+    };
+}
+pub(super) use test_driver;
+
+fn ramp(extents: [usize; 2]) -> Result<Buffer<'static, i32, 2>> {
+    Buffer::from_vec((0..(extents[0] * extents[1]) as i32).collect(), extents)
+}
+
+pub(super) fn views_and_strides_reach_the_right_elements(context: Context, kernel: Kernel) -> Result<()> {
+    let mut elements = [-1; 8];
+    let mut output = Buffer::from_strided_mut(&mut elements, [2, 2], [-2, 5])?;
+    add(&context, &kernel, &ramp([4, 3])?.crop([1, 1], [2, 2])?, &mut output, 100)?;
+    drop(output);
+    assert_eq!(elements, [106, -1, 105, -1, -1, 110, -1, 109]);
+    add(&context, &kernel, &ramp([0, 3])?, &mut ramp([0, 3])?, 1)?;
+    assert!(context.device_name().is_some());
+    Ok(())
+}
+
+pub(super) fn launches_stay_in_order_across_batches_and_reused_memory(context: Context, kernel: Kernel) -> Result<()> {
+    let mut buffer = ramp([5, 1])?;
+    for _ in 0..1000 {
+        let mut next = Buffer::new([5, 1])?;
+        add(&context, &kernel, &buffer, &mut next, 1)?;
+        buffer = next;
+    }
+    drop(context);
+    assert_eq!(buffer.into_vec()?, [1000, 1001, 1002, 1003, 1004]);
+    Ok(())
+}
+
+pub(super) fn a_grid_may_pass_the_limit(context: Context, kernel: Kernel) -> Result<()> {
+    for extents in [[70_000, 2], [2, 70_000]] {
+        let mut output = Buffer::new(extents)?;
+        add(&context, &kernel, &ramp(extents)?, &mut output, 1)?;
+        assert!(output.into_vec()?.into_iter().eq(1..=140_000));
+    }
+    Ok(())
+}
+
+pub(super) fn a_buffer_may_be_larger_than_the_staging_memory(context: Context, kernel: Kernel) -> Result<()> {
+    let mut elements: Vec<i32> = (0..3001 * 3000).collect();
+    let mut expected = elements.clone();
+    let mut large = Buffer::from_strided_mut(&mut elements, [3000, 3000], [1, 3001])?;
+    add(&context, &kernel, &ramp([1, 1])?, &mut large.crop_mut([7, 2999], [1, 1])?, -1)?;
+    drop(large);
+    expected[2999 * 3001 + 7] = -1;
+    assert!(elements == expected);
+    Ok(())
+}
+
+pub(super) fn memory_that_queued_work_uses_outlives_its_eviction(context: Context, kernel: Kernel) -> Result<()> {
+    let claimed = |_| {
+        let buffer = ramp([1, 1])?;
+        context.check(unsafe { tin_claim_on_device(context.as_raw(), &buffer.descriptor()) })?;
+        Ok(buffer)
+    };
+    let more_than_the_pool_keeps = (0..600).map(claimed).collect::<Result<Vec<_>>>()?;
+    let mut output = Buffer::new([3, 1])?;
+    add(&context, &kernel, &ramp([3, 1])?, &mut output, 5)?;
+    drop(more_than_the_pool_keeps);
+    assert_eq!(output.read()?.to_vec(), [5, 6, 7]);
+    // Left unread, so that the device closes with work still queued.
+    add(&context, &kernel, &ramp([3, 1])?, &mut output, 5)
+}
+
+pub(super) fn a_kernel_comes_back_from_disk_and_is_unloaded_while_queued(_: Context, kernel: Kernel) -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let options = ContextOptions::default().with_memory_cache_bytes(0).with_disk_cache_bytes(1 << 30);
+    let context = Context::with_options(options.with_cache_dir(folder.path()));
+    let mut buffer = ramp([3, 1])?;
+    for _ in 0..5 {
+        let mut next = Buffer::new([3, 1])?;
+        add(&context, &kernel, &buffer, &mut next, 1)?;
+        buffer = next;
+    }
+    assert_eq!(buffer.into_vec()?, [5, 6, 7]);
+    assert_eq!((context.cache_counts().disk_hits, context.cache_counts().disk_misses), (4, 1));
+    Ok(())
+}
+
+pub(super) fn threads_share_a_device(context: Context, kernel: Kernel) -> Result<()> {
+    let input = ramp([3, 1])?;
+    let work = || {
+        (0..30).try_for_each(|addend| {
+            let mut output = Buffer::new([3, 1])?;
+            add(&context, &kernel, &input, &mut output, addend.into())?;
+            assert_eq!(output.into_vec()?, [addend, addend + 1, addend + 2]);
+            context.synchronize()
+        })
+    };
+    thread::scope(|scope| [(); 3].map(|()| scope.spawn(work)).into_iter().try_for_each(|one| one.join().unwrap()))
+}

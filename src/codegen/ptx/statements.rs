@@ -1,0 +1,73 @@
+//! Statements, as instructions and branches.
+
+use super::values::held_type;
+use super::{Writer, emit};
+use crate::ir::{ExprId, Loop, Op, Stmt, StoreMode, recurse};
+
+impl Writer<'_> {
+    pub fn statements(&mut self, block: &[Stmt]) {
+        recurse(|| block.iter().for_each(|stmt| self.statement(stmt)));
+    }
+
+    fn statement(&mut self, stmt: &Stmt) {
+        match stmt {
+            Stmt::Let { var, value } => {
+                let value = self.value(*value);
+                self.vars.insert(*var, value);
+            }
+            Stmt::Store { buffer, index, value, mode } => {
+                let (scalar, value) = (self.exprs.scalar(*value), self.value(*value));
+                let element = self.element(*buffer, *index, scalar);
+                match *mode {
+                    StoreMode::Assign => self.store(&element, value),
+                    StoreMode::Atomic(op) => self.store_atomically(op, &element, value),
+                    StoreMode::Combine(_) => unreachable!("{mode:?} is not legal"),
+                }
+            }
+            Stmt::For(serial) => self.serial_loop(serial),
+            Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
+            Stmt::Barrier => emit!(self, "bar.sync 0"),
+            Stmt::Allocate { .. } | Stmt::Note(_) => {}
+            _ => unreachable!("a kernel has no {stmt:?}"),
+        }
+    }
+
+    pub fn label(&mut self) -> String {
+        self.labels += 1;
+        format!("L{}", self.labels)
+    }
+
+    pub fn begin(&mut self, label: &str) {
+        self.body += &format!("{label}:\n");
+    }
+
+    fn branch(&mut self, condition: ExprId, then: &[Stmt], otherwise: &[Stmt]) {
+        let (condition, second) = (self.value(condition), self.label());
+        emit!(self, "@!{condition} bra {second}");
+        self.statements(then);
+        if otherwise.is_empty() {
+            return self.begin(&second);
+        }
+        let after = self.label();
+        emit!(self, "bra {after}");
+        self.begin(&second);
+        self.statements(otherwise);
+        self.begin(&after);
+    }
+
+    /// Tests at the bottom, as NVIDIA's compiler does, since that is the shape which the driver unrolls.
+    fn serial_loop(&mut self, Loop { var, begin, end, body, .. }: &Loop) {
+        let scalar = self.exprs[*var].ty.scalar;
+        let (begin, end, top, after) = (self.value(*begin), self.value(*end), self.label(), self.label());
+        let counter = self.copy(begin, scalar);
+        self.vars.insert(*var, counter);
+        let runs = self.compare(Op::Lt, scalar, &[counter, end]);
+        emit!(self, "@!{runs} bra {after}");
+        self.begin(&top);
+        self.statements(body);
+        emit!(self, "add.{} {counter}, {counter}, 1", held_type(scalar));
+        let goes_on = self.compare(Op::Lt, scalar, &[counter, end]);
+        emit!(self, "@{goes_on} bra {top}");
+        self.begin(&after);
+    }
+}
