@@ -7,7 +7,7 @@ use std::{env, fs};
 use tintype::{Artifact, Extern, Graph, Idx, Pipeline, Target};
 
 use crate::fixtures::{BoxSum, emit, succeed};
-use crate::support::gpus::VULKAN;
+use crate::support::gpus::GPUS;
 use crate::support::has_tool;
 
 /// Cargo built it beside this binary, under a name with a hash. The newest has the present source.
@@ -35,24 +35,26 @@ fn output_of(compiler: &str, name: &str, emitted: impl Fn(Artifact) -> String, c
 }
 
 fn build_and_run(compiler: &str) {
-    if !(has_tool(compiler) && VULKAN.is_present()) {
+    if !has_tool(compiler) {
         return;
     }
     let g = Graph::new();
     let p = BoxSum::new(&g);
-    let emitted = |kind| emit(&p.pipeline, &p.in_two_kernels(), "host-vulkan", kind);
-    let printed = output_of(compiler, "box_sum", emitted, include_str!("box_sum_caller.c"));
     let pixels = 37 * 19;
-    assert_eq!(printed, format!("plain: {pixels} right\nstill on the GPU: 0 right\ncopied back: {pixels} right\n"));
+    let expected = format!("plain: {pixels} right\nstill on the GPU: 0 right\ncopied back: {pixels} right\n");
+    for gpu in GPUS.into_iter().filter(|gpu| gpu.is_present()) {
+        let emitted = |kind| emit(&p.pipeline, &p.in_two_kernels(), &format!("host-{}", gpu.name), kind);
+        assert_eq!(output_of(compiler, "box_sum", emitted, include_str!("box_sum_caller.c")), expected, "{}", gpu.name);
+    }
 }
 
 #[test]
-fn a_c_program_runs_two_stages_on_vulkan() {
+fn a_c_program_runs_two_stages_on_each_gpu() {
     build_and_run("gcc");
 }
 
 #[test]
-fn a_cpp_program_runs_two_stages_on_vulkan() {
+fn a_cpp_program_runs_two_stages_on_each_gpu() {
     build_and_run("g++");
 }
 

@@ -1,7 +1,7 @@
 //! Registers and constants.
 //!
 //! An integer of 8 or 16 bits lives in a 32-bit register, extended as its type says. The GPU has no narrower
-//! arithmetic, and `ptxas` has been known to lose the wrap-around of 16-bit instructions.
+//! arithmetic.
 
 use std::fmt::{self, Display, Write};
 
