@@ -134,7 +134,8 @@ pub fn lowered(
 
 /// Turns the module's kernels into constant data, after which a host back end can take it.
 pub fn compile_kernels(module: &mut Module, target: &Target) -> Result<(), CompileError> {
-    let (api, compile): (Api, fn(&Exprs, &Kernel) -> Vec<u8>) = match target.gpu {
+    type DeviceBackend = fn(&Exprs, &Kernel) -> Vec<u8>;
+    let (api, compile): (Api, DeviceBackend) = match target.gpu {
         None => return Ok(()),
         Some(GpuApi::Vulkan) => (Api::Vulkan, spirv::compile),
         Some(GpuApi::Cuda) => (Api::Cuda, |exprs, kernel| ptx::compile(exprs, kernel, &bundle::symbol(&kernel.name))),
