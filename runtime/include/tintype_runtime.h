@@ -90,6 +90,9 @@
 // Device API: CUDA.
 #define TIN_API_CUDA 3
 
+// Device API: OpenCL.
+#define TIN_API_OPENCL 4
+
 // Buffer flag: the elements must not be written.
 #define TIN_BUFFER_READ_ONLY 1
 
@@ -262,6 +265,10 @@ int32_t tin_adopt_vulkan(struct tin_context *context,
 // in order with your own.
 int32_t tin_adopt_cuda(struct tin_context *context, void *cuda_context, void *stream);
 
+// Makes a context that has run no GPU pipeline yet use your in-order `cl_command_queue`, with its
+// `cl_context` and device, and retains it. Work joins the queue as it is asked for, in order with your own.
+int32_t tin_adopt_opencl(struct tin_context *context, void *queue);
+
 // For generated code and extern stages: sets the calling thread's error message and returns `code`.
 // In `format`, "%d", "%u", "%f" and "%g" take the `i64`, `u64`, `f32` and `f64` of the next value,
 // and "%%" is a percent sign.
@@ -286,7 +293,7 @@ int32_t tin_buffer_track(struct tin_context *context, const struct tin_buffer *f
 // `tin_copy_to_host` to fill.
 //
 // `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes,
-// or a CUDA device address that is aligned for the element.
+// a CUDA device address that is aligned for the element, or an OpenCL `cl_mem` buffer.
 //
 // Leave it alone until `tin_buffer_release`, which copies back what the host changed and submits
 // the work that uses it to your queue, without waiting.

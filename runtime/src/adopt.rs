@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use crate::Context;
-use crate::device::{Cuda, Vulkan};
+use crate::device::{Cuda, OpenCl, Vulkan};
 use crate::error::Result;
 
 impl Context {
@@ -43,5 +43,15 @@ impl Context {
     pub unsafe fn adopt_cuda(&self, context: *mut c_void, stream: *mut c_void) -> Result<()> {
         // SAFETY: by the caller.
         self.0.devices.adopt(Box::new(unsafe { Cuda::adopt(context, stream) }?))
+    }
+
+    /// Makes this context, which has run no GPU pipeline yet, use your in-order `cl_command_queue`, with its
+    /// `cl_context` and device. Work joins the queue as it is asked for, in order with your own.
+    ///
+    /// # Safety
+    /// The queue is alive, and comes from the system's loader. It is retained, so you may release it afterwards.
+    pub unsafe fn adopt_opencl(&self, queue: *mut c_void) -> Result<()> {
+        // SAFETY: by the caller.
+        self.0.devices.adopt(Box::new(unsafe { OpenCl::adopt(queue) }?))
     }
 }

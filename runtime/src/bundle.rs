@@ -20,6 +20,8 @@ pub enum Api {
     Simulator = 2,
     /// Kernels are PTX modules.
     Cuda = 3,
+    /// Kernels are programs in OpenCL C.
+    OpenCl = 4,
 }
 
 impl fmt::Display for Api {
@@ -28,6 +30,7 @@ impl fmt::Display for Api {
             Self::Vulkan => "Vulkan",
             Self::Simulator => "Simulator",
             Self::Cuda => "CUDA",
+            Self::OpenCl => "OpenCL",
         })
     }
 }
@@ -55,7 +58,7 @@ pub struct Kernel {
     pub code: Vec<u8>,
 }
 
-/// The name of a kernel's entry in PTX, which profilers show.
+/// The name of a kernel's entry in PTX and OpenCL C, which profilers show.
 pub fn symbol(name: &str) -> String {
     let plain = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
     "tin_".chars().chain(plain.take(64)).collect()
@@ -96,6 +99,7 @@ impl Bundle {
             1 => Api::Vulkan,
             2 => Api::Simulator,
             3 => Api::Cuda,
+            4 => Api::OpenCl,
             other => bail!(
                 Version,
                 "the kernel bundle is for device API {other}, which this runtime does not know; \

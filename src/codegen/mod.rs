@@ -3,5 +3,6 @@
 pub mod c;
 pub mod cranelift;
 pub mod halide;
+pub mod opencl;
 pub mod ptx;
 pub mod spirv;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use tintype_runtime::bundle::{self, Api, Bundle};
 
 use super::CompileError;
-use crate::codegen::{c, cranelift, halide, ptx, spirv};
+use crate::codegen::{c, cranelift, halide, opencl, ptx, spirv};
 use crate::ir::{
     Backend, Data, Diagnosed, Diagnostic, Exprs, GpuApi, Kernel, Module, Offloaded, Program, Signature, Stage,
     StageKind, Step, Stmt, Target, unless_mistaken,
@@ -139,6 +139,9 @@ pub fn compile_kernels(module: &mut Module, target: &Target) -> Result<(), Compi
         None => return Ok(()),
         Some(GpuApi::Vulkan) => (Api::Vulkan, spirv::compile),
         Some(GpuApi::Cuda) => (Api::Cuda, |exprs, kernel| ptx::compile(exprs, kernel, &bundle::symbol(&kernel.name))),
+        Some(GpuApi::OpenCl) => {
+            (Api::OpenCl, |exprs, kernel| opencl::compile(exprs, kernel, &bundle::symbol(&kernel.name)))
+        }
     };
     let _span = tracing::debug_span!("kernels", %api).entered();
     bundle_kernels(module, api, |module, index| {

@@ -8,8 +8,8 @@ use tintype_runtime::Element;
 /// The machine to compile for, and the back end that writes its host code.
 ///
 /// It parses from `host` or `ARCH-64-linux`, followed by features: `"host-vulkan"`, `"host-cuda"`,
-/// `"x86-64-linux-avx2"`, `"arm-64-linux"`. The x86 features are `sse41`, `avx2` and `avx512`; after
-/// `host`, one of them sets the vector instructions in place of the machine's own.
+/// `"host-opencl"`, `"x86-64-linux-avx2"`, `"arm-64-linux"`. The x86 features are `sse41`, `avx2` and `avx512`;
+/// after `host`, one of them sets the vector instructions in place of the machine's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Target {
@@ -44,6 +44,7 @@ pub enum Simd {
 pub enum GpuApi {
     Vulkan,
     Cuda,
+    OpenCl,
 }
 
 /// The name of a target, a back end or an artifact that is misspelt or not supported.
@@ -118,7 +119,7 @@ impl FromStr for Target {
         let refuse = |cause: String| {
             ParseError(format!(
                 "target `{text}`: {cause}; write `host`, `x86-64-linux` or `arm-64-linux`, then any of \
-                 `-sse41`, `-avx2`, `-avx512`, `-vulkan` and `-cuda`"
+                 `-sse41`, `-avx2`, `-avx512`, `-vulkan`, `-cuda` and `-opencl`"
             ))
         };
         let words: Vec<&str> = text.split('-').collect();
@@ -131,9 +132,12 @@ impl FromStr for Target {
         let (mut simd, mut gpu) = (None, None);
         for &feature in features {
             match feature {
-                "vulkan" | "cuda" if gpu.is_some() => return Err(refuse("it names more than one GPU API".into())),
+                "vulkan" | "cuda" | "opencl" if gpu.is_some() => {
+                    return Err(refuse("it names more than one GPU API".into()));
+                }
                 "vulkan" => gpu = Some(GpuApi::Vulkan),
                 "cuda" => gpu = Some(GpuApi::Cuda),
+                "opencl" => gpu = Some(GpuApi::OpenCl),
                 "sse41" | "avx" if base != Simd::Neon => simd = simd.max(Some(Simd::Sse41)),
                 "avx2" if base != Simd::Neon => simd = simd.max(Some(Simd::Avx2)),
                 "avx512" | "avx512_skylake" if base != Simd::Neon => simd = simd.max(Some(Simd::Avx512)),
@@ -158,6 +162,7 @@ impl fmt::Display for Target {
         match self.gpu {
             Some(GpuApi::Vulkan) => f.write_str("-vulkan"),
             Some(GpuApi::Cuda) => f.write_str("-cuda"),
+            Some(GpuApi::OpenCl) => f.write_str("-opencl"),
             None => Ok(()),
         }
     }

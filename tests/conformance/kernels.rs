@@ -2,7 +2,7 @@
 
 use tintype::{Artifact, Buffer, Context, ElementType, ErrorKind, Graph, Idx, Pipeline};
 
-use crate::harness::{Case, Grid, Region, list, machines, rows};
+use crate::harness::{Case, Grid, Region, list, machines, rows, scalar};
 use crate::support::gpus::CUDA;
 
 #[test]
@@ -101,4 +101,24 @@ fn the_first_failed_check_in_a_kernel_reaches_the_caller() {
         compiled.run(&context, &good, &mut out).unwrap();
         assert_eq!(out.read().unwrap()[[69, 29]], 196.0);
     }
+}
+
+#[test]
+fn names_that_mean_something_in_a_kernel_stay_names() {
+    let g = Graph::new();
+    let (input, step) = (g.input::<f32, 1>("global"), g.param::<f32>("M_PI_F"));
+    let mut stages = vec![g.func("*/ #error\n/*", |[x]| input.at(x))];
+    for name in ["barrier", "get_local_id", "float4", "__local", "memory0", "t1", "min", "min", "min_of_floats"] {
+        let last = *stages.last().unwrap();
+        stages.push(g.func(name, |[x]| last.at(x).min(last.at(x + 1)) + step));
+    }
+    let (out, mut s) = (stages.pop().unwrap(), g.schedule());
+    let tile = s.gpu_tile(out.loops(), [8]);
+    for stage in stages {
+        s.compute_at(stage, tile.blocks[0]).gpu_threads(stage.loops());
+    }
+    let values = Grid::from_raw(ElementType::F32, &Region::row(29), |x| (x as f32).to_bits().into());
+    let mut case = Case::new(list![input, step], list![out]);
+    case.call(list![values, scalar(2.0f32)], Region::row(20)).gives(0, (18..38).map(|x| x as f32));
+    case.check_kernels(&s, machines::every_gpu());
 }

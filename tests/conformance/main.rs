@@ -5,12 +5,12 @@
 //! in the harness says what a GPU may do differently. Every kernel must also pass its API's validator.
 //!
 //! The binary needs no other file, so it can be copied to a machine with a GPU. A missing C compiler,
-//! Vulkan driver or validator is a failure when `CI` is set, and is otherwise reported and
+//! Vulkan or OpenCL driver or validator is a failure when `CI` is set, and is otherwise reported and
 //! skipped. CUDA needs a real GPU, so its absence is never a failure.
 //! `TINTYPE_TEST_ONLY` keeps the machines whose names contain all its words, as in
 //! `TINTYPE_TEST_ONLY="cranelift vulkan"`.
 //!
-//! To save time, only some cases go to older CPUs, and only some schedules of each to the C compiler.
+//! To save time, only some cases go to older CPUs and OpenCL, and only some schedules of each to the C compiler.
 //! `TINTYPE_TEST_EVERYTHING=1` tries every case and schedule on every machine; use it after changing
 //! legalisation or a back end.
 

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use tintype::{Buffer, Context, ContextOptions, ErrorKind, Target};
 
-use super::{note, ptx, skip, spirv};
+use super::{note, opencl, ptx, skip, spirv};
 
 pub struct Gpu {
     /// As in a target, and in a choice of device.
@@ -13,28 +13,51 @@ pub struct Gpu {
     pub is_exact: bool,
     /// Checks the kernels that emitted C source embeds, and needs no device.
     pub validate: fn(&str) -> Result<(), String>,
+    /// Whether its software driver compiles so slowly that it gets only a sample of the cases, unless all are asked for.
+    is_slow: bool,
     /// Without one, the lack of a device is not a failure even in CI.
     has_software_driver: bool,
     /// Kept open, because a driver can be slow to start again after its last context has gone.
     opened: OnceLock<Option<Context>>,
 }
 
-pub static GPUS: [&Gpu; 2] = [&VULKAN, &CUDA];
+pub static GPUS: [&Gpu; 3] = [&VULKAN, &CUDA, &OPENCL];
 
 pub static VULKAN: Gpu = Gpu {
     name: "vulkan",
     is_exact: false,
     validate: spirv::validate,
+    is_slow: false,
     has_software_driver: true,
     opened: OnceLock::new(),
 };
 
-pub static CUDA: Gpu =
-    Gpu { name: "cuda", is_exact: true, validate: ptx::validate, has_software_driver: false, opened: OnceLock::new() };
+pub static CUDA: Gpu = Gpu {
+    name: "cuda",
+    is_exact: true,
+    validate: ptx::validate,
+    is_slow: false,
+    has_software_driver: false,
+    opened: OnceLock::new(),
+};
+
+/// Exact on a device that has subnormal numbers and rounds divisions and square roots correctly, as PoCL and NVIDIA's do.
+pub static OPENCL: Gpu = Gpu {
+    name: "opencl",
+    is_exact: true,
+    validate: opencl::validate,
+    is_slow: true,
+    has_software_driver: true,
+    opened: OnceLock::new(),
+};
 
 impl Gpu {
     pub fn target(&self) -> Target {
         format!("host-{}", self.name).parse().unwrap()
+    }
+
+    pub fn gets_only_a_sample(&self) -> bool {
+        self.is_slow && !super::tries_everything()
     }
 
     /// Whether it has a device here. If not, what needs one is skipped.

@@ -3,6 +3,7 @@
 mod bundle;
 #[allow(dead_code, reason = "each test binary uses a part")]
 pub mod gpus;
+mod opencl;
 mod ptx;
 mod spirv;
 
@@ -19,6 +20,10 @@ pub fn is_chosen(target: &tintype::Target) -> bool {
     let name = format!("{} {target} {}", target.backend(), if target.has_gpu() { "gpu" } else { "cpu" });
     let only = std::env::var(ONLY).unwrap_or_default();
     only.split_whitespace().all(|word| name.split([' ', '-']).any(|own| own == word))
+}
+
+pub fn tries_everything() -> bool {
+    std::env::var_os("TINTYPE_TEST_EVERYTHING").is_some()
 }
 
 /// Gives up on what this machine cannot run, which in CI is a failure.

@@ -89,7 +89,7 @@ pub unsafe extern "C" fn tin_buffer_track(
 /// `tin_copy_to_host` to fill.
 ///
 /// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes,
-/// or a CUDA device address that is aligned for the element.
+/// a CUDA device address that is aligned for the element, or an OpenCL `cl_mem` buffer.
 ///
 /// Leave it alone until `tin_buffer_release`, which copies back what the host changed and submits
 /// the work that uses it to your queue, without waiting.

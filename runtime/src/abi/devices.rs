@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use super::enter;
 use super::types::*;
 use crate::context::Services;
-use crate::device::{Choice, Cuda, Vulkan};
+use crate::device::{Choice, Cuda, OpenCl, Vulkan};
 use crate::error::bail;
 
 /// Describes the machine's device number `position`, counting from 0 through all APIs. Set
@@ -97,4 +97,12 @@ pub unsafe extern "C" fn tin_adopt_cuda(
 ) -> i32 {
     // SAFETY: the context is null or live, and the caller vouches for the handles.
     unsafe { enter(context, |services| services.devices.adopt(Box::new(Cuda::adopt(cuda_context, stream)?))) }
+}
+
+/// Makes a context that has run no GPU pipeline yet use your in-order `cl_command_queue`, with its
+/// `cl_context` and device, and retains it. Work joins the queue as it is asked for, in order with your own.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tin_adopt_opencl(context: *mut tin_context, queue: *mut c_void) -> i32 {
+    // SAFETY: the context is null or live, and the caller vouches for the queue.
+    unsafe { enter(context, |services| services.devices.adopt(Box::new(OpenCl::adopt(queue)?))) }
 }

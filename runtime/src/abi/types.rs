@@ -57,6 +57,8 @@ pub const TIN_ERROR_EXTERN: i32 = 9;
 pub const TIN_API_VULKAN: u32 = 1;
 /// Device API: CUDA.
 pub const TIN_API_CUDA: u32 = 3;
+/// Device API: OpenCL.
+pub const TIN_API_OPENCL: u32 = 4;
 
 /// Buffer flag: the elements must not be written.
 pub const TIN_BUFFER_READ_ONLY: u32 = 1;

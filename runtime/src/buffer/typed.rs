@@ -92,8 +92,8 @@ impl<'a, T: Element, const N: usize> Buffer<'a, T, N> {
     /// Borrows your memory on the device that `context` adopted, without a copy, dimension 0 fastest. For padded
     /// rows, wrap the padding too and [`crop`](Self::crop).
     ///
-    /// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes, or a CUDA device
-    /// address that is aligned for `T`.
+    /// `memory` is a `VkBuffer` for storage and transfers, whose size is rounded up to 16 bytes, a CUDA device
+    /// address that is aligned for `T`, or an OpenCL `cl_mem` buffer.
     ///
     /// Dropping the buffer submits the work that uses the memory to your queue, and does not wait for it. If the
     /// host changed the elements they are copied back then; to learn whether that fails, call

@@ -3,14 +3,14 @@
 use std::fmt;
 
 use super::driver::Driver;
-use super::{cuda, vulkan};
+use super::{cuda, opencl, vulkan};
 use crate::bundle::Api;
 use crate::error::{Error, ErrorKind, Result, bail};
 
 /// Lists an API's devices. With none it fails, and says what to install.
 type Find = fn() -> Result<Vec<Found>>;
 
-const APIS: &[(Api, Find)] = &[(Api::Vulkan, vulkan::find), (Api::Cuda, cuda::find)];
+const APIS: &[(Api, Find)] = &[(Api::Vulkan, vulkan::find), (Api::Cuda, cuda::find), (Api::OpenCl, opencl::find)];
 
 /// The most promising first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

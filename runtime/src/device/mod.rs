@@ -7,6 +7,7 @@ mod block;
 mod choice;
 mod cuda;
 mod driver;
+mod opencl;
 mod program;
 #[cfg(any(test, feature = "simulator"))]
 pub mod simulator;
@@ -20,6 +21,7 @@ pub(crate) use choice::Choice;
 pub use choice::{DeviceInfo, devices};
 pub(crate) use cuda::Cuda;
 use driver::{Driver, Limits};
+pub(crate) use opencl::OpenCl;
 pub(crate) use program::{BufferArgument, Program};
 pub(crate) use vulkan::Vulkan;
 

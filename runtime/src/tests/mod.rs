@@ -13,6 +13,8 @@ mod devices;
 mod drivers;
 mod header;
 mod layouts;
+pub(crate) mod opencl;
+mod opencl_user;
 mod residency;
 mod services;
 mod vulkan;
@@ -81,6 +83,7 @@ impl Drop for Loaded<'_> {
 fn load<'a>(context: &'a Context, kernels: &[Kernel]) -> Result<Loaded<'a>> {
     let api = match kernels.first() {
         Some(kernel) if kernel.code.starts_with(b".version") => Api::Cuda,
+        Some(kernel) if kernel.code.starts_with(b"/*") => Api::OpenCl,
         _ => Api::Vulkan,
     };
     let bundle = Bundle { api, kernels: kernels.to_vec() }.encode();

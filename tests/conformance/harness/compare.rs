@@ -1,14 +1,14 @@
 //! What counts as the right answer.
 //!
-//! A CPU and CUDA must give the interpreter's bits, except that one NaN is as good as another. So must the rest,
-//! with two freedoms that Vulkan takes for floats: a subnormal result may be zero, and a result that
+//! A CPU, CUDA and OpenCL must give the interpreter's bits, except that one NaN is as good as another. So must
+//! Vulkan, with two freedoms for floats: a subnormal result may be zero, and a result that
 //! involves a division or a square root may be off by the number of ulps that its test states.
 
 use tintype::ElementType;
 
 use super::{Argument, Grid, values};
 
-/// `gpu_ulps` is `None` on a CPU and CUDA. The arguments only serve the message.
+/// `gpu_ulps` is `None` on all but Vulkan. The arguments only serve the message.
 pub fn grids(actual: &Grid, expected: &Grid, gpu_ulps: Option<u64>, arguments: &[Argument]) -> Result<(), String> {
     if actual.raw == expected.raw {
         return Ok(());

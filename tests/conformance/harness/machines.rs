@@ -6,7 +6,7 @@ use std::{env, fmt};
 use tintype::{Backend, Target};
 
 use crate::support::gpus::{GPUS, Gpu};
-use crate::support::{has_tool, is_chosen};
+use crate::support::{has_tool, is_chosen, tries_everything};
 
 pub struct Machine {
     pub target: Target,
@@ -17,6 +17,10 @@ impl Machine {
     /// Whether it must give the interpreter's very bits.
     pub fn is_exact(&self) -> bool {
         self.gpu.is_none_or(|gpu| gpu.is_exact)
+    }
+
+    fn is_sampled(&self) -> bool {
+        self.gpu.is_some_and(Gpu::gets_only_a_sample)
     }
 }
 
@@ -52,10 +56,6 @@ pub fn cpus() -> Vec<Target> {
     [Target::host()].into_iter().chain(older).collect()
 }
 
-fn tries_everything() -> bool {
-    env::var_os("TINTYPE_TEST_EVERYTHING").is_some()
-}
-
 pub fn every_cpu() -> Vec<Machine> {
     machines(&cpus(), &BOTH)
 }
@@ -69,11 +69,19 @@ pub fn quick_cpu() -> Vec<Machine> {
     if tries_everything() { every_cpu() } else { machines(&[Target::host()], &[Backend::Cranelift]) }
 }
 
-pub fn gpu() -> Vec<Machine> {
+pub fn every_gpu() -> Vec<Machine> {
     machines(&GPUS.map(Gpu::target), &BOTH)
 }
 
-/// For a case that is about a kernel's code, which is the same from both host back ends.
+pub fn gpu() -> Vec<Machine> {
+    every_gpu()
+        .into_iter()
+        .filter(|machine| machine.target.backend() == Backend::Cranelift || !machine.is_sampled())
+        .collect()
+}
+
+/// For a case that is about a kernel's code, which is the same from both host back ends. It leaves out slow drivers.
 pub fn quick_gpu() -> Vec<Machine> {
-    if tries_everything() { gpu() } else { machines(&GPUS.map(Gpu::target), &[Backend::Cranelift]) }
+    let is_quick = |machine: &Machine| machine.target.backend() == Backend::Cranelift && !machine.is_sampled();
+    gpu().into_iter().filter(|machine| tries_everything() || is_quick(machine)).collect()
 }

@@ -41,7 +41,7 @@ fn pairs(values: &[u64]) -> Vec<(u64, u64)> {
 }
 
 impl Pointwise {
-    /// Takes every pair of edge values and some random ones; on a CPU and CUDA, extreme floats too.
+    /// Takes every pair of edge values and some random ones; on all but Vulkan, extreme floats too.
     pub fn new(element: ElementType) -> Pointwise {
         let mut random = fastrand::Rng::with_seed(1);
         let mut next = || values::random(element, &mut random);

@@ -21,9 +21,11 @@ pub struct Trial {
 impl Trial {
     /// `command` is the app's name, then the settings that are built into its pipeline.
     pub fn new(command: &str) -> Trial {
-        let gpus = GPUS.into_iter().filter(|gpu| gpu.is_present()).map(|gpu| gpu.target());
+        let gpus = GPUS.into_iter().filter(|gpu| gpu.is_present());
         let on_both = |target: Target| [Backend::Cranelift, Backend::C].map(|backend| target.with_backend(backend));
-        Trial::on(command, [Target::host()].into_iter().chain(gpus).flat_map(on_both).filter(is_chosen))
+        let on_gpus =
+            gpus.flat_map(|gpu| on_both(gpu.target()).into_iter().take(if gpu.gets_only_a_sample() { 1 } else { 2 }));
+        Trial::on(command, on_both(Target::host()).into_iter().chain(on_gpus).filter(is_chosen))
     }
 
     /// On the one machine that compiles fastest.

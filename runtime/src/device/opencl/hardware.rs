@@ -1,0 +1,162 @@
+//! The devices of every platform, and what each can do.
+
+use std::ptr;
+use std::sync::Mutex;
+
+use super::library::{Handle, Library, Status, unavailable};
+use super::object::Properties;
+use crate::device::choice::Class;
+use crate::device::driver::Limits;
+use crate::error::Result;
+use crate::lock;
+
+// Values of `cl_device_info`.
+const TYPE: u32 = 0x1000;
+const MAX_WORK_GROUP_SIZE: u32 = 0x1004;
+const MAX_WORK_ITEM_SIZES: u32 = 0x1005;
+const MAX_MEM_ALLOC_SIZE: u32 = 0x1010;
+const MAX_PARAMETER_SIZE: u32 = 0x1017;
+const SINGLE_FP_CONFIG: u32 = 0x101B;
+const GLOBAL_MEM_SIZE: u32 = 0x101F;
+const LOCAL_MEM_SIZE: u32 = 0x1023;
+const ENDIAN_LITTLE: u32 = 0x1026;
+const AVAILABLE: u32 = 0x1027;
+const COMPILER_AVAILABLE: u32 = 0x1028;
+const NAME: u32 = 0x102B;
+const DRIVER_VERSION: u32 = 0x102D;
+const PROFILE: u32 = 0x102E;
+const VERSION: u32 = 0x102F;
+const EXTENSIONS: u32 = 0x1030;
+const PLATFORM: u32 = 0x1031;
+const HOST_UNIFIED_MEMORY: u32 = 0x1035;
+const OPENCL_C_VERSION: u32 = 0x103D;
+
+const PLATFORM_VERSION: u32 = 0x0901;
+const TYPE_CPU: u64 = 1 << 1;
+const TYPE_GPU: u64 = 1 << 2;
+const TYPE_ALL: u64 = 0xFFFF_FFFF;
+const CORRECTLY_ROUNDED_DIVIDE_SQRT: u64 = 1 << 7;
+
+/// A kernel's indices are `i32`, and its elements may be bytes.
+const MAX_INDEXED_BYTES: u64 = 1 << 31;
+
+/// A device that need not be open.
+#[derive(Clone, Copy)]
+pub(super) struct Hardware {
+    pub(super) cl: &'static Library,
+    pub(super) handle: Handle,
+}
+
+/// What a call lists that takes the room, its address and where to put the count. It fails if there is nothing.
+fn handles(list: impl Fn(u32, *mut Handle, *mut u32) -> Status) -> Vec<Handle> {
+    let mut count = 0;
+    if list(0, ptr::null_mut(), &mut count) != Status::SUCCESS {
+        return Vec::new();
+    }
+    let mut handles = vec![Handle::default(); count as usize];
+    if list(count, handles.as_mut_ptr(), ptr::null_mut()) == Status::SUCCESS { handles } else { Vec::new() }
+}
+
+impl Hardware {
+    /// Those that can run the compiler's kernels. There is at least one.
+    pub(super) fn all() -> Result<Vec<Hardware>> {
+        // Drivers start during the first listing, and PoCL shows no device to a thread that asks meanwhile.
+        static LISTING: Mutex<()> = Mutex::new(());
+        let (cl, _listing) = (Library::get()?, lock(&LISTING));
+        // SAFETY: each call writes only within the room that it is given.
+        let devices = unsafe {
+            let platforms = handles(|room, to, count| (cl.clGetPlatformIDs)(room, to, count));
+            let devices_of =
+                |platform| handles(|room, to, count| (cl.clGetDeviceIDs)(platform, TYPE_ALL, room, to, count));
+            platforms.into_iter().flat_map(devices_of).collect::<Vec<_>>()
+        };
+        let (mut usable, mut absence) = (Vec::new(), unavailable("no installed driver finds one"));
+        for device in devices.into_iter().map(|handle| Hardware { cl, handle }) {
+            match device.require_basics() {
+                Ok(()) => usable.push(device),
+                Err(error) => absence = error,
+            }
+        }
+        if usable.is_empty() { Err(absence) } else { Ok(usable) }
+    }
+
+    fn properties(self) -> Properties {
+        // SAFETY: a device lasts as long as the process, or as an adopted queue that is on it.
+        unsafe { Properties::of(self.cl.clGetDeviceInfo, self.handle) }
+    }
+
+    pub(super) fn require_basics(self) -> Result<()> {
+        let device = self.properties();
+        let language = device.text(OPENCL_C_VERSION);
+        let fault = if device.one::<u32>(AVAILABLE) == 0 {
+            "is not available"
+        } else if device.one::<u32>(COMPILER_AVAILABLE) == 0 || language.split(' ').nth(2) < Some("1.2") {
+            "has no compiler for OpenCL C 1.2"
+        } else if device.text(PROFILE) != "FULL_PROFILE" {
+            "has only the embedded profile"
+        } else if device.one::<u32>(ENDIAN_LITTLE) == 0 {
+            "is big-endian"
+        } else {
+            return Ok(());
+        };
+        Err(unavailable(&format!("{} {fault}", self.name())))
+    }
+
+    pub(super) fn name(self) -> String {
+        self.properties().text(NAME)
+    }
+
+    pub(super) fn platform(self) -> Handle {
+        self.properties().one(PLATFORM)
+    }
+
+    pub(super) fn class(self) -> Class {
+        match self.properties().one::<u64>(TYPE) {
+            // A simulator may claim to be of every type.
+            kinds if kinds & TYPE_CPU != 0 => Class::Software,
+            kinds if kinds & TYPE_GPU == 0 => Class::Other,
+            _ if self.properties().one::<u32>(HOST_UNIFIED_MEMORY) != 0 => Class::Integrated,
+            _ => Class::Discrete,
+        }
+    }
+
+    pub(super) fn has_extension(self, name: &str) -> bool {
+        self.properties().text(EXTENSIONS).split_whitespace().any(|extension| extension == name)
+    }
+
+    pub(super) fn build_options(self) -> &'static std::ffi::CStr {
+        // Some drivers print warnings to the program's standard error. Asking for rounding that is not offered is an error.
+        match self.properties().one::<u64>(SINGLE_FP_CONFIG) & CORRECTLY_ROUNDED_DIVIDE_SQRT {
+            0 => c"-cl-std=CL1.2 -w",
+            _ => c"-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt",
+        }
+    }
+
+    pub(super) fn identity(self) -> String {
+        // SAFETY: a platform lasts as long as the process.
+        let platform = unsafe { Properties::of(self.cl.clGetPlatformInfo, self.platform()) }.text(PLATFORM_VERSION);
+        let device = [NAME, VERSION, DRIVER_VERSION].map(|property| self.properties().text(property));
+        format!("OpenCL {platform:?} {device:?} {:?}", self.build_options())
+    }
+
+    pub(super) fn parameter_bytes(self) -> usize {
+        self.properties().one(MAX_PARAMETER_SIZE)
+    }
+
+    pub(super) fn limits(self) -> Limits {
+        let device = self.properties();
+        let narrow = |number: usize| number.try_into().unwrap_or(u32::MAX);
+        let axes = device.list(MAX_WORK_ITEM_SIZES);
+        Limits {
+            threads_per_block: narrow(device.one(MAX_WORK_GROUP_SIZE)),
+            threads_per_axis: std::array::from_fn(|axis| axes.get(axis).copied().map_or(1, narrow)),
+            shared_bytes: device.one::<u64>(LOCAL_MEM_SIZE).try_into().unwrap_or(u32::MAX),
+            // The limit is on their bytes, which loading a kernel checks.
+            buffers_per_kernel: u32::MAX,
+            arguments_per_kernel: u32::MAX,
+            buffer_bytes: device.one::<u64>(MAX_MEM_ALLOC_SIZE).min(MAX_INDEXED_BYTES),
+            transfer_bytes: super::staging::HALF_BYTES,
+            memory_bytes: device.one(GLOBAL_MEM_SIZE),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The OpenCL driver. `docs/runtime.md` says what it expects of a kernel.
+//!
+//! All work goes to one in-order queue. A `MemoryId` is a `cl_mem`, and a `KernelId` a `cl_kernel`.
+
+mod exit;
+mod hardware;
+mod kernel;
+mod library;
+mod object;
+mod queue;
+mod staging;
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::ptr::{self, null, null_mut};
+
+use super::choice::Found;
+use super::driver::{Binary, Binding, Driver, KernelId, Limits, MemoryId};
+use crate::bundle::{Api, Kernel};
+use crate::error::{Result, bail};
+use hardware::Hardware;
+use kernel::Built;
+use library::Handle;
+use object::{Object, Properties};
+use queue::Queue;
+use staging::Staging;
+
+const MEM_READ_WRITE: u64 = 1;
+const MEM_TYPE: u32 = 0x1100;
+const MEM_SIZE: u32 = 0x1102;
+const MEM_CONTEXT: u32 = 0x1106;
+const MEM_OBJECT_BUFFER: u32 = 0x10F0;
+const MIGRATE_WITHOUT_CONTENT: u64 = 1 << 1;
+
+pub(crate) struct OpenCl {
+    kernels: HashMap<KernelId, Built>,
+    /// Made for the first copy.
+    staging: Option<Staging>,
+    /// Last, so that it outlives the rest.
+    queue: Queue,
+}
+
+pub(super) fn find() -> Result<Vec<Found>> {
+    let found = |device: Hardware| Found {
+        name: device.name(),
+        class: device.class(),
+        open: Box::new(move || Ok(Box::new(OpenCl::on(Queue::open(device)?)))),
+    };
+    Ok(Hardware::all()?.into_iter().map(found).collect())
+}
+
+fn handle_of(memory: MemoryId) -> Handle {
+    Handle(ptr::with_exposed_provenance_mut(memory.0 as usize))
+}
+
+/// Hands the reference to the caller, until `free`.
+fn id_of(buffer: Object) -> MemoryId {
+    MemoryId(ManuallyDrop::new(buffer).handle.0.expose_provenance() as u64)
+}
+
+impl OpenCl {
+    /// # Safety
+    /// As for `Context::adopt_opencl`, but the queue may be null.
+    pub(crate) unsafe fn adopt(queue: *mut c_void) -> Result<Self> {
+        // SAFETY: by the caller.
+        Ok(Self::on(unsafe { Queue::adopt(Handle(queue)) }?))
+    }
+
+    fn on(queue: Queue) -> Self {
+        exit::watch();
+        Self { kernels: HashMap::new(), staging: None, queue }
+    }
+
+    fn room_to_copy(&mut self, bytes: usize) -> Result<*mut u8> {
+        let staging = match &mut self.staging {
+            Some(staging) => staging,
+            none => none.insert(Staging::new(&self.queue)?),
+        };
+        staging.reserve(&self.queue, bytes)
+    }
+
+    fn note_idle(&mut self) {
+        self.staging.iter_mut().for_each(Staging::rewind);
+    }
+}
+
+impl Driver for OpenCl {
+    fn name(&self) -> String {
+        self.queue.device.name()
+    }
+
+    fn identity(&self) -> String {
+        self.queue.device.identity()
+    }
+
+    fn limits(&self) -> Limits {
+        self.queue.device.limits()
+    }
+
+    fn accepts(&self, api: Api) -> bool {
+        api == Api::OpenCl
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<MemoryId> {
+        let buffer = self.queue.buffer(MEM_READ_WRITE, bytes.max(1))?;
+        // A driver may put off allocating until first use, when it would be too late to free the pool and try again.
+        let (migrate, queue) = (self.queue.cl.clEnqueueMigrateMemObjects, self.queue.handle());
+        // SAFETY: the buffer is alive.
+        let status = unsafe { migrate(queue, 1, &buffer.handle, MIGRATE_WITHOUT_CONTENT, 0, null(), null_mut()) };
+        status.check(format_args!("allocate {bytes} bytes"))?;
+        Ok(id_of(buffer))
+    }
+
+    unsafe fn wrap(&mut self, handle: u64, bytes: usize) -> Result<MemoryId> {
+        let (cl, memory) = (self.queue.cl, handle_of(MemoryId(handle)));
+        // SAFETY: by the caller.
+        let properties = unsafe { Properties::of(cl.clGetMemObjectInfo, memory) };
+        if properties.one::<u32>(MEM_TYPE) != MEM_OBJECT_BUFFER || self.queue.context() != properties.one(MEM_CONTEXT) {
+            bail!(Argument, "the cl_mem to wrap is not a buffer of the adopted queue's cl_context; pass one that is");
+        }
+        let size: usize = properties.one(MEM_SIZE);
+        if size < bytes {
+            bail!(Argument, "the cl_mem to wrap has {size} bytes, but its elements take {bytes}; check the extents");
+        }
+        // SAFETY: by the caller.
+        unsafe { Object::share(memory, cl.clRetainMemObject, cl.clReleaseMemObject) }.map(id_of)
+    }
+
+    fn free(&mut self, memory: MemoryId) {
+        if !exit::has_begun() {
+            // SAFETY: this is the reference that `allocate` or `wrap` made. Queued work holds its own.
+            unsafe { (self.queue.cl.clReleaseMemObject)(handle_of(memory)) };
+        }
+    }
+
+    fn upload(&mut self, memory: MemoryId, range: Range<usize>, fill: &mut dyn FnMut(*mut u8)) -> Result<()> {
+        let room = self.room_to_copy(range.len())?;
+        fill(room);
+        let (write, queue) = (self.queue.cl.clEnqueueWriteBuffer, self.queue.handle());
+        // SAFETY: both sides have that many bytes, and the room is not used again until the copy is done.
+        let status =
+            unsafe { write(queue, handle_of(memory), 0, range.start, range.len(), room, 0, null(), null_mut()) };
+        status.check("copy to the device")?;
+        self.queue.flush()
+    }
+
+    fn download(&mut self, memory: MemoryId, range: Range<usize>, drain: &mut dyn FnMut(*const u8)) -> Result<()> {
+        let room = self.room_to_copy(range.len())?;
+        let (read, queue) = (self.queue.cl.clEnqueueReadBuffer, self.queue.handle());
+        // SAFETY: both sides have that many bytes, and the call waits for the copy.
+        let status =
+            unsafe { read(queue, handle_of(memory), 1, range.start, range.len(), room, 0, null(), null_mut()) };
+        status.check("copy from the device")?;
+        self.note_idle();
+        drain(room);
+        Ok(())
+    }
+
+    fn load(&mut self, kernel: &Kernel, binary: Binary<'_>) -> Result<KernelId> {
+        let built = Built::new(&self.queue, kernel, binary)?;
+        let id = KernelId(built.kernel.handle.0.addr() as u64);
+        self.kernels.insert(id, built);
+        Ok(id)
+    }
+
+    fn unload(&mut self, kernel: KernelId) {
+        self.kernels.remove(&kernel);
+    }
+
+    fn launch(&mut self, kernel: KernelId, blocks: [u32; 3], buffers: &[Binding], scalars: &[u64]) -> Result<()> {
+        self.kernels.get_mut(&kernel).expect("it is loaded").launch(&self.queue, blocks, buffers, scalars)
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.queue.finish()?;
+        self.note_idle();
+        Ok(())
+    }
+}
+
+impl Drop for OpenCl {
+    fn drop(&mut self) {
+        if exit::has_begun() {
+            return;
+        }
+        if let Some(staging) = self.staging.take() {
+            staging.unmap(&self.queue);
+        }
+        _ = self.queue.finish();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::opencl::set_up;
+
+    #[test]
+    fn a_binary_that_the_driver_rejects_is_an_error_and_no_more() -> Result<()> {
+        let Some((_, kernel)) = set_up() else { return Ok(()) };
+        for device in find()? {
+            let (mut driver, mut binary) = ((device.open)()?, Vec::new());
+            assert!(driver.load(&kernel, Binary::Reuse(&[0x55; 4096])).is_err());
+            driver.load(&kernel, Binary::Keep(&mut binary))?;
+            driver.load(&Kernel { code: Vec::new(), ..kernel.clone() }, Binary::Reuse(&binary))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! The OpenCL back end: one kernel becomes one program in OpenCL C 1.2.
+//!
+//! Its parameters are as the runtime's OpenCL driver passes them: for each buffer its memory and the byte offset of its
+//! first element, then the scalars, then the place of the first block, so that a vast grid can be launched in parts.
+//! All but the memory are `ulong`s, because the driver does not know the scalars' types.
+
+mod expressions;
+mod helpers;
+mod names;
+mod statements;
+
+use indexmap::IndexSet;
+
+use self::names::{comment, identifier, type_name};
+use crate::ir::{Exprs, Kernel, KernelBuffer, Map, Memory, Names, Scalar, Stmt, VarId, visit};
+
+const AXES: [&str; 3] = ["x", "y", "z"];
+
+/// Writes the body of a kernel.
+struct Writer<'a> {
+    exprs: &'a Exprs,
+    names: Names,
+    /// Where each buffer that the kernel allocates lives.
+    memories: Map<VarId, Memory>,
+    /// The definitions of the functions that the body calls.
+    helpers: IndexSet<String>,
+    has_doubles: bool,
+    text: String,
+}
+
+/// `symbol` names the kernel's function.
+pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
+    let mut writer = Writer {
+        exprs,
+        names: Names::default(),
+        memories: Map::default(),
+        helpers: IndexSet::new(),
+        has_doubles: false,
+        text: String::new(),
+    };
+    writer.declare_shared_memory(&kernel.body);
+    let parameters = writer.read_arguments(kernel).join(",\n    ");
+    writer.block(1, &kernel.body);
+
+    let (stage, [x, y, z], body) = (comment(&kernel.name), kernel.threads, writer.text);
+    // The runtime looks for this line, to name the extension if the device lacks it.
+    let extensions = if writer.has_doubles { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" };
+    let helpers: String = writer.helpers.iter().flat_map(|helper| [helper, "\n\n"]).collect();
+    format!(
+        "/* OpenCL C for the stage {stage}, written by tintype. */\n\n\
+         #pragma OPENCL FP_CONTRACT OFF\n{extensions}\n{helpers}\
+         kernel __attribute__((reqd_work_group_size({x}, {y}, {z})))\n\
+         void {symbol}(\n    {parameters}\n) {{\n{body}}}\n"
+    )
+    .into_bytes()
+}
+
+impl Writer<'_> {
+    fn name(&mut self, var: VarId) -> String {
+        self.names.of(var, || identifier(&self.exprs[var].name))
+    }
+
+    fn type_name(&mut self, ty: Scalar) -> &'static str {
+        self.has_doubles |= ty == Scalar::F64;
+        type_name(ty)
+    }
+
+    fn line(&mut self, depth: usize, line: &str) {
+        self.text.extend([&"    ".repeat(depth), line, "\n"]);
+    }
+
+    /// OpenCL C allows local memory only in a kernel's outermost block.
+    fn declare_shared_memory(&mut self, body: &[Stmt]) {
+        visit(body, &mut |stmt| {
+            let &Stmt::Allocate { buffer, element, count, memory } = stmt else { return };
+            self.memories.insert(buffer, memory);
+            if memory == Memory::Shared {
+                let array = self.array(buffer, element, count);
+                self.line(1, &format!("local {array};"));
+            }
+        });
+    }
+
+    /// Binds the kernel's variables, and gives its parameters.
+    fn read_arguments(&mut self, kernel: &Kernel) -> Vec<String> {
+        let mut parameters = Vec::new();
+        for (index, &KernelBuffer { var, element, written }) in kernel.buffers.iter().enumerate() {
+            let pointer = format!("global {}{} *", if written { "" } else { "const " }, self.type_name(element));
+            let bytes = format!("global {}uchar *", if written { "" } else { "const " });
+            // What one argument writes, no other touches: the checks at entry see to it.
+            parameters.push(format!("{pointer}restrict memory{index}, ulong offset{index}"));
+            let name = self.name(var);
+            self.line(1, &format!("{pointer}{name} = ({pointer})(({bytes})memory{index} + offset{index});"));
+        }
+        for (index, &var) in kernel.scalars.iter().enumerate() {
+            parameters.push(format!("ulong scalar{index}"));
+            let value = match self.exprs[var].ty.scalar {
+                Scalar::F32 => format!("as_float((uint)scalar{index})"),
+                Scalar::F64 => format!("as_double(scalar{index})"),
+                integer => format!("({})scalar{index}", type_name(integer)),
+            };
+            self.bind(1, var, &value);
+        }
+        parameters.push(AXES.map(|axis| format!("ulong first_block_{axis}")).join(", "));
+        for (index, axis) in AXES.into_iter().enumerate() {
+            self.bind(1, kernel.block_ids[index], &format!("(int)(first_block_{axis} + get_group_id({index}))"));
+            self.bind(1, kernel.thread_ids[index], &format!("(int)get_local_id({index})"));
+        }
+        parameters
+    }
+}
