@@ -81,10 +81,15 @@ pub struct Offloaded {
     pub bundle_size: VarId,
 }
 
-/// The code of one thread. It has `Let`, `Store`, serial `For`, `If`, `Barrier`, `Note` and constant
-/// `Allocate` statements; barriers are reached by all threads of a block alike. Values are scalars, and
-/// atomic stores are 32 bits wide. Indices are `i32`, counted from a buffer's first element, and may be
-/// negative.
+/// The most that a kernel loads or stores at once.
+pub const MAX_ACCESS_BYTES: u32 = 16;
+
+/// The code of one thread. It has `Let`, `Store`, serial `For`, `If`, `Barrier`, `Exchange`, `Note` and constant
+/// `Allocate` statements; barriers are reached by all threads of a block alike. Atomic stores are 32 bits wide.
+/// Indices are `i32`, counted from a buffer's first element, and may be negative.
+///
+/// Arithmetic is scalar. A vector has 2 or 4 lanes, and is only loaded, stored, built or taken apart. In memory it
+/// is aligned to its size, given that shared allocations, whose sizes are multiples of `MAX_ACCESS_BYTES`, are too.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// The stage it computes.
@@ -108,6 +113,15 @@ pub struct KernelBuffer {
 }
 
 impl Kernel {
+    /// `Op::SubgroupWidth` on NVIDIA's GPUs, whose warps hold consecutive threads. All 32 must take part in a shuffle.
+    pub fn warp_width(&self) -> u32 {
+        if self.threads.iter().product::<u32>().is_multiple_of(32) { 32 } else { 1 }
+    }
+
+    pub fn exchanges(&self) -> bool {
+        super::contains(&self.body, &|stmt| matches!(stmt, Stmt::Exchange { .. }))
+    }
+
     pub fn shared_bytes(&self, exprs: &Exprs) -> u32 {
         let mut total = 0i64;
         super::visit(&self.body, &mut |stmt| {

@@ -93,6 +93,11 @@ pub enum Op {
     },
     FunctionAddress(FunctionId),
     DataAddress(DataId),
+    /// `[buffer]`, in a kernel: by how many elements its first lies past a multiple of 16 bytes, as `i32`.
+    Misalignment,
+    /// In a kernel: how many threads can `Exchange` values, as `i32`. It is a power of two, 1 if none can,
+    /// and the same for all threads.
+    SubgroupWidth,
 
     Broadcast,
     /// `[base, stride]`: lane `l` is `base + l * stride`.
@@ -211,6 +216,8 @@ impl Op {
                     | Interleave(_)
                     | FunctionAddress(_)
                     | DataAddress(_)
+                    | Misalignment
+                    | SubgroupWidth
                     | Broadcast
                     | Ramp
                     | Build

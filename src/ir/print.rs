@@ -129,6 +129,7 @@ impl Printer<'_> {
                     LoopKind::Vector => "vectorized".into(),
                     LoopKind::GpuBlocks(axis) => format!("gpu_blocks<{axis}>"),
                     LoopKind::GpuThreads(axis) => format!("gpu_threads<{axis}>"),
+                    LoopKind::GpuLanes => "gpu_lanes".into(),
                 };
                 format!("{kind} {} in {} .. {} {{", self.name(*var), self.expr(*begin), self.expr(*end))
             }
@@ -154,6 +155,9 @@ impl Printer<'_> {
             }
             Stmt::Return(status) => format!("return {}", self.expr(*status)),
             Stmt::Barrier => "barrier".into(),
+            Stmt::Exchange { var, value, mask } => {
+                format!("let {} = exchange({})", self.name(*var), self.list(&[*value, *mask]))
+            }
             Stmt::Note(text) => format!("// {}", text.escape_debug()),
         }
     }

@@ -98,6 +98,7 @@ impl<'a> Rewriter<'a> {
                     }
                     Stmt::Let { var, .. }
                     | Stmt::Pack { var, .. }
+                    | Stmt::Exchange { var, .. }
                     | Stmt::Allocate { buffer: var, .. }
                     | Stmt::Call { result: Some(var), .. } => self.rename(var),
                     _ => {}

@@ -60,6 +60,13 @@ pub enum Stmt {
     Return(ExprId),
     /// Waits for the threads of a block and orders their accesses to shared memory.
     Barrier,
+    /// Binds `var` to the `u32` `value` of another thread: the one whose number in the block, with x innermost, is
+    /// this one's xor `mask`. That is an `i32` below `Op::SubgroupWidth`. All threads of a block come here alike.
+    Exchange {
+        var: VarId,
+        value: ExprId,
+        mask: ExprId,
+    },
     /// A comment for whoever reads the output. It holds users' names, so it must be escaped.
     Note(String),
 }
@@ -100,11 +107,21 @@ pub enum LoopKind {
     Vector,
     GpuBlocks(u8),
     GpuThreads(u8),
+    /// Axis 0 of the threads, along which they should exchange values directly.
+    GpuLanes,
 }
 
 impl LoopKind {
     pub fn is_gpu(self) -> bool {
-        matches!(self, LoopKind::GpuBlocks(_) | LoopKind::GpuThreads(_))
+        matches!(self, LoopKind::GpuBlocks(_)) || self.thread_axis().is_some()
+    }
+
+    pub fn thread_axis(self) -> Option<usize> {
+        match self {
+            LoopKind::GpuThreads(axis) => Some(axis.into()),
+            LoopKind::GpuLanes => Some(0),
+            _ => None,
+        }
     }
 
     /// Whether iterations may run at the same time on different threads.
@@ -163,7 +180,7 @@ impl Stmt {
     pub fn bound_var(&self) -> Option<VarId> {
         match *self {
             Stmt::Let { var, .. } | Stmt::Pack { var, .. } | Stmt::For(Loop { var, .. }) => Some(var),
-            Stmt::Allocate { buffer, .. } => Some(buffer),
+            Stmt::Allocate { buffer: var, .. } | Stmt::Exchange { var, .. } => Some(var),
             Stmt::Call { result, .. } => result,
             _ => None,
         }
@@ -179,6 +196,7 @@ macro_rules! accessors {
                 match self {
                     Stmt::Let { value, .. } | Stmt::Return(value) | Stmt::Prefetch(value) => smallvec::smallvec![value],
                     Stmt::Store { index, value, .. } => smallvec::smallvec![index, value],
+                    Stmt::Exchange { value, mask, .. } => smallvec::smallvec![value, mask],
                     Stmt::For(Loop { begin, end, .. }) => smallvec::smallvec![begin, end],
                     Stmt::If { condition, .. } => smallvec::smallvec![condition],
                     Stmt::Allocate { count, .. } => smallvec::smallvec![count],

@@ -6,14 +6,16 @@
 //!   no `f16`, no vector of bools or `Idx`, no vector wider than the target's, and only serial loops.
 
 use super::{
-    Capabilities, ExprId, Exprs, Kernel, Loop, LoopKind, Module, Op, Scalar, Set, Stmt, StoreMode, Type, VarId,
+    Capabilities, ExprId, Exprs, Kernel, Loop, LoopKind, MAX_ACCESS_BYTES, Module, Op, Scalar, Set, Stmt, StoreMode,
+    Type, VarId,
 };
 
-/// Holds host functions to `legal_for` when it is given, and kernels to scalar code.
+/// Holds host functions to `legal_for` when it is given, and kernels to scalar arithmetic.
 pub fn verify(module: &Module, legal_for: Option<&Capabilities>) -> Result<(), String> {
     let mut verifier = Verifier {
         exprs: &module.exprs,
         vector_bytes: legal_for.map(|capabilities| capabilities.vector_bytes),
+        in_kernel: false,
         ever_bound: Set::default(),
         in_scope: Set::default(),
         checked: Set::default(),
@@ -27,7 +29,7 @@ pub fn verify(module: &Module, legal_for: Option<&Capabilities>) -> Result<(), S
             verifier.statements(&function.finally)
         })?;
     }
-    verifier.vector_bytes = legal_for.map(|_| 0);
+    (verifier.vector_bytes, verifier.in_kernel) = (legal_for.map(|_| MAX_ACCESS_BYTES), true);
     for Kernel { buffers, scalars, block_ids, thread_ids, body, .. } in module.offloaded.iter().flat_map(|o| &o.kernels)
     {
         let buffers = buffers.iter().map(|buffer| &buffer.var);
@@ -47,6 +49,7 @@ enum Entry {
 struct Verifier<'a> {
     exprs: &'a Exprs,
     vector_bytes: Option<u32>,
+    in_kernel: bool,
     ever_bound: Set<VarId>,
     in_scope: Set<VarId>,
     checked: Set<ExprId>,
@@ -116,6 +119,10 @@ impl Verifier<'_> {
                 Stmt::Pack { values, .. } | Stmt::Call { args: values, .. } => {
                     values.iter().all(|&value| !exprs.ty(value).is_vector())
                 }
+                Stmt::Exchange { var, value, mask } => {
+                    [exprs[*var].ty, exprs.ty(*value), exprs.ty(*mask)]
+                        == [Scalar::U32, Scalar::U32, Scalar::I32].map(Type::from)
+                }
                 Stmt::Barrier | Stmt::Note(_) => true,
             };
             ensure(well_formed, || format!("ill-formed statement: {:.200}", format!("{stmt:?}")))?;
@@ -138,7 +145,9 @@ impl Verifier<'_> {
             self.use_var(var)?;
         }
         ensure(is_well_typed(op, ty, &args), || format!("{op:?} cannot give {ty} from {args:?}"))?;
-        let legal = self.vector_bytes.is_none_or(|bytes| is_legal(op, ty, &args, bytes));
+        let suits_kernel = !ty.is_vector() || matches!(op, Op::Var(_) | Op::Load | Op::Build | Op::Broadcast);
+        let legal =
+            self.vector_bytes.is_none_or(|bytes| is_legal(op, ty, &args, bytes) && (suits_kernel || !self.in_kernel));
         ensure(legal, || format!("{op:?} giving {ty} from {args:?} is not legal"))
     }
 }
@@ -157,6 +166,7 @@ fn is_well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
     match (op, args) {
         (Const(_) | FunctionAddress(_) | DataAddress(_), []) => !ty.is_vector(),
         (Var(_), []) => true,
+        (Misalignment, [Type::PTR]) | (SubgroupWidth, []) => ty == Scalar::I32.into(),
         (Add | Sub | Mul | Div | Min | Max, _) => all_alike(2) && (ty.scalar.is_integer() || ty.scalar.is_float()),
         (Mod | Shl | Shr | MulHigh | TruncDiv | TruncRem, _) => all_alike(2) && ty.scalar.is_integer(),
         (And | Or | Xor, _) => all_alike(2) && !ty.scalar.is_float(),

@@ -51,10 +51,12 @@ pub fn lower(
     pass("inject copies", &mut |module| gpu::inject_copies(module, &mut buffers));
     // While indices are still scalar, and before unrolling, which edges can often do without.
     pass("partition", &mut loops::partition);
+    pass("widen accesses", &mut gpu::widen_accesses);
     pass("unroll", &mut loops::unroll);
     pass("vectorize", &mut loops::vectorize);
     // While the loops that threads share out still show which buffers are private to one.
     pass("promote to registers", &mut registers::promote_to_registers);
+    pass("lanes", &mut gpu::exchange_between_lanes);
     pass("pack shared memory", &mut gpu::pack_shared_memory);
     pass("fuse threads", &mut gpu::fuse_threads);
     pass("offload", &mut |module| gpu::offload(module, &buffers));

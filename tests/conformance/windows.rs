@@ -10,7 +10,8 @@ use crate::placement::Stencils;
 
 type Reader<'g> = fn(Func<'g, i32, 2>, [Expr<'g, Idx>; 2]) -> Expr<'g, i32>;
 
-/// How many points of a producer are computed for 20×10 outputs, and the line that describes its storage.
+/// How many points of a producer are computed for 20×10 outputs, and the line that describes its storage,
+/// whose rows are padded to 64 bytes.
 fn points_computed<'g>(
     g: &'g Graph,
     read: Reader<'g>,
@@ -37,7 +38,7 @@ fn points_computed<'g>(
         .unwrap();
     assert_eq!(slid.into_vec().unwrap(), inlined.into_vec().unwrap());
     let loops = pipeline.query(&s).output(o, [0..20, 0..10]).loop_nest().unwrap();
-    let storage = loops.lines().find(|line| line.contains("store p")).unwrap().trim().to_owned();
+    let storage = loops.lines().find(|line| line.contains(" p: i32[")).unwrap().trim().to_owned();
     (count.load(Ordering::Relaxed), storage)
 }
 
@@ -47,9 +48,9 @@ fn each_point_is_computed_once() {
     let at =
         |read, level: usize| points_computed(&g, read, |s, p, o| _ = s.compute_at(p, o.loops()[level]).store_root(p));
     let down = at(|p, [x, y]| p.at((x, y - 1)) + p.at((x, y + 1)), 1);
-    assert_eq!(down, (20 * 12, "store p: i32[20, 4], 320 B, y folded".into()));
+    assert_eq!(down, (20 * 12, "store p: i32[32, 4], 512 B, y folded".into()));
     let up = at(|p, [x, y]| p.at((x, -y)) + p.at((x, 4 - y)), 1);
-    assert_eq!(up, (20 * 14, "store p: i32[20, 5], 400 B, y folded".into()));
+    assert_eq!(up, (20 * 14, "store p: i32[32, 5], 640 B, y folded".into()));
     assert_eq!(at(|p, [x, y]| p.at((x, y / 2)) + p.at((x, y / 2 + 1)), 1).0, 20 * 6);
     assert_eq!(at(|p, [x, y]| p.at((x, 2 * y)) + p.at((x, 2 * y + 3)), 1).0, 20 * 22);
     assert_eq!(at(|p, [x, y]| p.at((x, y.clamp(2, 6))) + p.at((x, (y + 1).clamp(2, 6))), 1).0, 20 * 5);
@@ -67,7 +68,7 @@ fn hoisted_storage_keeps_no_values() {
             s.compute_at(p, o.loops()[1]).hoist_storage_root(p);
         },
     );
-    assert_eq!(hoisted, (20 * 3 * 10, "store p: i32[20, 3], 240 B".into()));
+    assert_eq!(hoisted, (20 * 3 * 10, "allocate p: i32[32, 3], 384 B".into()));
 }
 
 #[test]

@@ -28,14 +28,19 @@ use std::{env, thread};
 use tintype::{Backend, Target};
 
 use crate::case::Case;
+use crate::draw::Aim;
 use crate::harness::machines;
 use crate::harness::trial::Outcome;
 use crate::report::Report;
 use crate::shrink::{Shrunk, shrink};
+use crate::support::gpus::{GPUS, Gpu};
 use crate::support::note;
 use crate::worker::{Request, Worker};
 
 const DEFAULT_CASES: u64 = 200;
+/// On each GPU API, besides.
+const GPU_CASES: u64 = 24;
+const GPU: &str = "TINTYPE_FUZZ_GPU";
 /// Unless a back end is named, one case in so many goes to the C compiler, which is slow.
 const C_PERIOD: u64 = 32;
 /// The run stops once this many cases have failed.
@@ -50,6 +55,7 @@ struct Settings {
     seed: u64,
     numbers: Range<u64>,
     backend: Option<Backend>,
+    gpu: Option<&'static Gpu>,
     /// The host comes first.
     cpus: Vec<Target>,
 }
@@ -62,14 +68,22 @@ impl Settings {
             numbers: first..first + variable("TINTYPE_FUZZ_CASES").unwrap_or(DEFAULT_CASES),
             backend: variable("TINTYPE_FUZZ_BACKEND")
                 .or_else(|| (!*machines::HAS_C_COMPILER).then_some(Backend::Cranelift)),
+            gpu: env::var(GPU).ok().map(|name| {
+                GPUS.into_iter().find(|gpu| gpu.name == name).unwrap_or_else(|| panic!("{GPU} cannot be `{name}`"))
+            }),
             cpus: machines::cpus(),
         }
+    }
+
+    fn case(&self, number: u64) -> Case {
+        let has_floats = self.gpu.is_none_or(|gpu| gpu.is_exact);
+        draw::case(self.seed, number, Aim { on_gpu: self.gpu.is_some(), has_floats })
     }
 
     fn target(&self, number: u64) -> Target {
         let backend = if number % C_PERIOD == C_PERIOD - 1 { Backend::C } else { Backend::Cranelift };
         let cpu = self.cpus.get((number % 7) as usize).unwrap_or(&self.cpus[0]);
-        cpu.with_backend(self.backend.unwrap_or(backend))
+        self.gpu.map_or(*cpu, Gpu::target).with_backend(self.backend.unwrap_or(backend))
     }
 }
 
@@ -85,28 +99,42 @@ fn no_schedule_changes_the_answer() {
     if env::var_os(worker::IS_WORKER).is_some() {
         return worker::serve(&settings);
     }
+    run(&settings);
+}
+
+#[test]
+fn nor_does_one_for_a_gpu() {
+    let settings = || Settings { numbers: 0..GPU_CASES, ..Settings::from_environment() };
+    // A run that names its size is about one target.
+    if env::var_os("TINTYPE_FUZZ_CASES").is_none() {
+        let gpus = GPUS.into_iter().filter(|gpu| support::is_chosen(&gpu.target()) && gpu.is_present());
+        gpus.for_each(|gpu| run(&Settings { gpu: Some(gpu), ..settings() }));
+    }
+}
+
+fn run(settings: &Settings) {
     let progress =
-        Mutex::new(Progress { numbers: settings.numbers.clone(), report: Report::default(), failed: Vec::new() });
+        Mutex::new(Progress { numbers: settings.numbers.clone(), report: Report::new(), failed: Vec::new() });
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| work(&settings, &progress));
+            scope.spawn(|| work(settings, &progress));
         }
     });
     let Progress { report, failed, .. } = progress.into_inner().unwrap();
     note(&format!("{report}"));
     assert!(failed.is_empty(), "with seed {}, these cases failed: {failed:?}", settings.seed);
-    report.assert_thorough();
+    report.assert_thorough(settings.gpu.is_some());
 }
 
 fn work(settings: &Settings, progress: &Mutex<Progress>) {
-    let mut worker = Worker::default();
+    let mut worker = Worker::new(settings.gpu);
     let next = || {
         let mut progress = progress.lock().unwrap();
         let number = progress.numbers.next().filter(|_| progress.failed.len() < MAX_FAULTS)?;
         Some((number, progress.report.wanted_probes()))
     };
     while let Some((number, probes)) = next() {
-        let (case, target) = (draw::case(settings.seed, number), settings.target(number));
+        let (case, target) = (settings.case(number), settings.target(number));
         let (outcome, probes) = worker.run(Request { number, probes, edits: &[] });
         let report = |report: &mut Report| {
             report.add(&case, target.backend(), &outcome, &probes);

@@ -50,7 +50,8 @@ pub fn test(case: &Case, title: &str, target: &Target) -> String {
     case.live_stages().into_iter().for_each(|id| printer.stage(id, &case.stages[id]));
     printer.schedule("s", &case.schedule);
     printer.calls();
-    printer.lines.push(format!("trial.passes(&s); // It failed on {} {target}.", target.backend()));
+    let method = if target.has_gpu() { "passes_on_gpu" } else { "passes" };
+    printer.lines.push(format!("trial.{method}(&s); // It failed on {} {target}.", target.backend()));
     let body: String = printer.lines.iter().map(|line| format!("    {line}\n")).collect();
     format!("#[test]\nfn {title}() {{\n{body}}}\n")
 }

@@ -8,7 +8,7 @@ use tintype::Backend;
 use crate::case::{Case, flattened};
 use crate::harness::trial::Outcome;
 
-pub const DIRECTIVES: [&str; 31] = [
+pub const DIRECTIVES: [&str; 35] = [
     "split",
     "tile",
     "fuse",
@@ -40,9 +40,15 @@ pub const DIRECTIVES: [&str; 31] = [
     "atomic",
     "rfactor",
     "specialize",
+    "gpu_blocks",
+    "gpu_threads",
+    "gpu_lanes",
+    "gpu_single_thread",
 ];
+/// Kernels refuse these.
+const NOT_ON_GPUS: [&str; 4] = ["never_partition", "always_partition", "layout", "prefetch"];
 
-/// Fewer cases than this say little about the generator.
+/// Fewer cases than this say little about the generator. Several directives are rare in kernels, which need more.
 const ENOUGH_CASES: u64 = 200;
 
 pub struct Probe {
@@ -65,7 +71,7 @@ pub struct Report {
     pub cases: u64,
     on_c: u64,
     wrong: u64,
-    directives: [Counts; DIRECTIVES.len()],
+    directives: Vec<Counts>,
     refusals: BTreeMap<String, u64>,
 }
 
@@ -80,6 +86,10 @@ fn gist(message: &str) -> String {
 }
 
 impl Report {
+    pub fn new() -> Report {
+        Report { directives: vec![Counts::default(); DIRECTIVES.len()], ..Report::default() }
+    }
+
     pub fn add(&mut self, case: &Case, backend: Backend, outcome: &Outcome, probes: &[Probe]) {
         self.cases += 1;
         self.on_c += u64::from(backend == Backend::C);
@@ -120,11 +130,12 @@ impl Report {
     }
 
     /// Checks that the run was a fair test.
-    pub fn assert_thorough(&self) {
-        if self.cases >= ENOUGH_CASES {
+    pub fn assert_thorough(&self, on_gpu: bool) {
+        if self.cases >= ENOUGH_CASES * if on_gpu { 5 } else { 1 } {
             assert!(self.refused() * 5 < self.cases, "a fifth of the schedules were refused");
             for (method, counts) in DIRECTIVES.iter().zip(&self.directives) {
-                assert!(counts.changed_code > 0, "`{method}` never took effect");
+                let is_drawn = if on_gpu { !NOT_ON_GPUS.contains(method) } else { !method.starts_with("gpu_") };
+                assert!(counts.changed_code > 0 || !is_drawn, "`{method}` never took effect");
             }
         }
     }
@@ -134,7 +145,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{:20}{:>8}{:>8}{:>8}{:>14}", "cases with", "drawn", "agreed", "probed", "changed code")?;
         for (method, Counts { drawn, agreed, probed, changed_code }) in DIRECTIVES.iter().zip(&self.directives) {
-            writeln!(f, "{method:20}{drawn:8}{agreed:8}{probed:8}{changed_code:14}")?;
+            if *drawn > 0 {
+                writeln!(f, "{method:20}{drawn:8}{agreed:8}{probed:8}{changed_code:14}")?;
+            }
         }
         let mut refusals: Vec<_> = self.refusals.iter().collect();
         refusals.sort_by_key(|(_, count)| std::cmp::Reverse(**count));

@@ -13,7 +13,8 @@ use crate::case::{Case, flattened, remove_directive};
 use crate::harness::trial::Outcome;
 use crate::report::{DIRECTIVES, Probe};
 use crate::shrink::{Shrunk, shrink};
-use crate::{Settings, draw};
+use crate::support::gpus::Gpu;
+use crate::{GPU, Settings};
 
 pub const IS_WORKER: &str = "TINTYPE_FUZZ_WORKER";
 const MAX_SECONDS: u32 = 120;
@@ -27,14 +28,21 @@ pub struct Request<'a> {
     pub edits: &'a [usize],
 }
 
-#[derive(Default)]
-pub struct Worker(Option<(Child, BufReader<ChildStdout>)>);
+pub struct Worker {
+    gpu: Option<&'static Gpu>,
+    process: Option<(Child, BufReader<ChildStdout>)>,
+}
 
 impl Worker {
+    pub fn new(gpu: Option<&'static Gpu>) -> Worker {
+        Worker { gpu, process: None }
+    }
+
     pub fn run(&mut self, Request { number, probes, edits }: Request) -> (Outcome, Vec<Probe>) {
-        let (child, answers) = self.0.get_or_insert_with(|| {
+        let (child, answers) = self.process.get_or_insert_with(|| {
             let mut command = Command::new(env::current_exe().unwrap());
             command.args(["--exact", "no_schedule_changes_the_answer", "--nocapture"]).env(IS_WORKER, "1");
+            command.envs(self.gpu.map(|gpu| (GPU, gpu.name)));
             let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
             let answers = BufReader::new(child.stdout.take().unwrap());
             (child, answers)
@@ -64,7 +72,7 @@ impl Worker {
 
     fn stop(&mut self) -> String {
         // Waiting closes its input, which ends it.
-        self.0.take().map(|(mut child, _answers)| child.wait().unwrap().to_string()).unwrap_or_default()
+        self.process.take().map(|(mut child, _answers)| child.wait().unwrap().to_string()).unwrap_or_default()
     }
 }
 
@@ -88,7 +96,7 @@ pub fn serve(settings: &Settings) {
         let numbers: Vec<u64> = line.unwrap().split(' ').map(|word| word.parse().unwrap()).collect();
         // SAFETY: it only sets a timer, whose signal ends the process.
         unsafe { libc::alarm(MAX_SECONDS) };
-        let (mut case, target) = (draw::case(settings.seed, numbers[0]), settings.target(numbers[0]));
+        let (mut case, target) = (settings.case(numbers[0]), settings.target(numbers[0]));
         for &edit in &numbers[2..] {
             let Shrunk::To(smaller) = shrink(&case, edit as usize) else { panic!("the processes disagree") };
             case = smaller;

@@ -118,6 +118,7 @@ impl<'p> Loops<'p> {
                     LoopKind::Vector => "vectorize",
                     LoopKind::GpuBlocks(_) => "gpu_blocks",
                     LoopKind::GpuThreads(_) => "gpu_threads",
+                    LoopKind::GpuLanes => "gpu_lanes",
                 };
                 format!("{method}({})", self.variable(id))
             }

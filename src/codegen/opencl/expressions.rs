@@ -4,7 +4,7 @@
 
 use super::Writer;
 use super::names::constant;
-use crate::ir::{ExprId, Memory, Op, Range, Scalar, VarId};
+use crate::ir::{ExprId, MAX_ACCESS_BYTES, Memory, Op, Range, Scalar, Type, VarId};
 
 /// How tightly an expression binds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +63,12 @@ impl Writer<'_> {
         }
     }
 
+    /// One element, or a vector of them. `vloadn` would not tell the driver that it is aligned.
+    pub fn elements(&mut self, buffer: VarId, index: ExprId, ty: Type, qualifier: &str) -> String {
+        let (first, space) = (self.element(buffer, index), self.space(buffer));
+        if ty.is_vector() { format!("(*({space} {qualifier}{} *)&{first})", self.vector_name(ty)) } else { first }
+    }
+
     fn cast(&mut self, ty: Scalar, code: Code) -> Code {
         Code(format!("({}){}", self.type_name(ty), code.at_least(Binding::Prefix)), Binding::Prefix)
     }
@@ -85,7 +91,22 @@ impl Writer<'_> {
             Op::Var(var) => Code(self.name(var), Binding::Postfix),
             Op::Load => {
                 let buffer = exprs.as_var(args[0]).expect("a kernel names its buffers directly");
-                Code(self.element(buffer, args[1]), Binding::Postfix)
+                Code(self.elements(buffer, args[1], exprs.ty(id), "const "), Binding::Postfix)
+            }
+            Op::Extract(lane) => {
+                Code(format!("{}.s{lane}", self.write(args[0]).at_least(Binding::Postfix)), Binding::Postfix)
+            }
+            Op::Build | Op::Broadcast => {
+                let literal = format!("({})", self.vector_name(exprs.ty(id)));
+                Code(self.call(&literal, args).0, Binding::Prefix)
+            }
+            Op::Misalignment => {
+                let address = self.expr(args[0]);
+                Code(format!("(int)((size_t){address} % {MAX_ACCESS_BYTES} / sizeof *{address})"), Binding::Prefix)
+            }
+            Op::SubgroupWidth => {
+                self.define_exchange();
+                Code("SUBGROUP_WIDTH".into(), Binding::Postfix)
             }
             Op::Select => {
                 let [condition, then, otherwise] = [0, 1, 2].map(|arg| self.write(args[arg]).at_least(Binding::Sum));

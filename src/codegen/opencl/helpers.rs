@@ -17,6 +17,31 @@ fn word(op: Op) -> &'static str {
 }
 
 impl Writer<'_> {
+    pub fn space(&self, buffer: VarId) -> &'static str {
+        match self.memories.get(&buffer) {
+            None => "global",
+            Some(Memory::Shared) => "local",
+            Some(_) => "private",
+        }
+    }
+
+    /// OpenCL 1.2 has no subgroups, but NVIDIA's driver, which alone has this extension, takes PTX.
+    pub fn define_exchange(&mut self) {
+        let width = self.warp_width;
+        self.helpers.insert(format!(
+            r#"#if defined(cl_nv_pragma_unroll) && {width} > 1
+#define SUBGROUP_WIDTH {width}
+static uint exchange(uint value, int mask) {{
+    asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(mask));
+    return value;
+}}
+#else
+#define SUBGROUP_WIDTH 1
+#define exchange(value, mask) (value)
+#endif"#
+        ));
+    }
+
     /// The function for `Min` or `Max` of floats. OpenCL's `fmin` passes over a NaN on either side.
     pub fn float_extreme(&mut self, op: Op, ty: Scalar) -> String {
         let (ty, order) = (self.type_name(ty), if op == Op::Min { '<' } else { '>' });
@@ -27,11 +52,7 @@ impl Writer<'_> {
 
     /// The function that updates an element of `buffer`, from its address and a value.
     pub fn atomic(&mut self, buffer: VarId, op: Op, ty: Scalar) -> String {
-        let space = match self.memories.get(&buffer) {
-            None => "global",
-            Some(Memory::Shared) => "local",
-            Some(_) => unreachable!("no other thread can reach private memory"),
-        };
+        let space = self.space(buffer);
         let updated = match (op, ty) {
             (Op::Min | Op::Max, Scalar::F32) => format!("{}(value, as_float(old))", self.float_extreme(op, ty)),
             (_, Scalar::F32) => format!("value {} as_float(old)", op.infix().expect("it is an operator")),

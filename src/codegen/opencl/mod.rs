@@ -12,7 +12,7 @@ mod statements;
 use indexmap::IndexSet;
 
 use self::names::{comment, identifier, type_name};
-use crate::ir::{Exprs, Kernel, KernelBuffer, Map, Memory, Names, Scalar, Stmt, VarId, visit};
+use crate::ir::{Exprs, Kernel, KernelBuffer, MAX_ACCESS_BYTES, Map, Memory, Names, Scalar, Stmt, Type, VarId, visit};
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 
@@ -25,6 +25,7 @@ struct Writer<'a> {
     /// The definitions of the functions that the body calls.
     helpers: IndexSet<String>,
     has_doubles: bool,
+    warp_width: u32,
     text: String,
 }
 
@@ -36,6 +37,7 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
         memories: Map::default(),
         helpers: IndexSet::new(),
         has_doubles: false,
+        warp_width: kernel.warp_width(),
         text: String::new(),
     };
     writer.declare_shared_memory(&kernel.body);
@@ -65,6 +67,12 @@ impl Writer<'_> {
         type_name(ty)
     }
 
+    /// Of a scalar too.
+    fn vector_name(&mut self, ty: Type) -> String {
+        let scalar = self.type_name(ty.scalar);
+        if ty.is_vector() { format!("{scalar}{}", ty.lanes) } else { scalar.into() }
+    }
+
     fn line(&mut self, depth: usize, line: &str) {
         self.text.extend([&"    ".repeat(depth), line, "\n"]);
     }
@@ -76,7 +84,7 @@ impl Writer<'_> {
             self.memories.insert(buffer, memory);
             if memory == Memory::Shared {
                 let array = self.array(buffer, element, count);
-                self.line(1, &format!("local {array};"));
+                self.line(1, &format!("local {array} __attribute__((aligned({MAX_ACCESS_BYTES})));"));
             }
         });
     }

@@ -10,7 +10,7 @@ impl Writer<'_> {
     }
 
     pub fn bind(&mut self, depth: usize, var: VarId, value: &str) {
-        let line = format!("const {} {} = {value};", self.type_name(self.exprs[var].ty.scalar), self.name(var));
+        let line = format!("const {} {} = {value};", self.vector_name(self.exprs[var].ty), self.name(var));
         self.line(depth, &line);
     }
 
@@ -26,11 +26,16 @@ impl Writer<'_> {
                 return self.bind(depth, var, &value);
             }
             Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => {
-                format!("{} = {};", self.element(buffer, index), self.expr(value))
+                format!("{} = {};", self.elements(buffer, index, self.exprs.ty(value), ""), self.expr(value))
             }
             Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
                 let function = self.atomic(buffer, op, self.exprs.scalar(value));
                 format!("{function}(&{}, {});", self.element(buffer, index), self.expr(value))
+            }
+            Stmt::Exchange { var, value, mask } => {
+                self.define_exchange();
+                let call = format!("exchange({}, {})", self.expr(value), self.expr(mask));
+                return self.bind(depth, var, &call);
             }
             Stmt::For(ref serial) => {
                 let head = self.loop_head(serial);

@@ -26,9 +26,9 @@ impl Writer<'_> {
     pub fn store_atomically(&mut self, op: Op, element: &Element, value: Value) {
         let &Element { place, scalar, ref address } = element;
         if matches!(place, Place::Local(_) | Place::Register(_)) {
-            let old = self.load(element);
+            let old = self.load(element, 1)[0];
             let new = self.operation(op, scalar, scalar, &[value, old]);
-            return self.store(element, new);
+            return self.store(element, &[new]);
         }
         let Some(opcode) = native(op, scalar) else { return self.swap_until_done(op, element, value) };
         let reduction = format!("red.{}.{opcode} {address}, {value}", place.space());

@@ -1,10 +1,10 @@
 //! Where each buffer lives, and loads and stores of its elements.
 
-use std::cmp::Reverse;
+use smallvec::smallvec;
 
-use super::values::{Class, Value, stored_type};
+use super::values::{Class, Lanes, Value, stored_type};
 use super::{Writer, emit};
-use crate::ir::{ExprId, Memory, Op, Scalar, Stmt, VarId, visit};
+use crate::ir::{ExprId, MAX_ACCESS_BYTES, Memory, Op, Scalar, Stmt, VarId, visit};
 
 /// A constant below this is added to the address and not to the index. The runtime keeps a buffer this
 /// much shorter than 2^31 elements, so the rest of the index fits an `i32` too.
@@ -13,7 +13,7 @@ const MAX_DISPLACEMENT: u64 = 1 << 16;
 /// Memory that loads and stores can name, with the address of its first element.
 #[derive(Clone, Copy)]
 pub enum Place {
-    Global { base: Value, written: bool },
+    Global { base: Value, element: Scalar, written: bool },
     Shared(Value),
     Local(Value),
     Register(Value),
@@ -46,8 +46,6 @@ impl Writer<'_> {
             let count = self.exprs.as_idx(count).expect("the count is a constant");
             allocations.push((buffer, element, count.max(0) * i64::from(element.bytes()), memory));
         });
-        // With the widest elements first, none needs padding.
-        allocations.sort_by_key(|allocation| Reverse(allocation.1.bytes()));
         let mut shared_bytes = 0;
         for (number, (buffer, element, bytes, memory)) in allocations.into_iter().enumerate() {
             let place = match memory {
@@ -94,22 +92,37 @@ impl Writer<'_> {
         }
     }
 
-    pub fn load(&mut self, &Element { place, scalar, ref address }: &Element) -> Value {
+    /// A scalar is a vector of one lane.
+    pub fn load(&mut self, &Element { place, scalar, ref address }: &Element, lanes: u16) -> Lanes {
         let cache = match place {
-            Place::Register(register) => return self.copy(register, scalar),
+            Place::Register(register) => return smallvec![self.copy(register, scalar)],
             // No other argument shares an element with an output, so the read-only cache cannot be stale.
             Place::Global { written: false, .. } => ".nc",
             _ => "",
         };
-        let value = self.register(scalar);
-        emit!(self, "ld.{}{cache}.{} {value}, {address}", place.space(), stored_type(scalar));
-        value
+        let values: Lanes = (0..lanes).map(|_| self.register(scalar)).collect();
+        let (ty, operand) = typed_operand(scalar, &values);
+        emit!(self, "ld.{}{cache}.{ty} {operand}, {address}", place.space());
+        values
     }
 
-    pub fn store(&mut self, &Element { place, scalar, ref address }: &Element, value: Value) {
+    pub fn misalignment(&mut self, buffer: VarId) -> Value {
+        let Place::Global { base, element, .. } = self.places[&buffer] else { unreachable!("others are aligned") };
+        let low = self.compute("cvt.u32.u64", Scalar::U32, &[base]);
+        let bytes = self.compute("and.b32", Scalar::U32, &[low, Value::word(MAX_ACCESS_BYTES - 1)]);
+        self.compute("shr.u32", Scalar::I32, &[bytes, Value::word(element.bytes().ilog2())])
+    }
+
+    pub fn store(&mut self, &Element { place, scalar, ref address }: &Element, values: &[Value]) {
+        let (ty, operand) = typed_operand(scalar, values);
         match place {
-            Place::Register(register) => emit!(self, "mov.{} {register}, {value}", Class::of(scalar)),
-            _ => emit!(self, "st.{}.{} {address}, {value}", place.space(), stored_type(scalar)),
+            Place::Register(register) => emit!(self, "mov.{} {register}, {operand}", Class::of(scalar)),
+            _ => emit!(self, "st.{}.{ty} {address}, {operand}", place.space()),
         }
     }
+}
+
+fn typed_operand(scalar: Scalar, values: &[Value]) -> (String, String) {
+    let (ty, names) = (stored_type(scalar), values.iter().map(Value::to_string).collect::<Vec<_>>().join(", "));
+    if values.len() == 1 { (ty, names) } else { (format!("v{}.{ty}", values.len()), format!("{{{names}}}")) }
 }

@@ -11,7 +11,7 @@ mod statements;
 mod values;
 
 use self::memory::Place;
-use self::values::{Class, Value};
+use self::values::{Class, Lanes, Value};
 use crate::ir::{Exprs, Kernel, Map, Scalar, VarId};
 
 /// Drivers compile it for every later GPU too.
@@ -25,6 +25,8 @@ struct Writer<'a> {
     registers: [u32; 3],
     labels: u32,
     vars: Map<VarId, Value>,
+    vectors: Map<VarId, Lanes>,
+    subgroup_width: u32,
     places: Map<VarId, Place>,
 }
 
@@ -44,6 +46,8 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
         registers: [0; 3],
         labels: 0,
         vars: Map::default(),
+        vectors: Map::default(),
+        subgroup_width: kernel.warp_width(),
         places: Map::default(),
     };
     writer.declare_allocations(&kernel.body);
@@ -79,7 +83,7 @@ impl Writer<'_> {
         for buffer in &kernel.buffers {
             let generic = read_slot(self, Scalar::U64);
             let base = self.compute("cvta.to.global.u64", Scalar::U64, &[generic]);
-            self.places.insert(buffer.var, Place::Global { base, written: buffer.written });
+            self.places.insert(buffer.var, Place::Global { base, element: buffer.element, written: buffer.written });
         }
         for &var in &kernel.scalars {
             let value = read_slot(self, self.exprs[var].ty.scalar);

@@ -2,11 +2,11 @@
 //!
 //! Float arithmetic names its rounding, which forbids the driver to fuse it, and never has `.ftz`.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Writer;
-use super::values::{Class, Value, held_type};
-use crate::ir::{ExprId, Node, Op, Scalar, recurse};
+use super::values::{Class, Lanes, Value, held_type};
+use crate::ir::{ExprId, Node, Op, Scalar, VarId, recurse};
 
 impl Writer<'_> {
     pub fn value(&mut self, id: ExprId) -> Value {
@@ -14,16 +14,34 @@ impl Writer<'_> {
         match op {
             Op::Const(bits) => self.constant(ty.scalar, bits),
             Op::Var(var) => self.vars[&var],
-            Op::Load => recurse(|| {
-                let buffer = self.exprs.as_var(args[0]).expect("a kernel names its buffers directly");
-                let element = self.element(buffer, args[1], ty.scalar);
-                self.load(&element)
-            }),
+            Op::Load => self.lanes(id)[0],
+            Op::Extract(lane) => self.lanes(args[0])[usize::from(lane)],
+            Op::Misalignment => self.misalignment(self.buffer(args[0])),
+            Op::SubgroupWidth => Value::word(self.subgroup_width),
             _ => {
                 let operands: SmallVec<[Value; 3]> = recurse(|| args.iter().map(|&arg| self.value(arg)).collect());
                 self.operation(op, self.exprs.scalar(args[0]), ty.scalar, &operands)
             }
         }
+    }
+
+    /// The lanes of a vector, or a scalar.
+    pub fn lanes(&mut self, id: ExprId) -> Lanes {
+        let &Node { op, ty, ref args } = &self.exprs[id];
+        recurse(|| match op {
+            Op::Load => {
+                let element = self.element(self.buffer(args[0]), args[1], ty.scalar);
+                self.load(&element, ty.lanes)
+            }
+            _ if !ty.is_vector() => smallvec![self.value(id)],
+            Op::Var(var) => self.vectors[&var].clone(),
+            Op::Broadcast => smallvec![self.value(args[0]); ty.lanes.into()],
+            _ => args.iter().map(|&lane| self.value(lane)).collect(),
+        })
+    }
+
+    fn buffer(&self, id: ExprId) -> VarId {
+        self.exprs.as_var(id).expect("a kernel names its buffers directly")
     }
 
     /// `from` is the type of the first operand.

@@ -1,8 +1,8 @@
 //! Statements, as instructions and branches.
 
-use super::values::held_type;
+use super::values::{Value, held_type};
 use super::{Writer, emit};
-use crate::ir::{ExprId, Loop, Op, Stmt, StoreMode, recurse};
+use crate::ir::{ExprId, Loop, Op, Scalar, Stmt, StoreMode, recurse};
 
 impl Writer<'_> {
     pub fn statements(&mut self, block: &[Stmt]) {
@@ -11,16 +11,28 @@ impl Writer<'_> {
 
     fn statement(&mut self, stmt: &Stmt) {
         match stmt {
+            Stmt::Let { var, value } if self.exprs.ty(*value).is_vector() => {
+                let lanes = self.lanes(*value);
+                self.vectors.insert(*var, lanes);
+            }
+            Stmt::Exchange { var, value, mask } => {
+                let operands = [self.value(*value), self.value(*mask), Value::word(31), Value::word(u32::MAX)];
+                // No mask but zero is below a width of 1.
+                let alone = self.subgroup_width == 1;
+                let value =
+                    if alone { operands[0] } else { self.compute("shfl.sync.bfly.b32", Scalar::U32, &operands) };
+                self.vars.insert(*var, value);
+            }
             Stmt::Let { var, value } => {
                 let value = self.value(*value);
                 self.vars.insert(*var, value);
             }
             Stmt::Store { buffer, index, value, mode } => {
-                let (scalar, value) = (self.exprs.scalar(*value), self.value(*value));
+                let (scalar, values) = (self.exprs.scalar(*value), self.lanes(*value));
                 let element = self.element(*buffer, *index, scalar);
                 match *mode {
-                    StoreMode::Assign => self.store(&element, value),
-                    StoreMode::Atomic(op) => self.store_atomically(op, &element, value),
+                    StoreMode::Assign => self.store(&element, &values),
+                    StoreMode::Atomic(op) => self.store_atomically(op, &element, values[0]),
                     StoreMode::Combine(_) => unreachable!("{mode:?} is not legal"),
                 }
             }

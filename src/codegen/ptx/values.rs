@@ -23,6 +23,8 @@ pub enum Value {
     Constant(Scalar, u64),
 }
 
+pub type Lanes = smallvec::SmallVec<[Value; 4]>;
+
 impl Class {
     pub const ALL: [Class; 3] = [Class::Predicate, Class::Single, Class::Double];
 

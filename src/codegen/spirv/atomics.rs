@@ -18,7 +18,8 @@ pub fn updated_atomically(body: &[Stmt]) -> Set<VarId> {
 impl Writer<'_> {
     pub fn update_atomically(&mut self, buffer: VarId, index: ExprId, op: Op, value: ExprId) {
         let (scalar, value) = (self.exprs.scalar(value), self.value(value));
-        let (pointer, _) = self.element(buffer, index);
+        let position = self.position(buffer, index);
+        let pointer = self.element(buffer, position, 0);
         let is_shared = self.arrays[&buffer].class == StorageClass::Workgroup;
         let scope = self.module.word(if is_shared { Scope::Workgroup } else { Scope::Device } as u32);
         let place = [pointer, scope, self.module.word(MemorySemantics::RELAXED.bits())];

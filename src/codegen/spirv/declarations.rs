@@ -4,7 +4,7 @@ use rspirv::dr::{Builder, InsertPoint, Instruction, Operand};
 use rspirv::spirv::{Capability, Op as Opcode, StorageClass, Word};
 
 use super::IN_ORDER;
-use crate::ir::{Map, Scalar, Set, to_memory};
+use crate::ir::{Map, Scalar, Set, Type, to_memory};
 
 /// An instruction's length has 16 bits, so a name cannot be of any length.
 const LONGEST_NAME: usize = 200;
@@ -70,8 +70,13 @@ impl Declarations {
     }
 
     pub fn words(&mut self, count: u32) -> Word {
-        let word = self.scalar(Scalar::U32);
-        self.builder.type_vector(word, count)
+        self.vector(Scalar::U32.lanes(count as u16))
+    }
+
+    /// A scalar, if it has one lane.
+    pub fn vector(&mut self, ty: Type) -> Word {
+        let scalar = self.scalar(ty.scalar);
+        if ty.is_vector() { self.builder.type_vector(scalar, ty.lanes.into()) } else { scalar }
     }
 
     pub fn array(&mut self, element: Word, count: u32) -> Word {

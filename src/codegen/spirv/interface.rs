@@ -6,18 +6,21 @@
 //! - Three words of push constants are added to the block's place, so that a grid beyond the device's
 //!   limits can be launched in parts.
 
+use indexmap::IndexSet;
 use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Opcode, StorageClass, Word};
 
-use super::Writer;
 use super::declarations::Declarations;
-use crate::ir::{ExprId, Kernel, Map, Memory, Scalar, Set, Stmt, VarId, visit};
+use super::{IN_ORDER, Writer, subgroups};
+use crate::ir::{ExprId, Exprs, Kernel, Map, Memory, Scalar, Set, Stmt, Type, VarId, roots_in, visit};
 
 /// The kernel's global variables.
 pub struct Interface {
     slots: Word,
     /// With the type that each is declared to hold.
     buffers: Vec<(Word, Scalar)>,
+    pub views: Map<(VarId, Type), Word>,
+    subgroups: Option<[Word; 4]>,
     first_block: Word,
     block_id: Word,
     thread_id: Word,
@@ -28,9 +31,9 @@ pub struct Interface {
 pub struct Array {
     variable: Word,
     pub class: StorageClass,
-    element: Scalar,
+    pub element: Scalar,
     /// In a storage buffer, where index 0 is.
-    origin: Option<Word>,
+    pub origin: Option<Word>,
 }
 
 fn decorate(module: &mut Declarations, id: Word, decoration: Decoration, value: u32) {
@@ -47,14 +50,15 @@ fn block(module: &mut Declarations, members: &[(Word, u32)]) -> Word {
     block
 }
 
-fn buffer_block(module: &mut Declarations, element: Word, bytes: u32) -> Word {
-    match bytes {
+fn buffer_block(module: &mut Declarations, item: Type) -> Word {
+    match item.scalar.bytes() {
         1 => module.require(Capability::StorageBuffer8BitAccess, Some("SPV_KHR_8bit_storage")),
         2 => module.require(Capability::StorageBuffer16BitAccess, None),
         _ => {}
     }
+    let element = module.vector(item);
     let array = module.builder.type_runtime_array(element);
-    decorate(module, array, Decoration::ArrayStride, bytes);
+    decorate(module, array, Decoration::ArrayStride, item.bytes());
     block(module, &[(array, 0)])
 }
 
@@ -65,15 +69,27 @@ fn binding(module: &mut Declarations, class: StorageClass, block: Word, number: 
     variable
 }
 
-fn built_in(module: &mut Declarations, which: BuiltIn) -> Word {
-    let ty = module.words(3);
+/// The types of the vectors that are loaded from each buffer, or stored to it.
+fn vector_accesses(exprs: &Exprs, body: &[Stmt]) -> IndexSet<(VarId, Type)> {
+    let loads = exprs.reads_in(&roots_in(body)).into_iter();
+    let mut all: IndexSet<_> = loads.filter_map(|id| Some((exprs.as_var(exprs[id].args[0])?, exprs.ty(id)))).collect();
+    visit(body, &mut |stmt| {
+        if let Stmt::Store { buffer, value, .. } = *stmt {
+            all.insert((buffer, exprs.ty(value)));
+        }
+    });
+    all.retain(|(_, ty)| ty.is_vector());
+    all
+}
+
+pub fn built_in(module: &mut Declarations, which: BuiltIn, ty: Word) -> Word {
     let variable = module.variable(StorageClass::Input, ty);
     module.builder.decorate(variable, Decoration::BuiltIn, [Operand::BuiltIn(which)]);
     variable
 }
 
 impl Interface {
-    pub fn declare(module: &mut Declarations, kernel: &Kernel, atomic: &Set<VarId>) -> Interface {
+    pub fn declare(module: &mut Declarations, exprs: &Exprs, kernel: &Kernel, atomic: &Set<VarId>) -> Interface {
         // The elements of a uniform array are 16 bytes apart, so each holds two slots.
         let pair = module.words(4);
         let pairs = module.array(pair, (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2) as u32);
@@ -81,32 +97,40 @@ impl Interface {
         let slots = block(module, &[(pairs, 0)]);
         let slots = binding(module, StorageClass::Uniform, slots, 0);
 
-        let mut blocks = Map::default();
-        let mut buffers = Vec::new();
+        let (mut blocks, mut views, mut buffers) = (Map::default(), Map::default(), Vec::new());
+        let accessed = vector_accesses(exprs, &kernel.body);
         for (number, buffer) in (1..).zip(&kernel.buffers) {
             let held = if atomic.contains(&buffer.var) { Scalar::U32 } else { buffer.element };
-            let element = module.scalar(held);
-            let ty = *blocks.entry(element).or_insert_with(|| buffer_block(module, element, buffer.element.bytes()));
-            let variable = binding(module, StorageClass::StorageBuffer, ty, number);
-            if !buffer.written {
-                module.builder.decorate(variable, Decoration::NonWritable, []);
-            }
-            buffers.push((variable, held));
+            let vectors: Vec<_> = accessed.iter().filter(|access| access.0 == buffer.var).collect();
+            let mut bind = |item: Type| {
+                let ty = *blocks.entry(module.vector(item)).or_insert_with(|| buffer_block(module, item));
+                let variable = binding(module, StorageClass::StorageBuffer, ty, number);
+                if !buffer.written {
+                    module.builder.decorate(variable, Decoration::NonWritable, []);
+                } else if !vectors.is_empty() {
+                    module.builder.decorate(variable, Decoration::Aliased, []);
+                }
+                variable
+            };
+            buffers.push((bind(held.into()), held));
+            views.extend(vectors.iter().map(|&&access| (access, bind(access.1))));
         }
 
-        let word = module.scalar(Scalar::U32);
+        let (word, place) = (module.scalar(Scalar::U32), module.words(3));
         let first_block = block(module, &[(word, 0), (word, 4), (word, 8)]);
         Interface {
             slots,
             buffers,
+            views,
+            subgroups: kernel.exchanges().then(|| subgroups::declare(module)),
             first_block: module.variable(StorageClass::PushConstant, first_block),
-            block_id: built_in(module, BuiltIn::WorkgroupId),
-            thread_id: built_in(module, BuiltIn::LocalInvocationId),
+            block_id: built_in(module, BuiltIn::WorkgroupId, place),
+            thread_id: built_in(module, BuiltIn::LocalInvocationId, place),
         }
     }
 
-    pub fn built_ins(&self) -> [Word; 2] {
-        [self.block_id, self.thread_id]
+    pub fn built_ins(&self) -> Vec<Word> {
+        [self.block_id, self.thread_id].into_iter().chain(self.subgroups.into_iter().flatten()).collect()
     }
 }
 
@@ -147,6 +171,9 @@ impl Writer<'_> {
             let thread = self.read_word(StorageClass::Input, interface.thread_id, &[axis]);
             self.vars.extend([(block_id, block), (thread_id, thread)]);
         }
+        if let Some(built_ins) = interface.subgroups {
+            self.number_threads_by_subgroup(built_ins, kernel);
+        }
     }
 
     fn bind_array(&mut self, var: VarId, array: Array) {
@@ -154,7 +181,7 @@ impl Writer<'_> {
         self.arrays.insert(var, array);
     }
 
-    fn read_word(&mut self, class: StorageClass, variable: Word, path: &[u32]) -> Word {
+    pub fn read_word(&mut self, class: StorageClass, variable: Word, path: &[u32]) -> Word {
         let path: Vec<Word> = path.iter().map(|&step| self.module.word(step)).collect();
         let pointer = self.module.access(class, Scalar::U32, variable, &path);
         self.module.emit(Opcode::Load, Scalar::U32, &[pointer])
@@ -170,15 +197,39 @@ impl Writer<'_> {
         self.module.join_words(low, high, scalar)
     }
 
-    /// A pointer to an element, and the type it is stored as.
-    pub fn element(&mut self, buffer: VarId, index: ExprId) -> (Word, Scalar) {
-        let Array { variable, class, element, origin } = self.arrays[&buffer];
+    pub fn buffer(&self, id: ExprId) -> VarId {
+        self.exprs.as_var(id).expect("a kernel names its buffers directly")
+    }
+
+    /// Where an element is in its variable.
+    pub fn position(&mut self, buffer: VarId, index: ExprId) -> Word {
         let value = self.value(index);
         let index = self.cast(value, self.exprs.scalar(index), Scalar::I32);
-        let path = match origin {
-            Some(origin) => &[self.module.word(0), self.module.emit(Opcode::IAdd, Scalar::U32, &[origin, index])][..],
-            None => &[index],
-        };
-        (self.module.access(class, element, variable, path), element)
+        self.arrays[&buffer]
+            .origin
+            .map_or(index, |origin| self.module.emit(Opcode::IAdd, Scalar::U32, &[origin, index]))
+    }
+
+    /// A pointer to the element that is `lane` past `position`.
+    pub fn element(&mut self, buffer: VarId, mut position: Word, lane: u16) -> Word {
+        let Array { variable, class, element, origin } = self.arrays[&buffer];
+        if lane > 0 {
+            let lane = self.module.word(lane.into());
+            position = self.module.emit(Opcode::IAdd, Scalar::U32, &[position, lane]);
+        }
+        let path = if origin.is_some() { &[self.module.word(0), position][..] } else { &[position] };
+        self.module.access(class, element, variable, path)
+    }
+
+    pub fn load(&mut self, buffer: VarId, position: Word, lane: u16, scalar: Scalar) -> Word {
+        let (pointer, element) = (self.element(buffer, position, lane), self.arrays[&buffer].element);
+        let value = self.module.emit(Opcode::Load, element, &[pointer]);
+        self.bitcast(value, element, scalar)
+    }
+
+    pub fn store(&mut self, buffer: VarId, position: Word, lane: u16, scalar: Scalar, value: Word) {
+        let pointer = self.element(buffer, position, lane);
+        let value = self.bitcast(value, scalar, self.arrays[&buffer].element);
+        self.module.builder.store(pointer, value, None, []).expect(IN_ORDER);
     }
 }

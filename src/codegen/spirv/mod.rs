@@ -5,13 +5,15 @@ mod declarations;
 mod interface;
 mod operations;
 mod statements;
+mod subgroups;
+mod vectors;
 
 use rspirv::binary::Assemble;
 use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, FunctionControl, MemoryModel, Word};
 
 use self::declarations::Declarations;
 use self::interface::{Array, Interface};
-use crate::ir::{Exprs, Kernel, Map, Scalar, VarId};
+use crate::ir::{Exprs, Kernel, Map, Scalar, Type, VarId};
 
 /// rspirv fails only when an instruction is out of place.
 const IN_ORDER: &str = "instructions are written inside a block";
@@ -21,7 +23,11 @@ struct Writer<'a> {
     exprs: &'a Exprs,
     module: Declarations,
     vars: Map<VarId, Word>,
+    vectors: Map<VarId, vectors::Lanes>,
     arrays: Map<VarId, Array>,
+    /// The buffers' variables for each type of vector.
+    views: Map<(VarId, Type), Word>,
+    subgroup: Option<subgroups::Subgroup>,
     /// The label of the block being written.
     block: Word,
     /// A variable that is never negative, which the driver does not know.
@@ -31,15 +37,15 @@ struct Writer<'a> {
 pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     let mut module = Declarations::new();
     let atomic = atomics::updated_atomically(&kernel.body);
-    let interface = Interface::declare(&mut module, kernel, &atomic);
+    let interface = Interface::declare(&mut module, exprs, kernel, &atomic);
     let void = module.builder.type_void();
     let signature = module.builder.type_function(void, []);
     let main = module.builder.begin_function(void, None, FunctionControl::NONE, signature).expect(IN_ORDER);
     let block = module.builder.begin_block(None).expect(IN_ORDER);
     module.name(main, &kernel.name);
 
-    let block_id = kernel.block_ids[0];
-    let mut writer = Writer { exprs, module, vars: Map::default(), arrays: Map::default(), block, block_id };
+    let (block_id, views, (vars, vectors, arrays)) = (kernel.block_ids[0], interface.views.clone(), Default::default());
+    let mut writer = Writer { exprs, module, vars, vectors, arrays, views, subgroup: None, block, block_id };
     writer.declare_allocations(&kernel.body, &atomic);
     writer.read_arguments(&interface, kernel);
     writer.statements(&kernel.body);
@@ -51,7 +57,8 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     module.builder.end_function().expect(IN_ORDER);
     module.builder.memory_model(AddressingModel::Logical, MemoryModel::GLSL450);
     module.builder.entry_point(ExecutionModel::GLCompute, main, "main", interface.built_ins());
-    module.builder.execution_mode(main, ExecutionMode::LocalSize, kernel.threads);
+    let size = if kernel.exchanges() { [kernel.threads.iter().product(), 1, 1] } else { kernel.threads };
+    module.builder.execution_mode(main, ExecutionMode::LocalSize, size);
     // Without this mode a driver may assume that there is no NaN, infinity or negative zero.
     for width in float_widths {
         module.require(Capability::SignedZeroInfNanPreserve, Some("SPV_KHR_float_controls"));

@@ -14,11 +14,16 @@ impl Writer<'_> {
             Op::Const(bits) => self.module.constant(ty.scalar, bits),
             Op::Var(var) => self.vars[&var],
             Op::Load => recurse(|| {
-                let buffer = self.exprs.as_var(args[0]).expect("a kernel names its buffers directly");
-                let (pointer, element) = self.element(buffer, args[1]);
-                let value = self.module.emit(Opcode::Load, element, &[pointer]);
-                self.bitcast(value, element, ty.scalar)
+                let buffer = self.buffer(args[0]);
+                let position = self.position(buffer, args[1]);
+                self.load(buffer, position, 0, ty.scalar)
             }),
+            Op::Extract(lane) => self.lanes(args[0])[usize::from(lane)],
+            Op::Misalignment => self.misalignment(self.buffer(args[0])),
+            Op::SubgroupWidth => match self.subgroup {
+                Some(subgroup) => subgroup.width,
+                None => self.module.word(1),
+            },
             // Without a sign to extend, widening is one instruction.
             Op::Cast if ty.scalar.is_integer() && self.is_never_negative(args[0]) => {
                 let value = recurse(|| self.value(args[0]));

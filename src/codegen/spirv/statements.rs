@@ -12,15 +12,25 @@ impl Writer<'_> {
 
     fn statement(&mut self, stmt: &Stmt) {
         match stmt {
+            Stmt::Let { var, value } if self.exprs.ty(*value).is_vector() => {
+                let lanes = self.lanes(*value);
+                self.vectors.insert(*var, lanes);
+            }
             Stmt::Let { var, value } => {
                 let value = self.value(*value);
                 self.vars.insert(*var, value);
             }
+            Stmt::Exchange { var, value, mask } => {
+                let value = self.exchange(*value, *mask);
+                self.vars.insert(*var, value);
+            }
+            Stmt::Store { buffer, index, value, .. } if self.exprs.ty(*value).is_vector() => {
+                self.store_vector(*buffer, *index, *value)
+            }
             Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => {
                 let (scalar, value) = (self.exprs.scalar(*value), self.value(*value));
-                let (pointer, element) = self.element(*buffer, *index);
-                let value = self.bitcast(value, scalar, element);
-                self.module.builder.store(pointer, value, None, []).expect(IN_ORDER);
+                let position = self.position(*buffer, *index);
+                self.store(*buffer, position, 0, scalar, value);
             }
             Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
                 self.update_atomically(*buffer, *index, *op, *value)

@@ -39,6 +39,26 @@ impl<'g> Schedule<'g> {
         self.mark_axes("gpu_threads", loops.as_ref(), LoopKind::GpuThreads)
     }
 
+    /// Makes a loop the innermost axis of a block's threads, whose neighbours exchange values through
+    /// subgroup shuffles. Any `gpu_threads` of the definition take the next axes. The axis is padded to a power of two.
+    ///
+    /// - An [`atomic`](Self::atomic) update whose lanes all go to one point combines them first.
+    /// - A stage at the block loop stays in the lanes' registers, if it is read only by `gpu_lanes` loops of the same
+    ///   row of threads, with no serial loop inside choosing the point.
+    ///
+    /// No width is assumed. Where subgroups are narrower than the loop, the update makes one atomic operation for
+    /// each, and the stage goes through shared memory.
+    ///
+    /// ```text
+    /// for r                  gpu_lanes r: partial = in(r)
+    ///   total += in(r)       partial += shuffle(partial, 1), 2, 4 ..
+    ///                        first lane: total += partial
+    /// ```
+    #[track_caller]
+    pub fn gpu_lanes(&mut self, target: Loop<'g>) -> &mut Self {
+        self.mark_axes("gpu_lanes", &[target], |_| LoopKind::GpuLanes)
+    }
+
     /// Tiles one to three loops, with a GPU block for each tile and a thread for each point.
     ///
     /// ```text

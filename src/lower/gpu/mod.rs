@@ -2,19 +2,26 @@
 
 mod checks;
 mod copies;
+mod interior;
+mod lanes;
 mod offload;
 mod shared;
 mod threads;
+mod vectors;
 
 pub use checks::report_failed_checks;
 pub use copies::inject_copies;
+pub use lanes::exchange_between_lanes;
 pub use offload::offload;
 pub use shared::pack_shared_memory;
 pub use threads::fuse_threads;
+pub use vectors::widen_accesses;
 
 use indexmap::IndexMap;
 
-use crate::ir::{Exprs, LoopKind, Map, Op, Scalar, Set, Stmt, VarId, roots_in, visit};
+use crate::ir::{
+    Block, Exprs, Loop, LoopKind, Map, Module, Op, Scalar, Set, Stmt, VarId, contains, roots_in, visit, visit_mut,
+};
 
 /// Which `tin_buffer` describes each pointer whose memory may be on a device.
 #[derive(Default)]
@@ -36,6 +43,34 @@ impl Buffers {
 
 fn is_kernel(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::For(each) if matches!(each.kind, LoopKind::GpuBlocks(_)))
+}
+
+/// Calls `each` on what a block runs, in every kernel.
+fn for_each_kernel(module: &mut Module, mut each: impl FnMut(&mut Exprs, &mut Block)) {
+    visit_mut(&mut module.functions[0].body, &mut |stmt| {
+        if is_kernel(stmt)
+            && let Stmt::For(Loop { body, .. }) = stmt
+            && !contains(body, &is_kernel)
+        {
+            each(&mut module.exprs, body);
+        }
+    });
+}
+
+fn thread_axis(stmt: &Stmt) -> Option<(usize, &Loop)> {
+    let Stmt::For(each) = stmt else { return None };
+    Some((each.kind.thread_axis()?, each))
+}
+
+/// The most threads that any loop in `body` needs along each axis.
+fn block_size(exprs: &Exprs, body: &[Stmt]) -> [i64; 3] {
+    let mut sizes = [1; 3];
+    visit(body, &mut |stmt| {
+        if let Some((axis, each)) = thread_axis(stmt) {
+            sizes[axis] = sizes[axis].max(exprs[each.var].range.ints().1 as i64 + 1);
+        }
+    });
+    sizes
 }
 
 #[derive(Clone, Copy)]

@@ -4,9 +4,9 @@
 //! Fusing the threads then puts a barrier between any two stages, which is all that the reuse needs.
 //!
 //! ```text
-//! shared a[34]; a = ..                  shared pool[67]; pool[..] = ..
-//! shared b[33]; b = a                   pool[34 + ..] = pool[..]
-//! shared c[32]; c = b                   pool[..] = pool[34 + ..]
+//! shared a[40]; a = ..                  shared pool[76]; pool[..] = ..
+//! shared b[36]; b = a                   pool[40 + ..] = pool[..]
+//! shared c[32]; c = b                   pool[..] = pool[40 + ..]
 //! ```
 
 use std::ops::Range;
@@ -14,7 +14,7 @@ use std::slice;
 
 use indexmap::IndexMap;
 
-use crate::ir::{Block, Exprs, Map, Memory, Module, Op, Scalar, Stmt, VarId, free_vars, visit_mut};
+use crate::ir::{Block, Exprs, MAX_ACCESS_BYTES, Map, Memory, Module, Op, Scalar, Stmt, VarId, free_vars, visit_mut};
 
 pub fn pack_shared_memory(module: &mut Module) {
     let exprs = &mut module.exprs;
@@ -31,6 +31,14 @@ struct Tenant {
 }
 
 fn pack(exprs: &mut Exprs, block: &mut Block) {
+    for stmt in &mut *block {
+        if let Stmt::Allocate { element, count, memory: Memory::Shared, .. } = stmt {
+            // Then each can start where the last one ends, and be aligned for vectors.
+            let lanes = i64::from(MAX_ACCESS_BYTES / element.bytes());
+            let vectors = exprs.div_ceil(*count, lanes);
+            *count = exprs.mul(vectors, lanes);
+        }
+    }
     let mut places: Map<VarId, (VarId, i64)> = Map::default();
     let mut pools = Block::new();
     for (element, tenants) in tenants(exprs, block) {

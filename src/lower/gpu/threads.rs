@@ -12,39 +12,17 @@
 
 use std::slice;
 
-use super::{accesses, is_kernel};
+use super::{accesses, block_size, for_each_kernel, thread_axis};
 use crate::ir::{
-    Block, ExprId, Exprs, Loop, LoopKind, Map, Memory, Module, Rewriter, Stmt, VarId, contains, push_guarded, visit,
-    visit_mut,
+    Block, ExprId, Exprs, Loop, LoopKind, Map, Memory, Module, Rewriter, Stmt, VarId, contains, push_guarded,
 };
 
 pub fn fuse_threads(module: &mut Module) {
-    let exprs = &mut module.exprs;
-    visit_mut(&mut module.functions[0].body, &mut |stmt| {
-        if is_kernel(stmt)
-            && let Stmt::For(Loop { body, .. }) = stmt
-            && !contains(body, &is_kernel)
-        {
-            fuse(exprs, body);
-        }
-    });
-}
-
-fn thread_axis(stmt: &Stmt) -> Option<(usize, &Loop)> {
-    match stmt {
-        Stmt::For(each @ Loop { kind: LoopKind::GpuThreads(axis), .. }) => Some((usize::from(*axis), each)),
-        _ => None,
-    }
+    for_each_kernel(module, fuse);
 }
 
 fn fuse(exprs: &mut Exprs, body: &mut Block) {
-    let mut sizes = [1; 3];
-    visit(body, &mut |stmt| {
-        if let Some((axis, each)) = thread_axis(stmt) {
-            sizes[axis] = sizes[axis].max(exprs[each.var].range.ints().1 as i64 + 1);
-        }
-    });
-    let (zero, sizes) = (exprs.idx(0), sizes.map(|size| exprs.idx(size)));
+    let (zero, sizes) = (exprs.idx(0), block_size(exprs, body).map(|size| exprs.idx(size)));
     let vars = [2, 1, 0].map(|axis| (axis, exprs.new_loop_var(format!("thread.{axis}"), zero, sizes[axis])));
     let ids = [2, 1, 0].map(|position| exprs.var(vars[position].1));
     let mut fuser = Fuser { exprs, ids, memories: Map::default(), unsynchronised: false };
@@ -60,7 +38,7 @@ struct Fuser<'a> {
     ids: [ExprId; 3],
     /// What has been allocated outside the thread loops.
     memories: Map<VarId, Memory>,
-    /// Whether threads have touched memory since the last barrier.
+    /// Whether threads have touched shared memory since the last barrier.
     unsynchronised: bool,
 }
 
@@ -74,11 +52,11 @@ impl Fuser<'_> {
                 self.memories.insert(buffer, memory);
             }
             let whole = slice::from_ref(&stmt);
-            let (mut reads_shared, mut rewrites_shared, mut writes_common) = (false, false, false);
+            let (mut touches_shared, mut rewrites_shared, mut writes_common) = (false, false, false);
             for (buffer, access) in accesses(self.exprs, whole) {
                 let memory = self.memories.get(&buffer);
                 let is_shared = memory == Some(&Memory::Shared);
-                reads_shared |= is_shared && access.read;
+                touches_shared |= is_shared;
                 rewrites_shared |= is_shared && access.read && access.written;
                 writes_common |= (is_shared || memory.is_none()) && access.written;
             }
@@ -101,11 +79,10 @@ impl Fuser<'_> {
                 continue;
             }
             // Every thread runs the rest, so that each has its own copy of a binding or an accumulator.
-            let is_spread = has_threads || writes_common;
-            if (is_spread || reads_shared) && std::mem::replace(&mut self.unsynchronised, true) {
+            if touches_shared && std::mem::replace(&mut self.unsynchronised, true) {
                 block.push(Stmt::Barrier);
             }
-            if is_spread { self.spread(stmt, block) } else { block.push(stmt) }
+            if has_threads || writes_common { self.spread(stmt, block) } else { block.push(stmt) }
         }
     }
 

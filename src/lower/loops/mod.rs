@@ -15,5 +15,6 @@ mod widen;
 pub use parallel::outline_parallel_loops;
 pub use partition::partition;
 pub use shortfalls::Shortfalls;
-pub use unroll::unroll;
+pub use solve::{away_from_edges, worst_margin};
+pub use unroll::{unroll, unroll_block};
 pub use vectorize::vectorize;

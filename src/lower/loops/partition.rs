@@ -11,7 +11,7 @@
 //! ```
 
 use super::Shortfalls;
-use super::solve::{Limit, solve, worst_margin};
+use super::solve::{Limit, away_from_edges, solve, worst_margin};
 use crate::ir::{
     Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Range, Rewriter,
     Set, Stmt, Type, VarId, roots_in, visit, visit_mut,
@@ -259,22 +259,7 @@ struct Finder {
 impl Finder {
     /// What `id` is in the interior, if limits on the counter can make it so.
     fn in_interior(&mut self, exprs: &mut Exprs, id: ExprId, is_expected: bool) -> Option<ExprId> {
-        let (conditions, value) = match (exprs.op(id), &exprs.args(id)[..]) {
-            (Op::Lt | Op::Le, _) if is_expected => (vec![id], exprs.bool(true)),
-            (op @ (Op::Min | Op::Max), &[a, b]) if exprs.ty(id) == Type::IDX => {
-                let (moving, limit) = match [a, b].map(|side| exprs.uses(side, self.var)) {
-                    [true, false] => (a, b),
-                    [false, true] => (b, a),
-                    _ => return None,
-                };
-                (vec![if op == Op::Min { exprs.le(moving, limit) } else { exprs.le(limit, moving) }], moving)
-            }
-            (Op::LoadClamped, &[buffer, row, x, lo, hi]) => {
-                let index = exprs.add(row, x);
-                (vec![exprs.le(lo, x), exprs.le(x, hi)], exprs.build(Op::Load, exprs.ty(id), &[buffer, index]))
-            }
-            _ => return None,
-        };
+        let (conditions, value) = away_from_edges(exprs, id, is_expected, |exprs, side| exprs.uses(side, self.var))?;
         let mut limits = Vec::new();
         for condition in conditions {
             if exprs.as_bool(condition) != Some(true) {

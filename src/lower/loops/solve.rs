@@ -8,6 +8,31 @@ pub enum Limit {
     AtMost(ExprId),
 }
 
+/// The comparisons under which the clamp or expected condition `id` is something simpler, and what it is then.
+pub fn away_from_edges(
+    exprs: &mut Exprs,
+    id: ExprId,
+    is_expected: bool,
+    moves: impl Fn(&Exprs, ExprId) -> bool,
+) -> Option<(Vec<ExprId>, ExprId)> {
+    Some(match (exprs.op(id), &exprs.args(id)[..]) {
+        (Op::Lt | Op::Le, _) if is_expected => (vec![id], exprs.bool(true)),
+        (op @ (Op::Min | Op::Max), &[a, b]) if exprs.ty(id) == Type::IDX => {
+            let (moving, limit) = match [a, b].map(|side| moves(exprs, side)) {
+                [true, false] => (a, b),
+                [false, true] => (b, a),
+                _ => return None,
+            };
+            (vec![if op == Op::Min { exprs.le(moving, limit) } else { exprs.le(limit, moving) }], moving)
+        }
+        (Op::LoadClamped, &[buffer, row, x, lo, hi]) => {
+            let index = exprs.add(row, x);
+            (vec![exprs.le(lo, x), exprs.le(x, hi)], exprs.build(Op::Load, exprs.ty(id), &[buffer, index]))
+        }
+        _ => return None,
+    })
+}
+
 /// An expression that is at least zero only if the `Idx` comparison holds throughout `intervals`.
 pub fn worst_margin(exprs: &mut Exprs, comparison: ExprId, intervals: &mut Intervals) -> Option<ExprId> {
     let (op @ (Op::Lt | Op::Le), &[a, b]) = (exprs.op(comparison), &exprs[comparison].args[..]) else { return None };

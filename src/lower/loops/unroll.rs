@@ -1,4 +1,4 @@
-//! Writes out unrolled loops. A GPU thread has no vectors, so there it also writes out vectorized ones.
+//! Writes out unrolled loops. A GPU thread has no vector arithmetic, so there it also writes out vectorized ones.
 //!
 //! ```text
 //! unrolled c in 0..2: out[c] = in[c]        out[0] = in[0]; out[1] = in[1]
@@ -10,7 +10,7 @@ pub fn unroll(module: &mut Module) {
     unroll_block(&mut module.exprs, &mut module.functions[0].body, false);
 }
 
-fn unroll_block(exprs: &mut Exprs, block: &mut Block, in_kernel: bool) {
+pub fn unroll_block(exprs: &mut Exprs, block: &mut Block, in_kernel: bool) {
     for mut stmt in std::mem::take(block) {
         let starts_kernel = matches!(&stmt, Stmt::For(each) if each.kind.is_gpu());
         stmt.blocks_mut().into_iter().for_each(|inner| unroll_block(exprs, inner, in_kernel || starts_kernel));

@@ -105,7 +105,7 @@ impl Builder<'_> {
             Some(Storage::Heap) => Memory::Heap,
             Some(Storage::Stack) => Memory::Stack,
             Some(Storage::Register) => Memory::Register,
-            None if within(|kind| matches!(kind, LoopKind::GpuThreads(_))) => Memory::Stack,
+            None if within(|kind| kind.thread_axis().is_some()) => Memory::Stack,
             None if within(LoopKind::is_gpu) => Memory::Shared,
             None => Memory::Any,
         }

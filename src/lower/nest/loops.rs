@@ -171,7 +171,7 @@ impl<'a> Builder<'a> {
     fn check_loop(&mut self, site: Site, end: ExprId) {
         let (axis, most) = (self.plan.axis(site), self.exprs.upper_bound(end).max(1));
         match axis.kind {
-            LoopKind::GpuThreads(_) if most > MAX_THREADS => {
+            LoopKind::GpuThreads(_) | LoopKind::GpuLanes if most > MAX_THREADS => {
                 let (name, owner) = (&axis.name, self.program.describe(site.definition));
                 let cause = format!(
                     "loop `{name}` of {owner} is over GPU threads, but may have more than {MAX_THREADS} iterations"

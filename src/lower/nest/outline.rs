@@ -119,6 +119,7 @@ fn print(exprs: &Exprs, block: &[Stmt], depth: usize, text: &mut String) {
                     LoopKind::Vector => ", vectorized",
                     LoopKind::GpuBlocks(_) => ", GPU blocks",
                     LoopKind::GpuThreads(_) => ", GPU threads",
+                    LoopKind::GpuLanes => ", GPU lanes",
                 };
                 format!("for {} in 0..{}{role}", exprs[*var].name, shown(most(exprs, *end)))
             }

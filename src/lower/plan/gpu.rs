@@ -42,7 +42,7 @@ fn is_blocks(axis: &Axis) -> bool {
 }
 
 fn is_threads(axis: &Axis) -> bool {
-    matches!(axis.kind, LoopKind::GpuThreads(_))
+    axis.kind.thread_axis().is_some()
 }
 
 fn check_stage(program: &Program, plan: &Plan, id: StageId) -> Result<(), Diagnostic> {
@@ -88,11 +88,11 @@ fn check_loops(program: &Program, plan: &Plan, id: DefinitionId) -> Result<(), D
             LoopKind::GpuBlocks(_) if within(is_blocks) && !is_blocks(loops[depth - 1]) => {
                 ("is over GPU blocks, but not next to the other such loops", "`reorder` them together")
             }
-            LoopKind::GpuThreads(_) if !within(is_blocks) => (
+            _ if is_threads(axis) && !within(is_blocks) => (
                 "is over GPU threads, outside any `gpu_blocks`",
                 "use `gpu_tile`, or compute the stage at a consumer's block loop",
             ),
-            LoopKind::GpuThreads(_) if around(is_threads) => (
+            _ if is_threads(axis) && around(is_threads) => (
                 "is over GPU threads, but the stage is computed by a single thread",
                 "compute the stage at the block loop",
             ),

@@ -291,7 +291,11 @@ impl Nest {
     }
 
     fn mark(&mut self, program: &Program, id: LoopId, kind: LoopKind, step: &Step) -> Result<(), Diagnostic> {
-        let (axis, method) = (self.order[self.depth_of_serial(program, id, step)?], step.method);
+        let (axis, method) = (self.order[self.depth_of(program, id, step)?], step.method);
+        // The innermost threads that `gpu_tile` made may become lanes.
+        if (self.axes[axis].kind, kind) != (LoopKind::GpuThreads(0), LoopKind::GpuLanes) {
+            self.depth_of_serial(program, id, step)?;
+        }
         if matches!(kind, LoopKind::GpuBlocks(3..) | LoopKind::GpuThreads(3..)) {
             return step.refuse(format!("`{method}` has more than three loops"), "`fuse` some of them first");
         }
@@ -300,8 +304,9 @@ impl Nest {
         {
             let owner = program.describe(self.definition);
             let cause = format!("{owner} already has a loop that is {}, from {}", describe(kind), other.location);
+            let takes_three = matches!(kind, LoopKind::GpuBlocks(_) | LoopKind::GpuThreads(_));
             let several =
-                if kind.is_gpu() { "which takes up to three loops" } else { "and `fuse` loops to cover several" };
+                if takes_three { "which takes up to three loops" } else { "and `fuse` loops to cover several" };
             return step.refuse(cause, format!("give it one `{method}`, {several}"));
         }
         if self.axes[axis].is_ordered && kind != LoopKind::Unrolled {
@@ -356,7 +361,24 @@ impl Nest {
                 format!("loop `{name}` of {} is {}, but lies inside a vectorized loop", owner(), describe(*kind));
             return Err(Diagnostic::new(location, cause, "`reorder` it outside"));
         }
+        self.make_room_for_lanes(program)?;
         tails::resolve(program, self)
+    }
+
+    /// Moves the axes of threads up by one, if lanes have taken their first.
+    fn make_room_for_lanes(&mut self, program: &Program) -> Result<(), Diagnostic> {
+        let find = |kind| self.loops().find(|axis| axis.kind == kind);
+        let (Some(lanes), Some(_)) = (find(LoopKind::GpuLanes), find(LoopKind::GpuThreads(0))) else { return Ok(()) };
+        if find(LoopKind::GpuThreads(2)).is_some() {
+            let cause = format!("{} has GPU lanes and three more axes of threads", program.describe(self.definition));
+            return Err(Diagnostic::new(lanes.location, cause, "`fuse` some of them first"));
+        }
+        for axis in &mut self.axes {
+            if let LoopKind::GpuThreads(number) = &mut axis.kind {
+                *number += 1;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -382,5 +404,6 @@ pub(super) fn describe(kind: LoopKind) -> &'static str {
         LoopKind::Vector => "vectorized",
         LoopKind::GpuBlocks(_) => "an axis of GPU blocks",
         LoopKind::GpuThreads(_) => "an axis of GPU threads",
+        LoopKind::GpuLanes => "an axis of GPU lanes",
     }
 }

@@ -145,6 +145,12 @@ impl<'g> Case<'g> {
         self.check_kernels(schedule, machines::gpu());
     }
 
+    /// The lowered code for a GPU, and the compiler's warnings.
+    pub fn kernel_code(&self, schedule: &Schedule<'g>) -> String {
+        let emit = |kind| self.pipeline.emit(schedule, &GPUS[0].target(), kind).unwrap();
+        String::from_utf8([Artifact::Stmt, Artifact::LoopNest].map(emit).concat()).unwrap()
+    }
+
     /// As `check`, after validating the kernels for each API, whether or not it has a device here.
     #[track_caller]
     pub fn check_kernels(&self, schedule: &Schedule<'g>, machines: Vec<Machine>) {

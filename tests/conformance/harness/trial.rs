@@ -2,6 +2,9 @@
 //!
 //! This is what the fuzzer runs, and what the tests that it prints use.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, Compiled, Context, Element, ElementType};
 use tintype::{CompileError, ContextOptions, Error, ErrorKind, Extern, Pipeline, Schedule, Target, Type};
 
@@ -14,8 +17,8 @@ const MAX_GROWTHS: usize = 24;
 const MAX_ELEMENTS: usize = 100_000;
 
 thread_local! {
-    /// Enough threads to race, and few enough for one such context on each core.
-    static CONTEXT: Context = Context::poisoned_with(ContextOptions::default().with_threads(3));
+    /// By the target, if it has a GPU.
+    static CONTEXTS: RefCell<HashMap<Option<String>, Context>> = RefCell::default();
 }
 
 #[derive(Clone, Debug)]
@@ -94,7 +97,17 @@ impl<'g> Trial<'g> {
     /// On both back ends, and on each set of vector instructions that this CPU has.
     #[track_caller]
     pub fn passes(&self, schedule: &Schedule<'g>) {
-        for machine in machines::every_cpu() {
+        self.passes_on(schedule, machines::every_cpu());
+    }
+
+    #[track_caller]
+    pub fn passes_on_gpu(&self, schedule: &Schedule<'g>) {
+        self.passes_on(schedule, machines::quick_gpu());
+    }
+
+    #[track_caller]
+    fn passes_on(&self, schedule: &Schedule<'g>, machines: Vec<machines::Machine>) {
+        for machine in machines {
             assert_eq!(self.outcome(schedule, &machine.target), Outcome::Agreed, "on {machine}");
         }
     }
@@ -105,7 +118,11 @@ impl<'g> Trial<'g> {
             Err(CompileError::Mistakes(mistakes)) => return Outcome::Refused(mistakes[0].cause().into()),
             Err(error) => return Outcome::Wrong(format!("the back end failed:\n{error}")),
         };
-        CONTEXT.with(|context| self.try_calls(&compiled, context))
+        CONTEXTS.with_borrow_mut(|contexts| {
+            // Enough threads to race, and few enough for one such context on each core.
+            let new = || Context::poisoned_with(ContextOptions::default().with_threads(3));
+            self.try_calls(&compiled, contexts.entry(target.has_gpu().then(|| target.to_string())).or_insert_with(new))
+        })
     }
 
     fn try_calls(&self, compiled: &Compiled, context: &Context) -> Outcome {
@@ -126,6 +143,9 @@ impl<'g> Trial<'g> {
         let actual = loop {
             match self.invoke(&call, |inputs, outputs| compiled.run(context, inputs, outputs)) {
                 Ok(actual) => break actual,
+                Err(error) if error.kind() == ErrorKind::Device && error.to_string().contains("but the limit of") => {
+                    return Outcome::Refused(error.to_string());
+                }
                 Err(error) if error.kind() != ErrorKind::Bounds => {
                     return Outcome::Wrong(format!("the call failed:\n{error}"));
                 }

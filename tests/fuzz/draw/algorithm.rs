@@ -52,7 +52,9 @@ pub fn draw(dice: &mut Dice) -> Case {
 }
 
 fn any_element(dice: &mut Dice) -> ElementType {
-    ALL_TYPES[dice.weighted(&[1, 4, 6, 16, 4, 12, 10, 6, 4, 2, 10, 4])]
+    let weights = [1, 4, 6, 16, 4, 12, 10, 6, 4, 2, 10, 4];
+    // The last three are floats.
+    ALL_TYPES[dice.weighted(&weights[..if dice.1.has_floats { 12 } else { 9 }])]
 }
 
 impl Author<'_> {

@@ -33,7 +33,15 @@ fn call(dice: &mut Dice, case: &Case, attempt: i32) -> Call {
     });
     let params = params.collect();
     let centre = if attempt == 0 && dice.chance(10) { dice.between(-1 << 24, 1 << 24) } else { 0 };
+    let is_aligned = dice.1.on_gpu && attempt == 0 && dice.chance(40);
     let mut shape = |rank: usize, least: usize| {
+        if is_aligned {
+            // Only then do kernels load and store vectors.
+            let extents =
+                (0..rank).map(|d| extent(dice, d, rank, 0).max(1).next_multiple_of(if d == 0 { 4 } else { 1 }));
+            let region = Region { extents: extents.collect(), origin: vec![0; rank] };
+            return Shape { region, layout: Layout::Dense, seed: dice.0.u64(..100) };
+        }
         let origin = (0..rank).map(|_| centre + if dice.chance(40) { 0 } else { dice.between(-9, 9) }).collect();
         let extents = (0..rank).map(|d| extent(dice, d, rank, attempt).max(least)).collect();
         Shape { region: Region { origin, extents }, layout: layout(dice), seed: dice.0.u64(..100) }

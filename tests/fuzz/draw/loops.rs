@@ -14,6 +14,33 @@ pub enum Kind {
     Parallel,
     Unrolled,
     Vector,
+    Blocks,
+    Threads,
+}
+
+/// What runs a nest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Side {
+    Host,
+    HostThread,
+    Block,
+    GpuThread,
+}
+
+impl Kind {
+    pub fn is_concurrent(self) -> bool {
+        matches!(self, Kind::Parallel | Kind::Blocks | Kind::Threads)
+    }
+
+    /// What runs the body of such a loop, at the least.
+    pub fn side(self) -> Side {
+        match self {
+            Kind::Parallel => Side::HostThread,
+            Kind::Blocks => Side::Block,
+            Kind::Threads => Side::GpuThread,
+            _ => Side::Host,
+        }
+    }
 }
 
 /// What may be done with loops whose iterations can touch the same point.
@@ -49,11 +76,15 @@ impl Axis {
         Axis { name, kind, extent, dims, step, is_reduction: true, is_ordered, is_fused: false, overlaps: false }
     }
 
-    fn is_free(&self) -> bool {
+    pub fn single_block() -> Axis {
+        Axis { name: None, kind: Kind::Blocks, dims: Vec::new(), ..Axis::pure(Loop::Made(0), 0) }
+    }
+
+    pub fn is_free(&self) -> bool {
         self.name.is_some() && self.kind == Kind::Serial
     }
 
-    fn arg(&self) -> Arg {
+    pub fn arg(&self) -> Arg {
         Arg::Loop(self.name.expect("only loops with names are chosen"))
     }
 }
@@ -64,16 +95,18 @@ pub struct Nest {
     /// Outermost first.
     pub axes: Vec<Axis>,
     pub freedom: Freedom,
+    pub side: Side,
     /// The definition whose loops it shares, and how many of them.
     pub leader: Option<(Definition, usize)>,
     /// Whether loops changed places that must not.
     is_out_of_order: bool,
 }
 
-pub fn copies<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> u32 {
+/// `lanes` is how many of a vector's lanes make one copy.
+pub fn copies<'a>(axes: impl IntoIterator<Item = &'a Axis>, lanes: u32) -> u32 {
     let copies = axes.into_iter().map(|axis| match axis.kind {
         Kind::Unrolled => axis.extent.unwrap_or(1),
-        Kind::Vector => axis.extent.unwrap_or(1).div_ceil(8),
+        Kind::Vector => axis.extent.unwrap_or(1).div_ceil(lanes),
         _ => 1,
     });
     copies.product()
@@ -81,23 +114,33 @@ pub fn copies<'a>(axes: impl IntoIterator<Item = &'a Axis>) -> u32 {
 
 impl Nest {
     pub fn new(definition: Definition, axes: Vec<Axis>, freedom: Freedom) -> Nest {
-        Nest { definition, axes, freedom, leader: None, is_out_of_order: false }
+        Nest { definition, axes, freedom, side: Side::Host, leader: None, is_out_of_order: false }
     }
 
-    fn is_legal(&self) -> bool {
+    pub fn is_legal(&self) -> bool {
         let mut within_lanes = self.axes.iter().skip_while(|axis| axis.kind != Kind::Vector).skip(1);
         let is_allowed = |axis: &Axis| match axis.kind {
-            Kind::Parallel => !axis.overlaps && (!axis.is_ordered || self.freedom == Freedom::Atomic),
+            kind if kind.is_concurrent() => !axis.overlaps && (!axis.is_ordered || self.freedom == Freedom::Atomic),
             Kind::Vector => !axis.is_ordered || self.freedom > Freedom::None,
             _ => true,
         };
         within_lanes.all(|axis| matches!(axis.kind, Kind::Serial | Kind::Unrolled))
             && self.axes.iter().all(is_allowed)
             && !self.is_out_of_order
+            && self.forms_kernel()
+    }
+
+    /// Whether any GPU loops lie as they must.
+    fn forms_kernel(&self) -> bool {
+        let [blocks, threads, parallel] =
+            [Kind::Blocks, Kind::Threads, Kind::Parallel].map(|kind| self.places(|axis| axis.kind == kind));
+        (parallel.is_empty() || (blocks.is_empty() && self.side < Side::Block))
+            && blocks.windows(2).all(|pair| pair[0] + 1 == pair[1])
+            && blocks.last().zip(threads.first()).is_none_or(|(block, thread)| block < thread)
     }
 
     /// `places` lists the loops that trade places, innermost first.
-    fn reorder(&mut self, places: &[usize]) {
+    pub fn reorder(&mut self, places: &[usize]) {
         let (before, mut slots) = (self.axes.clone(), places.to_vec());
         slots.sort_unstable_by(|a, b| b.cmp(a));
         slots.into_iter().zip(places).for_each(|(slot, &place)| self.axes[slot] = before[place].clone());
@@ -105,11 +148,11 @@ impl Nest {
         self.is_out_of_order |= self.freedom == Freedom::None && ordered(&before) != ordered(&self.axes);
     }
 
-    fn places(&self, test: impl Fn(&Axis) -> bool) -> Vec<usize> {
+    pub fn places(&self, test: impl Fn(&Axis) -> bool) -> Vec<usize> {
         (0..self.axes.len()).filter(|&place| test(&self.axes[place])).collect()
     }
 
-    fn names(&self, places: &[usize]) -> Arg {
+    pub fn names(&self, places: &[usize]) -> Arg {
         Arg::Loops(places.iter().filter_map(|&place| self.axes[place].name).collect())
     }
 }
@@ -129,7 +172,8 @@ impl Scheduler<'_> {
         }
         for step in steps {
             let (mut trial, count) = (nest.clone(), self.directives.len());
-            let is_done = step(self, &mut trial).is_some() && around * copies(&trial.axes) <= MAX_COPIES;
+            let is_done =
+                step(self, &mut trial).is_some() && around * copies(&trial.axes, self.aim.lanes()) <= MAX_COPIES;
             if is_done && (trial.is_legal() || self.is_reckless) {
                 *nest = trial;
             } else {
@@ -143,7 +187,7 @@ impl Scheduler<'_> {
     }
 
     /// Puts an outer and an inner loop in the place of one, and returns the numbers of their names.
-    fn cut(&mut self, nest: &mut Nest, place: usize, factor: u32) -> [usize; 2] {
+    pub fn cut(&mut self, nest: &mut Nest, place: usize, factor: u32) -> [usize; 2] {
         let (whole, made) = (nest.axes[place].clone(), [self.new_id(), self.new_id()]);
         let [outer, inner] = made.map(|id| Some(Loop::Made(id)));
         let (extent, step) = (whole.extent.map(|extent| extent.div_ceil(factor)), whole.step.map(|step| step * factor));
@@ -153,7 +197,7 @@ impl Scheduler<'_> {
     }
 
     /// Perhaps gives a tail to the split of `whole`, whose parts are at `places`.
-    fn tail(&mut self, nest: &mut Nest, whole: &Axis, places: [usize; 2]) {
+    pub fn tail(&mut self, nest: &mut Nest, whole: &Axis, places: [usize; 2]) {
         let factor = nest.axes[places[1]].extent.expect("it is the inner part");
         let tail = self.dice.pick(&[Tail::Guard, Tail::ShiftInwards, Tail::ShiftInwards, Tail::RoundUp, Tail::RoundUp]);
         let can_grow = whole.extent.is_none() && !whole.is_fused && !whole.is_reduction;
@@ -235,7 +279,7 @@ impl Scheduler<'_> {
         Some(())
     }
 
-    fn peel(&mut self, nest: &mut Nest, place: usize, kind: Kind, factor: u32) {
+    pub fn peel(&mut self, nest: &mut Nest, place: usize, kind: Kind, factor: u32) {
         let whole = nest.axes[place].clone();
         self.push(if kind == Kind::Vector { "vectorize" } else { "unroll" }, [whole.arg(), Arg::Number(factor as i32)]);
         self.cut(nest, place, factor);
@@ -285,7 +329,7 @@ impl Scheduler<'_> {
     }
 
     fn partition(&mut self, nest: &mut Nest) -> Option<()> {
-        let place = self.dice.any_of(nest.places(|axis| axis.name.is_some()))?;
+        let place = self.dice.any_of(nest.places(|axis| axis.name.is_some())).filter(|_| !self.aim.on_gpu)?;
         let method = self.dice.pick(&["never_partition", "always_partition"]);
         self.push(method, [nest.axes[place].arg()]);
         Some(())

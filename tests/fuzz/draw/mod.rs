@@ -3,6 +3,7 @@
 mod algorithm;
 mod calls;
 mod expressions;
+mod kernels;
 mod loops;
 mod placement;
 mod schedule;
@@ -11,7 +12,21 @@ mod stages;
 use crate::case::Case;
 use crate::reach;
 
-pub struct Dice(fastrand::Rng);
+/// What a case is for.
+#[derive(Clone, Copy)]
+pub struct Aim {
+    pub on_gpu: bool,
+    /// False for a device that may round them otherwise than the interpreter, which casts and tests would amplify.
+    pub has_floats: bool,
+}
+
+impl Aim {
+    fn lanes(self) -> u32 {
+        if self.on_gpu { 1 } else { 8 }
+    }
+}
+
+pub struct Dice(fastrand::Rng, Aim);
 
 impl Dice {
     fn chance(&mut self, percent: u32) -> bool {
@@ -41,10 +56,10 @@ impl Dice {
     }
 }
 
-pub fn case(seed: u64, number: u64) -> Case {
+pub fn case(seed: u64, number: u64, aim: Aim) -> Case {
     // Streams whose states lie a few steps apart would repeat each other.
     let stir = |value: u64| fastrand::Rng::with_seed(value).u64(..);
-    let dice = &mut Dice(fastrand::Rng::with_seed(stir(stir(seed) ^ number)));
+    let dice = &mut Dice(fastrand::Rng::with_seed(stir(stir(seed) ^ number)), aim);
     loop {
         let mut case = algorithm::draw(dice);
         if calls::draw(dice, &mut case) {

@@ -2,14 +2,15 @@
 
 use tintype::Storage;
 
-use super::loops::{self, Axis, Kind};
+use super::loops::{self, Axis, Kind, Side};
 use super::schedule::Scheduler;
-use crate::case::{Arg, Definition, Loop};
+use crate::case::{Arg, Call, Definition, Loop};
 use crate::expr::Source;
 use crate::reach::{Reach, Span, volume};
 
 /// How many points of one stage a call may compute, with repeats.
 const MAX_POINTS: f64 = 100_000.0;
+const MAX_POINTS_IN_KERNEL: f64 = 400.0;
 /// How many times inlining may copy a stage.
 const MAX_COPIES: usize = 12;
 
@@ -25,7 +26,7 @@ pub struct Place {
     /// `None` is the root.
     site: Option<Site>,
     /// Roughly what it computes at once, and how often.
-    window: Vec<Span>,
+    pub window: Vec<Span>,
     runs: f64,
     /// Whether the window's size seems not to depend on the call.
     is_fixed: bool,
@@ -40,7 +41,7 @@ impl Scheduler<'_> {
         Arg::Loop(self.axis(site).name.expect("only loops with names are chosen"))
     }
 
-    fn place_of(&self, id: usize) -> &Place {
+    pub fn place_of(&self, id: usize) -> &Place {
         self.nodes[&id].place.as_ref().expect("it is not inlined")
     }
 
@@ -64,6 +65,28 @@ impl Scheduler<'_> {
         self.sites_from(Some(site)).iter().all(|&site| self.axis(site).kind != Kind::Vector)
     }
 
+    fn side(&self, site: Option<Site>) -> Side {
+        self.sites_from(site).into_iter().map(|site| self.axis(site).kind.side()).max().unwrap_or(Side::Host)
+    }
+
+    /// Whether a stage at `site` would be outside kernels, or else small and within all the loops over blocks.
+    fn suits_kernel(&self, id: usize, site: Site) -> bool {
+        let is_in_grid =
+            self.nest(site.definition).axes.get(site.depth + 1).is_some_and(|next| next.kind == Kind::Blocks);
+        self.side(Some(site)) < Side::Block || (!is_in_grid && !self.nodes[&id].is_extern && self.is_small(id, site))
+    }
+
+    /// Whether a stage's window is small, and does not grow with the buffers, the parameters or its place.
+    fn is_small(&self, id: usize, site: Site) -> bool {
+        let (place, mut larger) = (self.estimate(id, Some(site)), self.largest_call().clone());
+        larger.params[..2].iter_mut().for_each(|param| *param = 100);
+        for shape in larger.inputs.iter_mut().chain(&mut larger.stages) {
+            shape.region.extents.fill(1000);
+            shape.region.origin.iter_mut().for_each(|origin| *origin -= 500);
+        }
+        place.is_fixed && volume(&self.estimate_for(id, Some(site), &larger, 450).window) <= MAX_POINTS_IN_KERNEL
+    }
+
     /// The definition of each read, after inlining. `None` is at the root.
     fn readers(&self, source: Source) -> Vec<Option<Definition>> {
         let reads = self.order.iter().flat_map(|&id| self.nodes[&id].reads.iter().map(move |read| (id, read)));
@@ -80,12 +103,17 @@ impl Scheduler<'_> {
         let all: Vec<Vec<Site>> = self.readers(Source::Stage(id)).into_iter().map(around).collect();
         let mut sites = all.first().filter(|_| !self.case.outputs.contains(&id)).cloned().unwrap_or_default();
         sites.retain(|site| self.is_reckless || all.iter().all(|around| around.contains(site)));
-        sites.retain(|&site| self.axis(site).name.is_some() && self.is_scalar(site));
+        sites.retain(|&site| self.axis(site).name.is_some() && self.is_scalar(site) && self.suits_kernel(id, site));
         sites
     }
 
     fn estimate(&self, id: usize, site: Option<Site>) -> Place {
-        let (node, call) = (&self.nodes[&id], self.largest_call());
+        self.estimate_for(id, site, self.largest_call(), 0)
+    }
+
+    /// `shift` moves the consumer's window.
+    fn estimate_for(&self, id: usize, site: Option<Site>, call: &Call, shift: i64) -> Place {
+        let node = &self.nodes[&id];
         let (reach, runs, is_fixed) = match site {
             None => (Reach::of_call(self.case, call), 1.0, false),
             Some(Site { definition, depth }) => {
@@ -96,7 +124,7 @@ impl Scheduler<'_> {
                     let moves = inside.iter().filter(|axis| axis.dims.contains(&d));
                     let reach: Option<u32> = moves.map(|axis| Some(axis.extent?.saturating_sub(1) * axis.step?)).sum();
                     is_fixed &= reach.is_some() || host.is_fixed;
-                    *span = reach.map_or(*span, |reach| Span::new(span.lo, i64::from(reach) + 1));
+                    *span = Span::new(span.lo + shift, reach.map_or(span.extent(), |reach| i64::from(reach) + 1));
                 }
                 let turns =
                     outside.iter().filter(|axis| axis.is_reduction).map(|axis| f64::from(axis.extent.unwrap_or(9)));
@@ -126,6 +154,10 @@ impl Scheduler<'_> {
             Some(sibling) => self.place_of(sibling).site,
             None => self.dice.any_of(candidates.iter().copied()).filter(|_| self.dice.chance(80)),
         };
+        let in_block = candidates.iter().copied().rfind(|&site| self.side(Some(site)) == Side::Block);
+        if in_block.is_some() && self.dice.chance(60) {
+            site = in_block;
+        }
         let mut place = self.estimate(id, site);
         while site.is_some() && place.runs * volume(&place.window) > MAX_POINTS {
             site = self.sites_from(site).into_iter().skip(1).find(|outer| candidates.contains(outer));
@@ -140,7 +172,8 @@ impl Scheduler<'_> {
         if !is_output {
             self.store(id, is_lent || self.nodes[&id].is_extern);
         }
-        self.shape_loops(id, loops::copies(self.sites_from(site).into_iter().map(|site| self.axis(site))));
+        let around = loops::copies(self.sites_from(site).into_iter().map(|site| self.axis(site)), self.aim.lanes());
+        self.shape_loops(id, around, self.side(site));
         if let Some(leader) = sibling.filter(|&sibling| self.place_of(sibling).site == site) {
             self.compute_with(id, leader);
         }
@@ -173,7 +206,9 @@ impl Scheduler<'_> {
         let skipped = [&mine, &theirs].map(|all| if self.dice.chance(70) { 0 } else { self.dice.below(all.len()) });
         for (&mine, &theirs) in mine[skipped[0]..].iter().zip(&theirs[skipped[1]..]) {
             let pairs = self.nest(mine).axes.iter().zip(&self.nest(theirs).axes);
-            let pairs = pairs.take_while(|(a, b)| a.kind == b.kind && a.kind != Kind::Vector).enumerate();
+            let pairs = pairs
+                .take_while(|(a, b)| a.kind == b.kind && a.kind != Kind::Vector && a.kind.side() < Side::Block)
+                .enumerate();
             let named: Vec<(usize, [Loop; 2])> =
                 pairs.filter_map(|(depth, (a, b))| Some((depth, [a.name?, b.name?]))).collect();
             if let Some((depth, names)) = self.dice.any_of(named) {
@@ -184,13 +219,14 @@ impl Scheduler<'_> {
     }
 
     /// A level around `inner` that no threads share. The outer `None` means there is none.
-    fn level_around(&mut self, inner: Option<Site>) -> Option<Option<Site>> {
+    fn level_around(&mut self, id: usize, inner: Option<Site>) -> Option<Option<Site>> {
         let sites = self.sites_from(inner);
         let serial =
-            sites.iter().take_while(|&&site| self.is_reckless || self.axis(site).kind != Kind::Parallel).count();
+            sites.iter().take_while(|&&site| self.is_reckless || !self.axis(site).kind.is_concurrent()).count();
         let levels = (1..=serial).map(|outward| sites.get(outward).copied());
-        let levels: Vec<Option<Site>> =
-            levels.filter(|level| level.is_none_or(|site| self.axis(site).name.is_some())).collect();
+        let levels: Vec<Option<Site>> = levels
+            .filter(|level| level.is_none_or(|site| self.axis(site).name.is_some() && self.suits_kernel(id, site)))
+            .collect();
         self.dice.any_of(levels)
     }
 
@@ -205,16 +241,19 @@ impl Scheduler<'_> {
     fn store(&mut self, id: usize, is_lent: bool) {
         let Place { site, window, is_fixed, .. } = self.place_of(id).clone();
         let mut level = site;
-        if let Some(outer) = self.level_around(level).filter(|_| self.dice.chance(55)) {
+        if let Some(outer) = self.level_around(id, level).filter(|_| self.dice.chance(55)) {
             self.push_level(["store_at", "store_root"], id, outer);
             level = outer;
         }
-        if let Some(outer) = self.level_around(level).filter(|_| self.dice.chance(20)) {
+        if let Some(outer) = self.level_around(id, level).filter(|_| self.dice.chance(20)) {
             self.push_level(["hoist_storage", "hoist_storage_root"], id, outer);
         }
         let is_small = is_fixed && level == site && volume(&window) <= 64.0;
-        if self.dice.chance(if is_small { 30 } else { 15 }) {
-            let storage = if is_small {
+        let in_thread = self.side(level) == Side::GpuThread;
+        if (in_thread || !self.aim.on_gpu) && self.dice.chance(if is_small { 30 } else { 15 }) {
+            let storage = if in_thread {
+                self.dice.pick(&[Storage::Stack, Storage::Register])
+            } else if is_small {
                 self.dice.pick(&[Storage::Heap, Storage::Stack, Storage::Register])
             } else {
                 Storage::Heap

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use tintype::{ElementType, Layout, Type};
 
-use super::Dice;
-use super::loops::{Freedom, Nest};
+use super::loops::{Freedom, Nest, Side};
 use super::stages::Node;
+use super::{Aim, Dice};
 use crate::case::{Arg, Call, Case, Definition, Directive, InputKind, Loop, StageKind};
 use crate::expr::{BOOL, Expr, Op, Source, apply, compare, idx};
 use crate::harness;
@@ -14,6 +14,7 @@ use crate::reach::{Reach, Span};
 
 pub struct Scheduler<'a> {
     pub dice: &'a mut Dice,
+    pub aim: Aim,
     pub case: &'a mut Case,
     pub directives: Vec<Directive>,
     pub nodes: HashMap<usize, Node>,
@@ -22,6 +23,7 @@ pub struct Scheduler<'a> {
     /// Whether to break the rules. What the compiler accepts all the same must be right.
     pub is_reckless: bool,
     pub tail_odds: u32,
+    pub lane_odds: u32,
     /// How far the tails and alignments so far may widen a region.
     pub slack: u32,
     /// Each `fold_storage`: its place among the directives, and the slack that it allows for.
@@ -32,10 +34,25 @@ pub struct Scheduler<'a> {
 }
 
 pub fn draw(dice: &mut Dice, case: &mut Case) -> Vec<Directive> {
-    let last_id = case.stages.len();
+    let (last_id, aim) = (case.stages.len(), dice.1);
+    let lane_odds = if aim.on_gpu { dice.pick(&[0, 30, 100]) } else { 0 };
     let (directives, nodes, order, folds, is_reckless, tail_odds, slack, has_bound) = Default::default();
-    Scheduler { dice, case, directives, nodes, order, is_reckless, tail_odds, slack, folds, last_id, has_bound }
-        .schedule(0)
+    Scheduler {
+        dice,
+        aim,
+        lane_odds,
+        case,
+        directives,
+        nodes,
+        order,
+        is_reckless,
+        tail_odds,
+        slack,
+        folds,
+        last_id,
+        has_bound,
+    }
+    .schedule(0)
 }
 
 impl Scheduler<'_> {
@@ -80,7 +97,10 @@ impl Scheduler<'_> {
             }
         }
         for source in self.sources() {
-            if source.stage().is_none_or(|id| self.nodes[&id].place.is_some()) && self.dice.chance(4) {
+            if source.stage().is_none_or(|id| self.nodes[&id].place.is_some())
+                && !self.aim.on_gpu
+                && self.dice.chance(4)
+            {
                 self.prefetch(source);
             }
         }
@@ -127,27 +147,37 @@ impl Scheduler<'_> {
     }
 
     /// `around` is how many copies the loops outside make.
-    pub fn shape_loops(&mut self, id: usize, around: u32) {
+    pub fn shape_loops(&mut self, id: usize, around: u32, side: Side) {
         let is_output = self.case.outputs.contains(&id);
         let channels = (is_output && self.dice.chance(15)).then(|| self.layout(Source::Stage(id))).flatten();
         self.limit(id, channels);
         for definition in self.schedulable(id) {
             let mut nest = self.nest(definition).clone();
-            if self.nodes[&id].commuting.contains(&definition.index) && self.dice.chance(35) {
+            nest.side = side;
+            if self.nodes[&id].commuting.contains(&definition.index)
+                && self.dice.chance(if self.aim.on_gpu { 70 } else { 35 })
+            {
                 nest.freedom = Freedom::Atomic;
                 // The update of a merge has the handle of the one that it replaced.
                 self.push("atomic", [Arg::Update(definition)]);
-                if self.dice.chance(60) {
+                if !self.aim.on_gpu && self.dice.chance(60) {
                     self.race(&mut nest);
                 }
+            }
+            if self.aim.on_gpu {
+                self.spread(&mut nest);
             }
             match channels {
                 Some(channels) if definition.index == 0 && !nest.axes.is_empty() && self.dice.chance(70) => {
                     self.interleave(&mut nest, channels)
                 }
+                _ if self.aim.on_gpu && self.dice.chance(55) => {}
                 _ => self.reshape(&mut nest, around),
             }
             self.nodes.get_mut(&id).unwrap().nests[definition.index] = nest;
+        }
+        if self.aim.on_gpu && !self.nodes[&id].is_extern {
+            self.single_thread(id);
         }
     }
 
@@ -202,7 +232,7 @@ impl Scheduler<'_> {
     /// Returns the number of channels, if the layout is interleaved.
     fn layout(&mut self, source: Source) -> Option<u32> {
         let rank = self.case.rank_of(source);
-        let last = rank.checked_sub(1)?;
+        let last = rank.checked_sub(1).filter(|_| !self.aim.on_gpu)?;
         let is_bare = matches!(source, Source::Input(id) if self.case.inputs[id].kind == InputKind::Bare);
         let channels = match is_bare {
             true => {

@@ -15,6 +15,7 @@ pub(super) struct Features {
     pub(super) v1_2: vk::PhysicalDeviceVulkan12Features<'static>,
     /// Float controls are properties, and need no enabling.
     floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
+    shuffles: bool,
 }
 
 impl Features {
@@ -25,7 +26,8 @@ impl Features {
         let mut v1_2 = vk::PhysicalDeviceVulkan12Features::default();
         let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
         let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut v1_1).push_next(&mut v1_2);
-        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut floats);
+        let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut floats).push_next(&mut subgroups);
         // SAFETY: by the caller.
         unsafe {
             instance.get_physical_device_features2(device, &mut features);
@@ -52,6 +54,7 @@ impl Features {
                 ..Default::default()
             },
             floats,
+            shuffles: subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::SHUFFLE),
         }
     }
 
@@ -107,6 +110,7 @@ impl Features {
             11 => ("shaderInt64", v1_0.shader_int64),
             22 => ("shaderInt16", v1_0.shader_int16),
             39 => ("shaderInt8", v1_2.shader_int8),
+            65 => ("VK_SUBGROUP_FEATURE_SHUFFLE_BIT", self.shuffles.into()),
             4433 => ("storageBuffer16BitAccess", v1_1.storage_buffer16_bit_access),
             4434 => ("uniformAndStorageBuffer16BitAccess", v1_1.uniform_and_storage_buffer16_bit_access),
             4448 => ("storageBuffer8BitAccess", v1_2.storage_buffer8_bit_access),

@@ -1,0 +1,169 @@
+//! Keeps a shared stage in the registers of the lanes that compute it, where a subgroup holds them all.
+//!
+//! ```text
+//! shared p[32]                        if width >= 32
+//! gpu_lanes l: p[l] = ..                gpu_lanes l: p = ..
+//! gpu_lanes l: .. = p[l + 1]            next = exchange(p, l ^ (l + 1)); gpu_lanes l: .. = next
+//!                                     else: as before
+//! ```
+
+use std::slice;
+
+use indexmap::IndexMap;
+
+use super::super::accesses;
+use super::{Lanes, Register, counters, depends_only_on_place, exchanged, replace_nests};
+use crate::ir::{
+    Block, Exprs, Map, Memory, Op, Rewriter, Scalar, Stmt, StoreMode, VarId, replace_stmts, roots_in, visit, visit_mut,
+};
+
+/// Elements that are stored at `lane + offset + y * pitch[0] + z * pitch[1]` by the thread `(lane, y, z)`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Slot {
+    offset: i64,
+    pitch: [i64; 2],
+}
+
+/// A slot's register, and how many lanes fill it.
+type Slots = IndexMap<Slot, (Register, i64)>;
+
+impl Lanes<'_> {
+    pub(super) fn keep_stages_in_registers(&mut self, body: &mut Block) {
+        let mut shared = Vec::new();
+        visit(body, &mut |stmt| {
+            if let Stmt::Allocate { buffer, element, memory: Memory::Shared, .. } = *stmt {
+                shared.push((buffer, element));
+            }
+        });
+        let mut best = None;
+        for (buffer, element) in shared {
+            best = self.without(best.as_ref().unwrap_or(body), buffer, element).or(best);
+        }
+        let Some(best) = best else { return };
+        let (width, mut then) = (self.width(), Block::new());
+        Rewriter::new(self.exprs, VarId::new(0), Map::default()).copy(&best, &mut then);
+        *body =
+            vec![Stmt::If { condition: self.exprs.ge(width, self.sizes[0]), then, otherwise: std::mem::take(body) }];
+    }
+
+    /// `body` with registers in place of `buffer`, if each of its elements belongs to one lane.
+    fn without(&mut self, body: &Block, buffer: VarId, element: Scalar) -> Option<Block> {
+        let (mut body, mut slots, mut registers) = (body.clone(), Slots::new(), Block::new());
+        let (mut users, mut is_possible) = (Vec::new(), true);
+        replace_nests(&mut body, &mut |mut nest, out| {
+            if let Some(access) = accesses(self.exprs, slice::from_ref(&nest)).get(&buffer) {
+                let rewritten = counters(&nest).and_then(|counters| {
+                    users.extend(counters[0]);
+                    self.take_stores(&mut nest, counters, (buffer, element), &mut slots, &mut registers)?;
+                    self.take_loads(&mut nest, counters, buffer, &slots, access.written, out)
+                });
+                is_possible &= rewritten.is_some();
+            }
+            out.push(nest);
+        });
+        replace_stmts(&mut body, &mut |stmt, out| match stmt {
+            Stmt::Allocate { buffer: allocated, .. } if allocated == buffer => out.append(&mut registers),
+            _ => out.push(stmt),
+        });
+        if !is_possible || accesses(self.exprs, &body).contains_key(&buffer) || self.overlap(&slots) {
+            return None;
+        }
+        users.into_iter().for_each(|lane| self.shortfalls.met(&self.exprs[lane]));
+        Some(body)
+    }
+
+    /// Rewrites the stores that have a slot. Any other stays, and rules the buffer out.
+    fn take_stores(
+        &mut self,
+        nest: &mut Stmt,
+        [lane, rows @ ..]: [Option<VarId>; 3],
+        (buffer, element): (VarId, Scalar),
+        slots: &mut Slots,
+        registers: &mut Block,
+    ) -> Option<()> {
+        let (exprs, lane) = (&mut *self.exprs, lane?);
+        let lanes = exprs[lane].range.ints().1 as i64 + 1;
+        visit_mut(slice::from_mut(nest), &mut |stmt| {
+            let Stmt::Store { buffer: to, index, value, mode: StoreMode::Assign } = *stmt else { return };
+            if to != buffer || exprs.ty(value).is_vector() {
+                return;
+            }
+            let mut index = exprs.linear(index);
+            let mut step = |var| index.take_terms(|atom, _| exprs.as_var(atom) == Some(var)).terms.first().map(|t| t.1);
+            let (along, pitch) = (step(lane), rows.map(|row| row.and_then(&mut step).unwrap_or(0)));
+            if along == Some(1) && index.terms.is_empty() {
+                let name = exprs[buffer].name.clone();
+                let (register, filled) = slots
+                    .entry(Slot { offset: index.constant, pitch })
+                    .or_insert_with(|| (Register::new(exprs, &name, element, registers), 0));
+                *filled = lanes.max(*filled);
+                *stmt = register.set(exprs, value);
+            }
+        });
+        Some(())
+    }
+
+    /// Rewrites the loads, after exchanges in `out`. A nest that writes the buffer may read only each lane's own.
+    fn take_loads(
+        &mut self,
+        nest: &mut Stmt,
+        counters @ [lane, rows @ ..]: [Option<VarId>; 3],
+        buffer: VarId,
+        slots: &Slots,
+        is_written: bool,
+        out: &mut Block,
+    ) -> Option<()> {
+        let mut replaced = Map::default();
+        for load in self.exprs.reads_in(&roots_in(slice::from_ref(nest))) {
+            let (args, exprs) = (self.exprs.args(load), &mut *self.exprs);
+            if exprs.as_var(args[0]) != Some(buffer) || exprs.ty(load).is_vector() {
+                continue;
+            }
+            let (register, owner) = slots.iter().find_map(|(slot, &(register, filled))| {
+                let mut owner = exprs.linear(args[1]);
+                owner.constant -= slot.offset;
+                for (row, pitch) in rows.into_iter().zip(slot.pitch) {
+                    row.into_iter().for_each(|row| owner.add_term(exprs.var(row), -pitch));
+                }
+                let owner = exprs.sum(&owner);
+                (exprs.lower_bound(owner) >= 0 && exprs.upper_bound(owner) < filled.into()).then_some((register, owner))
+            })?;
+            if exprs.as_var(owner) == lane {
+                replaced.insert(load, register.value);
+                continue;
+            }
+            if is_written || !depends_only_on_place(exprs, owner, nest) {
+                return None;
+            }
+            let (fetched, last) = (Register::new(exprs, "fetched", exprs.scalar(load), out), self.sizes[0] - 1);
+            out.push(self.everywhere(counters, |exprs, lane, renamed| {
+                let owner = exprs.substitute(owner, renamed);
+                let owner = exprs.cast(Scalar::I32, owner);
+                let (mask, mut body) = (exprs.binary(Op::Xor, owner, lane), Block::new());
+                let mask = exprs.and(mask, last);
+                let value = exchanged(exprs, register.value, mask, &mut body);
+                body.push(fetched.set(exprs, value));
+                body
+            }));
+            replaced.insert(load, fetched.value);
+        }
+        visit_mut(slice::from_mut(nest), &mut |stmt| {
+            for id in stmt.exprs_mut() {
+                *id = self.exprs.transform(*id, &mut replaced, Exprs::reads_memory, Exprs::rebuild);
+            }
+        });
+        Some(())
+    }
+
+    /// Whether any element could belong to two threads, or to two registers of one.
+    fn overlap(&self, slots: &Slots) -> bool {
+        let [_, height, depth] = self.sizes;
+        let rows = slots.iter().flat_map(|(slot, &(_, filled))| {
+            let start = move |row: i64| slot.offset + row % height * slot.pitch[0] + row / height * slot.pitch[1];
+            (0..height * depth).map(move |row| (start(row), start(row) + filled))
+        });
+        let mut rows: Vec<(i64, i64)> = rows.collect();
+        rows.sort_unstable();
+        rows.windows(2).any(|pair| pair[0].1 > pair[1].0)
+    }
+}
