@@ -5,4 +5,5 @@ pub mod cranelift;
 pub mod halide;
 pub mod opencl;
 pub mod ptx;
+pub mod shader;
 pub mod spirv;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use tintype_runtime::bundle::{self, Api, Bundle};
 
 use super::CompileError;
+use crate::codegen::shader::{self, Language};
 use crate::codegen::{c, cranelift, halide, opencl, ptx, spirv};
 use crate::ir::{
     Backend, Data, Diagnosed, Diagnostic, Exprs, GpuApi, Kernel, Module, Offloaded, Program, Signature, Stage,
@@ -29,15 +30,29 @@ pub enum Artifact {
     /// `loop_nest`: the loops in the schedule's own names, as [`Query::loop_nest`](crate::Query::loop_nest)
     /// gives them, and then the compiler's warnings. Its form may change.
     LoopNest,
+    /// `wgsl`: the kernels as WGSL, for a runtime of your own. Every stage must be scheduled on the GPU, and the
+    /// target may name any GPU API.
+    Wgsl,
+    /// `msl`: the same kernels in the Metal Shading Language. It is translated from the WGSL, and has not been run.
+    Msl,
+    /// `hlsl`: the same kernels in HLSL. It is translated from the WGSL, and has not been run.
+    Hlsl,
+    /// `launches`: how to run those kernels, as JSON: their buffers, bindings and launches, for arguments of any
+    /// size. `docs/shaders.md` defines the format.
+    Launches,
 }
 
 impl Artifact {
-    const ALL: [(Artifact, &str, &str); 5] = [
+    const ALL: [(Artifact, &str, &str); 9] = [
         (Artifact::Stmt, "stmt", "stmt"),
         (Artifact::CSource, "c_source", "c"),
         (Artifact::CHeader, "c_header", "h"),
         (Artifact::HalidePython, "halide_python", "py"),
         (Artifact::LoopNest, "loop_nest", "loops"),
+        (Artifact::Wgsl, "wgsl", "wgsl"),
+        (Artifact::Msl, "msl", "metal"),
+        (Artifact::Hlsl, "hlsl", "hlsl"),
+        (Artifact::Launches, "launches", "json"),
     ];
 
     /// The usual ending of the file's name, without a dot.
@@ -70,28 +85,46 @@ pub fn emit(
     target: &Target,
     artifact: Artifact,
 ) -> Result<Vec<u8>, CompileError> {
-    let is_c = matches!(artifact, Artifact::CSource | Artifact::CHeader);
-    if is_c {
+    let for_c = || {
         check_c_names(program, signature)?;
-    }
-    let target = if is_c { target.with_backend(Backend::C) } else { *target };
-    // A pipeline that calls Rust can be shown only as the JIT compiles it.
-    let calls_rust = |stage: &Stage| matches!(&stage.kind, StageKind::Extern(call) if call.callee.symbol.is_none());
-    let convention =
-        if !is_c && program.stages.iter().any(calls_rust) { Convention::Packed } else { Convention::Typed };
-    let mut module = lowered(program, signature, steps, &target, convention)?;
+        lowered(program, signature, steps, &target.with_backend(Backend::C), Convention::Typed)
+    };
+    let for_reading = || {
+        // A pipeline that calls Rust can be shown only as the JIT compiles it.
+        let calls_rust = |stage: &Stage| matches!(&stage.kind, StageKind::Extern(call) if call.callee.symbol.is_none());
+        let convention = if program.stages.iter().any(calls_rust) { Convention::Packed } else { Convention::Typed };
+        lowered(program, signature, steps, target, convention)
+    };
+    let for_shaders = || {
+        let module = lower::lower(program, signature, steps, target, &shader::CAPABILITIES, Convention::Exported)?;
+        shader::check(&module, signature.location).map(|()| module)
+    };
+    let shaders = |language| {
+        let refuse = |complaint| CompileError::Toolchain(format!("naga refuses `{}`: {complaint}", signature.name));
+        shader::source(&for_shaders()?, language).map_err(refuse)
+    };
     let text = match artifact {
-        Artifact::Stmt => module.to_string(),
+        Artifact::Stmt => for_reading()?.to_string(),
         Artifact::LoopNest => {
+            let warnings = for_reading()?.warnings;
             let loops = lower::outline(program, signature, steps, &lower::Query::default())?;
-            module.warnings.iter().fold(loops, |text, warning| format!("{text}warning: {warning}\n"))
+            warnings.iter().fold(loops, |text, warning| format!("{text}warning: {warning}\n"))
         }
-        Artifact::CHeader => c::header(&module),
+        Artifact::CHeader => c::header(&for_c()?),
         Artifact::CSource => {
+            let (mut module, target) = (for_c()?, target.with_backend(Backend::C));
             compile_kernels(&mut module, &target)?;
             c::source(&module, &target)
         }
-        Artifact::HalidePython => halide::python(program, signature, steps)?,
+        Artifact::HalidePython => {
+            // Only lowering finds some mistakes.
+            for_reading()?;
+            halide::python(program, signature, steps)?
+        }
+        Artifact::Wgsl => shaders(Language::Wgsl)?,
+        Artifact::Msl => shaders(Language::Msl)?,
+        Artifact::Hlsl => shaders(Language::Hlsl)?,
+        Artifact::Launches => shader::launches(&for_shaders()?),
     };
     Ok(text.into_bytes())
 }

@@ -1,6 +1,6 @@
 //! What lowering gives the back ends: functions, constant data and kernels.
 
-use super::{Block, Callee, Diagnostic, ExprId, Exprs, Memory, Op, Scalar, Stmt, Type, VarId, id_type};
+use super::{Block, Callee, Diagnostic, ExprId, Exprs, Location, Memory, Op, Scalar, Stmt, Type, VarId, id_type};
 
 id_type!(FunctionId);
 id_type!(DataId);
@@ -94,6 +94,8 @@ pub const MAX_ACCESS_BYTES: u32 = 16;
 pub struct Kernel {
     /// The stage it computes.
     pub name: String,
+    /// The directive that made it.
+    pub location: Option<Location>,
     pub buffers: Vec<KernelBuffer>,
     /// Each is 32 or 64 bits wide and fills the low bytes of a `tin_value`.
     pub scalars: Vec<VarId>,

@@ -192,7 +192,7 @@ fn is_well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         (Field(_) | Unpack(_), [Type::PTR]) => !ty.is_vector(),
         (Broadcast, &[value]) => value == element,
         (Ramp, &[base, stride]) => base == element && stride == element,
-        (Build, _) => args.len() == ty.lanes.into() && args.iter().all(|&arg| arg == element),
+        (Build, _) => args.len() == usize::from(ty.lanes) && args.iter().all(|&arg| arg == element),
         (Extract(start) | Slice(start), &[from]) => {
             from.scalar == ty.scalar && start % ty.lanes == 0 && start + ty.lanes <= from.lanes
         }

@@ -25,6 +25,9 @@ pub enum Convention {
     Typed,
     /// As one array of `tin_value`, so that every pipeline has the same signature.
     Packed,
+    /// One by one, for a runtime that is not ours and only launches kernels. The entry is the only function,
+    /// and keeps its `Assert`, `Allocate` and `Free` statements.
+    Exported,
 }
 
 pub fn lower(
@@ -39,6 +42,9 @@ pub fn lower(
     let variants = variants::prepare(program, signature, steps, &mut exprs, &inline::Facts::default())?;
     let plans = variants.iter().map(|variant| &variant.plan);
     plan::check_target(program, signature, plans, target).map_err(|mistake| vec![mistake])?;
+    if convention == Convention::Exported {
+        variants.iter().try_for_each(|variant| gpu::check_all_on_gpu(&exprs, variant))?;
+    }
     let (mut module, mut buffers) = step("nest", || nest::build(signature, &variants, exprs, convention))?;
     let mut pass = |name: &str, run: &mut dyn FnMut(&mut Module)| run_pass(&mut module, name, None, run);
 
@@ -51,19 +57,27 @@ pub fn lower(
     pass("inject copies", &mut |module| gpu::inject_copies(module, &mut buffers));
     // While indices are still scalar, and before unrolling, which edges can often do without.
     pass("partition", &mut loops::partition);
-    pass("widen accesses", &mut gpu::widen_accesses);
+    // Plain WGSL has no subgroups, and fixes the type through which a buffer is accessed.
+    let is_exported = convention == Convention::Exported;
+    if !is_exported {
+        pass("widen accesses", &mut gpu::widen_accesses);
+    }
     pass("unroll", &mut loops::unroll);
     pass("vectorize", &mut loops::vectorize);
     // While the loops that threads share out still show which buffers are private to one.
     pass("promote to registers", &mut registers::promote_to_registers);
-    pass("lanes", &mut gpu::exchange_between_lanes);
+    if !is_exported {
+        pass("lanes", &mut gpu::exchange_between_lanes);
+    }
     pass("pack shared memory", &mut gpu::pack_shared_memory);
     pass("fuse threads", &mut gpu::fuse_threads);
     pass("offload", &mut |module| gpu::offload(module, &buffers));
-    pass("outline", &mut loops::outline_parallel_loops);
-    // After outlining, because each function has its own stack and its own way out.
-    pass("promote to the stack", &mut lifetimes::promote_to_stack);
-    pass("clean-up", &mut finish::expand_failures);
+    if !is_exported {
+        pass("outline", &mut loops::outline_parallel_loops);
+        // After outlining, because each function has its own stack and its own way out.
+        pass("promote to the stack", &mut lifetimes::promote_to_stack);
+        pass("clean-up", &mut finish::expand_failures);
+    }
     pass("legalise", &mut |module| legalise::legalise(module, capabilities, signature.fast_math));
     // From here on nothing may simplify: that would undo the chosen order of sums and casts.
     pass("order sums", &mut finish::order_sums);

@@ -85,6 +85,9 @@ fn digest_of_every_artifact() -> u64 {
             emit(&p.pipeline, &schedule, target, kind).hash(&mut hasher);
         }
     }
+    for kind in [Artifact::Wgsl, Artifact::Msl, Artifact::Hlsl, Artifact::Launches] {
+        emit(&p.pipeline, &p.through_shared_memory(), "host-vulkan", kind).hash(&mut hasher);
+    }
     hasher.finish()
 }
 

@@ -72,6 +72,34 @@ fn awkward_names_leave_kernels_valid() {
 }
 
 #[test]
+fn awkward_names_are_exported_as_shaders() {
+    let g = Graph::new();
+    let (input, step) = (g.input::<i32, 1>(NAMES[0]), g.param::<i32>(NAMES[1]));
+    let (mut s, mut last) = (g.schedule(), g.func("first", |[x]| input.at(x)));
+    for name in NAMES.into_iter().chain(["zero", "__9", "fn", "kernel"]) {
+        let shared = g.func(name, |[x]| last.at(x) + step);
+        last = g.func(name, |[x]| shared.at(x) + shared.at(x + 1));
+        let tile = s.compute_root(last).gpu_tile(last.loops(), [8]);
+        s.compute_at(shared, tile.blocks[0]);
+    }
+    let pipeline = Pipeline::new(NAMES[2], (input, step), last);
+    let emit = |kind| emit(&pipeline, &s, "host-vulkan", kind);
+
+    let description: serde_json::Value = serde_json::from_str(&emit(Artifact::Launches)).unwrap();
+    assert_eq!(
+        [&description["buffers"][0]["name"], &description["scalars"][0]["name"], &description["name"]],
+        NAMES[..3]
+    );
+    // naga parses the WGSL, and an escape from a comment would not pass.
+    for source in [Artifact::Wgsl, Artifact::Msl, Artifact::Hlsl].map(emit) {
+        assert!(source.is_ascii() && !source.contains("\n#error"), "{source}");
+        for kernel in description["kernels"].as_array().unwrap() {
+            assert!(source.contains(&format!(" {}(", kernel["entry"].as_str().unwrap())), "{kernel}");
+        }
+    }
+}
+
+#[test]
 fn a_run_time_error_gives_the_name_as_it_was_written() {
     let name = NAMES[..6].concat();
     let g = Graph::new();

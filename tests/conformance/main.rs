@@ -4,6 +4,8 @@
 //! buffers of several sizes, origins and strides. The CPU must give the interpreter's bits; `compare`
 //! in the harness says what a GPU may do differently. Every kernel must also pass its API's validator.
 //!
+//! A case for GPUs is also exported as WGSL and run through wgpu, on the machine named `wgsl`.
+//!
 //! The binary needs no other file, so it can be copied to a machine with a GPU. A missing C compiler,
 //! Vulkan or OpenCL driver or validator is a failure when `CI` is set, and is otherwise reported and
 //! skipped. CUDA needs a real GPU, so its absence is never a failure.
@@ -35,6 +37,7 @@ mod pitfalls;
 mod placement;
 mod random;
 mod schedule_pitfalls;
+mod shaders;
 #[path = "../support/mod.rs"]
 mod support;
 mod validation;

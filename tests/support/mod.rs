@@ -17,7 +17,10 @@ pub const ONLY: &str = "TINTYPE_TEST_ONLY";
 /// Whether the target, with its back end, has every word of [`ONLY`].
 #[allow(dead_code, reason = "as above")]
 pub fn is_chosen(target: &tintype::Target) -> bool {
-    let name = format!("{} {target} {}", target.backend(), if target.has_gpu() { "gpu" } else { "cpu" });
+    has_chosen_words(&format!("{} {target} {}", target.backend(), if target.has_gpu() { "gpu" } else { "cpu" }))
+}
+
+pub fn has_chosen_words(name: &str) -> bool {
     let only = std::env::var(ONLY).unwrap_or_default();
     only.split_whitespace().all(|word| name.split([' ', '-']).any(|own| own == word))
 }

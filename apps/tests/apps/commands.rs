@@ -65,6 +65,24 @@ fn the_kernels_of_every_app_pass_each_validator() {
 }
 
 #[test]
+fn every_app_that_is_all_kernels_is_exported_as_shaders() {
+    let folder = Folder::new();
+    for app in folder.succeed("list").lines() {
+        let command = format!("generate -g {app} -o . -e wgsl,msl,hlsl,launches target=host-vulkan");
+        if ["camera_pipe", "hist"].contains(&app) {
+            folder.refuse(&command, &["runs on the CPU", "gpu_single_thread"]);
+            continue;
+        }
+        folder.succeed(&command);
+        let description: Value = serde_json::from_str(&folder.text(&format!("{app}.json"))).unwrap();
+        let last = description["kernels"].as_array().unwrap().last().unwrap()["entry"].as_str().unwrap();
+        for extension in ["wgsl", "metal", "hlsl"] {
+            assert!(folder.text(&format!("{app}.{extension}")).contains(&format!(" {last}(")), "{app}.{extension}");
+        }
+    }
+}
+
+#[test]
 fn parameters_reach_the_pipeline() {
     let (folder, image) = (Folder::new(), rgb_noise((9, 21)));
     folder.save_array("in.npy", &image);

@@ -69,6 +69,8 @@ impl<'g> Schedule<'g> {
 
     /// Computes `lanes` iterations at once, in vectors. The handle then names the loop over vectors.
     ///
+    /// In a GPU kernel the arithmetic is unrolled, and neighbouring elements are loaded and stored up to 16 bytes at once.
+    ///
     /// ```text
     /// for x             for x
     ///                     vectorized x.lanes in 0..lanes

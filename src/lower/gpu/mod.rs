@@ -2,6 +2,7 @@
 
 mod checks;
 mod copies;
+mod exported;
 mod interior;
 mod lanes;
 mod offload;
@@ -11,6 +12,7 @@ mod vectors;
 
 pub use checks::report_failed_checks;
 pub use copies::inject_copies;
+pub use exported::check_all_on_gpu;
 pub use lanes::exchange_between_lanes;
 pub use offload::offload;
 pub use shared::pack_shared_memory;

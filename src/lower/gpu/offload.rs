@@ -135,6 +135,7 @@ impl Offloader<'_> {
         ));
         self.kernels.push(Kernel {
             name,
+            location: exprs[outermost].location,
             buffers,
             scalars,
             block_ids: [ids[0], ids[1], ids[2]],

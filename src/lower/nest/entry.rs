@@ -50,7 +50,7 @@ pub(super) fn entry(
         }
     }
     let (params, prologue) = match convention {
-        Convention::Typed => ([&[context], &arguments.vars[..]].concat(), Block::new()),
+        Convention::Typed | Convention::Exported => ([&[context], &arguments.vars[..]].concat(), Block::new()),
         Convention::Packed => {
             let packed = exprs.new_var("arguments", Scalar::Ptr);
             let array = exprs.var(packed);

@@ -40,7 +40,7 @@ impl Builder<'_> {
 
         let mut args = vec![self.exprs.var(self.context), self.exprs.var(var)];
         let (callee, lack) = match self.convention {
-            None => return,
+            None | Some(Convention::Exported) => return,
             Some(Convention::Typed) => {
                 let lack = ("calls a Rust closure, which emitted code cannot", "use `Extern::c`");
                 (Runtime::Extern(self.parts.externs.len()), call.callee.symbol.is_none().then_some(lack))

@@ -1,8 +1,9 @@
 //! Schedules whose GPU loops do not form kernels.
 
-use tintype::{Extern, Graph, Layout, Pipeline, Storage};
+use tintype::{Artifact, Backend, Extern, Graph, Layout, Pipeline, Storage};
 
 use super::transcript::{Blur, Transcript};
+use crate::fixtures::target;
 
 const GPU: &str = "x86-64-linux-vulkan";
 
@@ -24,6 +25,24 @@ fn loops() {
         let tile = s.tile([x, y], [8, 8]);
         s.gpu_blocks([tile.inner, tile.outer].concat());
     });
+    t.refusal_for(GPU, &g, &p, |s| {
+        let tile = s.tile([x, y], [8, 8]);
+        let small = s.tile(tile.inner, [2, 2]);
+        s.gpu_blocks(tile.outer).gpu_lanes(small.inner[0]);
+        s.gpu_threads([small.inner[1], small.outer[0], small.outer[1]]);
+    });
+    t.check();
+}
+
+#[test]
+fn vectors_and_lanes_that_fall_short() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let Blur { blur, p, .. } = Blur::new(&g);
+    let [x, y] = blur.loops();
+    let mut s = g.schedule();
+    let (block, lane) = s.vectorize(y, 4).split(x, 32);
+    s.gpu_blocks([block, y]).gpu_lanes(lane);
+    t.warnings(&p.jit(&s, &target("host-vulkan").with_backend(Backend::Cranelift)).unwrap());
     t.check();
 }
 
@@ -46,6 +65,22 @@ fn stages_inside_kernels() {
         let tile = s.gpu_tile([x, y], [8, 8]);
         s.compute_at(across, tile.threads[0]).store_in(across, Storage::Heap);
     });
+    t.check();
+}
+
+#[test]
+fn what_shaders_cannot_express() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let foreign = g.extern_stage::<f32, 1>("foreign", Extern::c("foreign"), |_| vec![]);
+    let sums = g.func("sums", |[x]| foreign.at(x));
+    sums.at_mut(0).add(1.0);
+    let mut s = g.schedule();
+    s.gpu_tile(sums.loops(), [8]);
+    t.mistakes(Pipeline::new("p", (), sums).emit(&s, &target(GPU), Artifact::Launches).map(drop));
+
+    let (precise, mut s) = (g.func("precise", |[x]| (x.cast::<f64>() / 3.0).cast::<f32>()), g.schedule());
+    s.gpu_tile(precise.loops(), [8]);
+    t.mistakes(Pipeline::new("p", (), precise).emit(&s, &target(GPU), Artifact::Wgsl).map(drop));
     t.check();
 }
 

@@ -128,6 +128,17 @@ impl Memory {
         })
     }
 
+    /// With the sentinels.
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the pages hold this many bytes, which are borrowed with `self`.
+        unsafe { std::slice::from_raw_parts_mut(self.pages.start(), self.length * self.element.bytes()) }
+    }
+
+    /// How many elements of `bytes` lie before the grid's first.
+    pub fn origin(&self) -> usize {
+        *self.places.first().unwrap_or(&self.before)
+    }
+
     /// Fails if anything around or between the elements has changed.
     pub fn contents(&self) -> Result<Grid, String> {
         let sentinel = SENTINEL & values::mask(self.element);

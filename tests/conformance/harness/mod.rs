@@ -7,6 +7,7 @@ mod memory;
 #[allow(dead_code, reason = "the fuzzer uses the rest")]
 pub mod pages;
 pub mod pointwise;
+pub mod shaders;
 #[allow(dead_code, reason = "the fuzzer uses the rest")]
 pub mod trial;
 pub mod values;
@@ -14,13 +15,13 @@ pub mod values;
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, Compiled, Context, Element, ElementType};
+use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, CompileError, Context, Element, ElementType};
 use tintype::{Artifact, Backend, Pipeline, Schedule, Type};
 
 pub use self::grid::{Grid, Region};
 use self::machines::Machine;
-pub use self::memory::Layout;
-use self::memory::Memory;
+pub use self::memory::{Layout, Memory};
+use self::shaders::Export;
 use crate::support::gpus::GPUS;
 use crate::support::is_chosen;
 
@@ -54,7 +55,8 @@ pub fn rows() -> [Region; 8] {
 
 pub enum Argument {
     Buffer(Grid),
-    Scalar(AnyInputValue<'static>),
+    /// With its bits.
+    Scalar(AnyInputValue<'static>, u64),
 }
 
 impl From<Grid> for Argument {
@@ -63,8 +65,8 @@ impl From<Grid> for Argument {
     }
 }
 
-pub fn scalar(value: impl Into<AnyInputValue<'static>>) -> Argument {
-    Argument::Scalar(value.into())
+pub fn scalar<T: Element + Into<AnyInputValue<'static>>>(value: T) -> Argument {
+    Argument::Scalar(value.into(), value.to_raw())
 }
 
 struct Output {
@@ -163,6 +165,29 @@ impl<'g> Case<'g> {
             }
         }
         self.check(schedule, machines);
+        if let Err(CompileError::Mistakes(mistakes)) = self.check_export(schedule) {
+            let is_stated = |cause: &str| cause.contains("runs on the CPU") || cause.contains("has f64 values");
+            assert!(mistakes.iter().all(|mistake| is_stated(mistake.cause())), "{mistakes:?}");
+        }
+    }
+
+    /// As exported WGSL alone, which may not be refused.
+    #[track_caller]
+    pub fn as_shaders(&self, schedule: &Schedule<'g>) {
+        self.check_export(schedule).unwrap();
+    }
+
+    /// An error is a list of mistakes.
+    #[track_caller]
+    fn check_export(&self, schedule: &Schedule<'g>) -> Result<(), CompileError> {
+        if !shaders::can_run() {
+            return Ok(());
+        }
+        let export = Export::new(&self.pipeline, schedule)
+            .inspect_err(|error| assert!(matches!(error, CompileError::Mistakes(_)), "{error}"))?;
+        let outcome = self.check_calls(false, |call, layout, outputs| export.run(&call.arguments, layout, outputs));
+        outcome.unwrap_or_else(|fault| panic!("as WGSL: {fault}"));
+        Ok(())
     }
 
     #[track_caller]
@@ -181,37 +206,49 @@ impl<'g> Case<'g> {
 
     fn check_machine(&self, schedule: &Schedule<'g>, machine: &Machine) -> Result<(), String> {
         let compiled = self.pipeline.jit(schedule, &machine.target).map_err(|error| error.to_string())?;
-        for call in &self.calls {
-            for layouts in LAYOUTS {
-                let outcome = self.check_call(&compiled, machine, call, layouts);
-                outcome.map_err(|fault| format!("{:?}, laid out {layouts:?}:\n{fault}", call.region))?;
-            }
-        }
+        self.check_calls(machine.is_exact(), |call, layout, outputs| {
+            invoke(call, layout, outputs, |inputs, outputs| {
+                compiled.run(self.context(machine), inputs, outputs)?;
+                self.context(machine).synchronize()
+            })
+        })?;
         match self.context(machine).live_host_allocations() {
             0 => Ok(()),
             leaked => Err(format!("{leaked} allocations were not freed")),
         }
     }
 
+    /// `run` gets the layout for the inputs, and the outputs.
+    fn check_calls(
+        &self,
+        is_exact: bool,
+        run: impl Fn(&Call, Layout, &mut [Memory]) -> Result<(), String>,
+    ) -> Result<(), String> {
+        for call in &self.calls {
+            for layouts in LAYOUTS {
+                let outcome = self.check_call(call, is_exact, layouts.1, |outputs| run(call, layouts.0, outputs));
+                outcome.map_err(|fault| format!("{:?}, laid out {layouts:?}:\n{fault}", call.region))?;
+            }
+        }
+        Ok(())
+    }
+
     fn check_call(
         &self,
-        compiled: &Compiled,
-        machine: &Machine,
         call: &Call,
-        (input_layout, output_layout): (Layout, Layout),
+        is_exact: bool,
+        output_layout: Layout,
+        run: impl FnOnce(&mut [Memory]) -> Result<(), String>,
     ) -> Result<(), String> {
         let expected = self.expected(call);
         // Every element starts out wrong, so that one which is skipped cannot pass.
         let mut outputs: Vec<Memory> =
             expected.iter().map(|grid| Memory::new(&grid.inverted(), output_layout)).collect();
-        invoke(call, input_layout, &mut outputs, |inputs, outputs| {
-            compiled.run(self.context(machine), inputs, outputs)?;
-            self.context(machine).synchronize()
-        })?;
+        run(&mut outputs)?;
 
         let mut faults = Vec::new();
         for ((output, memory), expected) in self.outputs.iter().zip(&outputs).zip(expected) {
-            let ulps = (!machine.is_exact()).then_some(output.gpu_ulps);
+            let ulps = (!is_exact).then_some(output.gpu_ulps);
             let outcome = memory.contents().and_then(|actual| compare::grids(&actual, expected, ulps, &call.arguments));
             faults.extend(outcome.err().map(|fault| format!("  {}: {fault}", output.name)));
         }
@@ -243,7 +280,7 @@ fn invoke(
     let mut next_buffer = buffers.iter();
     let values = call.arguments.iter().map(|argument| match argument {
         Argument::Buffer(_) => next_buffer.next().expect("there is one for each grid").into(),
-        Argument::Scalar(value) => *value,
+        Argument::Scalar(value, _) => *value,
     });
     let values: Vec<AnyInputValue<'_>> = values.collect();
     let mut outputs: Vec<AnyBuffer<'_>> = outputs.iter_mut().map(Memory::buffer).collect();
@@ -254,7 +291,7 @@ impl Argument {
     fn grid(&self) -> Option<&Grid> {
         match self {
             Argument::Buffer(grid) => Some(grid),
-            Argument::Scalar(_) => None,
+            Argument::Scalar(..) => None,
         }
     }
 }

@@ -1,0 +1,158 @@
+//! Buffers and arrays.
+//!
+//! A buffer has the layout that it has on the host, so its 8 and 16-bit elements share words, which are written
+//! atomically. A kernel's own arrays give each element a word, and need none of that.
+
+use super::Writer;
+use super::operations::{convert, reinterpret, type_name};
+use crate::codegen::shader::identifier;
+use crate::codegen::shader::interface::Word;
+use crate::ir::{ExprId, Exprs, Kernel, Memory, Op, Scalar, Set, Stmt, StoreMode, VarId, visit};
+
+#[derive(Clone, Copy)]
+pub struct Array {
+    element: Scalar,
+    /// `None` for a buffer.
+    count: Option<i64>,
+    is_atomic: bool,
+}
+
+impl Array {
+    fn is_packed(self) -> bool {
+        self.count.is_none() && self.element.bits() < 32
+    }
+
+    /// What one entry of the WGSL array holds.
+    fn held(self) -> Scalar {
+        if self.is_packed() || (self.is_atomic && self.element == Scalar::F32) { Scalar::U32 } else { self.element }
+    }
+
+    fn entry_type(self) -> String {
+        if self.is_atomic { format!("atomic<{}>", type_name(self.held())) } else { type_name(self.held()).into() }
+    }
+}
+
+/// An element.
+struct Place {
+    array: Array,
+    entry: String,
+    /// In a packed word, the number of the element's lowest bit.
+    shift: Option<String>,
+}
+
+/// The size of each workgroup variable, in the order of their declarations.
+pub fn workgroup_bytes(exprs: &Exprs, kernel: &Kernel) -> Vec<u64> {
+    let mut sizes = Vec::new();
+    visit(&kernel.body, &mut |stmt| {
+        if let Stmt::Allocate { element, count, memory: Memory::Shared, .. } = *stmt {
+            sizes.push(length(exprs, count) as u64 * u64::from(element.bytes().max(4)));
+        }
+    });
+    sizes
+}
+
+/// WGSL has no empty array.
+fn length(exprs: &Exprs, count: ExprId) -> i64 {
+    exprs.as_idx(count).expect("the count is a constant").max(1)
+}
+
+impl Writer<'_> {
+    pub fn declare_arrays(&mut self, kernel: &Kernel) {
+        let mut atomic = Set::default();
+        visit(&kernel.body, &mut |stmt| {
+            if let Stmt::Store { buffer, mode: StoreMode::Atomic(_), .. } = *stmt {
+                atomic.insert(buffer);
+            }
+        });
+        for (number, (place, buffer)) in (1..).zip(self.interface.buffers.clone()) {
+            let is_atomic = atomic.contains(&buffer.var) || (buffer.written && buffer.element.bits() < 32);
+            let array = Array { element: buffer.element, count: None, is_atomic };
+            let (name, ty) = (identifier(self.exprs, buffer.var), array.entry_type());
+            let access = if buffer.written { "read_write" } else { "read" };
+            self.globals += &format!("@group(0) @binding({number}) var<storage, {access}> {name}: array<{ty}>;\n");
+            self.line(format!("let {name}_offset = {};", self.word(Word::Offset(place))));
+            self.arrays.insert(buffer.var, array);
+        }
+        // All go at the top, because WGSL fills an array with zeros wherever it is declared.
+        visit(&kernel.body, &mut |stmt| {
+            let &Stmt::Allocate { buffer, element, count, memory } = stmt else { return };
+            let count = length(self.exprs, count);
+            let array = Array { element, count: Some(count), is_atomic: atomic.contains(&buffer) };
+            let declaration = format!("{}: array<{}, {count}>;", identifier(self.exprs, buffer), array.entry_type());
+            if memory == Memory::Shared {
+                self.globals += &format!("var<workgroup> {declaration}\n");
+            } else {
+                self.line(format!("var {declaration}"));
+            }
+            self.arrays.insert(buffer, array);
+        });
+    }
+
+    fn place(&mut self, buffer: VarId, index: ExprId) -> Place {
+        let (array, name) = (self.arrays[&buffer], identifier(self.exprs, buffer));
+        let at = match (array.count, self.exprs.as_idx(index)) {
+            // WGSL refuses a constant index that is out of range, even where it is never reached.
+            (Some(count), Some(index)) => format!("{}u", index.clamp(0, count - 1)),
+            _ => convert(&self.value(index), self.exprs.scalar(index), Scalar::U32),
+        };
+        let at = if array.count.is_some() { at } else { format!("{name}_offset + {at}") };
+        if !array.is_packed() {
+            return Place { array, entry: format!("{name}[{at}]"), shift: None };
+        }
+        let (at, bits) = (self.bind(at), array.element.bits());
+        let shift = Some(format!("(({at} & {}u) * {bits}u)", 32 / bits - 1));
+        Place { array, entry: format!("{name}[{at} >> {}u]", (32 / bits).ilog2()), shift }
+    }
+
+    pub fn load(&mut self, buffer: VarId, index: ExprId, ty: Scalar) -> String {
+        let Place { array, entry, shift } = self.place(buffer, index);
+        let held = if array.is_atomic { format!("atomicLoad(&{entry})") } else { entry };
+        match shift {
+            Some(shift) => convert(&format!("({held} >> {shift})"), Scalar::U32, ty),
+            None => reinterpret(&held, array.held(), ty),
+        }
+    }
+
+    pub fn store(&mut self, buffer: VarId, index: ExprId, value: ExprId) {
+        let (ty, value) = (self.exprs.scalar(value), self.value(value));
+        let Place { array, entry, shift } = self.place(buffer, index);
+        let Some(shift) = shift else {
+            let held = reinterpret(&value, ty, array.held());
+            let store =
+                if array.is_atomic { format!("atomicStore(&{entry}, {held});") } else { format!("{entry} = {held};") };
+            return self.line(store);
+        };
+        // Only the bits that end up clear are cleared, so threads that store the same value do not disturb it.
+        let bits = self.bind(format!("{} << {shift}", convert(&value, ty, ty.unsigned())));
+        self.line(format!("atomicAnd(&{entry}, {bits} | ~({}u << {shift}));", ty.unsigned().limits().1));
+        self.line(format!("atomicOr(&{entry}, {bits});"));
+    }
+
+    pub fn update_atomically(&mut self, buffer: VarId, index: ExprId, op: Op, value: ExprId) {
+        let (ty, value) = (self.exprs.scalar(value), self.value(value));
+        let place = self.place(buffer, index);
+        let function = match (op, ty) {
+            (Op::Mul, _) | (_, Scalar::F32) => return self.retry_until_alone(place, op, ty, value),
+            (Op::Add, _) => "atomicAdd",
+            (Op::Min, _) => "atomicMin",
+            (Op::Max, _) => "atomicMax",
+            (Op::And, _) => "atomicAnd",
+            (Op::Or, _) => "atomicOr",
+            (Op::Xor, _) => "atomicXor",
+            _ => unreachable!("{op:?} is no update's operator"),
+        };
+        self.line(format!("{function}(&{}, {value});", place.entry));
+    }
+
+    fn retry_until_alone(&mut self, place: Place, op: Op, ty: Scalar, value: String) {
+        let (value, pointer, seen) = (self.bind(value), self.bind(format!("&{}", place.entry)), self.new_name());
+        let new = self.operation(op, ty, ty, &[value, reinterpret(&seen, place.array.held(), ty)]);
+        let new = reinterpret(&new, ty, place.array.held());
+        self.line(format!("var {seen} = atomicLoad({pointer});"));
+        self.line("loop {");
+        self.line(format!("    let attempt = atomicCompareExchangeWeak({pointer}, {seen}, {new});"));
+        self.line("    if attempt.exchanged { break; }");
+        self.line(format!("    {seen} = attempt.old_value;"));
+        self.line("}");
+    }
+}
