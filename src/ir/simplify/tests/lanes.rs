@@ -24,7 +24,7 @@ fn lanes_of(exprs: &Exprs, id: ExprId) -> Vec<u64> {
         }
         op => unreachable!("{op:?} moves no lanes"),
     };
-    assert_eq!(values.len(), count.into());
+    assert_eq!(values.len(), usize::from(count));
     assert!(values.iter().all(|&bits| is_within(TYPE, bits, exprs.range(id))), "{values:?}\n{}", listing(exprs, id));
     values
 }
