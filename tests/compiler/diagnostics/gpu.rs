@@ -40,8 +40,9 @@ fn vectors_and_lanes_that_fall_short() {
     let Blur { blur, p, .. } = Blur::new(&g);
     let [x, y] = blur.loops();
     let mut s = g.schedule();
-    let (block, lane) = s.vectorize(y, 4).split(x, 32);
-    s.gpu_blocks([block, y]).gpu_lanes(lane);
+    let ((block, lane), (strip, row)) = (s.split(x, 32), s.split(y, 4));
+    s.reorder([row, lane, block, strip]).vectorize(row, 4);
+    s.gpu_blocks([block, strip]).gpu_lanes(lane);
     t.warnings(&p.jit(&s, &target("host-vulkan").with_backend(Backend::Cranelift)).unwrap());
     t.check();
 }
