@@ -44,18 +44,13 @@ impl Exprs {
                 self.search(&Linear { terms, constant: 0 }, goal, fuel).saturating_mul(k).saturating_add(constant),
             );
         }
-        // Cases that must all hold are opened first: each may then pick its own way through the rest.
+        // Cases that must all hold are opened first, and then what hides some: each may then pick its own way
+        // through the rest.
         let opened = sum.terms.iter().filter_map(|&(atom, factor)| {
-            let needs_both = match self.op(atom) {
-                Op::Min => factor < 0,
-                Op::Max => factor > 0,
-                Op::Select => true,
-                Op::Div if matches!(self.as_idx(self[atom].args[1]), Some(1..MAX_FACTOR)) => false,
-                _ => return None,
-            };
-            Some((needs_both, self.height(atom), atom, factor))
+            let needs_both = self.needs_both(atom, factor)?;
+            Some((needs_both, !needs_both && self.hides_cases(atom, factor), self.height(atom), atom, factor))
         });
-        let Some((needs_both, _, atom, factor)) = opened.max() else { return plain };
+        let Some((needs_both, _, _, atom, factor)) = opened.max() else { return plain };
         *fuel -= 1;
 
         let mut rest = sum.clone();
@@ -82,6 +77,22 @@ impl Exprs {
             false if first <= goal => first,
             false => first.min(with(b)),
         })
+    }
+
+    /// Whether a bound on this term must hold for both operands. `None` if the search cannot look inside.
+    fn needs_both(&self, atom: ExprId, factor: i64) -> Option<bool> {
+        match self.op(atom) {
+            Op::Min => Some(factor < 0),
+            Op::Max => Some(factor > 0),
+            Op::Select => Some(true),
+            Op::Div if matches!(self.as_idx(self[atom].args[1]), Some(1..MAX_FACTOR)) => Some(false),
+            _ => None,
+        }
+    }
+
+    /// As the outer half of a clamp hides the inner one.
+    fn hides_cases(&self, atom: ExprId, factor: i64) -> bool {
+        self[atom].args.iter().any(|&operand| self.needs_both(operand, factor) == Some(true))
     }
 }
 

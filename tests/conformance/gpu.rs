@@ -2,7 +2,7 @@
 
 use tintype::{ElementType, Graph};
 
-use crate::harness::{Case, Grid, for_types, list, rows};
+use crate::harness::{Case, Grid, for_types, images, list, rows};
 use crate::placement::Stencils;
 
 #[test]
@@ -79,6 +79,19 @@ fn shared_memory() {
     p.case.on_gpu(s.compute_at(p.wide, tile.blocks[0]));
     p.case.on_gpu(s.clone().gpu_threads([p.wide.loops()[0]]));
     p.case.on_gpu(s.gpu_threads(p.wide.loops()));
+}
+
+#[test]
+fn shared_memory_holds_what_is_read_through_a_clamp() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let src = input.repeat_edge();
+    let out = g.func("out", |[x, y]| src.at((x - 1, y + 1)) ^ src.at((x + 1, y - 1)) ^ src.at((x, y)));
+    let mut case = Case::new(list![input], list![out]);
+    case.call_each(images(), |region| list![Grid::noise(ElementType::U8, region, 1)]);
+    let mut s = g.schedule();
+    let (tile, staged) = (s.gpu_tile(out.loops(), [8, 4]), s.in_all(input));
+    case.on_gpu(s.compute_at(staged, tile.blocks[0]).gpu_threads(staged.loops()));
 }
 
 for_types!(shared_memory_of: bool i8 f16 u64 f64);

@@ -56,6 +56,18 @@ fn a_guarded_tile_is_no_larger_than_a_whole_one() {
 }
 
 #[test]
+fn nor_is_one_that_is_also_clamped() {
+    let (mut exprs, [begin, end, lo, hi]) = coordinates();
+    let whole = exprs.add(begin, 31);
+    let last = exprs.min(whole, end);
+    let [first, last] = [begin, last].map(|value| {
+        let neighbour = exprs.add(value, 1);
+        exprs.clamp(neighbour, lo, hi)
+    });
+    assert_tight(&mut exprs, last, first, 31);
+}
+
+#[test]
 fn clamping_keeps_order_and_distance() {
     let (mut exprs, [a, lo, hi]) = coordinates();
     let [before, at, after] = [-1, 0, 1].map(|offset: i64| {

@@ -46,14 +46,15 @@ pub fn offload(module: &mut Module, buffers: &Buffers) {
         .expect("there is a kernel");
     entry.body.insert(start, initialize);
 
-    let mut offloader = Offloader { exprs, buffers, context, program, kernels: Vec::new() };
+    let descriptors = buffers.descriptors.iter().map(|(&buffer, &own)| (exprs.var(buffer), exprs.var(own))).collect();
+    let mut offloader = Offloader { exprs, descriptors, context, program, kernels: Vec::new() };
     offloader.block(&mut entry.body);
     module.offloaded = Some(Offloaded { kernels: offloader.kernels, bundle, bundle_size });
 }
 
 struct Offloader<'a> {
     exprs: &'a mut Exprs,
-    buffers: &'a Buffers,
+    descriptors: Map<ExprId, ExprId>,
     context: ExprId,
     program: ExprId,
     kernels: Vec<Kernel>,
@@ -62,6 +63,10 @@ struct Offloader<'a> {
 impl Offloader<'_> {
     fn block(&mut self, block: &mut Block) {
         for mut stmt in std::mem::take(block) {
+            // Each copy of a loop's body has its own variable for what it allocates.
+            if let Stmt::Call { callee: Runtime::BufferScratch, args, .. } = &stmt {
+                self.descriptors.insert(args[1], args[3]);
+            }
             if is_kernel(&stmt) {
                 self.launch(stmt, block);
             } else {
@@ -97,7 +102,7 @@ impl Offloader<'_> {
         for (&buffer, access) in &touched {
             let var = exprs.new_var_like(buffer);
             renamed.insert(exprs.var(buffer), exprs.var(var));
-            arguments.push(exprs.var(self.buffers.descriptors[&buffer]));
+            arguments.push(self.descriptors[&exprs.var(buffer)]);
             buffers.push(KernelBuffer { var, element: access.element, written: access.written });
         }
         let mut scalars = Vec::new();
