@@ -3,7 +3,7 @@
 use tintype::*;
 
 use crate::harness::trial::*;
-use crate::harness::{Layout, list};
+use crate::harness::{Case, Layout, Region, list};
 
 #[test]
 fn floats_are_compared_in_unaligned_memory() {
@@ -42,4 +42,47 @@ fn an_unwritten_output_is_not_cloned() {
     cloned.clone_in(held, [copy]);
     let cause = "`clone_in` would change the result: output `held` starts from the caller's values";
     assert_eq!(trial.outcome(&cloned, &Target::host()), Outcome::Refused(cause.into()));
+}
+
+#[test]
+fn a_kernel_and_its_storage_are_in_an_unrolled_loop() {
+    let g = Graph::new();
+    let inner = g.func("inner", |[x, y]| (x + 10 * y).cast::<u8>());
+    let out = g.func("out", |[x, y]| inner.at((x, y)) + inner.at((x + 1, y)));
+    let mut s = g.schedule();
+    let (_, row) = s.split(out.loops()[1], 2);
+    s.unroll(row, 2).compute_at(inner, row).gpu_blocks([inner.loops()[0]]);
+    let mut trial = Trial::new(list![], list![out]);
+    trial.call(vec![], vec![Shape::new([0, 0], [5, 3], Layout::Dense, 1)]);
+    trial.passes_on_gpu(&s);
+}
+
+#[test]
+fn a_kernel_updates_a_point_again_and_again_from_a_buffer_of_its_type() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let bits = g.func("bits", |[_]| 1u8);
+    let ([x], [r]) = (bits.coords(), g.domain("r", 0, input.extents()[0]).coords());
+    let update = bits.at_mut(x).xor(input.at((r, x)));
+    let mut s = g.schedule();
+    s.gpu_tile([update.loops::<2>()[1]], [2]);
+    let mut trial = Trial::new(list![input], list![bits]);
+    let given = Given::Buffer(ElementType::U8, Shape::new([0, 0], [5, 7], Layout::Dense, 1));
+    trial.call(vec![given], vec![Shape::new([0], [7], Layout::Dense, 2)]);
+    trial.passes_on_gpu(&s);
+}
+
+#[test]
+fn one_thread_loops_between_barriers_in_a_loop() {
+    let g = Graph::new();
+    let step = g.func("step", |[_, _]| g.constant::<f16>(f16::ONE));
+    let total = g.func("total", |[_, _]| 7.0f64);
+    let [x, y] = total.coords();
+    let [r] = g.domain("r", 0, 1).where_(|_| y.cast::<bool>()).coords();
+    let [_, across, down] = total.at_mut((x, y)).add(step.at((r, y)).cast::<u8>().cast::<f64>()).loops();
+    let out = g.func("out", |[x, y]| total.at((x, y)));
+    let ([x, y], mut s) = (out.loops(), g.schedule());
+    let ((block, within), (_, pair)) = (s.split(x, 2), s.split(down, 2));
+    s.reorder([within, y, block]).gpu_blocks([block]).compute_at(total, y).compute_at(step, y);
+    Case::new(list![], list![out]).call(list![], Region::new([0, 0], [3, 2])).on_gpu(s.gpu_threads([across, pair]));
 }

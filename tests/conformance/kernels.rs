@@ -104,6 +104,29 @@ fn the_first_failed_check_in_a_kernel_reaches_the_caller() {
 }
 
 #[test]
+fn long_loops_finish_or_fail() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let all = g.domain("all", (0, 0), input.extents());
+    let out = g.func("out", |[x]| all.sum(input.at(all.coords()).cast::<u32>() + x.cast::<u32>()));
+    let (pipeline, mut s) = (Pipeline::new("p", input, out), g.schedule());
+    s.gpu_tile(out.loops(), [8]);
+    for machine in machines::quick_gpu() {
+        let (compiled, context) = (pipeline.jit(&s, &machine.target).unwrap(), Context::new());
+        for side in [250, 300, 20] {
+            let (ones, mut out) = (Buffer::from_fn([side; 2], |_| 1).unwrap(), Buffer::new([3]).unwrap());
+            match compiled.run(&context, &ones, &mut out) {
+                Ok(()) => assert_eq!(out.into_vec().unwrap(), [1, 2, 3].map(|each| each * side.pow(2) as u32)),
+                Err(error) => {
+                    assert!(side == 300 && context.device_name().unwrap().contains("llvmpipe"), "{machine}: {error}");
+                    assert!(error.to_string().starts_with("kernel `out") && error.to_string().contains("65535"));
+                }
+            }
+        }
+    }
+}
+
+#[test]
 fn names_that_mean_something_in_a_kernel_stay_names() {
     let g = Graph::new();
     let (input, step) = (g.input::<f32, 1>("global"), g.param::<f32>("M_PI_F"));

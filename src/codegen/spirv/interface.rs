@@ -2,7 +2,7 @@
 //!
 //! - Binding 0 is a uniform block of 8-byte slots: for each buffer the byte offset of its first
 //!   element within its binding, then the scalars.
-//! - Bindings from 1 on are the buffers.
+//! - Bindings from 1 on are the buffers. A kernel with loops has one more, for [`turns`](super::turns).
 //! - Three words of push constants are added to the block's place, so that a grid beyond the device's
 //!   limits can be launched in parts.
 
@@ -36,13 +36,15 @@ pub struct Array {
     pub origin: Option<Word>,
 }
 
-fn decorate(module: &mut Declarations, id: Word, decoration: Decoration, value: u32) {
+pub fn decorate(module: &mut Declarations, id: Word, decoration: Decoration, value: u32) {
     module.builder.decorate(id, decoration, [Operand::LiteralBit32(value)]);
 }
 
-/// A structure of members at these offsets, for the host to fill.
-fn block(module: &mut Declarations, members: &[(Word, u32)]) -> Word {
-    let block = module.builder.type_struct(members.iter().map(|member| member.0));
+/// A structure of members at these offsets, for the host to fill. Each is a type of its own, because NVIDIA's driver
+/// takes `NonWritable` on one variable to hold for all of its type.
+pub fn block(module: &mut Declarations, members: &[(Word, u32)]) -> Word {
+    let block = module.builder.id();
+    module.builder.type_struct_id(Some(block), members.iter().map(|member| member.0));
     module.builder.decorate(block, Decoration::Block, []);
     for (index, &(_, offset)) in (0..).zip(members) {
         module.builder.member_decorate(block, index, Decoration::Offset, [Operand::LiteralBit32(offset)]);
@@ -50,7 +52,7 @@ fn block(module: &mut Declarations, members: &[(Word, u32)]) -> Word {
     block
 }
 
-fn buffer_block(module: &mut Declarations, item: Type) -> Word {
+fn array_of(module: &mut Declarations, item: Type) -> Word {
     match item.scalar.bytes() {
         1 => module.require(Capability::StorageBuffer8BitAccess, Some("SPV_KHR_8bit_storage")),
         2 => module.require(Capability::StorageBuffer16BitAccess, None),
@@ -59,10 +61,10 @@ fn buffer_block(module: &mut Declarations, item: Type) -> Word {
     let element = module.vector(item);
     let array = module.builder.type_runtime_array(element);
     decorate(module, array, Decoration::ArrayStride, item.bytes());
-    block(module, &[(array, 0)])
+    array
 }
 
-fn binding(module: &mut Declarations, class: StorageClass, block: Word, number: u32) -> Word {
+pub fn binding(module: &mut Declarations, class: StorageClass, block: Word, number: u32) -> Word {
     let variable = module.variable(class, block);
     decorate(module, variable, Decoration::DescriptorSet, 0);
     decorate(module, variable, Decoration::Binding, number);
@@ -97,13 +99,14 @@ impl Interface {
         let slots = block(module, &[(pairs, 0)]);
         let slots = binding(module, StorageClass::Uniform, slots, 0);
 
-        let (mut blocks, mut views, mut buffers) = (Map::default(), Map::default(), Vec::new());
+        let (mut arrays, mut views, mut buffers) = (Map::default(), Map::default(), Vec::new());
         let accessed = vector_accesses(exprs, &kernel.body);
         for (number, buffer) in (1..).zip(&kernel.buffers) {
             let held = if atomic.contains(&buffer.var) { Scalar::U32 } else { buffer.element };
             let vectors: Vec<_> = accessed.iter().filter(|access| access.0 == buffer.var).collect();
             let mut bind = |item: Type| {
-                let ty = *blocks.entry(module.vector(item)).or_insert_with(|| buffer_block(module, item));
+                let array = *arrays.entry(module.vector(item)).or_insert_with(|| array_of(module, item));
+                let ty = block(module, &[(array, 0)]);
                 let variable = binding(module, StorageClass::StorageBuffer, ty, number);
                 if !buffer.written {
                     module.builder.decorate(variable, Decoration::NonWritable, []);

@@ -6,6 +6,7 @@ mod interface;
 mod operations;
 mod statements;
 mod subgroups;
+mod turns;
 mod vectors;
 
 use rspirv::binary::Assemble;
@@ -49,6 +50,7 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     writer.declare_allocations(&kernel.body, &atomic);
     writer.read_arguments(&interface, kernel);
     writer.statements(&kernel.body);
+    writer.check_turns(kernel);
 
     let float_widths = [Scalar::F32, Scalar::F64].into_iter().filter(|&float| writer.module.uses(float));
     let float_widths: Vec<u32> = float_widths.map(Scalar::bits).collect();

@@ -3,7 +3,7 @@
 use rspirv::spirv::{LoopControl, MemorySemantics, Op as Opcode, Scope, SelectionControl, Word};
 
 use super::{IN_ORDER, Writer};
-use crate::ir::{ExprId, Loop, Scalar, Stmt, StoreMode, recurse};
+use crate::ir::{Loop, Scalar, Stmt, StoreMode, recurse};
 
 impl Writer<'_> {
     pub fn statements(&mut self, block: &[Stmt]) {
@@ -36,7 +36,10 @@ impl Writer<'_> {
                 self.update_atomically(*buffer, *index, *op, *value)
             }
             Stmt::For(serial) => self.serial_loop(serial),
-            Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
+            Stmt::If { condition, then, otherwise } => {
+                let condition = self.value(*condition);
+                self.branch(condition, |this| this.statements(then), otherwise)
+            }
             Stmt::Barrier => {
                 let block = self.module.word(Scope::Workgroup as u32);
                 let order = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
@@ -58,15 +61,18 @@ impl Writer<'_> {
         self.begin(next);
     }
 
-    fn branch(&mut self, condition: ExprId, then: &[Stmt], otherwise: &[Stmt]) {
-        let condition = self.value(condition);
+    pub fn when(&mut self, condition: Word, then: impl FnOnce(&mut Self)) {
+        self.branch(condition, then, &[]);
+    }
+
+    fn branch(&mut self, condition: Word, then: impl FnOnce(&mut Self), otherwise: &[Stmt]) {
         let builder = &mut self.module.builder;
         let (first, after) = (builder.id(), builder.id());
         let second = if otherwise.is_empty() { after } else { builder.id() };
         builder.selection_merge(after, SelectionControl::NONE).expect(IN_ORDER);
         builder.branch_conditional(condition, first, second, []).expect(IN_ORDER);
         self.begin(first);
-        self.statements(then);
+        then(self);
         self.jump(after, second);
         if second != after {
             self.statements(otherwise);
@@ -75,22 +81,29 @@ impl Writer<'_> {
     }
 
     fn serial_loop(&mut self, Loop { var, begin, end, body, .. }: &Loop) {
-        let scalar = self.exprs[*var].ty.scalar;
-        let (ty, one) = (self.module.scalar(scalar), self.module.constant(scalar, 1));
-        let (begin, end, before) = (self.value(*begin), self.value(*end), self.block);
+        let (begin, end) = (self.value(*begin), self.value(*end));
+        self.count(self.exprs[*var].ty.scalar, begin, end, |this, counter| {
+            this.vars.insert(*var, counter);
+            this.statements(body);
+        });
+    }
+
+    /// A loop from `begin` up to `end`. Gives the counter, which keeps its last value.
+    pub fn count(&mut self, scalar: Scalar, begin: Word, end: Word, body: impl FnOnce(&mut Self, Word)) -> Word {
+        let (ty, one, before) = (self.module.scalar(scalar), self.module.constant(scalar, 1), self.block);
         let [header, top, step, after, next] = std::array::from_fn(|_| self.module.builder.id());
 
         self.jump(header, header);
         let counter = self.module.builder.phi(ty, None, [(begin, before), (next, step)]).expect(IN_ORDER);
-        self.vars.insert(*var, counter);
         let runs = self.module.emit(Opcode::SLessThan, Scalar::Bool, &[counter, end]);
         self.module.builder.loop_merge(after, step, LoopControl::NONE, []).expect(IN_ORDER);
         self.module.builder.branch_conditional(runs, top, after, []).expect(IN_ORDER);
 
         self.begin(top);
-        self.statements(body);
+        body(self, counter);
         self.jump(step, step);
         self.module.builder.i_add(ty, Some(next), counter, one).expect(IN_ORDER);
         self.jump(header, after);
+        counter
     }
 }

@@ -184,6 +184,10 @@ impl Batch {
     pub(super) fn download(&mut self, from: &GpuBuffer, range: Range<usize>, to: &GpuBuffer) {
         assert!(range.len() <= STAGING_BYTES);
         self.copy((from, range.start), (to, 0), range.len());
+        self.show_to_host();
+    }
+
+    pub(super) fn show_to_host(&self) {
         self.barrier(Stage::HOST, Access::HOST_READ);
     }
 

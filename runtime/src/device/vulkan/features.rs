@@ -7,6 +7,14 @@ use ash::vk;
 const OP_EXECUTION_MODE: u32 = 16;
 const OP_CAPABILITY: u32 = 17;
 
+/// The opcode and operands of each instruction in the words after a module's header.
+pub(super) fn instructions(mut words: &[u32]) -> impl Iterator<Item = (u32, &[u32])> {
+    std::iter::from_fn(move || {
+        let head = *words.first()?;
+        Some((head & 0xffff, &words.split_off(..(head >> 16).max(1) as usize)?[1..]))
+    })
+}
+
 /// The features to enable, which are all the useful ones that the device has.
 #[derive(Default)]
 pub(super) struct Features {
@@ -87,19 +95,13 @@ impl Features {
     }
 
     /// Vulkan's name for the first feature that the instructions need and the device lacks.
-    pub(super) fn first_missing(&self, mut instructions: &[u32]) -> Option<String> {
-        loop {
-            let head = *instructions.first()?;
-            let (length, opcode) = ((head >> 16).max(1), head & 0xffff);
-            let needed = match (opcode, instructions.split_off(..length as usize)?) {
-                (OP_CAPABILITY, &[_, capability]) => self.capability(capability),
-                (OP_EXECUTION_MODE, &[_, _, mode, width]) => self.float_control(mode, width),
-                _ => None,
-            };
-            if let Some((name, vk::FALSE)) = needed {
-                return Some(name);
-            }
-        }
+    pub(super) fn first_missing(&self, module: &[u32]) -> Option<String> {
+        let needed = instructions(module).filter_map(|instruction| match instruction {
+            (OP_CAPABILITY, &[capability]) => self.capability(capability),
+            (OP_EXECUTION_MODE, &[_, mode, width]) => self.float_control(mode, width),
+            _ => None,
+        });
+        needed.filter(|feature| feature.1 == vk::FALSE).map(|feature| feature.0).next()
     }
 
     fn capability(&self, capability: u32) -> Option<(String, vk::Bool32)> {

@@ -25,6 +25,7 @@ pub(super) struct Gpu {
     pub(super) memory: vk::PhysicalDeviceMemoryProperties,
     pub(super) max_allocation_bytes: u64,
     pub(super) features: Features,
+    pub(super) is_software: bool,
     /// Whether it is the user's to destroy.
     pub(super) is_adopted: bool,
 }
@@ -200,6 +201,7 @@ impl Gpu {
             name: candidate.name.clone(),
             identity: identity(&all.properties),
             limits: all.properties.limits,
+            is_software: all.properties.device_type == vk::PhysicalDeviceType::CPU,
             memory,
             max_allocation_bytes: properties_1_1.max_memory_allocation_size,
             features,

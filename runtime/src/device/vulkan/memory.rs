@@ -17,6 +17,8 @@ pub(super) enum Purpose {
     Staging,
     /// The scalar arguments of launches.
     Arguments,
+    /// A few words that both kernels and the host read and write.
+    Record,
 }
 
 pub(super) struct GpuBuffer {
@@ -59,6 +61,7 @@ impl GpuBuffer {
         let (usage, required, preferred) = match purpose {
             Purpose::Storage => (Usage::STORAGE_BUFFER | transfer, Flags::DEVICE_LOCAL, Flags::empty()),
             Purpose::Staging => (transfer, mappable, Flags::HOST_CACHED),
+            Purpose::Record => (Usage::STORAGE_BUFFER, mappable, Flags::empty()),
             Purpose::Arguments => (Usage::UNIFORM_BUFFER, mappable, Flags::DEVICE_LOCAL),
         };
         let action = format!("allocate {bytes} bytes on {}", gpu.name);

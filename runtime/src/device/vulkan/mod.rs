@@ -6,6 +6,7 @@ mod gpu;
 mod memory;
 mod pipeline;
 mod stream;
+mod turns;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -24,6 +25,7 @@ use gpu::Gpu;
 use memory::{GpuBuffer, Purpose};
 use pipeline::Pipeline;
 use stream::Stream;
+use turns::TurnRecord;
 
 /// Bindings are padded to whole `uvec4`s, so that a kernel may view them as arrays of those.
 const VECTOR_BYTES: usize = 16;
@@ -36,6 +38,7 @@ pub(crate) struct Vulkan {
     last_memory: u64,
     pipelines: HashMap<KernelId, Pipeline>,
     readback: Option<GpuBuffer>,
+    turns: TurnRecord,
     gpu: Arc<Gpu>,
 }
 
@@ -86,6 +89,7 @@ impl Vulkan {
             last_memory: 0,
             pipelines: HashMap::new(),
             readback: None,
+            turns: TurnRecord::new(&gpu)?,
             gpu,
         })
     }
@@ -134,10 +138,12 @@ impl Driver for Vulkan {
             threads_per_block: limits.max_compute_work_group_invocations,
             threads_per_axis: limits.max_compute_work_group_size,
             shared_bytes: limits.max_compute_shared_memory_size,
+            // One is kept for the record of turns.
             buffers_per_kernel: STORAGE_DESCRIPTORS
                 .min(limits.max_per_stage_descriptor_storage_buffers)
                 .min(limits.max_descriptor_set_storage_buffers)
-                .min(limits.max_per_stage_resources - 1),
+                .min(limits.max_per_stage_resources - 1)
+                - 1,
             arguments_per_kernel: argument_bytes / vector * 2,
             buffer_bytes: (limits.max_storage_buffer_range / vector * vector).into(),
             transfer_bytes: STAGING_BYTES,
@@ -200,9 +206,18 @@ impl Driver for Vulkan {
             offset: 0,
             range: whole_vectors(binding.bytes) as u64,
         };
-        let buffers: SmallVec<[_; 16]> = buffers.iter().map(describe).collect();
+        let pipeline = &self.pipelines[&kernel];
+        let record = pipeline.counts_turns.then(|| self.turns.binding());
+        let buffers: SmallVec<[_; 16]> = buffers.iter().map(describe).chain(record).collect();
         let batch = self.stream.batch(|batch| batch.has_room_to_launch(&buffers, &slots))?;
-        batch.launch(&self.pipelines[&kernel], blocks, &buffers, &slots)
+        batch.launch(pipeline, blocks, &buffers, &slots)?;
+        if pipeline.counts_turns && self.gpu.is_software {
+            batch.show_to_host();
+            self.stream.finish()?;
+            // SAFETY: all that was queued has run.
+            unsafe { self.turns.check(&pipeline.name, &self.gpu.name)? };
+        }
+        Ok(())
     }
 
     fn sync(&mut self) -> Result<()> {

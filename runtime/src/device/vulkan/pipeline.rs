@@ -6,6 +6,7 @@ use ash::prelude::VkResult;
 use ash::vk;
 
 use super::failed_to;
+use super::features::instructions;
 use super::gpu::Gpu;
 use crate::bundle::Kernel;
 use crate::device::driver::Binary;
@@ -13,12 +14,16 @@ use crate::error::{Result, bail};
 
 const SPIRV_MAGIC: u32 = 0x0723_0203;
 const SPIRV_HEADER_WORDS: usize = 5;
+const OP_SPEC_CONSTANT_FALSE: u32 = 49;
 
 pub(super) struct Pipeline {
     gpu: Arc<Gpu>,
     pub(super) handle: vk::Pipeline,
     pub(super) layout: vk::PipelineLayout,
     pub(super) set_layout: vk::DescriptorSetLayout,
+    pub(super) name: String,
+    /// Whether its last binding is a `TurnRecord`.
+    pub(super) counts_turns: bool,
 }
 
 /// Binding 0 holds the arguments, and the rest are the buffers.
@@ -40,6 +45,8 @@ impl Pipeline {
             handle: vk::Pipeline::null(),
             layout: vk::PipelineLayout::null(),
             set_layout: vk::DescriptorSetLayout::null(),
+            name: kernel.name.to_string(),
+            counts_turns: instructions(&words[SPIRV_HEADER_WORDS..]).any(|each| each.0 == OP_SPEC_CONSTANT_FALSE),
         };
 
         let describe = |binding| {
@@ -49,7 +56,7 @@ impl Pipeline {
                 .descriptor_count(1)
                 .stage_flags(compute)
         };
-        let bindings: Vec<_> = (0..=kernel.buffers).map(describe).collect();
+        let bindings: Vec<_> = (0..=kernel.buffers + u32::from(pipeline.counts_turns)).map(describe).collect();
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         // SAFETY: the number of buffers is within the device's limits.
         pipeline.set_layout = unsafe { device.create_descriptor_set_layout(&info, None) }.map_err(&failed)?;
@@ -61,12 +68,16 @@ impl Pipeline {
         pipeline.layout = unsafe { device.create_pipeline_layout(&info, None) }.map_err(&failed)?;
 
         let cache = PipelineCache::new(device, &binary).map_err(&failed)?;
+        let is_software = vk::Bool32::from(gpu.is_software).to_ne_bytes();
+        let entries = [vk::SpecializationMapEntry { constant_id: 0, offset: 0, size: is_software.len() }];
+        let constants = vk::SpecializationInfo::default().map_entries(&entries).data(&is_software);
         // SAFETY: a bundle is part of a compiled pipeline, trusted like its host code to be valid
         // and to match this layout. A pipeline does not need its module once it is built.
         unsafe {
             let info = vk::ShaderModuleCreateInfo::default().code(&words);
             let module = device.create_shader_module(&info, None).map_err(&failed)?;
             let stage = vk::PipelineShaderStageCreateInfo::default().stage(compute).module(module).name(c"main");
+            let stage = stage.specialization_info(&constants);
             let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(pipeline.layout);
             let built = device.create_compute_pipelines(cache.handle, &[info], None);
             device.destroy_shader_module(module, None);

@@ -1,0 +1,48 @@
+//! Where a kernel says that a software driver cut its loops short, which Mesa's does in silence.
+
+use std::sync::Arc;
+
+use ash::vk;
+
+use super::gpu::Gpu;
+use super::memory::{GpuBuffer, Purpose};
+use crate::error::{Result, bail};
+
+/// The length of the loop that a kernel ends with, and whether that one was cut short.
+const FRESH: [u32; 2] = [2, 0];
+
+pub(super) struct TurnRecord(GpuBuffer);
+
+impl TurnRecord {
+    pub(super) fn new(gpu: &Arc<Gpu>) -> Result<Self> {
+        let mut record = Self(GpuBuffer::new(gpu, size_of_val(&FRESH), Purpose::Record)?);
+        // SAFETY: nothing is queued that uses it.
+        unsafe { record.take() };
+        Ok(record)
+    }
+
+    pub(super) fn binding(&self) -> vk::DescriptorBufferInfo {
+        vk::DescriptorBufferInfo { buffer: self.0.handle, offset: 0, range: vk::WHOLE_SIZE }
+    }
+
+    /// # Safety
+    /// No queued kernel may write the record.
+    pub(super) unsafe fn check(&mut self, kernel: &str, device: &str) -> Result<()> {
+        // SAFETY: by the caller.
+        if unsafe { self.take() } != FRESH {
+            bail!(
+                Device,
+                "kernel `{kernel}` needs more turns of its loops in one thread, but the limit of {device} is 65535; \
+                 spread the work over more threads, or use another device"
+            );
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for `check`.
+    unsafe fn take(&mut self) -> [u32; 2] {
+        // SAFETY: the mapping has this size, and is aligned to 64 bytes or more.
+        unsafe { self.0.mapped.cast::<[u32; 2]>().replace(FRESH) }
+    }
+}
