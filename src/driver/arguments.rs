@@ -77,10 +77,18 @@ pub trait Outputs<'g>: ListOutputs<'g> {
 
 /// What is passed for parameters of the types `I`: a `&Buffer` for each input and a number for each
 /// scalar, in the same shape. For [`Untyped`], a slice of [`AnyInputValue`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not match the pipeline's parameters, `{I}`",
+    note = "pass a `&Buffer` for each input and a number for each scalar, in the order given to `Pipeline::new`"
+)]
 pub trait InputValues<'a, I>: ListValues<'a> {}
 
 /// What is passed for outputs of the types `O`: a `&mut Buffer` for each value, in the same shape.
 /// For [`Untyped`], a mutable slice of [`AnyBuffer`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not match the pipeline's outputs, `{O}`",
+    note = "pass a `&mut Buffer` for each value, in the order given to `Pipeline::new`"
+)]
 pub trait OutputBuffers<O>: ListBuffers {}
 
 impl<'g> From<AnyInput<'g>> for AnyParameter<'g> {

@@ -52,7 +52,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
 }
 
 impl<'a> Query<'a> {
-    /// The coordinates that are asked of an output. One that is not named is empty.
+    /// The coordinates that are asked of an output. One that is not named is empty for [`region`](Self::region);
+    /// [`loop_nest`](Self::loop_nest) assumes a size for it, and says which.
     #[track_caller]
     pub fn output(mut self, stage: impl Into<AnyFunc<'a>>, region: impl AsRef<[Range<i32>]>) -> Self {
         let stage = stage.into();

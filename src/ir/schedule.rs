@@ -119,7 +119,7 @@ pub enum Storage {
     Register,
 }
 
-/// The order in memory that code is compiled for. Every other still gives the right answer.
+/// The order in memory that code is compiled for. Any other strides still give the right answer, through a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Layout {

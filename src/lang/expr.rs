@@ -34,6 +34,10 @@ impl<'g, T> From<Expr<'g, T>> for AnyExpr<'g> {
 }
 
 /// An expression of type `T`, or a literal of that type.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither an expression nor a literal of type `{T}`",
+    note = "types never mix: convert one side with `cast`"
+)]
 pub trait IntoExpr<'g, T: Scalar>: Sealed + Copy {
     #[doc(hidden)]
     fn into_expr(self, graph: &'g Graph) -> Expr<'g, T>;
@@ -177,7 +181,7 @@ methods!(Float {
     /// The nearest whole number at or above.
     fn ceil(self) -> T { self.unary("ceil", Class::FLOAT, Op::Ceil) }
     /// The nearest whole number; ties go to the even one.
-    fn round(self) -> T { self.unary("round", Class::FLOAT, Op::Round) }
+    fn round_ties_even(self) -> T { self.unary("round_ties_even", Class::FLOAT, Op::Round) }
     /// The nearest whole number towards zero.
     fn trunc(self) -> T { self.unary("trunc", Class::FLOAT, Op::Trunc) }
     /// Whether this is NaN.

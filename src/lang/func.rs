@@ -164,6 +164,10 @@ pub(super) fn coordinates(graph: &Graph, name: &str, rank: usize, point: &[Expr<
 
 /// A point of `N` dimensions: a tuple or an array of [`Idx`] expressions and `i32` literals. In one
 /// dimension the coordinate stands alone.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a point of {N} dimensions",
+    note = "give one `Idx` expression or `i32` for each dimension; `cast::<Idx>()` makes a coordinate of a value"
+)]
 pub trait Coords<'g, const N: usize>: Sealed {
     #[doc(hidden)]
     fn into_coords(self, graph: &'g Graph) -> [Expr<'g, Idx>; N];

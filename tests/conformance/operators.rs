@@ -46,7 +46,7 @@ for_types!(floats: f16 f32 f64);
 #[expect(clippy::eq_op, reason = "`a - a` is not zero for an infinity")]
 fn floats(element: ElementType) {
     Pointwise::new(element).representative(element == ElementType::F32).check(|a, b| {
-        let mut all = operations![a + b, a - b, a * b, -a, a.floor(), a.ceil(), a.round(), a.trunc()];
+        let mut all = operations![a + b, a - b, a * b, -a, a.floor(), a.ceil(), a.round_ties_even(), a.trunc()];
         all.extend(orderings(a, b));
         // Neither fused nor simplified by the algebra of real numbers.
         all.extend(operations![a * b + a, (a + b) - b, a * 0.0, a + 0.0, 0.0 - a, a - a, (!a.lt(b)).select(a, b)]);

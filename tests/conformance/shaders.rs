@@ -143,7 +143,7 @@ fn everything<'g>(element: ElementType, a: AnyExpr<'g>, b: AnyExpr<'g>) -> Vec<A
     let mut all = vec![a + b, a - b, a * b, a / b, -a, a.abs(), a.min(b), a.max(b), a.eq(b), a.ne(b), a.lt(b), a.le(b)];
     all.extend(values::ALL_TYPES.map(|to| a.cast(to)));
     all.extend(match values::is_float(element) {
-        true => vec![a.sqrt(), a.floor(), a.ceil(), a.round(), a.trunc(), a.exp()],
+        true => vec![a.sqrt(), a.floor(), a.ceil(), a.round_ties_even(), a.trunc(), a.exp()],
         false => vec![a % b, a & b, a | b, a ^ b, !a, a << b, a >> b, a / 7, a % 7],
     });
     let bits = |value: AnyExpr<'g>| match value.ty() {

@@ -80,7 +80,7 @@ operations! {
     Lossy integer |a, b| a % b, a << b, a >> b, a.rotate_left(b), a.rounding_shift_right(b);
     Lossy integer |a, b| a.saturating_add(b), a.saturating_sub(b), a.halving_add(b), a.rounding_halving_add(b);
     Lossy narrow |a, b, c| a.mul_shift_right(b, c), a.rounding_mul_shift_right(b, c);
-    Lossy is_float |a| a.sqrt(), a.floor(), a.ceil(), a.round(), a.trunc();
+    Lossy is_float |a| a.sqrt(), a.floor(), a.ceil(), a.round_ties_even(), a.trunc();
     Lossy is_float |a, b| a.copysign(b);
     Converting integer |a, b| a.absd(b);
     Converting narrow |a, b| a.widening_mul(b) >> 3, a.widening_add(b) / 3, a.widening_sub(b).abs();

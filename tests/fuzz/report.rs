@@ -45,8 +45,8 @@ pub const DIRECTIVES: [&str; 35] = [
     "gpu_lanes",
     "gpu_single_thread",
 ];
-/// Kernels refuse these.
-const NOT_ON_GPUS: [&str; 4] = ["never_partition", "always_partition", "layout", "prefetch"];
+/// Kernels refuse these, except `store_in`, which in a thread can only ask for the default.
+const NOT_ON_GPUS: [&str; 5] = ["never_partition", "always_partition", "layout", "prefetch", "store_in"];
 
 /// Fewer cases than this say little about the generator. Several directives are rare in kernels, which need more.
 const ENOUGH_CASES: u64 = 200;

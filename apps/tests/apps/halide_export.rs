@@ -136,8 +136,14 @@ fn halide_agrees_on_operations() {
         let (a, b) = pair.at(x);
         let real = a.cast::<f32>() * point.at(());
         let integers = [a / b, a % b, a << b, a >> b, a >> 17, !a ^ (a | 5) & b, a.abs(), -a, a.clamp(b, 99)];
-        let floats =
-            [real.round(), real.floor(), real.ceil(), real.trunc(), (-real).abs().sqrt(), real.min(f32::INFINITY)];
+        let floats = [
+            real.round_ties_even(),
+            real.floor(),
+            real.ceil(),
+            real.trunc(),
+            (-real).abs().sqrt(),
+            real.min(f32::INFINITY),
+        ];
         let mut all = vec![
             real.cast::<u8>().cast::<f64>(),
             real.cast::<i32>().cast(),

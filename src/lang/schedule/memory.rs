@@ -55,7 +55,8 @@ impl<'g> Schedule<'g> {
     /// Declares how the buffer of an input or an output usually lies in memory, and compiles for that. A
     /// buffer that lies otherwise goes through a copy; a call that uses more channels than were declared
     /// fails. To write interleaved channels as whole vectors, [`bound`](Self::bound) them, and
-    /// [`unroll`](Self::unroll) them inside the loop over vectors.
+    /// [`unroll`](Self::unroll) them inside the loop over vectors. A kernel takes any strides, so a buffer that
+    /// one uses is refused here.
     ///
     /// ```text
     /// out[x + plane * c; 16] = ..   out[3 * x; 48] = interleave(r, g, b)      layout(out, Layout::Interleaved(3))
