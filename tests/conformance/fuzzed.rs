@@ -73,7 +73,7 @@ fn a_kernel_updates_a_point_again_and_again_from_a_buffer_of_its_type() {
 }
 
 #[test]
-fn one_thread_loops_between_barriers_in_a_loop() {
+fn a_few_threads_work_between_barriers_in_a_loop() {
     let g = Graph::new();
     let step = g.func("step", |[_, _]| g.constant::<f16>(f16::ONE));
     let total = g.func("total", |[_, _]| 7.0f64);
@@ -84,5 +84,7 @@ fn one_thread_loops_between_barriers_in_a_loop() {
     let ([x, y], mut s) = (out.loops(), g.schedule());
     let ((block, within), (_, pair)) = (s.split(x, 2), s.split(down, 2));
     s.reorder([within, y, block]).gpu_blocks([block]).compute_at(total, y).compute_at(step, y);
-    Case::new(list![], list![out]).call(list![], Region::new([0, 0], [3, 2])).on_gpu(s.gpu_threads([across, pair]));
+    let mut case = Case::new(list![], list![out]);
+    case.call(list![], Region::new([0, 0], [3, 2])).on_gpu(s.gpu_threads([across, pair]));
+    case.on_gpu(s.gpu_threads(total.loops()));
 }

@@ -22,10 +22,9 @@ struct Writer<'a> {
     names: Names,
     /// Where each buffer that the kernel allocates lives.
     memories: Map<VarId, Memory>,
-    /// The definitions of the functions and macros that the body uses.
+    /// The definitions of the functions that the body calls.
     helpers: IndexSet<String>,
     has_doubles: bool,
-    has_barrier: bool,
     warp_width: u32,
     text: String,
 }
@@ -38,7 +37,6 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
         memories: Map::default(),
         helpers: IndexSet::new(),
         has_doubles: false,
-        has_barrier: statements::has_barrier(&kernel.body),
         warp_width: kernel.warp_width(),
         text: String::new(),
     };

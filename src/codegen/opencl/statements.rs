@@ -2,15 +2,7 @@
 
 use super::Writer;
 use super::names::comment;
-use crate::ir::{ExprId, Loop, Memory, Scalar, Stmt, StoreMode, VarId, contains, recurse};
-
-/// In a kernel with barriers, PoCL adds more to each loop that it believes every thread runs alike. It can be wrong,
-/// and then skips the loop. It believes nothing of a volatile counter.
-const UNSHARED: &str = "#ifdef POCL_DEVICE_ADDRESS_BITS\n#define UNSHARED volatile\n#else\n#define UNSHARED\n#endif";
-
-pub fn has_barrier(block: &[Stmt]) -> bool {
-    contains(block, &|stmt| matches!(stmt, Stmt::Barrier))
-}
+use crate::ir::{ExprId, Loop, Memory, Scalar, Stmt, StoreMode, VarId, recurse};
 
 impl Writer<'_> {
     pub fn block(&mut self, depth: usize, block: &[Stmt]) {
@@ -73,7 +65,7 @@ impl Writer<'_> {
         self.line(depth, &line);
     }
 
-    fn loop_head(&mut self, &Loop { var, begin, end, ref body, .. }: &Loop) -> String {
+    fn loop_head(&mut self, &Loop { var, begin, end, .. }: &Loop) -> String {
         let (ty, name) = (self.type_name(self.exprs[var].ty.scalar), self.name(var));
         let (mut start, mut limit) = (self.expr(begin), self.comparand(end));
         // The body may write what the end reads.
@@ -82,11 +74,6 @@ impl Writer<'_> {
             start += &format!(", {fixed} = {limit}");
             limit = fixed;
         }
-        let mut qualifier = "";
-        if self.has_barrier && !has_barrier(body) {
-            self.helpers.insert(UNSHARED.into());
-            qualifier = "UNSHARED ";
-        }
-        format!("for ({qualifier}{ty} {name} = {start}; {name} < {limit}; {name}++) {{")
+        format!("for ({ty} {name} = {start}; {name} < {limit}; {name}++) {{")
     }
 }

@@ -32,6 +32,7 @@ const HOST_UNIFIED_MEMORY: u32 = 0x1035;
 const OPENCL_C_VERSION: u32 = 0x103D;
 
 const PLATFORM_VERSION: u32 = 0x0901;
+const PLATFORM_NAME: u32 = 0x0902;
 const TYPE_CPU: u64 = 1 << 1;
 const TYPE_GPU: u64 = 1 << 2;
 const TYPE_ALL: u64 = 0xFFFF_FFFF;
@@ -124,19 +125,30 @@ impl Hardware {
         self.properties().text(EXTENSIONS).split_whitespace().any(|extension| extension == name)
     }
 
-    pub(super) fn build_options(self) -> &'static std::ffi::CStr {
-        // Some drivers print warnings to the program's standard error. Asking for rounding that is not offered is an error.
-        match self.properties().one::<u64>(SINGLE_FP_CONFIG) & CORRECTLY_ROUNDED_DIVIDE_SQRT {
-            0 => c"-cl-std=CL1.2 -w",
-            _ => c"-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt",
+    pub(super) fn build_options(self, source: &[u8]) -> String {
+        // Some drivers print warnings to the program's standard error.
+        let mut options = String::from("-cl-std=CL1.2 -w");
+        // Asking for rounding that is not offered is an error.
+        if self.properties().one::<u64>(SINGLE_FP_CONFIG) & CORRECTLY_ROUNDED_DIVIDE_SQRT != 0 {
+            options += " -cl-fp32-correctly-rounded-divide-sqrt";
         }
+        // From optimised code, PoCL can drop all that lies between two barriers.
+        if self.platform_text(PLATFORM_NAME) == "Portable Computing Language"
+            && String::from_utf8_lossy(source).contains("barrier(")
+        {
+            options += " -cl-opt-disable";
+        }
+        options
     }
 
     pub(super) fn identity(self) -> String {
-        // SAFETY: a platform lasts as long as the process.
-        let platform = unsafe { Properties::of(self.cl.clGetPlatformInfo, self.platform()) }.text(PLATFORM_VERSION);
         let device = [NAME, VERSION, DRIVER_VERSION].map(|property| self.properties().text(property));
-        format!("OpenCL {platform:?} {device:?} {:?}", self.build_options())
+        format!("OpenCL {:?} {device:?} {:?}", self.platform_text(PLATFORM_VERSION), self.build_options(&[]))
+    }
+
+    fn platform_text(self, property: u32) -> String {
+        // SAFETY: a platform lasts as long as the process.
+        unsafe { Properties::of(self.cl.clGetPlatformInfo, self.platform()) }.text(property)
     }
 
     pub(super) fn parameter_bytes(self) -> usize {

@@ -37,7 +37,7 @@ impl Built {
         let (cl, name) = (queue.cl, &kernel.name);
         require_support(queue, kernel)?;
         let program = create(queue, kernel, &binary)?;
-        build(queue, &program, name)?;
+        build(queue, &program, kernel)?;
         let entry = CString::new(symbol(name)).expect("a symbol has no NUL");
         // SAFETY: the program is built.
         let built = unsafe {
@@ -139,8 +139,9 @@ fn create(queue: &Queue, kernel: &Kernel, binary: &Binary<'_>) -> Result<Object>
     }
 }
 
-fn build(queue: &Queue, program: &Object, name: &str) -> Result<()> {
-    let (cl, device, options) = (queue.cl, queue.device.handle, queue.device.build_options());
+fn build(queue: &Queue, program: &Object, kernel: &Kernel) -> Result<()> {
+    let (cl, device, name) = (queue.cl, queue.device.handle, &kernel.name);
+    let options = CString::new(queue.device.build_options(&kernel.code)).expect("the options have no NUL");
     // SAFETY: the device is the program's. With no callback, the call returns when the build is done.
     let status = unsafe { (cl.clBuildProgram)(program.handle, 1, &device, options.as_ptr(), null(), null()) };
     status.check(format_args!("build kernel `{name}`")).map_err(|error| {
