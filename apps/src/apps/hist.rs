@@ -45,10 +45,15 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
     let ([x, _, c], [_, row]) = (output.loops(), count.loops());
     s.bound(c, 0, 3).compute_root(equalised);
     if options.target.has_gpu() {
-        // Each thread counts a row.
-        let rows = s.rfactor([row]);
-        gpu_pass(&mut s, rows.stage);
-        s.gpu_tile([rows.partial.loops::<2>()[1]], [32]);
+        // Each block counts a strip in shared memory, and adds that to the total.
+        let (strip, _) = s.split(row, 4);
+        let strips = s.rfactor([strip]);
+        let ([strip, slot], [column, _, _]) = (strips.merge.loops(), strips.partial.loops());
+        s.atomic(strips.merge).reorder([slot, strip]).gpu_blocks([strip]).gpu_threads([slot]);
+        s.bound(histogram.loops()[0], 0, BINS).compute_at(strips.stage, strip).gpu_threads([strips.stage.loops()[0]]);
+        let (_, thread) = s.split(column, BINS as u32);
+        s.atomic(strips.partial).gpu_threads([thread]);
+        gpu_pass(&mut s, histogram);
         gpu_pass(&mut s, output);
     } else {
         let lanes = options.target.lanes::<f32>();
