@@ -88,3 +88,24 @@ fn a_few_threads_work_between_barriers_in_a_loop() {
     case.call(list![], Region::new([0, 0], [3, 2])).on_gpu(s.gpu_threads([across, pair]));
     case.on_gpu(s.gpu_threads(total.loops()));
 }
+
+#[test]
+fn scalar_stores_to_interleaved_channels_all_arrive() {
+    let g = Graph::new();
+    let ones = g.func("ones", |[_, _]| 1u16);
+    let ([x, c], mut s) = (ones.loops(), g.schedule());
+    s.layout(ones, tintype::Layout::Interleaved(4)).reorder([c, x]).unroll(c, 4).vectorize(x, 8);
+    Trial::new(list![], list![ones]).call(vec![], vec![Shape::new([0, 0], [10, 4], Layout::Dense, 79)]).passes(&s);
+}
+
+#[test]
+fn guarded_lanes_load_nothing_past_the_end() {
+    let g = Graph::new();
+    let ones = g.func("ones", |[_]| 1u16);
+    let mixed = g.extern_stage::<u32, 1>("mixed", mixer(vec![(0, vec![1])]), |[x]| list![ones.at(x + 1)]);
+    let wide = g.func("wide", |[x]| mixed.at(x).cast::<u64>());
+    let mut s = g.schedule();
+    let (outer, inner) = s.split(wide.loops()[0], 3);
+    s.vectorize(inner, 8).unroll(outer, 2).tail(outer, Tail::RoundUp);
+    Trial::new(list![], list![wide]).call(vec![], vec![Shape::new([0], [7], Layout::Dense, 91)]).passes(&s);
+}

@@ -86,7 +86,8 @@ fn compiler_options(simd: Simd) -> (String, String) {
 #define TIN_OPERAND "v"
 #else
 #pragma GCC push_options
-#pragma GCC optimize("fp-contract=off")
+/* The schedule says what is vectorized. gcc 12's own vectorizer has given wrong values and stray loads. */
+#pragma GCC optimize("fp-contract=off", "no-tree-loop-vectorize")
 #pragma GCC target("{features}{tuning}")
 #define TIN_OPERAND "vm"
 /* gcc warns of accesses on paths that the checks at entry rule out. */
