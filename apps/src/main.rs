@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use tintype::{CompileError, ErrorKind};
+use tintype::{CompileError, CompileErrorKind, ErrorKind};
 
 /// Lets a script tell a machine without a GPU from a failure. It is `EX_UNAVAILABLE` in `sysexits.h`.
 const NO_DEVICE: u8 = 69;
@@ -26,7 +26,8 @@ fn main() -> ExitCode {
     };
     // With stderr closed too, only the status is left to tell.
     let _ = writeln!(io::stderr(), "error: {error:#}");
-    if matches!(error.downcast_ref(), Some(CompileError::Toolchain(message)) if message.contains("Cranelift back end"))
+    if error.downcast_ref().map(CompileError::kind) == Some(CompileErrorKind::Toolchain)
+        && format!("{error:#}").contains("Cranelift back end")
     {
         let _ = writeln!(io::stderr(), "note: `--backend cranelift` chooses that back end");
     }

@@ -13,7 +13,7 @@ pub fn build(opencl_c: &Image, architecture: &str) -> Result<Image, CompileError
         .to_amdgpu(architecture)
     {
         Ok(code) => Ok(Kernel { code, ..kernel.clone() }),
-        Err(error) => Err(CompileError::Toolchain(format!(
+        Err(error) => Err(CompileError::toolchain(format!(
             "cannot build kernel `{}` for the target's `{architecture}`, without which the driver would compile the OpenCL C: \
              {error}",
             kernel.name

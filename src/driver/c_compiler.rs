@@ -35,10 +35,10 @@ fn unlinked(module: &Module, stage: &str) -> Result<Vec<u8>, CompileError> {
     let toolchain = Toolchain::for_target(&module.target);
     let flags: Vec<&str> = toolchain.flag.as_deref().into_iter().chain([stage]).collect();
     compile(&toolchain.compiler, &source, &object, &flags)
-        .map_err(|failure| CompileError::Toolchain(toolchain.explain(failure)))?;
+        .map_err(|failure| CompileError::toolchain(toolchain.explain(failure)))?;
     let compiler = toolchain.compiler.display();
     fs::read(object).map_err(|error| {
-        CompileError::Toolchain(format!("`{compiler}` left no object file: {error}; name gcc or clang in CC"))
+        CompileError::toolchain(format!("`{compiler}` left no object file: {error}; name gcc or clang in CC"))
     })
 }
 
@@ -61,11 +61,11 @@ pub fn jit(module: &Module, disk: &DiskCache) -> Result<(*const u8, Library), Co
 
     let (source_file, object) = (folder.path().join("pipeline.c"), folder.path().join("pipeline.so"));
     fs::write(&source_file, source).map_err(no_room)?;
-    compile(&compiler, &source_file, &object, &LINK_FLAGS).map_err(CompileError::Toolchain)?;
+    compile(&compiler, &source_file, &object, &LINK_FLAGS).map_err(CompileError::toolchain)?;
     let loaded = load(&object, &module.name).map_err(|error| {
         let compiler = compiler.display();
         let remedy = "set TMPDIR to a folder that allows programs to run";
-        CompileError::Toolchain(format!("cannot load what `{compiler}` compiled: {error}; {remedy}"))
+        CompileError::toolchain(format!("cannot load what `{compiler}` compiled: {error}; {remedy}"))
     })?;
     if let Some(key) = key
         && let Ok(object) = fs::read(object)

@@ -10,7 +10,7 @@ use crate::ir::{Simd, Target};
 use crate::lang::Schedule;
 
 fn variable(name: &str) -> Result<String, CompileError> {
-    env::var(name).map_err(|cause| CompileError::Unsupported(format!("{name}: {cause}; call this from a build.rs")))
+    env::var(name).map_err(|cause| CompileError::unsupported(format!("{name}: {cause}; call this from a build.rs")))
 }
 
 impl Target {
@@ -26,7 +26,7 @@ impl Target {
             ("aarch64", "linux") => Simd::Neon,
             (machine, system) => {
                 let cause = format!("tintype cannot compile for {system} on {machine}");
-                return Err(CompileError::Unsupported(format!("{cause}; build for Linux on x86_64 or aarch64")));
+                return Err(CompileError::unsupported(format!("{cause}; build for Linux on x86_64 or aarch64")));
             }
         };
         Ok(Target::host().with_simd(simd))
@@ -56,7 +56,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         let fits = |target: &Target| [None, crates_own.simd.architecture()].contains(&target.simd.architecture());
         if let Some((_, target)) = variants.iter().find(|(_, target)| !fits(target)) {
             let cause = format!("cargo is building for `{crates_own}`, which cannot run code for `{target}`");
-            return Err(CompileError::Unsupported(format!("{cause}; use `Target::for_cargo`")));
+            return Err(CompileError::unsupported(format!("{cause}; use `Target::for_cargo`")));
         }
         let watched: IndexSet<String> = variants.iter().flat_map(|(_, target)| toolchain::variables(target)).collect();
         let mut emitter = self.emitter(variants)?;

@@ -52,7 +52,7 @@ impl<'a> Emitter<'a> {
         let first = &self.variants[0];
         let target = &first.target;
         let refuse =
-            |cause: &str| Err(CompileError::Unsupported(format!("there is no `{artifact}` for `{target}`: {cause}")));
+            |cause: &str| Err(CompileError::unsupported(format!("there is no `{artifact}` for `{target}`: {cause}")));
         let text = match artifact {
             Artifact::Stmt => self.for_each(|_, module| Ok(module.to_string()))?,
             Artifact::LoopNest => self.for_each(|variant, module| {
@@ -170,7 +170,7 @@ fn for_shaders(Variant { program, signature, steps, target }: &Variant<'_>) -> D
 
 fn shaders(variant: &Variant<'_>, language: Language) -> Result<String, CompileError> {
     let refuse =
-        |complaint| CompileError::Unsupported(format!("naga refuses `{}`: {complaint}", variant.signature.name));
+        |complaint| CompileError::unsupported(format!("naga refuses `{}`: {complaint}", variant.signature.name));
     shader::source(&for_shaders(variant)?, language).map_err(refuse)
 }
 

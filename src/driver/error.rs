@@ -4,32 +4,59 @@ use std::{fmt, io};
 
 use crate::ir::Diagnostic;
 
-/// Why a pipeline did not compile.
-#[derive(Clone, PartialEq, Eq)]
+/// Why a pipeline did not compile. Its message names the cause and the remedy.
+#[derive(Clone)]
+pub struct CompileError {
+    kind: CompileErrorKind,
+    message: String,
+    mistakes: Vec<Diagnostic>,
+}
+
+/// What class of thing kept a pipeline from compiling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum CompileError {
-    /// Mistakes in the algorithm or the schedule.
-    Mistakes(Vec<Diagnostic>),
+pub enum CompileErrorKind {
+    /// The algorithm or the schedule has [mistakes](CompileError::mistakes).
+    Mistakes,
     /// What was asked for cannot be made: the target does not run here or has no such artifact, or the variants conflict.
-    Unsupported(String),
+    Unsupported,
     /// A tool, such as the C compiler or `ptxas`, is missing or failed.
-    Toolchain(String),
+    Toolchain,
     /// A file or a folder cannot be written.
-    Io(String),
+    Io,
+}
+
+impl CompileError {
+    /// What class of thing went wrong.
+    pub fn kind(&self) -> CompileErrorKind {
+        self.kind
+    }
+
+    /// The mistakes in the algorithm or the schedule. An error of another kind has none.
+    pub fn mistakes(&self) -> &[Diagnostic] {
+        &self.mistakes
+    }
+
+    pub(super) fn unsupported(message: String) -> Self {
+        Self { kind: CompileErrorKind::Unsupported, message, mistakes: Vec::new() }
+    }
+
+    pub(super) fn toolchain(message: String) -> Self {
+        Self { kind: CompileErrorKind::Toolchain, message, mistakes: Vec::new() }
+    }
+
+    pub(super) fn io(message: String) -> Self {
+        Self { kind: CompileErrorKind::Io, message, mistakes: Vec::new() }
+    }
 }
 
 pub(super) fn no_room(error: io::Error) -> CompileError {
-    CompileError::Io(format!("cannot write to the temporary folder: {error}; set TMPDIR to one that can be written"))
+    CompileError::io(format!("cannot write to the temporary folder: {error}; set TMPDIR to one that can be written"))
 }
 
 impl fmt::Display for CompileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Mistakes(mistakes) => {
-                f.write_str(&mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
-            }
-            Self::Unsupported(message) | Self::Toolchain(message) | Self::Io(message) => f.write_str(message),
-        }
+        f.write_str(&self.message)
     }
 }
 
@@ -42,8 +69,10 @@ impl fmt::Debug for CompileError {
 
 impl std::error::Error for CompileError {}
 
+#[doc(hidden)]
 impl From<Vec<Diagnostic>> for CompileError {
     fn from(mistakes: Vec<Diagnostic>) -> Self {
-        Self::Mistakes(mistakes)
+        let message = mistakes.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+        Self { kind: CompileErrorKind::Mistakes, message, mistakes }
     }
 }

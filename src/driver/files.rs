@@ -19,11 +19,11 @@ pub fn generate(mut emitter: Emitter<'_>, kinds: &[Artifact], folder: &Path) -> 
         files.push((folder.join(emitter.file_name(kind)), emitter.emit(kind)?));
     }
     fs::create_dir_all(folder).map_err(|cause| {
-        CompileError::Io(format!("cannot make the folder `{}`: {cause}; name a writable place", folder.display()))
+        CompileError::io(format!("cannot make the folder `{}`: {cause}; name a writable place", folder.display()))
     })?;
     let failed = |path: &Path, cause: io::Error| {
         let remedy = "name a folder that is writable and has room";
-        CompileError::Io(format!("cannot write `{}`: {cause}; {remedy}", path.display()))
+        CompileError::io(format!("cannot write `{}`: {cause}; {remedy}", path.display()))
     };
     let stored = files.iter().map(|(path, bytes)| store(path, bytes).map_err(|cause| failed(path, cause)));
     for (temporary, path) in stored.collect::<Result<Vec<_>, _>>()? {

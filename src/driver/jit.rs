@@ -45,7 +45,7 @@ impl<I, O> Compiled<I, O> {
         context: &Context,
     ) -> Result<Self, CompileError> {
         if !target.runs_here() {
-            return Err(CompileError::Unsupported(format!(
+            return Err(CompileError::unsupported(format!(
                 "code for `{target}` cannot run on this machine, which is `{}`; compile for `host`, or emit C",
                 Target::host()
             )));
@@ -62,7 +62,7 @@ impl<I, O> Compiled<I, O> {
         let (address, code): (*const u8, Box<dyn Send + Sync>) = match module.target.backend() {
             Backend::Cranelift => {
                 module.name = format!("tintype.{}", name.escape_debug());
-                let code = cranelift::jit(&module, imports::symbols()).map_err(CompileError::Toolchain)?;
+                let code = cranelift::jit(&module, imports::symbols()).map_err(CompileError::toolchain)?;
                 (code.entry(), Box::new(code))
             }
             Backend::C => {

@@ -49,7 +49,7 @@ fn binary(portable: &Image, wanted: &VendorBinary) -> Result<Image, CompileError
         VendorBinary::Cubin(capability) => ptxas::assemble(portable, *capability),
         VendorBinary::Program(device) => bundle::build_binary(portable, &format!("opencl:{device}"))
             .map_err(|error| format!("cannot build the target's `opencl_binary_{device}` on this machine: {error}"))
-            .map_err(CompileError::Toolchain),
+            .map_err(CompileError::toolchain),
         VendorBinary::CodeObject(architecture) => amdgpu::build(portable, architecture),
     }
 }

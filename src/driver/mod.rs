@@ -27,7 +27,7 @@ mod variants;
 
 pub use arguments::{AnyInputValue, AnyParameter, Array, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
 pub use artifact::Artifact;
-pub use error::CompileError;
+pub use error::{CompileError, CompileErrorKind};
 pub use generator::{Generators, Settings};
 pub use jit::Compiled;
 pub use pipeline::Pipeline;

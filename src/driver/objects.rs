@@ -10,14 +10,14 @@ use crate::ir::{Backend, Module};
 
 pub fn object(module: &Module) -> Result<Vec<u8>, CompileError> {
     match module.target.backend() {
-        Backend::Cranelift => cranelift::object(module).map_err(CompileError::Toolchain),
+        Backend::Cranelift => cranelift::object(module).map_err(CompileError::toolchain),
         Backend::C => c_compiler::object(module),
     }
 }
 
 pub fn assembly(module: &Module) -> Result<String, CompileError> {
     match module.target.backend() {
-        Backend::Cranelift => cranelift::assembly(module).map_err(CompileError::Toolchain),
+        Backend::Cranelift => cranelift::assembly(module).map_err(CompileError::toolchain),
         Backend::C => c_compiler::assembly(module),
     }
 }
@@ -31,6 +31,6 @@ pub fn static_library(name: &str, object: &[u8]) -> Result<Vec<u8>, CompileError
     let member = NewArchiveMember::new(object, &DEFAULT_OBJECT_READER, format!("{name}.o"));
     let mut archive = Cursor::new(Vec::new());
     write_archive_to_stream(&mut archive, &[member], ArchiveKind::Gnu, false, None)
-        .map_err(|cause| CompileError::Toolchain(format!("cannot make a library of the object file: {cause}")))?;
+        .map_err(|cause| CompileError::toolchain(format!("cannot make a library of the object file: {cause}")))?;
     Ok(archive.into_inner())
 }

@@ -12,7 +12,7 @@ pub fn assemble(ptx: &Image, capability: u32) -> Result<Image, CompileError> {
     let form = Form::cubin(capability);
     let (name, gpu) = (env::var_os("PTXAS").filter(|name| !name.is_empty()).unwrap_or("ptxas".into()), &form.device);
     let cannot_run = |error: &dyn std::fmt::Display| {
-        CompileError::Toolchain(format!(
+        CompileError::toolchain(format!(
             "cannot run `{}`, which the target's `{gpu}` needs: {error}; install CUDA's toolkit or PyPI's \
              nvidia-cuda-nvcc-cu12 and name its ptxas in PTXAS, or leave `{gpu}` out and the driver will compile the PTX",
             name.display()
@@ -29,7 +29,7 @@ pub fn assemble(ptx: &Image, capability: u32) -> Result<Image, CompileError> {
         let output = output.map_err(|error| cannot_run(&error))?;
         match fs::read(folder.path().join("kernel.cubin")) {
             Ok(code) if output.status.success() && !code.is_empty() => Ok(Kernel { code, ..kernel.clone() }),
-            _ => Err(CompileError::Toolchain(format!(
+            _ => Err(CompileError::toolchain(format!(
                 "`{}` made no cubin of kernel `{}` for `{gpu}` ({}); name a ptxas that knows that GPU in PTXAS\n{:.4000}",
                 name.display(),
                 kernel.name,

@@ -40,7 +40,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     #[track_caller]
     pub fn query<'a>(&'a self, schedule: &'a Schedule<'g>) -> Query<'a> {
         let checked = self.steps(schedule).and_then(|_| self.with_program(|_| Ok(())));
-        let mistakes = if let Err(CompileError::Mistakes(mistakes)) = checked { mistakes } else { Vec::new() };
+        let mistakes = checked.err().map_or(Vec::new(), |error| error.mistakes().to_vec());
         Query {
             graph: schedule.graph,
             signature: &self.signature,

@@ -25,12 +25,12 @@ impl Variant<'_> {
 /// In order of preference: for a GPU first, and then from the widest vectors down.
 pub fn ordered(mut variants: Vec<Variant<'_>>) -> Result<Vec<Variant<'_>>, CompileError> {
     if variants.is_empty() {
-        return Err(CompileError::Unsupported("there is no variant to compile; list a schedule and a target".into()));
+        return Err(CompileError::unsupported("there is no variant to compile; list a schedule and a target".into()));
     }
     variants.sort_by_key(|variant| Reverse((variant.target.has_gpu(), variant.target.simd)));
     for (a, b) in variants.iter().zip(&variants[1..]) {
         if let Some(cause) = conflict(a, b) {
-            return Err(CompileError::Unsupported(format!(
+            return Err(CompileError::unsupported(format!(
                 "`{}` and `{}` cannot share a file: {cause}",
                 a.target, b.target
             )));

@@ -49,7 +49,7 @@ fn a_deep_expression_goes_through_every_printer() {
 }
 
 fn only_mistake(error: CompileError) -> String {
-    let CompileError::Mistakes(mistakes) = &error else { panic!("{error}") };
+    let mistakes = error.mistakes();
     assert_eq!(mistakes.len(), 1, "{error}");
     error.to_string()
 }

@@ -1,6 +1,6 @@
 //! Errors whose text depends on the back end or on this machine.
 
-use tintype::{Backend, Buffer, Context, ErrorKind, Graph, Pipeline, Target};
+use tintype::{Backend, Buffer, CompileErrorKind, Context, ErrorKind, Graph, Pipeline, Target};
 
 use crate::fixtures::{rerun_with, target};
 use crate::support::has_tool;
@@ -54,6 +54,7 @@ fn a_missing_c_compiler() {
     let g = Graph::new();
     let pipeline = Pipeline::new("p", (), g.func("ramp", |[x]| x.cast::<u8>()));
     let error = pipeline.jit(&g.schedule(), &Target::host().with_backend(Backend::C)).unwrap_err();
+    assert_eq!(error.kind(), CompileErrorKind::Toolchain);
     assert_says(&error, &["cannot run the C compiler `./absent-cc`", "install gcc or clang", "Cranelift"]);
     // The remedy works.
     pipeline.jit(&g.schedule(), &Target::host().with_backend(Backend::Cranelift)).unwrap();

@@ -4,7 +4,7 @@ use std::fmt::{Debug, Write};
 use std::fs;
 use std::path::Path;
 
-use tintype::{Artifact, Backend, CompileError, Compiled, Diagnostic, Error, Func, Graph, Input};
+use tintype::{Artifact, Backend, CompileError, CompileErrorKind, Compiled, Diagnostic, Error, Func, Graph, Input};
 use tintype::{Pipeline, Schedule, Target};
 
 use crate::fixtures::target;
@@ -18,7 +18,7 @@ impl Transcript {
     #[track_caller]
     pub fn mistakes<T: Debug>(&mut self, outcome: Result<T, CompileError>) {
         match outcome {
-            Err(CompileError::Mistakes(mistakes)) => self.list(&mistakes),
+            Err(error) if error.kind() == CompileErrorKind::Mistakes => self.list(error.mistakes()),
             other => panic!("no mistake was found: {other:?}"),
         }
     }

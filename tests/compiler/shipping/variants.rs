@@ -1,6 +1,6 @@
 //! One function with code for several machines.
 
-use tintype::{Artifact, Backend, CompileError, Func, Graph, Pipeline, Schedule, Target};
+use tintype::{Artifact, Backend, CompileErrorKind, Func, Graph, Pipeline, Schedule, Target};
 use tintype_runtime::abi::{TIN_ERROR_NO_DEVICE, TIN_ERROR_REQUIREMENT};
 
 use super::project::{Project, Runtime};
@@ -149,6 +149,7 @@ fn variants_that_cannot_share_a_file_are_refused() {
     ] {
         let variants = targets.iter().map(|spelling| (&s, target(spelling)));
         let error = ramp.pipeline.emit_variants(variants, Artifact::CSource).unwrap_err();
-        assert!(matches!(&error, CompileError::Unsupported(message) if message.contains(cause)), "{error}");
+        assert_eq!((error.kind(), error.mistakes()), (CompileErrorKind::Unsupported, &[][..]), "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
     }
 }

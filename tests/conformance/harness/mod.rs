@@ -167,9 +167,9 @@ impl<'g> Case<'g> {
             }
         }
         self.check(schedule, machines);
-        if let Err(CompileError::Mistakes(mistakes)) = self.check_export(schedule) {
+        if let Err(error) = self.check_export(schedule) {
             let is_stated = |cause: &str| cause.contains("runs on the CPU") || cause.contains("has f64 values");
-            assert!(mistakes.iter().all(|mistake| is_stated(mistake.cause())), "{mistakes:?}");
+            assert!(error.mistakes().iter().all(|mistake| is_stated(mistake.cause())), "{error}");
         }
     }
 
@@ -186,7 +186,7 @@ impl<'g> Case<'g> {
             return Ok(());
         }
         let export = Export::new(&self.pipeline, schedule)
-            .inspect_err(|error| assert!(matches!(error, CompileError::Mistakes(_)), "{error}"))?;
+            .inspect_err(|error| assert!(!error.mistakes().is_empty(), "{error}"))?;
         let outcome = self.check_calls(false, |call, layout, outputs| export.run(&call.arguments, layout, outputs));
         outcome.unwrap_or_else(|fault| panic!("as WGSL: {fault}"));
         Ok(())

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, Context, Element, ElementType};
-use tintype::{CompileError, ContextOptions, Error, ErrorKind, Extern, Pipeline, Schedule, Target, Type};
+use tintype::{ContextOptions, Error, ErrorKind, Extern, Pipeline, Schedule, Target, Type};
 
 use super::code::{Code, Scalar, Value, input_values};
 use super::memory::{Layout, Memory};
@@ -116,7 +116,7 @@ impl<'g> Trial<'g> {
     pub fn outcome(&self, schedule: &Schedule<'g>, target: &Target) -> Outcome {
         let compiled = match Code::new(&self.pipeline, schedule, target) {
             Ok(compiled) => compiled,
-            Err(CompileError::Mistakes(mistakes)) => return Outcome::Refused(mistakes[0].cause().into()),
+            Err(error) if !error.mistakes().is_empty() => return Outcome::Refused(error.mistakes()[0].cause().into()),
             Err(error) => return Outcome::Wrong(format!("the back end failed:\n{error}")),
         };
         CONTEXTS.with_borrow_mut(|contexts| {
