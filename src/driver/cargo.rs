@@ -36,7 +36,7 @@ impl Target {
 impl<'g, I, O> Pipeline<'g, I, O> {
     /// In a build script, compiles the pipeline and has cargo link it. The crate then needs only `tintype-runtime`,
     /// and gets a safe function of the pipeline's name from `include!(concat!(env!("OUT_DIR"), "/NAME.rs"))`.
-    /// Several `variants` work as in [`emit_variants`](Self::emit_variants). Other crates of the program may have
+    /// Several `variants` work as in [`emitter`](Self::emitter). Other crates of the program may have
     /// pipelines of the same name.
     ///
     /// ```no_run

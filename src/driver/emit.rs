@@ -1,5 +1,6 @@
 //! From a pipeline's variants to the contents of files.
 
+use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use tintype_runtime::abi;
@@ -11,35 +12,42 @@ use crate::codegen::{bindings, c, halide};
 use crate::ir::{Backend, Diagnosed, Diagnostic, Map, Module, Program, Signature, Stage, StageKind, unless_mistaken};
 use crate::lower::{self, Convention};
 
-/// Keeps what several kinds of file have in common.
+/// Compiles a pipeline to several kinds of file, and does the work that they share once. Made by
+/// [`Pipeline::emitter`](crate::Pipeline::emitter).
 pub struct Emitter<'a> {
     variants: Vec<Variant<'a>>,
     linked: Map<Backend, Module>,
     object: Option<Vec<u8>>,
+    exported: Option<Module>,
     /// What the object file exports.
     symbol: String,
-    /// The compiler's, each once.
-    pub warnings: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl fmt::Debug for Emitter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Emitter({:?})", self.name())
+    }
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(variants: Vec<Variant<'a>>) -> Result<Self, CompileError> {
+    pub(super) fn new(variants: Vec<Variant<'a>>) -> Result<Self, CompileError> {
         let variants = variants::ordered(variants)?;
         let symbol = variants[0].signature.name.clone();
-        Ok(Emitter { variants, linked: Map::default(), object: None, symbol, warnings: Vec::new() })
+        Ok(Emitter { variants, linked: Map::default(), object: None, exported: None, symbol, warnings: Vec::new() })
     }
 
     fn name(&self) -> &'a str {
         &self.variants[0].signature.name
     }
 
-    pub fn file_name(&self, artifact: Artifact) -> String {
+    pub(super) fn file_name(&self, artifact: Artifact) -> String {
         artifact.file_name(if artifact == Artifact::StaticLibrary { &self.symbol } else { self.name() })
     }
 
     /// Gives the exported function and its library a name that depends on `owner` and on the code. A linker that
     /// meets two libraries with one name in them takes the first in silence, whatever its parameters.
-    pub fn make_symbol_unique(&mut self, owner: impl Hash) -> Result<(), CompileError> {
+    pub(super) fn make_symbol_unique(&mut self, owner: impl Hash) -> Result<(), CompileError> {
         let (backend, mut hasher) = (self.backend(), DefaultHasher::new());
         owner.hash(&mut hasher);
         self.linked(backend)?.variants.iter().for_each(|variant| variant.to_string().hash(&mut hasher));
@@ -48,6 +56,13 @@ impl<'a> Emitter<'a> {
         Ok(())
     }
 
+    /// Where the code of the files so far falls short of what a schedule asked for, each once. The answer is right
+    /// all the same.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// The contents of one file. They do not depend on which others were asked for.
     pub fn emit(&mut self, artifact: Artifact) -> Result<Vec<u8>, CompileError> {
         let first = &self.variants[0];
         let target = &first.target;
@@ -83,18 +98,22 @@ impl<'a> Emitter<'a> {
                 abi::GENERATED_CODE_HEADER,
                 1,
             ),
-            Artifact::DeviceCode => match kernels::bundle(&for_reading(first)?, target)? {
-                Some(bundle) => listing::device_code(&bundle),
-                None => return refuse("nothing runs on a GPU; choose a target such as `host-vulkan`"),
-            },
+            Artifact::DeviceCode => {
+                let module = for_reading(first)?;
+                note_warnings(&mut self.warnings, &module);
+                match kernels::bundle(&module, target)? {
+                    Some(bundle) => listing::device_code(&bundle),
+                    None => return refuse("nothing runs on a GPU; choose a target such as `host-vulkan`"),
+                }
+            }
             Artifact::HalidePython => {
                 for_reading(first)?;
                 halide::python(&first.program, first.signature, first.steps)?
             }
-            Artifact::Wgsl => shaders(first, Language::Wgsl)?,
-            Artifact::Msl => shaders(first, Language::Msl)?,
-            Artifact::Hlsl => shaders(first, Language::Hlsl)?,
-            Artifact::Launches => shader::launches(&for_shaders(first)?),
+            Artifact::Wgsl => self.shaders(Language::Wgsl)?,
+            Artifact::Msl => self.shaders(Language::Msl)?,
+            Artifact::Hlsl => self.shaders(Language::Hlsl)?,
+            Artifact::Launches => shader::launches(self.exported()?),
         };
         Ok(text.into_bytes())
     }
@@ -146,6 +165,22 @@ impl<'a> Emitter<'a> {
         };
         Ok(self.object.insert(object))
     }
+
+    /// The most preferred variant, lowered for shaders.
+    fn exported(&mut self) -> Diagnosed<&Module> {
+        let module = match self.exported.take() {
+            Some(module) => module,
+            None => for_shaders(&self.variants[0])?,
+        };
+        note_warnings(&mut self.warnings, &module);
+        Ok(self.exported.insert(module))
+    }
+
+    fn shaders(&mut self, language: Language) -> Result<String, CompileError> {
+        let name = self.name();
+        let refuse = |complaint| CompileError::unsupported(format!("naga refuses `{name}`: {complaint}"));
+        shader::source(self.exported()?, language).map_err(refuse)
+    }
 }
 
 fn note_warnings(warnings: &mut Vec<Diagnostic>, module: &Module) {
@@ -166,12 +201,6 @@ pub fn for_reading(variant: &Variant<'_>) -> Result<Module, CompileError> {
 fn for_shaders(Variant { program, signature, steps, target }: &Variant<'_>) -> Diagnosed<Module> {
     let module = lower::lower(program, signature, steps, target, &shader::CAPABILITIES, Convention::Exported)?;
     shader::check(&module, signature.location).map(|()| module)
-}
-
-fn shaders(variant: &Variant<'_>, language: Language) -> Result<String, CompileError> {
-    let refuse =
-        |complaint| CompileError::unsupported(format!("naga refuses `{}`: {complaint}", variant.signature.name));
-    shader::source(&for_shaders(variant)?, language).map_err(refuse)
 }
 
 /// The names of the pipeline and of the functions that its extern stages call.

@@ -29,7 +29,7 @@ pub fn generate(mut emitter: Emitter<'_>, kinds: &[Artifact], folder: &Path) -> 
     for (temporary, path) in stored.collect::<Result<Vec<_>, _>>()? {
         temporary.persist(&path).map_err(|error| failed(&path, error.error))?;
     }
-    Ok(emitter.warnings)
+    Ok(emitter.warnings().to_vec())
 }
 
 /// A temporary file with the contents, and the path to rename it to.

@@ -27,6 +27,7 @@ mod variants;
 
 pub use arguments::{AnyInputValue, AnyParameter, Array, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
 pub use artifact::Artifact;
+pub use emit::Emitter;
 pub use error::{CompileError, CompileErrorKind};
 pub use generator::{Generators, Settings};
 pub use jit::Compiled;

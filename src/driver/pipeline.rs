@@ -113,38 +113,32 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         self.with_program(|program| Compiled::new(program, &self.signature, steps, target, context))
     }
 
-    /// The contents of a file that describes or implements the pipeline. The same pipeline, schedule
-    /// and target always give the same bytes.
+    /// The contents of one file that describes or implements the pipeline. The same pipeline, schedule and target
+    /// always give the same bytes. For several files, several targets or the compiler's warnings, use an
+    /// [`emitter`](Self::emitter).
     #[track_caller]
     pub fn emit(&self, schedule: &Schedule<'g>, target: &Target, artifact: Artifact) -> Result<Vec<u8>, CompileError> {
-        self.emit_variants([(schedule, target.clone())], artifact)
+        self.emitter([(schedule, target.clone())])?.emit(artifact)
     }
 
-    /// As [`emit`](Self::emit), with several variants behind the one function. Each call takes the one with the
-    /// widest vectors that the CPU has. If there are variants with and without a GPU, it takes the former unless the
-    /// context's [device](crate::ContextOptions::device) is `"cpu"`.
+    /// Starts to compile files with one or more variants behind the one function. Each call takes the variant with
+    /// the widest vectors that the CPU has. If there are variants with and without a GPU, it takes the former unless
+    /// the context's [device](crate::ContextOptions::with_device) is `"cpu"`.
     ///
     /// ```
     /// # use tintype::{Artifact, Graph, Pipeline};
     /// let g = Graph::new();
     /// let ramp = g.func("ramp", |[x]| x.cast::<u8>());
-    /// let mut s = g.schedule();
+    /// let (pipeline, mut s) = (Pipeline::new("ramp", (), ramp), g.schedule());
     /// s.vectorize(ramp.loops()[0], 32);
-    /// let variants = [(&s, "x86-64-linux-avx2".parse()?), (&s, "x86-64-linux".parse()?)];
-    /// let source = Pipeline::new("ramp", (), ramp).emit_variants(variants, Artifact::CSource)?;
+    ///
+    /// let mut emitter = pipeline.emitter([(&s, "x86-64-linux-avx2".parse()?), (&s, "x86-64-linux".parse()?)])?;
+    /// let (source, header) = (emitter.emit(Artifact::CSource)?, emitter.emit(Artifact::CHeader)?);
+    /// assert!(emitter.warnings().is_empty());
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
-    pub fn emit_variants<'a>(
-        &'a self,
-        variants: impl IntoIterator<Item = (&'a Schedule<'g>, Target)>,
-        artifact: Artifact,
-    ) -> Result<Vec<u8>, CompileError> {
-        self.emitter(variants)?.emit(artifact)
-    }
-
-    #[track_caller]
-    pub(super) fn emitter<'a>(
+    pub fn emitter<'a>(
         &'a self,
         variants: impl IntoIterator<Item = (&'a Schedule<'g>, Target)>,
     ) -> Result<Emitter<'a>, CompileError> {
@@ -161,7 +155,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         schedule: &'a Schedule<'g>,
         target: Target,
     ) -> Result<Variant<'a>, CompileError> {
-        Ok(Variant { steps: self.steps(schedule)?, program: self.program()?, signature: &self.signature, target })
+        let (steps, program) = (self.steps(schedule)?, self.program()?.clone());
+        Ok(Variant { steps, program, signature: &self.signature, target })
     }
 
     /// Runs the algorithm in the reference interpreter, which defines the right answer for every

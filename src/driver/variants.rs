@@ -1,6 +1,5 @@
 //! The schedules and targets that go into one file, and which of them can.
 
-use std::cell::Ref;
 use std::cmp::Reverse;
 
 use super::{CompileError, compile};
@@ -9,7 +8,8 @@ use crate::lower::Convention;
 
 /// A pipeline with one schedule, for one target.
 pub struct Variant<'a> {
-    pub program: Ref<'a, Program>,
+    /// A copy, so that the graph can grow while an `Emitter` lives.
+    pub program: Program,
     pub signature: &'a Signature,
     pub steps: &'a [Step],
     pub target: Target,

@@ -5,6 +5,7 @@ mod bundles;
 mod c_programs;
 mod caches;
 mod diagnostics;
+mod emitters;
 mod fixtures;
 mod instructions;
 mod linking;

@@ -31,7 +31,7 @@ fn variants_are_all_profiled_or_none() {
     let g = Graph::new();
     let (p, s) = (BoxSum::new(&g), g.schedule());
     let variants = [(&s, target("x86-64-linux-avx2-profile")), (&s, target("x86-64-linux"))];
-    let error = p.pipeline.emit_variants(variants, Artifact::CSource).unwrap_err().to_string();
+    let error = p.pipeline.emitter(variants).unwrap_err().to_string();
     assert!(error.contains("only one has `profile`"), "{error}");
 }
 

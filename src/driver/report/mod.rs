@@ -71,7 +71,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
 
 /// There is a value of the right kind for each parameter.
 fn describe_call(variant: &Variant<'_>, values: &Values<'_>, buffers: &[tin_buffer]) -> Result<lower::Query, String> {
-    let (program, mut call) = (&*variant.program, lower::Query::default());
+    let (program, mut call) = (&variant.program, lower::Query::default());
     let shape = |source: Source, buffer: &tin_buffer| {
         let dims = buffer.dim.iter().take(buffer.rank as usize);
         let shape: Vec<Range<i64>> = dims.map(|dim| dim.min..dim.min.saturating_add(dim.extent)).collect();

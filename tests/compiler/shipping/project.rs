@@ -48,8 +48,9 @@ impl Project {
         variants: &[(&Schedule<'g>, Target)],
         kind: Artifact,
     ) {
+        let mut emitter = pipeline.emitter(variants.to_vec()).unwrap();
         for kind in [Artifact::CHeader, kind] {
-            self.add(&format!("{name}.{}", kind.extension()), pipeline.emit_variants(variants.to_vec(), kind).unwrap());
+            self.add(&format!("{name}.{}", kind.extension()), emitter.emit(kind).unwrap());
         }
     }
 

@@ -148,7 +148,7 @@ fn variants_that_cannot_share_a_file_are_refused() {
         (&["x86-64-linux-avx2-cuda", "x86-64-linux-vulkan"], "they name different GPUs"),
     ] {
         let variants = targets.iter().map(|spelling| (&s, target(spelling)));
-        let error = ramp.pipeline.emit_variants(variants, Artifact::CSource).unwrap_err();
+        let error = ramp.pipeline.emitter(variants).unwrap_err();
         assert_eq!((error.kind(), error.mistakes()), (CompileErrorKind::Unsupported, &[][..]), "{error}");
         assert!(error.to_string().contains(cause), "{error}");
     }
