@@ -46,7 +46,7 @@ fn conflict(a: &Variant<'_>, b: &Variant<'_>) -> Option<&'static str> {
             "they are for different architectures; write a file for each"
         }
         () if first.is_profiled != second.is_profiled => "only one has `profile`; give it to all or to none",
-        () if second.has_gpu() && first.with_simd(second.simd).to_string() != second.to_string() => {
+        () if second.has_gpu() && first.gpus != second.gpus => {
             "they name different GPUs; name them all in one target, as in `host-cuda-vulkan`"
         }
         () if first.variant_name() == second.variant_name() => "they are for the same machine; leave one out",

@@ -157,7 +157,7 @@ impl Module {
     /// What its variants are for, or else itself, as a command line lists them.
     pub fn targets(&self) -> String {
         let modules = if self.variants.is_empty() { std::slice::from_ref(self) } else { &self.variants };
-        modules.iter().map(|module| module.target.to_string()).collect::<Vec<_>>().join(",")
+        modules.iter().map(|module| module.target.machine()).collect::<Vec<_>>().join(",")
     }
 
     pub fn entry(&self) -> &Function {

@@ -20,7 +20,8 @@ use super::gpu_target::{self, Gpu};
 /// `gfx90a` and its like are code objects for AMD's OpenCL driver, from clang.
 ///
 /// With `profile`, as in `"host-profile"`, each call measures its stages for
-/// [`Context::take_profile`](tintype_runtime::Context::take_profile).
+/// [`Context::take_profile`](tintype_runtime::Context::take_profile). `c` and `cranelift` choose the [`Backend`], and of
+/// several the last holds. A target prints as a text that parses to the same target.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Target {
@@ -28,7 +29,7 @@ pub struct Target {
     /// Each API once, the preferred one first.
     pub(crate) gpus: Vec<Gpu>,
     pub(crate) is_profiled: bool,
-    backend: Option<Backend>,
+    backend: Backend,
 }
 
 /// A host back end.
@@ -56,7 +57,7 @@ pub enum Simd {
     Neon,
 }
 
-/// A target, a back end, an artifact or a generator's setting that is misspelt or not supported.
+/// A target, a back end or an artifact that is misspelt or not supported.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(pub(crate) String);
@@ -79,6 +80,10 @@ impl Simd {
             Simd::Neon => Some("aarch64"),
             _ => Some("x86_64"),
         }
+    }
+
+    fn default_backend(self) -> Backend {
+        if self == Simd::Portable { Backend::C } else { Backend::Cranelift }
     }
 
     /// What every CPU of the architecture has.
@@ -119,13 +124,13 @@ impl Simd {
 impl Target {
     /// This machine's CPU.
     pub fn host() -> Target {
-        Target { simd: Simd::of_host(), gpus: Vec::new(), is_profiled: false, backend: None }
+        Target { simd: Simd::of_host(), gpus: Vec::new(), is_profiled: false, backend: Backend::Cranelift }
     }
 
     /// This target with its host code written by `backend`.
     #[must_use]
     pub fn with_backend(&self, backend: Backend) -> Target {
-        Target { backend: Some(backend), ..self.clone() }
+        Target { backend, ..self.clone() }
     }
 
     pub(crate) fn with_simd(&self, simd: Simd) -> Target {
@@ -137,7 +142,12 @@ impl Target {
     }
 
     pub(crate) fn baseline_cpu(&self) -> Target {
-        Target { simd: self.simd.baseline(), backend: Some(self.backend()), ..Target::host() }
+        Target { simd: self.simd.baseline(), backend: self.backend, ..Target::host() }
+    }
+
+    /// Its spelling without the back end, for what must read the same from both.
+    pub(crate) fn machine(&self) -> String {
+        self.with_backend(self.simd.default_backend()).to_string()
     }
 
     /// Tells it from the other targets of one file.
@@ -145,9 +155,9 @@ impl Target {
         format!("{:?}{}", self.simd, if self.has_gpu() { "_gpu" } else { "" }).to_lowercase()
     }
 
-    /// The back end that was chosen, or else Cranelift. Only C serves the target `portable`.
+    /// The back end that was chosen, or else Cranelift; for the target `portable`, C.
     pub fn backend(&self) -> Backend {
-        self.backend.unwrap_or(if self.simd == Simd::Portable { Backend::C } else { Backend::Cranelift })
+        self.backend
     }
 
     /// Whether schedules may use GPU directives.
@@ -174,7 +184,7 @@ impl FromStr for Target {
             ParseError(format!(
                 "target `{text}`: {cause}; write `host`, `x86-64-linux`, `arm-64-linux` or `portable`, then any of \
                  `-sse41`, `-avx2`, `-avx512`, `-vulkan`, `-cuda`, `-opencl`, `-opencl_binary`, one like `-sm_90` or \
-                 `-gfx90a`, and `-profile`"
+                 `-gfx90a`, `-profile`, and `-c` or `-cranelift`"
             ))
         };
         let words: Vec<&str> = text.split('-').collect();
@@ -186,7 +196,7 @@ impl FromStr for Target {
             _ => return Err(refuse("the machine is not one that tintype knows".into())),
         };
         let is_x86 = base.architecture() == Simd::Sse2.architecture();
-        let (mut simd, mut gpus) = (None, Vec::new());
+        let (mut simd, mut gpus, mut backend) = (None, Vec::new(), base.default_backend());
         for &feature in features {
             match feature {
                 "sse41" | "avx" if is_x86 => simd = simd.max(Some(Simd::Sse41)),
@@ -195,11 +205,12 @@ impl FromStr for Target {
                 // Halide's users list these beside avx2, which includes them.
                 "fma" | "f16c" if is_x86 => {}
                 "profile" => {}
+                "c" | "cranelift" => backend = feature.parse()?,
                 _ if gpu_target::add(&mut gpus, feature).map_err(refuse)? => {}
                 _ => return Err(refuse(format!("the feature `{feature}` is not supported"))),
             }
         }
-        Ok(Target { simd: simd.unwrap_or(base), gpus, is_profiled: features.contains(&"profile"), backend: None })
+        Ok(Target { simd: simd.unwrap_or(base), gpus, is_profiled: features.contains(&"profile"), backend })
     }
 }
 
@@ -214,7 +225,8 @@ impl fmt::Display for Target {
             Simd::Neon => "arm-64-linux",
         })?;
         self.gpus.iter().try_for_each(|gpu| write!(f, "-{gpu}"))?;
-        f.write_str(if self.is_profiled { "-profile" } else { "" })
+        f.write_str(if self.is_profiled { "-profile" } else { "" })?;
+        if self.backend == self.simd.default_backend() { Ok(()) } else { write!(f, "-{}", self.backend) }
     }
 }
 
@@ -236,5 +248,22 @@ impl fmt::Display for Backend {
             Backend::Cranelift => "cranelift",
             Backend::C => "c",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_prints_as_what_parses_to_it() {
+        for machine in ["host", "x86-64-linux", "arm-64-linux-vulkan-profile", "portable", "host-sm_90-gfx90a"] {
+            for backend in [Backend::Cranelift, Backend::C] {
+                let target = machine.parse::<Target>().unwrap().with_backend(backend);
+                assert_eq!(target.to_string().parse(), Ok(target.clone()));
+                assert_eq!(format!("{machine}-c-cranelift-{backend}").parse(), Ok(target));
+            }
+        }
+        assert_eq!(Target::host().with_backend(Backend::Cranelift), Target::host());
     }
 }

@@ -45,7 +45,7 @@ pub fn dispatcher(mut variants: Vec<Module>) -> Module {
         }
     }
     if !needs.contains(&0) {
-        let targets = variants.iter().map(|variant| variant.target.to_string()).collect::<Vec<_>>().join(", ");
+        let targets = variants.iter().map(|variant| variant.target.machine()).collect::<Vec<_>>().join(", ");
         let text = format!("`{name}` was built for {targets}, which needs a newer CPU; add a target for an older one");
         let (code, format) = (exprs.int(Scalar::I32, TIN_ERROR_REQUIREMENT.into()), Message::new(text).format);
         let report = vec![args[0], code, text_constant(&mut exprs, &mut data, &format), exprs.null()];

@@ -14,10 +14,7 @@ use crate::harness::machines::{self, Machine};
 use crate::placement::Stencils;
 
 fn profiled(machines: Vec<Machine>) -> Vec<Machine> {
-    let profiled = |Machine { target, gpu }| {
-        let with_word: tintype::Target = format!("{target}-profile").parse().unwrap();
-        Machine { target: with_word.with_backend(target.backend()), gpu }
-    };
+    let profiled = |Machine { target, gpu }| Machine { target: format!("{target}-profile").parse().unwrap(), gpu };
     machines::native(machines).into_iter().map(profiled).collect()
 }
 

@@ -20,7 +20,7 @@ pub const ONLY: &str = "TINTYPE_TEST_ONLY";
 #[allow(dead_code, reason = "as above")]
 pub fn is_chosen(target: &tintype::Target) -> bool {
     // The baseline's own words are those of every x86 target.
-    let baseline = if target.to_string() == "x86-64-linux" { "sse2" } else { "" };
+    let baseline = if matches!(&*target.to_string(), "x86-64-linux" | "x86-64-linux-c") { "sse2" } else { "" };
     let kind = if target.has_gpu() { "gpu" } else { "cpu" };
     has_chosen_words(&format!("{} {target} {kind} {baseline}", target.backend()))
 }

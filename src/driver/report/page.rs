@@ -33,7 +33,7 @@ pub fn section(
     };
     let stages: Vec<Stage> = variant.program.stages.iter().map(stage).collect();
 
-    let (name, target, backend) = (escaped(&module.name), &variant.target, variant.target.backend());
+    let (name, target, backend) = (escaped(&module.name), variant.target.machine(), variant.target.backend());
     let summary = measured.map(|(_, own)| format!(" · {}", own.summary())).unwrap_or_default();
     let mut html =
         format!("<main>\n<header><h1>{name}</h1>{target} · back end: {backend}{summary}</header>\n<aside>\n");

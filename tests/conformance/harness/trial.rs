@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, Context, Element, ElementType};
-use tintype::{ContextOptions, Error, ErrorKind, Extern, Pipeline, Schedule, Target, Type};
+use tintype::{Backend, ContextOptions, Error, ErrorKind, Extern, Pipeline, Schedule, Target, Type};
 
 use super::code::{Code, Scalar, Value, input_values};
 use super::memory::{Layout, Memory};
@@ -122,7 +122,7 @@ impl<'g> Trial<'g> {
         CONTEXTS.with_borrow_mut(|contexts| {
             // Enough threads to race, and few enough for one such context on each core.
             let new = || Context::poisoned_with(ContextOptions::default().with_threads(3));
-            self.try_calls(&compiled, contexts.entry(target.has_gpu().then(|| target.to_string())).or_insert_with(new))
+            self.try_calls(&compiled, contexts.entry(target.has_gpu().then(|| target.with_backend(Backend::Cranelift).to_string())).or_insert_with(new))
         })
     }
 

@@ -39,7 +39,7 @@ static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 pub fn is_needed_for(target: &Target) -> bool {
-    !cfg!(target_arch = "aarch64") && target.to_string() == TARGET
+    !cfg!(target_arch = "aarch64") && target.to_string().trim_end_matches("-c") == TARGET
 }
 
 fn folder_with_header() -> TempDir {
