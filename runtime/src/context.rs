@@ -15,67 +15,64 @@ use crate::memory::HostMemory;
 use crate::profile::{Profile, Profiler};
 use crate::threads::Threads;
 
-/// How to set up a [`Context`].
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
+/// How to set up a [`Context`]. An option counts for more than the environment.
+///
+/// ```
+/// # use tintype_runtime::{Context, ContextOptions};
+/// let context = Context::with_options(ContextOptions::default().with_threads(4).with_device("vulkan"));
+/// ```
+#[derive(Clone, Debug, Default)]
 pub struct ContextOptions {
-    /// How many threads run a parallel loop, the caller included. 0, the default, means one for
-    /// each core.
-    pub threads: usize,
-    /// Which of the [`devices`](crate::devices) to use: an API (`"vulkan"`), an index or part of a name (`"1"`,
-    /// `"nvidia"`), or both (`"vulkan:1"`). By default the environment variable `TINTYPE_DEVICE` says, or else
-    /// the context takes the best device of its first GPU pipeline's API. `"cpu"` allows no device, and picks the CPU
-    /// variant of a pipeline that has both kinds.
-    pub device: Option<String>,
-    /// How many bytes of kernel code stay loaded between calls. With 0, kernels are freed once their last user is
-    /// done. The default is 32 MiB, or 0 if `TINTYPE_CACHE_IN_MEM` is `0`.
-    pub memory_cache_bytes: Option<u64>,
-    /// How many bytes of built code are kept on disk. With 0, the disk is neither read nor written. The default is
-    /// 256 MiB, or 0 if `TINTYPE_CACHE_PERSISTENT` is `0`.
-    pub disk_cache_bytes: Option<u64>,
-    /// Where the disk cache is. The default is `TINTYPE_CACHE_DIR`, or else `tintype` in the user's cache folder.
-    pub cache_dir: Option<PathBuf>,
-    /// How many bytes of freed device memory are kept for reuse. The default is a quarter of the device's memory.
-    pub device_pool_bytes: Option<u64>,
+    pub(crate) threads: usize,
+    pub(crate) device: Option<String>,
+    pub(crate) memory_cache_bytes: Option<u64>,
+    pub(crate) disk_cache_bytes: Option<u64>,
+    pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) device_pool_bytes: Option<u64>,
 }
 
 impl ContextOptions {
-    /// Sets [`threads`](Self::threads).
+    /// How many threads run a parallel loop, the caller included. 0, the default, means one for each core.
     #[must_use]
     pub fn with_threads(mut self, threads: usize) -> Self {
         self.threads = threads;
         self
     }
 
-    /// Sets [`device`](Self::device), to a text or a [`DeviceInfo`](crate::DeviceInfo).
+    /// Which of the [`devices`](crate::devices) to use: one of that list, an API (`"vulkan"`), an index or part of a
+    /// name (`"1"`, `"nvidia"`), or both (`"vulkan:1"`). By default the environment variable `TINTYPE_DEVICE` says, or
+    /// else the context takes the best device of its first GPU pipeline's API. `"cpu"` allows no device, and picks the
+    /// CPU variant of a pipeline that has both kinds.
     #[must_use]
     pub fn with_device(mut self, device: impl fmt::Display) -> Self {
         self.device = Some(device.to_string());
         self
     }
 
-    /// Sets [`memory_cache_bytes`](Self::memory_cache_bytes).
+    /// How many bytes of kernel code stay loaded between calls. With 0, kernels are freed once their last user is
+    /// done. The default is 32 MiB, or 0 if `TINTYPE_CACHE_IN_MEM` is `0`.
     #[must_use]
     pub fn with_memory_cache_bytes(mut self, bytes: u64) -> Self {
         self.memory_cache_bytes = Some(bytes);
         self
     }
 
-    /// Sets [`disk_cache_bytes`](Self::disk_cache_bytes).
+    /// How many bytes of built code are kept on disk. With 0, the disk is neither read nor written. The default is
+    /// 256 MiB, or 0 if `TINTYPE_CACHE_PERSISTENT` is `0`.
     #[must_use]
     pub fn with_disk_cache_bytes(mut self, bytes: u64) -> Self {
         self.disk_cache_bytes = Some(bytes);
         self
     }
 
-    /// Sets [`cache_dir`](Self::cache_dir).
+    /// Where the disk cache is. The default is `TINTYPE_CACHE_DIR`, or else `tintype` in the user's cache folder.
     #[must_use]
     pub fn with_cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.cache_dir = Some(folder.into());
         self
     }
 
-    /// Sets [`device_pool_bytes`](Self::device_pool_bytes).
+    /// How many bytes of freed device memory are kept for reuse. The default is a quarter of the device's memory.
     #[must_use]
     pub fn with_device_pool_bytes(mut self, bytes: u64) -> Self {
         self.device_pool_bytes = Some(bytes);

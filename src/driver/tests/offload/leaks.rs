@@ -2,28 +2,40 @@
 
 use std::thread;
 
-use tempfile::tempdir;
+use tempfile::{TempDir, tempdir};
 
 use super::*;
 use crate::ContextOptions;
 
 const AMPLE: u64 = 1 << 30;
 
-/// Each setting has a folder of its own.
-fn for_each_setting(mut test: impl FnMut(&ContextOptions)) {
+/// The bounds of the two caches, and a folder of its own.
+#[derive(Debug)]
+struct Setting {
+    memory: u64,
+    disk: u64,
+    folder: TempDir,
+}
+
+impl Setting {
+    fn context(&self, simulator: &Simulator) -> Context {
+        let options = ContextOptions::default().with_memory_cache_bytes(self.memory).with_disk_cache_bytes(self.disk);
+        simulator.context_with(options.with_cache_dir(self.folder.path()))
+    }
+}
+
+fn for_each_setting(mut test: impl FnMut(&Setting)) {
     for (memory, disk) in [(0, 0), (0, AMPLE), (AMPLE, 0), (AMPLE, AMPLE)] {
-        let folder = tempdir().unwrap();
-        let options = ContextOptions::default().with_memory_cache_bytes(memory).with_disk_cache_bytes(disk);
-        test(&options.with_cache_dir(folder.path()));
+        test(&Setting { memory, disk, folder: tempdir().unwrap() });
     }
 }
 
 /// Between calls only the memory cache holds anything, and then all of a program or none of it.
 #[track_caller]
-fn assert_idle(simulator: &Simulator, context: &Context, options: &ContextOptions, kernels: usize) {
-    assert_eq!((simulator.live_allocations(), context.live_host_allocations()), (0, 0), "{options:?}");
-    let kept = if options.memory_cache_bytes == Some(0) { 0 } else { kernels };
-    assert_eq!(simulator.live_kernels(), kept, "{options:?}");
+fn assert_idle(simulator: &Simulator, context: &Context, setting: &Setting, kernels: usize) {
+    assert_eq!((simulator.live_allocations(), context.live_host_allocations()), (0, 0), "{setting:?}");
+    let kept = if setting.memory == 0 { 0 } else { kernels };
+    assert_eq!(simulator.live_kernels(), kept, "{setting:?}");
 }
 
 #[track_caller]
@@ -37,21 +49,21 @@ fn ten_thousand_calls_leave_nothing() {
     let g = Graph::new();
     let chain = Chain::new(&g);
     let (compiled, _) = chain.compile(&chain.on("GCG"));
-    for_each_setting(|options| {
+    for_each_setting(|setting| {
         // Running the kernels would only take time.
         let simulator = Simulator::new(|_| {});
-        let context = simulator.context_with(options.clone());
+        let context = setting.context(&simulator);
         let call = || compiled.run(&context, &blank(), &mut blank()).unwrap();
         call();
         let pooled = simulator.allocated_bytes();
         (1..10_000).for_each(|_| call());
-        assert_idle(&simulator, &context, options, 2);
+        assert_idle(&simulator, &context, setting, 2);
         assert_eq!(simulator.allocated_bytes(), pooled);
 
         let counts = context.cache_counts();
-        let loads = if options.memory_cache_bytes == Some(0) { 10_000 } else { 1 };
+        let loads = if setting.memory == 0 { 10_000 } else { 1 };
         assert_eq!((counts.memory_hits, counts.memory_misses), (10_000 - loads, loads));
-        let on_disk = if options.disk_cache_bytes == Some(0) { (0, 0) } else { (loads - 1, 1) };
+        let on_disk = if setting.disk == 0 { (0, 0) } else { (loads - 1, 1) };
         assert_eq!((counts.disk_hits, counts.disk_misses), on_disk);
         assert_nothing_outlives(context, &simulator);
     });
@@ -70,12 +82,12 @@ fn each_failure_reaches_the_caller_and_leaks_nothing() {
             compiled.run(context, &photo(), &mut output)?;
             Ok(output.read()?.to_vec())
         };
-        let fail_each_call = |options: &ContextOptions, is_warm: bool| {
+        let fail_each_call = |setting: &Setting, is_warm: bool| {
             let new_context = || {
                 if !is_warm {
-                    let _ = std::fs::remove_dir_all(options.cache_dir.as_ref().unwrap());
+                    let _ = std::fs::remove_dir_all(setting.folder.path());
                 }
-                simulator.context_with(options.clone())
+                setting.context(&simulator)
             };
             simulator.take_log();
             attempt(&new_context()).unwrap();
@@ -85,24 +97,24 @@ fn each_failure_reaches_the_caller_and_leaks_nothing() {
             assert_eq!(calls.contains(&Call::Reload), is_warm, "{calls:?}");
 
             for (number, call) in calls.iter().enumerate() {
-                let (context, what) = (new_context(), format!("{sides}, at call {number}, with {options:?}"));
+                let (context, what) = (new_context(), format!("{sides}, at call {number}, with {setting:?}"));
                 simulator.fail_at(number);
                 // A binary that does not load is built again.
                 if *call != Call::Reload {
                     let error = attempt(&context).expect_err(&what);
                     assert_eq!(error.kind(), ErrorKind::Device, "{what}");
                     assert!(error.to_string().contains(&format!("{call:?}")), "{what}: {error}");
-                    assert_idle(&simulator, &context, options, if *call == Call::Load { 0 } else { kernels });
+                    assert_idle(&simulator, &context, setting, if *call == Call::Load { 0 } else { kernels });
                 }
                 assert_eq!(attempt(&context).unwrap(), expected, "after {what}");
-                assert_idle(&simulator, &context, options, kernels);
+                assert_idle(&simulator, &context, setting, kernels);
                 assert_nothing_outlives(context, &simulator);
             }
         };
-        for_each_setting(|options| {
-            fail_each_call(options, false);
-            if options.disk_cache_bytes != Some(0) {
-                fail_each_call(options, true);
+        for_each_setting(|setting| {
+            fail_each_call(setting, false);
+            if setting.disk != 0 {
+                fail_each_call(setting, true);
             }
         });
     }
@@ -116,8 +128,8 @@ fn many_threads_call_one_pipeline() {
     // An input for each pair of threads, so that both mixed-up memory and a race to upload would show.
     let input = |seed| Buffer::from_fn(EXTENTS, |[x, y]| x * x * seed + y).unwrap();
     let expected = [1, 2, 3, 4].map(|seed| (seed, values(&chain.expected(&input(seed)))));
-    for_each_setting(|options| {
-        let context = simulator.context_with(options.clone());
+    for_each_setting(|setting| {
+        let context = setting.context(&simulator);
         let cases = expected.each_ref().map(|(seed, expected)| (input(*seed), expected));
         thread::scope(|scope| {
             for (input, expected) in cases.iter().chain(&cases) {
@@ -132,8 +144,8 @@ fn many_threads_call_one_pipeline() {
             }
         });
         drop(cases);
-        assert_idle(&simulator, &context, options, 2);
-        assert!(options.memory_cache_bytes == Some(0) || context.cache_counts().memory_misses == 1);
+        assert_idle(&simulator, &context, setting, 2);
+        assert!(setting.memory == 0 || context.cache_counts().memory_misses == 1);
         assert_nothing_outlives(context, &simulator);
     });
 }
