@@ -14,7 +14,8 @@
 //! ```
 //!
 //! The default features `vulkan`, `cuda` and `opencl` each add a GPU API, whose library is loaded on first use.
-//! `vulkan-linked`, `cuda-linked` and `opencl-linked` have the linker bind it instead.
+//! `vulkan-linked`, `cuda-linked` and `opencl-linked` have the linker bind it instead. `image-0_25` and
+//! `ndarray-0_17` add conversions between buffers and the types of those crates, at those versions.
 //!
 //! What this documentation hides, and any feature that starts with `_`, serves the compiler of exactly this version
 //! and its tests, and may change in any release.

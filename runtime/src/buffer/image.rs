@@ -1,5 +1,7 @@
 //! Conversions to and from `image`. An image is a buffer indexed `[x, y, c]`, with the channels of
 //! a pixel next to each other.
+//!
+//! They are all trait impls, which unlike methods leave room for those of another version of the crate.
 
 use std::ops::{Deref, DerefMut};
 use std::slice;
@@ -7,13 +9,15 @@ use std::slice;
 use image::{ImageBuffer, Pixel};
 
 use super::shape;
-use super::{Buffer, ReadGuard, WriteGuard};
+use super::{Buffer, Dim, ReadGuard, WriteGuard};
 use crate::Element;
 use crate::error::{Error, Result, bail};
 
 /// From the order in memory, `[c, x, y]`, to the order of the coordinates, and back.
 const TO_COORDINATES: [usize; 3] = [1, 2, 0];
 const TO_MEMORY: [usize; 3] = [2, 0, 1];
+
+const IS_WHOLE: &str = "a buffer has as many elements as its extents say";
 
 /// The image's extents in memory order, and its number of samples; its container may hold more.
 fn measure<P: Pixel, C>(image: &ImageBuffer<P, C>) -> ([usize; 3], usize)
@@ -71,44 +75,57 @@ impl<T: Element, P: Pixel<Subpixel = T>> TryFrom<Buffer<'_, T, 3>> for ImageBuff
 
     fn try_from(buffer: Buffer<'_, T, 3>) -> Result<Self> {
         let [width, height, channels] = buffer.extents();
-        if channels != usize::from(P::CHANNEL_COUNT) {
-            bail!(
-                Argument,
-                "the buffer has {channels} channels in dimension 2, but a {} pixel has {}; choose \
-                 a pixel type that matches",
-                P::COLOR_MODEL,
-                P::CHANNEL_COUNT
-            );
-        }
+        check_channels::<P>(channels)?;
         let samples = buffer.permute(TO_MEMORY)?.into_vec()?;
-        let image = Self::from_raw(width as u32, height as u32, samples);
-        Ok(image.expect("a buffer has as many elements as its extents say"))
+        Ok(Self::from_raw(width as u32, height as u32, samples).expect(IS_WHOLE))
     }
 }
 
-impl<T: Element> ReadGuard<'_, T, 3> {
-    /// The elements as an image, if they are pixels of type `P` that follow one another in memory.
-    pub fn as_image<P: Pixel<Subpixel = T>>(&self) -> Option<ImageBuffer<P, &[T]>> {
-        let (width, height, count) = self.packed_size::<P>()?;
+/// Borrows the elements, which must be pixels of type `P` that follow one another in memory.
+impl<'a, T: Element, P: Pixel<Subpixel = T>> TryFrom<&'a ReadGuard<'_, T, 3>> for ImageBuffer<P, &'a [T]> {
+    type Error = Error;
+
+    fn try_from(guard: &'a ReadGuard<'_, T, 3>) -> Result<Self> {
+        let (width, height, count) = packed_size::<P>(guard.dims)?;
         // SAFETY: the slice consists of the buffer's elements.
-        let samples = unsafe { slice::from_raw_parts(self.host, count) };
-        ImageBuffer::from_raw(width, height, samples)
-    }
-
-    fn packed_size<P: Pixel>(&self) -> Option<(u32, u32, usize)> {
-        let [x, y, c] = self.dims;
-        let is_packed = c.extent == usize::from(P::CHANNEL_COUNT) && shape::is_dense(&[c, x, y]);
-        let count = shape::element_count(&self.dims);
-        is_packed.then_some((x.extent as u32, y.extent as u32, count))
+        let samples = unsafe { slice::from_raw_parts(guard.host, count) };
+        Ok(Self::from_raw(width, height, samples).expect(IS_WHOLE))
     }
 }
 
-impl<T: Element> WriteGuard<'_, T, 3> {
-    /// The elements as an image, if they are pixels of type `P` that follow one another in memory.
-    pub fn as_image_mut<P: Pixel<Subpixel = T>>(&mut self) -> Option<ImageBuffer<P, &mut [T]>> {
-        let (width, height, count) = self.packed_size::<P>()?;
+/// Borrows the elements, which must be pixels of type `P` that follow one another in memory.
+impl<'a, T: Element, P: Pixel<Subpixel = T>> TryFrom<&'a mut WriteGuard<'_, T, 3>> for ImageBuffer<P, &'a mut [T]> {
+    type Error = Error;
+
+    fn try_from(guard: &'a mut WriteGuard<'_, T, 3>) -> Result<Self> {
+        let (width, height, count) = packed_size::<P>(guard.dims)?;
         // SAFETY: the slice consists of the buffer's elements, which are ours alone.
-        let samples = unsafe { slice::from_raw_parts_mut(self.host, count) };
-        ImageBuffer::from_raw(width, height, samples)
+        let samples = unsafe { slice::from_raw_parts_mut(guard.host, count) };
+        Ok(Self::from_raw(width, height, samples).expect(IS_WHOLE))
     }
+}
+
+fn check_channels<P: Pixel>(channels: usize) -> Result<()> {
+    if channels != usize::from(P::CHANNEL_COUNT) {
+        bail!(
+            Argument,
+            "the buffer has {channels} channels in dimension 2, but a {} pixel has {}; choose a pixel type that matches",
+            P::COLOR_MODEL,
+            P::CHANNEL_COUNT
+        );
+    }
+    Ok(())
+}
+
+/// The width, the height and the number of samples.
+fn packed_size<P: Pixel>([x, y, c]: [Dim; 3]) -> Result<(u32, u32, usize)> {
+    check_channels::<P>(c.extent)?;
+    if !shape::is_dense(&[c, x, y]) {
+        bail!(
+            Argument,
+            "the buffer's pixels do not follow one another in memory, so no image can borrow them; convert the buffer \
+             itself, which copies"
+        );
+    }
+    Ok((x.extent as u32, y.extent as u32, shape::element_count(&[x, y, c])))
 }

@@ -7,10 +7,10 @@
 
 mod any;
 mod guard;
-#[cfg(feature = "image")]
+#[cfg(feature = "image-0_25")]
 mod image;
 mod lend;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "ndarray-0_17")]
 mod ndarray;
 mod shape;
 mod storage;

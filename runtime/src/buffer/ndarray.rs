@@ -1,5 +1,7 @@
 //! Conversions to and from `ndarray`. An array's last axis is a buffer's dimension 0, so the
 //! default layouts of the two agree: `array[[y, x]]` is `buffer[[x, y]]`.
+//!
+//! They are all trait impls, which unlike methods leave room for those of another version of the crate.
 
 use std::array;
 
@@ -92,13 +94,6 @@ impl<T: Element, const N: usize> ReadGuard<'_, T, N>
 where
     Axes<N>: Dimension,
 {
-    /// The elements as an array whose last axis is dimension 0, and whose indices start at 0.
-    pub fn as_array(&self) -> ArrayView<'_, T, Axes<N>> {
-        let (layout, lowest) = self.unsigned_layout();
-        // SAFETY: the layout reaches the buffer's elements, which the guard keeps unchanged.
-        self.restore_signs(unsafe { ArrayView::from_shape_ptr(layout, lowest) })
-    }
-
     /// The layout from the lowest element, because ndarray makes views from positive strides only.
     fn unsigned_layout(&self) -> (StrideShape<Axes<N>>, *mut T) {
         let lengths = reversed(self.dims.map(|dim| dim.extent));
@@ -121,14 +116,26 @@ where
     }
 }
 
-impl<T: Element, const N: usize> WriteGuard<'_, T, N>
+/// Borrows the elements. Dimension 0 becomes the last axis, and indices start at 0.
+impl<'a, T: Element, const N: usize> From<&'a ReadGuard<'_, T, N>> for ArrayView<'a, T, Axes<N>>
 where
     Axes<N>: Dimension,
 {
-    /// The elements as an array whose last axis is dimension 0, and whose indices start at 0.
-    pub fn as_array_mut(&mut self) -> ArrayViewMut<'_, T, Axes<N>> {
-        let (layout, lowest) = self.unsigned_layout();
+    fn from(guard: &'a ReadGuard<'_, T, N>) -> Self {
+        let (layout, lowest) = guard.unsigned_layout();
+        // SAFETY: the layout reaches the buffer's elements, which the guard keeps unchanged.
+        guard.restore_signs(unsafe { Self::from_shape_ptr(layout, lowest) })
+    }
+}
+
+/// Borrows the elements. Dimension 0 becomes the last axis, and indices start at 0.
+impl<'a, T: Element, const N: usize> From<&'a mut WriteGuard<'_, T, N>> for ArrayViewMut<'a, T, Axes<N>>
+where
+    Axes<N>: Dimension,
+{
+    fn from(guard: &'a mut WriteGuard<'_, T, N>) -> Self {
+        let (layout, lowest) = guard.unsigned_layout();
         // SAFETY: the layout reaches the buffer's elements, which are ours alone and distinct.
-        self.restore_signs(unsafe { ArrayViewMut::from_shape_ptr(layout, lowest) })
+        guard.restore_signs(unsafe { Self::from_shape_ptr(layout, lowest) })
     }
 }

@@ -5,7 +5,7 @@
 mod buffers;
 mod caches;
 mod checks;
-#[cfg(any(feature = "image", feature = "ndarray"))]
+#[cfg(any(feature = "image-0_25", feature = "ndarray-0_17"))]
 mod conversions;
 pub(crate) mod cuda;
 mod cuda_user;
