@@ -25,6 +25,17 @@
 //! assert_eq!(out.read()?[[10, 20]], 200);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | to | start from |
+//! |---|---|
+//! | write an algorithm | [`Graph`], then [`Func`], [`Expr`], [`Input`] and [`Domain`] |
+//! | choose its types at run time | [`AnyFunc`], [`AnyExpr`] and the other `Any` types |
+//! | schedule it | [`Schedule`] |
+//! | run it in this process | [`Pipeline::jit`], [`Buffer`] and [`Context`] |
+//! | ship it without the compiler | [`Pipeline::emit_for_cargo`], [`Generators`] or [`Pipeline::emitter`] |
+//! | see what it does | [`Pipeline::query`] and [`profiling`] |
+//!
+//! The features `image-0_25` and `ndarray-0_17` add conversions between buffers and the types of those crates.
 
 mod codegen;
 mod driver;
@@ -32,14 +43,20 @@ mod ir;
 mod lang;
 mod lower;
 
-pub use driver::*;
+pub use driver::{AnyInputValue, AnyParameter, Artifact, BufferOf, CompileError, CompileErrorKind, Compiled, Emitter};
+pub use driver::{Generators, Pipeline, Query, Settings, Untyped};
 pub use ir::{Backend, Diagnostic, Layout, ParseError, Storage, Tail, Target};
-pub use lang::*;
-pub use tintype_runtime::{
-    AnyBuffer, Buffer, CacheCounts, Context, ContextOptions, CopyProfile, CustomDevice, DeviceApi, DeviceBinding,
-    DeviceInfo, DeviceKernel, Dim, Element, ElementType, Error, ErrorKind, ExternError, KernelProfile, PipelineProfile,
-    Profile, ReadGuard, StageProfile, WriteGuard, devices, f16,
-};
+pub use lang::{AnyDomain, AnyExpr, AnyFunc, AnyInput, Domain, Expr, Extern, Factored, Func, GpuTile, Graph, Idx};
+pub use lang::{Input, Loop, Place, Schedule, Tile, Type, Update, lerp, select};
+pub use tintype_runtime::{AnyBuffer, Buffer, CacheCounts, Context, ContextOptions, Dim, Element, ElementType, Error};
+pub use tintype_runtime::{ErrorKind, ExternError, ReadGuard, WriteGuard, f16, gpu, profiling};
+
+/// The bounds in the language's signatures. Only generic code needs to name them, and no other crate can implement them.
+pub mod traits {
+    pub use crate::driver::{InputValues, OutputBuffers, Outputs, Parameters};
+    pub use crate::lang::{Bits, Float, Integer, Number, Scalar, SizedInteger, Value, Weight, Widen};
+    pub use crate::lang::{Coords, Definition, IntoAnyExpr, IntoExpr, IntoValue, Source};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

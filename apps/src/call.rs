@@ -1,7 +1,8 @@
 //! The buffers and scalars of one call of an app.
 
 use anyhow::Result;
-use tintype::{AnyBuffer, AnyInputValue, Compiled, Context, ElementType, Profile, Target};
+use tintype::profiling::Profile;
+use tintype::{AnyBuffer, AnyInputValue, Compiled, Context, ElementType, Target};
 
 use crate::app::Scheduled;
 use crate::array::Array;

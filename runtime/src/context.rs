@@ -39,7 +39,7 @@ impl ContextOptions {
         self
     }
 
-    /// Which of the [`devices`](crate::devices) to use: one of that list, an API (`"vulkan"`), an index or part of a
+    /// Which of the [`devices`](crate::gpu::devices) to use: one of that list, an API (`"vulkan"`), an index or part of a
     /// name (`"1"`, `"nvidia"`), or both (`"vulkan:1"`). By default the environment variable `TINTYPE_DEVICE` says, or
     /// else the context takes the best device of its first GPU pipeline's API. `"cpu"` allows no device, and picks the
     /// CPU variant of a pipeline that has both kinds.

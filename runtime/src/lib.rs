@@ -44,19 +44,29 @@ mod tests;
 mod threads;
 pub mod wrapper;
 
-pub use buffer::{AnyBuffer, Buffer, Dim, ExternError, ReadGuard, WriteGuard, lend_buffers};
-pub use bundle::Api as DeviceApi;
+#[doc(hidden)]
+pub use buffer::lend_buffers;
+pub use buffer::{AnyBuffer, Buffer, Dim, ExternError, ReadGuard, WriteGuard};
 pub use cache::CacheCounts;
 pub use context::{Context, ContextOptions};
-pub use custom::{CustomDevice, DeviceBinding, DeviceKernel};
 #[cfg(any(test, feature = "_simulator"))]
 #[doc(hidden)]
 pub use device::simulator;
-pub use device::{DeviceInfo, devices};
 pub use element::{Element, ElementType};
 pub use error::{Error, ErrorKind};
 pub use half::f16;
-pub use profile::{CopyProfile, KernelProfile, PipelineProfile, Profile, StageProfile};
+
+/// The machine's devices, and devices of your own.
+pub mod gpu {
+    pub use crate::bundle::Api as DeviceApi;
+    pub use crate::custom::{CustomDevice, DeviceBinding, DeviceKernel};
+    pub use crate::device::{DeviceInfo, devices};
+}
+
+/// What [`Context::take_profile`] gives.
+pub mod profiling {
+    pub use crate::profile::{CopyProfile, KernelProfile, PipelineProfile, Profile, StageProfile};
+}
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

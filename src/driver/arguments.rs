@@ -9,8 +9,14 @@ use tintype_runtime::{AnyBuffer, Buffer, Element, ElementType, f16};
 use crate::lang::{AnyExpr, AnyFunc, AnyInput, Expr, Func, Input, Scalar};
 
 /// Stands for a buffer in the type of a [`Pipeline`](crate::Pipeline) or a [`Compiled`](crate::Compiled).
+///
+/// ```
+/// # use tintype::{BufferOf, Compiled};
+/// /// Takes an image and a gain, and fills an image.
+/// struct Scaler(Compiled<(BufferOf<u8, 2>, f32), BufferOf<u8, 2>>);
+/// ```
 #[derive(Clone, Copy, Debug)]
-pub struct Array<T, const N: usize>(PhantomData<T>);
+pub struct BufferOf<T, const N: usize>(PhantomData<T>);
 
 /// Stands for parameters or outputs whose types are checked at run time.
 #[derive(Clone, Copy, Debug)]
@@ -65,13 +71,13 @@ use private::*;
 /// What a pipeline takes: an [`Input`], a [`param`](crate::Graph::param), a tuple of these, `()`, or a
 /// `Vec` of [`AnyParameter`].
 pub trait Parameters<'g>: ListParameters<'g> {
-    /// The same shape, with [`Array`] for each input and the Rust type for each scalar.
+    /// The same shape, with [`BufferOf`] for each input and the Rust type for each scalar.
     type Types;
 }
 
 /// What a pipeline computes: a [`Func`], a tuple of them, or a `Vec` of [`AnyFunc`].
 pub trait Outputs<'g>: ListOutputs<'g> {
-    /// The same shape, with an [`Array`] for each value.
+    /// The same shape, with a [`BufferOf`] for each value.
     type Types;
 }
 
@@ -122,7 +128,7 @@ impl<'g, T, const N: usize> ListParameters<'g> for Input<'g, T, N> {
 }
 
 impl<'g, T, const N: usize> Parameters<'g> for Input<'g, T, N> {
-    type Types = Array<T, N>;
+    type Types = BufferOf<T, N>;
 }
 
 impl<'g, T> ListParameters<'g> for Expr<'g, T> {
@@ -152,7 +158,7 @@ impl<'g, V, const N: usize> ListOutputs<'g> for Func<'g, V, N> {
 }
 
 impl<'g, T: Element + Scalar, const N: usize> Outputs<'g> for Func<'g, T, N> {
-    type Types = Array<T, N>;
+    type Types = BufferOf<T, N>;
 }
 
 impl<'g> ListOutputs<'g> for Vec<AnyFunc<'g>> {
@@ -183,7 +189,7 @@ impl<'a, T: Element, const N: usize> ListValues<'a> for &'a Buffer<'a, T, N> {
     }
 }
 
-impl<'a, T: Element, const N: usize> InputValues<'a, Array<T, N>> for &'a Buffer<'a, T, N> {}
+impl<'a, T: Element, const N: usize> InputValues<'a, BufferOf<T, N>> for &'a Buffer<'a, T, N> {}
 
 macro_rules! scalar_values {
     ($($ty:ty),*) => {$(
@@ -210,7 +216,7 @@ impl<T: Element, const N: usize> ListBuffers for &mut Buffer<'_, T, N> {
     }
 }
 
-impl<T: Element, const N: usize> OutputBuffers<Array<T, N>> for &mut Buffer<'_, T, N> {}
+impl<T: Element, const N: usize> OutputBuffers<BufferOf<T, N>> for &mut Buffer<'_, T, N> {}
 
 macro_rules! untyped_lists {
     ($([$($generics:tt)*] $values:ty, $buffers:ty;)*) => {$(
@@ -285,7 +291,7 @@ macro_rules! tuple {
         }
 
         impl<'g, $($member: Element + Scalar,)+ const N: usize> Outputs<'g> for Func<'g, ($($member,)+), N> {
-            type Types = ($(Array<$member, N>,)+);
+            type Types = ($(BufferOf<$member, N>,)+);
         }
 
         impl<'a, $($member: ListValues<'a>),+> ListValues<'a> for ($($member,)+) {

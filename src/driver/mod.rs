@@ -25,7 +25,7 @@ mod tests;
 mod toolchain;
 mod variants;
 
-pub use arguments::{AnyInputValue, AnyParameter, Array, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
+pub use arguments::{AnyInputValue, AnyParameter, BufferOf, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
 pub use artifact::Artifact;
 pub use emit::Emitter;
 pub use error::{CompileError, CompileErrorKind};

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::process::Command;
 
-use tintype::{Artifact, Expr, Graph, Idx, Layout, Number, Pipeline, Schedule, Tail, Target};
+use tintype::traits::Number;
+use tintype::{Artifact, Expr, Graph, Idx, Layout, Pipeline, Schedule, Tail, Target};
 
 use crate::fixtures::{emit, succeed, target};
 use crate::support::has_tool;

@@ -3,10 +3,8 @@
 use std::process::Command;
 use std::{env, fs, thread};
 
-use tintype::{
-    AnyParameter, Artifact, Backend, Buffer, Context, ContextOptions, DeviceApi, Element, Error, ErrorKind, Graph, Idx,
-    Pipeline, Target,
-};
+use tintype::gpu::DeviceApi;
+use tintype::{AnyParameter, Artifact, Backend, Buffer, Context, ContextOptions, Element, Error, ErrorKind, Graph, Idx, Pipeline, Target};
 
 use crate::harness::values::{self, with_type};
 use crate::harness::{Case, Region, list, scalar};
@@ -81,7 +79,7 @@ fn one_bundle_serves_the_api_that_each_context_chooses() -> Result<(), Error> {
 
 #[test]
 fn with_no_choice_the_targets_first_api_that_has_a_device_is_taken() -> Result<(), Error> {
-    let is_software = |api| tintype::devices().iter().find(|device| device.api == api).map(|best| best.is_software);
+    let is_software = |api| tintype::gpu::devices().iter().find(|device| device.api == api).map(|best| best.is_software);
     if !is_tried(&VULKAN) || !OPENCL.is_present() || is_software(DeviceApi::Vulkan) != is_software(DeviceApi::OpenCl) {
         return Ok(());
     }
@@ -127,7 +125,7 @@ fn an_opencl_binary_runs_on_its_own_device_and_the_portable_form_on_others() -> 
         assert!(output.status.success() && printed.contains("1 passed"), "{printed}");
         return Ok(());
     }
-    let (run, devices) = (window_sum("host-opencl_binary-vulkan"), tintype::devices());
+    let (run, devices) = (window_sum("host-opencl_binary-vulkan"), tintype::gpu::devices());
     let own = devices.iter().find(|device| device.api == DeviceApi::OpenCl).unwrap();
     for device in devices.iter().filter(|device| device.api != DeviceApi::Cuda) {
         // The binary was built before either value was known.
@@ -176,7 +174,7 @@ fn a_cubin_runs_on_its_own_gpu_and_the_ptx_on_others() -> Result<(), Error> {
     };
     let (turing, hopper) = (loads_for("host-cuda-sm_75")?, loads_for("host-cuda-cuda_capability_90")?);
     let both = loads_for("host-sm_75-sm_90-vulkan")?;
-    let gpu = tintype::devices().into_iter().find(|device| device.api == DeviceApi::Cuda).unwrap().name;
+    let gpu = tintype::gpu::devices().into_iter().find(|device| device.api == DeviceApi::Cuda).unwrap().name;
     if gpu.contains("H100") || gpu.contains("H200") {
         assert_eq!([turing, hopper, both], [PORTABLE, BINARY, BINARY]);
     } else {

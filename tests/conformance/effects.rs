@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use tintype::{
-    Array, Backend, Buffer, Compiled, Context, ElementType, ErrorKind, Extern, Func, Graph, Pipeline, Schedule,
+    BufferOf, Backend, Buffer, Compiled, Context, ElementType, ErrorKind, Extern, Func, Graph, Pipeline, Schedule,
 };
 
 use crate::harness::{Case, Grid, list, machines, rows};
@@ -46,7 +46,7 @@ fn an_extern_stage_between_others() {
     case.check(&s, machines::gpu().into_iter().filter(|machine| machine.target.backend() == Backend::C).collect());
 }
 
-type Row = Array<i32, 1>;
+type Row = BufferOf<i32, 1>;
 
 fn on_each_back_end<'g, I>(pipeline: &Pipeline<'g, I, Row>, s: &Schedule<'g>) -> Vec<Compiled<I, Row>> {
     machines::native(machines::cpu()).iter().map(|machine| pipeline.jit(s, &machine.target).unwrap()).collect()

@@ -162,7 +162,7 @@ fn two_pipelines_of_one_name() {
             }
             Pipeline::new("same", (), out).jit(&s, &machine.target).unwrap()
         };
-        let run = |context: &Context, compiled: &tintype::Compiled<(), tintype::Array<i32, 1>>| {
+        let run = |context: &Context, compiled: &tintype::Compiled<(), tintype::BufferOf<i32, 1>>| {
             let mut output = Buffer::new([3]).unwrap();
             compiled.run(context, (), &mut output).unwrap();
             output.into_vec().unwrap()

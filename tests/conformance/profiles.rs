@@ -4,10 +4,8 @@ use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::Duration;
 
-use tintype::{
-    Array, Buffer, Context, ContextOptions, Extern, Func, Graph, Pipeline, PipelineProfile, Profile, Schedule,
-    StageProfile,
-};
+use tintype::profiling::{PipelineProfile, Profile, StageProfile};
+use tintype::{BufferOf, Buffer, Context, ContextOptions, Extern, Func, Graph, Pipeline, Schedule};
 
 use crate::harness::list;
 use crate::harness::machines::{self, Machine};
@@ -39,7 +37,7 @@ fn answers_stay_the_same() {
 struct Pair<'g> {
     rows: Func<'g, i32, 2>,
     out: Func<'g, i32, 2>,
-    pipeline: Pipeline<'g, Array<i32, 2>, Array<i32, 2>>,
+    pipeline: Pipeline<'g, BufferOf<i32, 2>, BufferOf<i32, 2>>,
 }
 
 impl<'g> Pair<'g> {

@@ -1,6 +1,7 @@
 //! A 3×3 box filter in two passes.
 
-use tintype::{Element, ElementType, Expr, Graph, IntoExpr, Number, Pipeline};
+use tintype::traits::{IntoExpr, Number};
+use tintype::{Element, ElementType, Expr, Graph, Pipeline};
 
 use super::scheduling::Kernel;
 use super::sum;

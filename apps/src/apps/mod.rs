@@ -17,7 +17,8 @@ mod stencil_chain;
 mod unsharp;
 
 use anyhow::{Context, Result};
-use tintype::{Expr, Func, Graph, Idx, Number, Scalar};
+use tintype::traits::{Number, Scalar};
+use tintype::{Expr, Func, Graph, Idx};
 
 use crate::app::App;
 

@@ -1,6 +1,7 @@
 //! Pieces of schedule that several apps use.
 
-use tintype::{AnyFunc, Func, Loop, Scalar, Schedule, Storage, Tail, Target};
+use tintype::traits::Scalar;
+use tintype::{AnyFunc, Func, Loop, Schedule, Storage, Tail, Target};
 
 /// The loops over a stage's strips of rows, and over the rows of one.
 #[derive(Clone, Copy)]

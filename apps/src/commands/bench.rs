@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use clap::Args;
 use serde_json::{Value, json};
-use tintype::{Context, ContextOptions, Graph, Profile, Target};
+use tintype::profiling::Profile;
+use tintype::{Context, ContextOptions, Graph, Target};
 
 use super::progress::Progress;
 use super::{Machine, print_line, print_warnings, profile};

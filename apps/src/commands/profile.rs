@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tintype::{Context, CopyProfile, KernelProfile, Profile, StageProfile, Target};
+use tintype::profiling::{CopyProfile, KernelProfile, Profile, StageProfile};
+use tintype::{Context, Target};
 
 /// Enough for some two thousand samples.
 const LEAST_TIME: Duration = Duration::from_millis(500);

@@ -22,7 +22,7 @@ pub unsafe extern "C" fn tin_describe_device(
         }
         // SAFETY: it is valid. A wrong version must not pass for the end of the list.
         unsafe { versions::bytes_of(info) }?;
-        let devices = crate::devices();
+        let devices = crate::gpu::devices();
         let Some(device) = devices.get(position as usize) else {
             bail!(NoDevice, "there is no device {position}; this machine has {}", devices.len());
         };

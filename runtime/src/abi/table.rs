@@ -8,7 +8,8 @@ use crate::bundle::Api;
 use crate::context::Services;
 use crate::device::Registered;
 use crate::error::{Result, bail};
-use crate::{CustomDevice, DeviceBinding, DeviceKernel, ExternError};
+use crate::gpu::{CustomDevice, DeviceBinding, DeviceKernel};
+use crate::ExternError;
 
 /// A kernel for a registered device to load. It is valid only during that call.
 #[repr(C)]

@@ -10,7 +10,7 @@ use crate::abi::{tin_buffer, tin_context};
 use crate::context::Services;
 use crate::error::{Error, ErrorKind, Result, panic_message};
 
-/// Why an extern stage, or a [`CustomDevice`](crate::CustomDevice), failed.
+/// Why an extern stage, or a [`CustomDevice`](crate::gpu::CustomDevice), failed.
 pub type ExternError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Calls `stage` on the buffers, of which the last is its output, and returns a status.

@@ -7,7 +7,8 @@ use super::{add, assert_fails, rerun};
 use crate::abi::*;
 use crate::bundle::Kernel;
 use crate::error::Result;
-use crate::{Buffer, Context, ContextOptions, ErrorKind, devices};
+use crate::gpu::devices;
+use crate::{Buffer, Context, ContextOptions, ErrorKind};
 
 fn open(context: &Context) -> Result<String> {
     Buffer::<u8, 1>::new([1])?.copy_to_device(context)?;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::panic::Location;
 
 pub use page::{page, section};
-use tintype_runtime::Profile;
+use tintype_runtime::profiling::Profile;
 use tintype_runtime::abi::tin_buffer;
 
 use super::arguments::Passed;

@@ -1,6 +1,6 @@
 //! The parts of the page, and its tables.
 
-use tintype_runtime::{PipelineProfile, Profile};
+use tintype_runtime::profiling::{PipelineProfile, Profile};
 
 use super::html::{escaped, printable};
 use super::listing::{Stage, listing, mark, named_first};

@@ -7,12 +7,12 @@ use tintype_runtime::simulator::{Call, Simulator};
 
 use super::kernels;
 use crate::driver::kernels::{embed, kernels_of};
-use crate::driver::{Array, compile};
+use crate::driver::{BufferOf, compile};
 use crate::lower::Convention;
 use crate::{Backend, Buffer, Compiled, Context, ErrorKind, Func, Graph, Pipeline, Schedule, Target};
 
 type Image = Buffer<'static, i32, 2>;
-type Filter<'g> = Pipeline<'g, Array<i32, 2>, Array<i32, 2>>;
+type Filter<'g> = Pipeline<'g, BufferOf<i32, 2>, BufferOf<i32, 2>>;
 
 const EXTENTS: [usize; 2] = [11, 6];
 
@@ -46,7 +46,7 @@ impl<'g> Chain<'g> {
     }
 
     /// The simulator runs this pipeline's kernels, and no others.
-    fn compile(&self, schedule: &Schedule<'g>) -> (Compiled<Array<i32, 2>, Array<i32, 2>>, Simulator) {
+    fn compile(&self, schedule: &Schedule<'g>) -> (Compiled<BufferOf<i32, 2>, BufferOf<i32, 2>>, Simulator) {
         let target = "host-vulkan".parse::<Target>().unwrap().with_backend(Backend::Cranelift);
         let (program, signature) = (self.graph.program(), &self.pipeline.signature);
         let mut module = compile::lowered(&program, signature, &schedule.steps, &target, Convention::Packed).unwrap();

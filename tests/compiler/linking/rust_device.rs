@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use libloading::Library;
 use tempfile::TempDir;
-use tintype::{AnyBuffer, AnyInputValue, Backend, Buffer, Compiled, Context, CustomDevice, DeviceApi, DeviceBinding};
-use tintype::{DeviceKernel, Error, ErrorKind, ExternError, Graph};
+use tintype::gpu::{CustomDevice, DeviceApi, DeviceBinding};
+use tintype::{AnyBuffer, AnyInputValue, Backend, Buffer, Compiled, Context};
+use tintype::gpu::DeviceKernel;
+use tintype::{Error, ErrorKind, ExternError, Graph};
 
 use crate::fixtures::{BoxSum, target};
 use crate::support::has_tool;
