@@ -31,6 +31,7 @@ pub struct Constant {
 
 /// What the bytes of a specialisation constant mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ConstantKind {
     /// False if 0, and otherwise true.
     Bool,

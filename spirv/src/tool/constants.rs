@@ -33,6 +33,7 @@ impl Setting {
             ConstantKind::Bool => (truth(value), "true or false".into()),
             ConstantKind::Integer => (integer(value, 8 * size), format!("an integer of {} bits", 8 * size)),
             ConstantKind::Float => (float(value, 8 * size), format!("a float of {} bits", 8 * size)),
+            _ => return Err(format!("specialisation constant {id} is of a kind that `--spec` cannot set")),
         };
         let bits =
             bits.ok_or_else(|| format!("specialisation constant {id} takes {wanted}, which `{value}` is not"))?;
