@@ -306,6 +306,18 @@ mod tests {
         assert_eq!(Bundle::decode(&example().encode()), Ok(example()));
     }
 
+    /// Shipped object files hold such bytes, so this test never changes.
+    #[test]
+    fn version_1_stays_readable() {
+        let words = |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
+        let (header, image, kernel) = (words(&[1, 2, 1]), words(&[3, 1, 5]), words(&[1, 2, 5, 32, 8, 1, 1024, 6]));
+        let body = [b"TINK", &header[..], &image, b"sm_90", &kernel, b"blur_x", &words(&[3]), &[1, 2, 3]].concat();
+        let mut expected = example();
+        expected.images.truncate(1);
+        expected.images[0].kernels.truncate(1);
+        assert_eq!(Bundle::decode(&[&body[..], &Sha256::digest(&body)].concat()), Ok(expected));
+    }
+
     #[test]
     fn a_bundle_of_the_wrong_length_is_refused() {
         let mut bytes = example().encode();

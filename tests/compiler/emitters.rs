@@ -30,9 +30,9 @@ fn the_graph_can_grow_meanwhile() {
 #[test]
 fn warnings_are_those_of_the_jit_each_once() {
     let g = Graph::new();
-    let ramp = g.func("ramp", |[x]| x.cast::<u8>().print("x", &[]));
-    let (pipeline, mut s) = (Pipeline::new("ramp", (), ramp), g.schedule());
-    s.vectorize(ramp.loops()[0], 16);
+    let ramp = g.func("ramp", |[x]| x.cast::<u8>());
+    let (pipeline, [x], mut s) = (Pipeline::new("ramp", (), ramp), ramp.loops(), g.schedule());
+    s.bound(x, 0, 3).vectorize(x, 8);
     let compiled = pipeline.jit(&s, &target("host")).unwrap();
     assert_eq!(compiled.warnings().len(), 1);
 

@@ -11,6 +11,7 @@ mod instructions;
 mod linking;
 mod lowering;
 mod names;
+mod public_names;
 mod reports;
 mod scale;
 mod shipping;
