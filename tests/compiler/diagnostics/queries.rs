@@ -13,7 +13,7 @@ fn the_region_is_the_least_that_a_call_accepts() {
     let (p, [u, _]) = (Pipeline::new("p", input, blur), across.loops());
     let rounded = schedule(&g, |s| _ = s.compute_root(across).vectorize(u, 8).tail(u, Tail::RoundUp));
     for (s, width) in [(g.schedule(), 12), (rounded, 18)] {
-        assert_eq!(p.query(&s).output(blur, [0..10, 0..5]).region(input), Ok(Some(vec![0..width, 0..7])));
+        assert_eq!(p.query(&s).output(blur, [0..10, 0..5]).region(input).unwrap(), Some(vec![0..width, 0..7]));
         let compiled = jit(&g, &p, |own| *own = s);
         let accepts = |extents| {
             compiled.run(&Context::new(), &Buffer::new(extents).unwrap(), &mut Buffer::new([10, 5]).unwrap()).is_ok()
@@ -31,11 +31,11 @@ fn the_region_follows_parameters_shapes_and_data() {
     let out = g.func("out", |[x]| r.sum(curve.at(src.at(x + r.coords()[0]).cast::<Idx>())));
     let (p, s) = (Pipeline::new("p", (image, curve, count), out), g.schedule());
     let call = |region, terms| p.query(&s).output(out, [region]).shape(image, [0..100]).param(count, terms);
-    assert_eq!(call(-5..10, 3).region(image), Ok(Some(vec![0..12])));
-    assert_eq!(call(200..210, 3).region(image), Ok(Some(vec![99..100])));
-    assert_eq!(call(0..1, 3).region(curve), Ok(Some(vec![0..256])));
-    assert_eq!(call(0..10, 0).region(image), Ok(None));
-    assert_eq!(call(7..7, 3).region(image), Ok(None));
+    assert_eq!(call(-5..10, 3).region(image).unwrap(), Some(vec![0..12]));
+    assert_eq!(call(200..210, 3).region(image).unwrap(), Some(vec![99..100]));
+    assert_eq!(call(0..1, 3).region(curve).unwrap(), Some(vec![0..256]));
+    assert_eq!(call(0..10, 0).region(image).unwrap(), None);
+    assert_eq!(call(7..7, 3).region(image).unwrap(), None);
 }
 
 #[test]

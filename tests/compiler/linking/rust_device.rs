@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 
 use libloading::Library;
 use tempfile::TempDir;
+use tintype::gpu::DeviceKernel;
 use tintype::gpu::{CustomDevice, DeviceApi, DeviceBinding};
 use tintype::{AnyBuffer, AnyInputValue, Backend, Buffer, Compiled, Context};
-use tintype::gpu::DeviceKernel;
 use tintype::{Error, ErrorKind, ExternError, Graph};
 
 use crate::fixtures::{BoxSum, target};

@@ -51,8 +51,12 @@ struct Line<'a> {
 /// Those with code, each with what the comments and attributes above it say.
 fn lines(source: &str) -> Vec<Line<'_>> {
     let (mut all, mut is_documented, mut is_hidden) = (Vec::new(), false, false);
-    for line in source.lines() {
+    let mut rest = source.lines();
+    while let Some(line) = rest.next() {
         let code = line.trim_start();
+        if code.starts_with("#[") && code.ends_with('(') {
+            rest.find(|line| line.trim_start() == ")]");
+        }
         is_documented |= code.starts_with("///");
         is_hidden |= code == "#[doc(hidden)]";
         if !code.is_empty() && !code.starts_with("//") && !code.starts_with("#[") {
@@ -89,7 +93,9 @@ fn members(source: &str) -> Vec<(String, String)> {
             code if code.starts_with("pub enum ") || code.starts_with("pub trait ") => {
                 (Vec::from_iter(declared(&code[4..])), "")
             }
-            code => (MACROS.iter().filter(|each| code.starts_with(each.0)).flat_map(|each| each.1.to_vec()).collect(), ""),
+            code => {
+                (MACROS.iter().filter(|each| code.starts_with(each.0)).flat_map(|each| each.1.to_vec()).collect(), "")
+            }
         };
         let is_inside = |line: &&Line<'_>| line.indent > head.indent || ["where", "{"].contains(&line.code);
         let body = all[index + 1..].iter().take_while(is_inside).filter(|line| line.is_documented && !line.is_hidden);
