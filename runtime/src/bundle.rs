@@ -1,6 +1,6 @@
 //! The kernels of one pipeline, as the bytes that generated code embeds.
 //!
-//! `docs/runtime.md` describes the format.
+//! `docs/compatibility.md` describes the format.
 
 use std::fmt;
 

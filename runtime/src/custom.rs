@@ -5,7 +5,7 @@ use crate::device::Registered;
 use crate::error::Result;
 use crate::{Context, ExternError};
 
-/// A kernel for a [`CustomDevice`] to load. `docs/runtime.md` gives the interface of each API's code.
+/// A kernel for a [`CustomDevice`] to load. `docs/compatibility.md` gives the interface of each API's code.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct DeviceKernel<'a> {

@@ -4,7 +4,10 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use tintype::gpu::DeviceApi;
-use tintype::{AnyParameter, Artifact, Backend, Buffer, Context, ContextOptions, Element, Error, ErrorKind, Graph, Idx, Pipeline, Target};
+use tintype::{
+    AnyParameter, Artifact, Backend, Buffer, Context, ContextOptions, Element, Error, ErrorKind, Graph, Idx, Pipeline,
+    Target,
+};
 
 use crate::harness::values::{self, with_type};
 use crate::harness::{Case, Region, list, scalar};
@@ -79,7 +82,8 @@ fn one_bundle_serves_the_api_that_each_context_chooses() -> Result<(), Error> {
 
 #[test]
 fn with_no_choice_the_targets_first_api_that_has_a_device_is_taken() -> Result<(), Error> {
-    let is_software = |api| tintype::gpu::devices().iter().find(|device| device.api == api).map(|best| best.is_software);
+    let is_software =
+        |api| tintype::gpu::devices().iter().find(|device| device.api == api).map(|best| best.is_software);
     if !is_tried(&VULKAN) || !OPENCL.is_present() || is_software(DeviceApi::Vulkan) != is_software(DeviceApi::OpenCl) {
         return Ok(());
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use tintype::{
-    BufferOf, Backend, Buffer, Compiled, Context, ElementType, ErrorKind, Extern, Func, Graph, Pipeline, Schedule,
+    Backend, Buffer, BufferOf, Compiled, Context, ElementType, ErrorKind, Extern, Func, Graph, Pipeline, Schedule,
 };
 
 use crate::harness::{Case, Grid, list, machines, rows};

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use tintype::profiling::{PipelineProfile, Profile, StageProfile};
-use tintype::{BufferOf, Buffer, Context, ContextOptions, Extern, Func, Graph, Pipeline, Schedule};
+use tintype::{Buffer, BufferOf, Context, ContextOptions, Extern, Func, Graph, Pipeline, Schedule};
 
 use crate::harness::list;
 use crate::harness::machines::{self, Machine};

@@ -7,7 +7,7 @@ pub fn modules(c_source: &str, magic: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     Ok(images.find(|image| image.iter().all(|code| code.starts_with(magic))).expect("the kernels are of another kind"))
 }
 
-/// Reads a bundle as `docs/runtime.md` describes it.
+/// Reads a bundle as `docs/compatibility.md` describes it.
 fn images(mut rest: &[u8]) -> Vec<Vec<Vec<u8>>> {
     fn words<const N: usize>(rest: &mut &[u8]) -> [usize; N] {
         [(); N].map(|()| u32::from_le_bytes(rest.split_off(..4).unwrap().try_into().unwrap()) as usize)

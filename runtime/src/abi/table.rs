@@ -4,12 +4,12 @@ use std::ffi::{CStr, c_char, c_void};
 
 use super::types::*;
 use super::{enter, versions};
+use crate::ExternError;
 use crate::bundle::Api;
 use crate::context::Services;
 use crate::device::Registered;
 use crate::error::{Result, bail};
 use crate::gpu::{CustomDevice, DeviceBinding, DeviceKernel};
-use crate::ExternError;
 
 /// A kernel for a registered device to load. It is valid only during that call.
 #[repr(C)]

@@ -1,6 +1,6 @@
 //! Folds the values of a pipeline's constants into the portable code that a driver is about to compile.
 //!
-//! The code marks a place for each constant that it uses, as `docs/runtime.md` describes. Code that is not
+//! The code marks a place for each constant that it uses, as `docs/compatibility.md` describes. Code that is not
 //! well formed is left for the driver to refuse.
 
 use std::collections::HashMap;

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::panic::Location;
 
 pub use page::{page, section};
-use tintype_runtime::profiling::Profile;
 use tintype_runtime::abi::tin_buffer;
+use tintype_runtime::profiling::Profile;
 
 use super::arguments::Passed;
 use super::arguments::private::{Descriptors, Values};

@@ -1,5 +1,5 @@
 //! Math functions as plain arithmetic, so that they vectorize and agree everywhere. Each is free of
-//! branches and tables, and computes in its own width. `docs/math.md` gives their errors.
+//! branches and tables, and computes in its own width. `docs/arithmetic.md` gives their errors.
 
 mod coefficients;
 mod exponential;

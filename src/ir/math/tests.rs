@@ -1,4 +1,4 @@
-//! Holds the expansions to the table in `docs/math.md`. `TINTYPE_MATH_SAMPLES` lengthens the sweeps,
+//! Holds the expansions to the table in `docs/arithmetic.md`. `TINTYPE_MATH_SAMPLES` lengthens the sweeps,
 //! and `--nocapture` shows the errors they measure.
 
 use std::f64::consts::FRAC_PI_2;
@@ -87,7 +87,7 @@ fn reference(function: MathFn, [x, y]: [f64; 2]) -> f64 {
 /// The bound in the documentation's table. An f16 is an f32 rounded again.
 fn documented_bound(function: MathFn, ty: Scalar) -> f64 {
     let name = FUNCTIONS.iter().find(|entry| entry.0 == function).unwrap().1;
-    let mut rows = include_str!("../../../docs/math.md").lines();
+    let mut rows = include_str!("../../../docs/arithmetic.md").lines();
     let row = rows.find(|row| row.starts_with(&format!("| `{name}` |"))).expect("each function has a row");
     let cell = row.split('|').nth(if ty == F64 { 4 } else { 3 }).unwrap();
     if ty == F16 { 0.501 } else { cell.split_whitespace().next().unwrap().parse().unwrap() }

@@ -122,7 +122,12 @@ impl<'g> Trial<'g> {
         CONTEXTS.with_borrow_mut(|contexts| {
             // Enough threads to race, and few enough for one such context on each core.
             let new = || Context::poisoned_with(ContextOptions::default().with_threads(3));
-            self.try_calls(&compiled, contexts.entry(target.has_gpu().then(|| target.with_backend(Backend::Cranelift).to_string())).or_insert_with(new))
+            self.try_calls(
+                &compiled,
+                contexts
+                    .entry(target.has_gpu().then(|| target.with_backend(Backend::Cranelift).to_string()))
+                    .or_insert_with(new),
+            )
         })
     }
 

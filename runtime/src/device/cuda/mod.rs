@@ -1,4 +1,4 @@
-//! The CUDA driver. `docs/runtime.md` says what it expects of a kernel.
+//! The CUDA driver. `docs/compatibility.md` says what it expects of a kernel.
 //!
 //! All work goes to one stream. A `MemoryId` is a device address.
 

@@ -1,4 +1,4 @@
-//! The OpenCL driver. `docs/runtime.md` says what it expects of a kernel.
+//! The OpenCL driver. `docs/compatibility.md` says what it expects of a kernel.
 //!
 //! All work goes to one in-order queue. A `MemoryId` is a `cl_mem`, and a `KernelId` a `cl_kernel`.
 
