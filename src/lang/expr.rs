@@ -14,7 +14,9 @@ use crate::ir::{self, MathFn, Op};
 ///
 /// Operators take an expression or a literal of the same type on either side. Integers wrap; `/` and
 /// `%` are Euclidean, and give 0 for a divisor of 0; a shift count is taken modulo the width. Floats
-/// follow IEEE 754, one operation at a time.
+/// follow IEEE 754, one operation at a time. Comparisons are methods, such as [`lt`](Self::lt).
+///
+/// `e += 1` is `e = e + 1`: it changes the Rust variable, and no stage. For that, see [`at_mut`](super::Func::at_mut).
 #[derive(Clone, Copy)]
 pub struct Expr<'g, T> {
     pub(super) any: AnyExpr<'g>,

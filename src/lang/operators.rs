@@ -68,6 +68,37 @@ operators!((Rem rem "%" Mod): (Integer), INTEGER, [i32 => Idx]);
 operators!((BitAnd bitand "&" And), (BitOr bitor "|" Or), (BitXor bitxor "^" Xor): (Bits), BITS, [bool => bool]);
 operators!((Shl shl "<<" Shl), (Shr shr ">>" Shr): (Integer Bits), SIZED_INTEGER, []);
 
+macro_rules! assignments {
+    ($($trait:ident $method:ident $plain:ident $apply:ident;)*) => {$(
+        assignments!(one [B] AnyExpr<'_>, $trait $method $plain $apply);
+        assignments!(one [T: Copy, B] Expr<'_, T>, $trait $method $plain $apply);
+    )*};
+    (one [$($generics:tt)*] $ty:ty, $trait:ident $method:ident $plain:ident $apply:ident) => {
+        impl<$($generics)*> ops::$trait<B> for $ty
+        where
+            Self: ops::$plain<B, Output = Self>,
+        {
+            #[track_caller]
+            fn $method(&mut self, other: B) {
+                *self = ops::$plain::$apply(*self, other);
+            }
+        }
+    };
+}
+
+assignments! {
+    AddAssign add_assign Add add;
+    SubAssign sub_assign Sub sub;
+    MulAssign mul_assign Mul mul;
+    DivAssign div_assign Div div;
+    RemAssign rem_assign Rem rem;
+    BitAndAssign bitand_assign BitAnd bitand;
+    BitOrAssign bitor_assign BitOr bitor;
+    BitXorAssign bitxor_assign BitXor bitxor;
+    ShlAssign shl_assign Shl shl;
+    ShrAssign shr_assign Shr shr;
+}
+
 impl ops::Neg for AnyExpr<'_> {
     type Output = Self;
 
@@ -99,5 +130,25 @@ impl<T: Bits> ops::Not for Expr<'_, T> {
 
     fn not(self) -> Self {
         Expr::new(!self.any)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::lang::Graph;
+
+    #[test]
+    fn an_assignment_is_its_operator() {
+        let g = Graph::new();
+        let (a, b) = (g.param::<u8>("a"), g.param::<u8>("b"));
+        macro_rules! check {
+            ($($assign:tt $plain:tt),*) => {$(
+                let (mut typed, mut untyped) = (a, a.any);
+                typed $assign b;
+                untyped $assign 3;
+                assert_eq!((typed.any.id, untyped.id), ((a $plain b).any.id, (a $plain 3).any.id));
+            )*};
+        }
+        check!(+= +, -= -, *= *, /= /, %= %, &= &, |= |, ^= ^, <<= <<, >>= >>);
     }
 }
