@@ -37,6 +37,10 @@ pub enum ElementType {
 }
 
 /// A type that a buffer can hold. It cannot be implemented outside this crate.
+#[diagnostic::on_unimplemented(
+    message = "a buffer cannot hold `{Self}`",
+    note = "use `bool`, a float, or an integer of 8 to 64 bits; `cast::<i32>()` makes a value of a coordinate"
+)]
 pub trait Element: sealed::Sealed + Copy + Default + PartialEq + fmt::Debug + Send + Sync + 'static {
     /// This type, as a value.
     const TYPE: ElementType;

@@ -68,14 +68,22 @@ pub(super) mod private {
 }
 use private::*;
 
-/// What a pipeline takes: an [`Input`], a [`param`](crate::Graph::param), a tuple of these, `()`, or a
-/// `Vec` of [`AnyParameter`].
+/// What a pipeline takes: an [`Input`], a [`param`](crate::Graph::param), a tuple of two to eight of these
+/// or of such tuples, `()`, or a `Vec` of [`AnyParameter`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a pipeline's parameters",
+    note = "give `()`, one input or parameter by itself, or a tuple of two to eight; for more, nest tuples"
+)]
 pub trait Parameters<'g>: ListParameters<'g> {
     /// The same shape, with [`BufferOf`] for each input and the Rust type for each scalar.
     type Types;
 }
 
-/// What a pipeline computes: a [`Func`], a tuple of them, or a `Vec` of [`AnyFunc`].
+/// What a pipeline computes: a [`Func`], a tuple of two to eight of them or of such tuples, or a `Vec` of [`AnyFunc`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a pipeline's outputs",
+    note = "give one stage by itself, or a tuple of two to eight; for more, nest tuples"
+)]
 pub trait Outputs<'g>: ListOutputs<'g> {
     /// The same shape, with a [`BufferOf`] for each value.
     type Types;

@@ -202,6 +202,10 @@ impl<'g, A: IntoExpr<'g, Idx>, const N: usize> Coords<'g, N> for [A; N] {
 }
 
 /// What the closure that defines a stage returns: an [`Expr`], a literal, or a tuple of up to six of them.
+#[diagnostic::on_unimplemented(
+    message = "a stage cannot be defined as `{Self}`",
+    note = "return an expression, a literal, or a tuple of two to six of them, with no `;` after it"
+)]
 pub trait Definition<'g>: Sealed {
     /// What the stage holds.
     type Value: Value;

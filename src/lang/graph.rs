@@ -98,6 +98,15 @@ impl Graph {
     }
 
     /// A literal as an expression, for where there is no other operand to take a type from.
+    ///
+    /// An `i32` is also the literal of [`Idx`], so say which is meant. Generic code casts its literals.
+    ///
+    /// ```
+    /// # use tintype::{Expr, Graph, traits::Number};
+    /// fn half<'g, T: Number>(g: &'g Graph, value: Expr<'g, T>) -> Expr<'g, T> {
+    ///     value / g.constant::<i32>(2).cast::<T>()
+    /// }
+    /// ```
     pub fn constant<'g, T: Scalar>(&'g self, value: impl IntoExpr<'g, T>) -> Expr<'g, T> {
         value.into_expr(self)
     }
