@@ -10,6 +10,7 @@ mod fixtures;
 mod instructions;
 mod linking;
 mod lowering;
+mod manual;
 mod names;
 mod public_names;
 mod reports;

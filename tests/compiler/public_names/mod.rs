@@ -6,7 +6,18 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use tintype::Artifact;
+use tintype::{AnyBuffer, Artifact, CompileError, Compiled, Context, ContextOptions, Error, Extern, Graph, ParseError};
+use tintype::{Target, gpu, profiling};
+
+// A private field could take these traits away, with no change to any name.
+const _: () = {
+    const fn moves<T: Send>() {}
+    const fn is_shared<T: Send + Sync + 'static>() {}
+    moves::<Graph>();
+    is_shared::<(Compiled, Target, Extern, Context, ContextOptions, AnyBuffer<'static>)>();
+    is_shared::<(CompileError, ParseError, Error, gpu::DeviceInfo, profiling::Profile)>();
+    is_shared::<(tintype_spirv::Module, tintype_spirv::Source, tintype_spirv::Error, tintype_spirv::BuildError)>();
+};
 
 /// Each name, after what it belongs to.
 type Names = BTreeSet<(String, String)>;
