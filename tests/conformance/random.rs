@@ -76,7 +76,7 @@ fn each_input_bit_flips_each_output_bit_half_the_time() {
             let mut operands = [x * 3, y * 3, (x + y) * 3].map(|operand| operand.cast::<u32>());
             let hash = |[seed, x, y]: [_; 3]| g.random_u32(seed, [x, y].map(Expr::<u32>::cast::<Idx>));
             let before = hash(operands);
-            operands[input] = operands[input] ^ (1 << y.cast::<u32>());
+            operands[input] ^= 1 << y.cast::<u32>();
             before ^ hash(operands)
         });
         for (from, to) in (0..32).flat_map(|from| (0..32).map(move |to| (from, to))) {
