@@ -1,4 +1,4 @@
-//! The Vulkan driver. `docs/runtime.md` says what it expects of a kernel.
+//! The Vulkan driver. `docs/compatibility.md` says what it expects of a kernel.
 
 mod batch;
 mod commands;
