@@ -6,11 +6,20 @@ use crate::harness::{Case, Grid, Region, for_types, list, rows};
 
 for_types!(tables_of_every_size: u8 i16 f32 u64);
 fn tables_of_every_size(element: ElementType) {
+    // On each side of one vector, of two, and of the most that is not gathered.
+    look_up(element, 64, &[3, 16, 17, 33, 64, 100, 256, 257, 1024, 2049]);
+}
+
+for_types!(tables_for_narrow_vectors: u8 i16 f32 u64);
+fn tables_for_narrow_vectors(element: ElementType) {
+    look_up(element, 16, &[2, 3, 5, 9, 17]);
+}
+
+fn look_up(element: ElementType, vector_bytes: u32, sizes: &[i32]) {
     let g = Graph::new();
     let (entries, keys) = (g.any_input("entries", element, 1), g.input::<u16, 1>("keys"));
     let (mut s, mut values) = (g.schedule(), Vec::new());
-    // On each side of one vector, of two, and of the most that is not gathered.
-    for size in [3, 16, 17, 33, 64, 100, 256, 257, 1024, 2049] {
+    for &size in sizes {
         let table = g.any_func(&format!("table{size}"), 1, |x| vec![entries.at(x)]);
         s.compute_root(table);
         values.push((table, size));
@@ -24,7 +33,7 @@ fn tables_of_every_size(element: ElementType) {
     let mut case = Case::new(list![entries, keys], vec![out]);
     let entries = || Grid::noise(element, &Region::new([-1], [2049]), 1);
     case.call_each(rows(), |row| list![entries(), Grid::noise(ElementType::U16, row, 2)]);
-    case.on_every_cpu(s.vectorize(out.loops()[0], 64 / element.bytes() as u32));
+    case.on_every_cpu(s.vectorize(out.loops()[0], vector_bytes / element.bytes() as u32));
 }
 
 for_types!(windows_that_move: u8 f32);

@@ -26,7 +26,7 @@ pub fn has(simd: Simd, op: Op, to: Type, from: Type) -> bool {
         Op::Cast if to.scalar.is_integer() => is_avx512 || 2 * bits >= from.scalar.bits(),
         Op::Cast => matches!(from.scalar, I32 | F32 | F64) || (is_avx512 && from.scalar.bits() >= 32),
         Op::Convert => is_avx512 || to.scalar == I32,
-        Op::Permute => bits < 64 || (is_avx512 && to.bytes() >= 32),
+        Op::Permute => bits < 64 || is_avx512 || to.bytes() == 16,
         Op::PermutePair => is_avx512 && bits > 8 && to.bytes() >= 16,
         Op::Pack => bits <= 16 && to.bytes() >= 16,
         Op::LoadFirst => is_avx512,

@@ -122,6 +122,11 @@ impl Selector<'_> {
         let bytes = width(ty);
         match ty.scalar.bytes() {
             4 if bytes == 16 => self.binary(Vpermilps, bytes, values, Arg::Any(picks, bytes)),
+            // It reads each pick's second bit.
+            8 if bytes == 16 => {
+                let doubled = self.binary(Vpaddq, bytes, picks, Arg::Any(picks, bytes));
+                self.binary(Vpermilpd, bytes, values, Arg::Any(doubled, bytes))
+            }
             1 => self.permute_bytes(bytes, values, picks),
             2 if !self.is_avx512() => {
                 let words = ty.with_scalar(Scalar::U16);
