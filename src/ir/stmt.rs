@@ -1,5 +1,7 @@
 //! Statements. All effects are here; a block is a flat list, and a binding lasts to its block's end.
 
+use indexmap::{IndexMap, IndexSet};
+
 use super::{ExprId, Exprs, Map, Message, Op, Runtime, Scalar, StageId, Type, VarId};
 
 pub type Block = Vec<Stmt>;
@@ -277,6 +279,18 @@ pub fn replace_stmts(block: &mut Block, each: &mut impl FnMut(Stmt, &mut Block))
 
 pub fn contains(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
     block.iter().any(|stmt| test(stmt) || stmt.blocks().iter().any(|inner| contains(inner, test)))
+}
+
+/// Those of `variables` that any of the blocks stores to.
+pub fn assigned_in<T>(variables: &IndexMap<VarId, T>, blocks: &[&[Stmt]]) -> IndexSet<VarId> {
+    let mut assigned = IndexSet::new();
+    for block in blocks.iter().filter(|_| !variables.is_empty()) {
+        visit(block, &mut |stmt| match stmt {
+            Stmt::Store { buffer, .. } if variables.contains_key(buffer) => _ = assigned.insert(*buffer),
+            _ => {}
+        });
+    }
+    assigned
 }
 
 /// The type of each `Memory::Variable` in `block`. Its stores say, since legalising changes their types.

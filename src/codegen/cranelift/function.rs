@@ -11,7 +11,8 @@ use super::lanes::Origin;
 use super::symbols::Symbols;
 use crate::codegen::layout::SLOT_BYTES;
 use crate::ir::{
-    ExprId, Exprs, Function, Loop, Map, Memory, Scalar, Simd, Stmt, StoreMode, Type, VarId, recurse, variable_types,
+    ExprId, Exprs, Function, Loop, Map, Memory, Scalar, Simd, Stmt, StoreMode, Type, VarId, assigned_in, recurse,
+    variable_types,
 };
 
 pub struct Translator<'a, 'output> {
@@ -188,7 +189,7 @@ impl Translator<'_, '_> {
         let arms =
             [then, otherwise].map(|arm| (arm, if arm.is_empty() { after } else { self.at.func.dfg.make_block() }));
         let condition = self.value(condition);
-        let carried = self.assigned_in(&[then, otherwise]);
+        let carried = assigned_in(&self.variables, &[then, otherwise]);
         let before: Vec<(VarId, Value)> = carried.iter().map(|var| (*var, self.variables[var])).collect();
         let passed = arms.map(|(_, start)| if start == after { self.arguments(&carried) } else { Vec::new() });
         self.at.ins().brif(condition, arms[0].1, &passed[0], arms[1].1, &passed[1]);
@@ -221,7 +222,7 @@ impl Translator<'_, '_> {
         let (begin, end) = (self.value(*begin), self.value(*end));
         let (top, after) = (self.at.func.dfg.make_block(), self.at.func.dfg.make_block());
         let runs = self.at.ins().icmp(IntCC::SignedLessThan, begin, end);
-        let carried = self.assigned_in(&[body]);
+        let carried = assigned_in(&self.variables, &[body]);
         let passed = [vec![begin.into()], self.arguments(&carried)].concat();
         let branch = self.at.ins().brif(runs, top, &passed, after, &passed[1..]);
 

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, Value};
 use indexmap::IndexSet;
 
 use super::function::{Translator, machine_type};
-use crate::ir::{ExprId, Stmt, VarId, visit};
+use crate::ir::{ExprId, VarId};
 
 impl Translator<'_, '_> {
     /// It starts as zero, because every path to a block must give it some value.
@@ -19,18 +19,6 @@ impl Translator<'_, '_> {
     /// The value that `buffer` holds, if it is a variable.
     pub fn variable(&self, buffer: ExprId) -> Option<Value> {
         self.variables.get(&self.exprs.as_var(buffer)?).copied()
-    }
-
-    /// The variables now in scope that `blocks` store to.
-    pub fn assigned_in(&self, blocks: &[&[Stmt]]) -> IndexSet<VarId> {
-        let mut assigned = IndexSet::new();
-        for block in blocks.iter().filter(|_| !self.variables.is_empty()) {
-            visit(block, &mut |stmt| match stmt {
-                Stmt::Store { buffer, .. } if self.variables.contains_key(buffer) => _ = assigned.insert(*buffer),
-                _ => {}
-            });
-        }
-        assigned
     }
 
     pub fn arguments(&self, carried: &IndexSet<VarId>) -> Vec<BlockArg> {

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 
 use super::{Innermost, Selector, class_of};
 use crate::codegen::x86::machine::{Arg, Base, Condition, Exit, Form, GENERAL, Label, Memory as Place, RAX, Reg};
-use crate::ir::{ExprId, Function, Loop, Map, Memory, Set, Stmt, StoreMode, VarId, contains, recurse, visit};
+use crate::ir::{ExprId, Function, Loop, Map, Memory, Set, Stmt, StoreMode, VarId, assigned_in, contains, recurse};
 
 const LOCAL_ALIGNMENT: u64 = 64;
 
@@ -100,7 +100,7 @@ impl Selector<'_> {
         let (starts, after) = ([self.new_block(), self.new_block()], self.new_block());
         let condition = self.condition(condition);
         self.end(Exit::Branch(condition, starts));
-        let carried = self.assigned_in(&arms);
+        let carried = assigned_in(&self.variables, &arms);
         let before = self.values_of(&carried);
         let mut flow = Flow::Returned;
         for (arm, start) in arms.into_iter().zip(starts) {
@@ -131,7 +131,7 @@ impl Selector<'_> {
         } else {
             self.end(Exit::Jump(preheader, Vec::new()));
         }
-        let carried = self.assigned_in(&[body]);
+        let carried = assigned_in(&self.variables, &[body]);
         let before = self.values_of(&carried);
         self.begin(preheader);
         self.end(Exit::Jump(top, [&[begin], &before[..]].concat()));
@@ -165,18 +165,6 @@ impl Selector<'_> {
             self.end(Exit::Jump(after, before));
         }
         self.begin_with(after, &carried);
-    }
-
-    /// The variables now in scope that `blocks` store to.
-    fn assigned_in(&self, blocks: &[&[Stmt]]) -> IndexSet<VarId> {
-        let mut assigned = IndexSet::new();
-        for block in blocks.iter().filter(|_| !self.variables.is_empty()) {
-            visit(block, &mut |stmt| match stmt {
-                Stmt::Store { buffer, .. } if self.variables.contains_key(buffer) => _ = assigned.insert(*buffer),
-                _ => {}
-            });
-        }
-        assigned
     }
 
     fn values_of(&self, carried: &IndexSet<VarId>) -> Vec<Reg> {
