@@ -112,3 +112,15 @@ fn guarded_lanes_load_nothing_past_the_end() {
         .call(vec![], vec![Shape::new([0], [7], Layout::Dense, 91)])
         .passes_on(&s, machines::native(machines::every_cpu()));
 }
+
+#[test]
+fn a_copy_of_an_unbounded_index_keeps_its_value() {
+    let g = Graph::new();
+    let parity = g.func("parity", |[x]| x % 2);
+    let next = g.func("next", |[x]| parity.at(x) + 1);
+    let copy = g.func("copy", |[x]| next.at(x));
+    let out = g.func("out", |[x]| copy.at(x).cast::<i32>());
+    let mut s = g.schedule();
+    s.compute_root(parity).compute_root(next).compute_root(copy);
+    Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [4], Layout::Dense, 45)]).passes(&s);
+}

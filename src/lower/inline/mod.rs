@@ -299,7 +299,8 @@ impl<'a> Inliner<'a> {
             exprs.scalar(id) != Scalar::Idx
                 || matches!(exprs.range(id), Range::Int(lo, hi) if hi.max(-lo) < MAX_MAGNITUDE)
         };
-        let nodes = exprs.postorder(&[value], |id| !exprs.op(id).reads_memory());
+        // The value may itself be a read, whose bounds are its type's.
+        let nodes = [vec![value], exprs.postorder(&[value], |id| !exprs.op(id).reads_memory())].concat();
         if !exprs.scalar(value).is_integer() || exprs.scalar(value) == Scalar::U64 || !nodes.iter().all(is_small) {
             return None;
         }
