@@ -19,6 +19,8 @@ const SPARE_HEADER: usize = ALIGNMENT - 2 * size_of::<usize>();
 
 const HUGE_PAGE: usize = 2 << 20;
 const MAX_KEPT_BYTES: usize = 1 << 30;
+/// Smaller blocks are bounded by their number alone, which spares a small call the shared count.
+const LEAST_COUNTED_BYTES: usize = 16 << 10;
 const MAX_KEPT_BLOCKS_PER_SHARD: usize = 256;
 const MAX_SHARDS: usize = 256;
 
@@ -82,6 +84,10 @@ impl Block {
             (self.data.sub(ALIGNMENT).cast::<usize>().add(1).read(), all)
         };
         all[..SPARE_HEADER].iter().chain(&all[SPARE_HEADER + bytes..]).all(|&byte| byte == POISON)
+    }
+
+    fn is_counted(&self) -> bool {
+        self.capacity >= LEAST_COUNTED_BYTES
     }
 
     fn into_raw(self) -> NonNull<u8> {
@@ -158,8 +164,7 @@ impl HostMemory {
     fn obtain(&self, capacity: usize) -> Option<Block> {
         let mut kept = lock(self.shard());
         if let Some(index) = kept.iter().rposition(|block| block.capacity == capacity) {
-            self.kept_bytes.fetch_sub(capacity, Relaxed);
-            return Some(kept.remove(index));
+            return Some(self.no_longer_kept(kept.remove(index)));
         }
         drop(kept);
         Block::new(capacity).or_else(|| {
@@ -170,10 +175,15 @@ impl HostMemory {
 
     fn release_kept_blocks(&self) {
         for shard in &self.shards {
-            for block in lock(&shard.0).drain(..) {
-                self.kept_bytes.fetch_sub(block.capacity, Relaxed);
-            }
+            lock(&shard.0).drain(..).for_each(|block| drop(self.no_longer_kept(block)));
         }
+    }
+
+    fn no_longer_kept(&self, block: Block) -> Block {
+        if block.is_counted() {
+            self.kept_bytes.fetch_sub(block.capacity, Relaxed);
+        }
+        block
     }
 
     /// # Safety
@@ -189,12 +199,14 @@ impl HostMemory {
             return;
         }
         let mut kept = lock(self.shard());
-        self.kept_bytes.fetch_add(block.capacity, Relaxed);
+        if block.is_counted() {
+            self.kept_bytes.fetch_add(block.capacity, Relaxed);
+        }
         kept.push(block);
         while kept.len() > MAX_KEPT_BLOCKS_PER_SHARD
             || (!kept.is_empty() && self.kept_bytes.load(Relaxed) > MAX_KEPT_BYTES)
         {
-            self.kept_bytes.fetch_sub(kept.remove(0).capacity, Relaxed);
+            drop(self.no_longer_kept(kept.remove(0)));
         }
     }
 }
@@ -222,7 +234,7 @@ mod tests {
                 unsafe { memory.free(block.unwrap()) };
             }
             let kept = lock(memory.shard());
-            let kept_bytes: usize = kept.iter().map(|block| block.capacity).sum();
+            let kept_bytes: usize = kept.iter().filter(|block| block.is_counted()).map(|block| block.capacity).sum();
             assert!((1..=MAX_KEPT_BLOCKS_PER_SHARD).contains(&kept.len()));
             assert!(kept_bytes <= MAX_KEPT_BYTES);
             assert_eq!(kept_bytes, memory.kept_bytes.load(Relaxed));

@@ -18,6 +18,8 @@ pub(crate) const MAX_THREADS: usize = 1 << 12;
 const STACK_BYTES: usize = 8 << 20;
 /// How long an idle thread polls before it sleeps. Waking one can take longer than a short loop does.
 const POLL_TIME: Duration = Duration::from_micros(500);
+/// How long a worker leaves a new loop to its caller. Sharing one that is over by then would cost more than it saves.
+const HEAD_START: Duration = Duration::from_micros(2);
 const POLLS_BETWEEN_YIELDS: u32 = 64;
 
 /// The status that a loop's body failed with, and the error it stands for.
@@ -73,6 +75,7 @@ impl Threads {
             // Threads overshoot the counter, which must not wrap. No loop lives to see the cut.
             count: count.min(u64::MAX / 2),
             outer: RUNNING.get(),
+            listed_at: self.board.changes.load(SeqCst),
             next: AtomicU64::new(0),
             helpers: AtomicUsize::new(0),
             failure: Mutex::new(None),
@@ -102,6 +105,8 @@ struct Loop {
     count: u64,
     /// The loop whose body opened this one, and so outlives it.
     outer: *const Loop,
+    /// The board's `changes` just before.
+    listed_at: u64,
     next: AtomicU64,
     /// The threads inside, other than the caller.
     helpers: AtomicUsize,
@@ -203,12 +208,15 @@ impl Board {
     fn serve(&self, number: usize) {
         NUMBER.set(number);
         loop {
-            let seen = self.changes.load(SeqCst);
+            let (seen, start) = (self.changes.load(SeqCst), Instant::now());
+            while start.elapsed() < HEAD_START {
+                hint::spin_loop();
+            }
             let state = lock(&self.state);
             if state.is_closed {
                 return;
             }
-            if self.help(state, |_| true) || poll(|| self.changes.load(SeqCst) != seen) {
+            if self.help(state, |each| each.listed_at < seen) || poll(|| self.changes.load(SeqCst) != seen) {
                 continue;
             }
             let mut state = lock(&self.state);

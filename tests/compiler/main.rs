@@ -1,6 +1,7 @@
 //! The compiler apart from its answers, which are the conformance suite's: its structure, the code that it writes and
 //! the errors that it gives.
 
+mod allocations;
 mod bundles;
 mod c_programs;
 mod caches;
