@@ -94,8 +94,8 @@ pub(crate) trait Driver: Send {
     /// Locks host memory for `copy_pinned`, if it can.
     ///
     /// # Safety
-    /// The memory lives until `unpin`.
-    unsafe fn pin(&mut self, _host: *mut u8, _bytes: usize) -> bool {
+    /// The memory lives until `unpin`. If it `is_writable`, the driver may write again what it holds.
+    unsafe fn pin(&mut self, _host: *mut u8, _bytes: usize, _is_writable: bool) -> bool {
         false
     }
 

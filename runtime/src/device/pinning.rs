@@ -17,6 +17,7 @@ const STAGED_COPIES: u32 = 4;
 #[derive(Default)]
 pub(crate) struct Route {
     copies: u32,
+    has_been_written: bool,
     pinned: Option<Pinned>,
 }
 
@@ -36,11 +37,12 @@ impl Route {
         way: Direction,
     ) -> Result<()> {
         self.copies = self.copies.saturating_add(1);
+        self.has_been_written |= matches!(way, Direction::ToHost);
         // Gaps belong to others, and bools are checked on their way back.
         let is_plain = host.repeats.is_empty() && element != ElementType::Bool;
         if self.copies == STAGED_COPIES + 1 && is_plain && host.span >= LEAST_BYTES {
             // SAFETY: the memory outlives this.
-            let is_locked = unsafe { lock(&block.device().driver).pin(host.start, host.span) };
+            let is_locked = unsafe { lock(&block.device().driver).pin(host.start, host.span, self.has_been_written) };
             self.pinned = is_locked.then(|| Pinned { device: Arc::clone(block.device()), host: host.start });
         }
         // SAFETY: by the caller. The block is as long as the footprint.

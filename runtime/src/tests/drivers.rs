@@ -186,7 +186,7 @@ pub(super) fn a_large_buffer_comes_back_whole(context: Context, kernel: Kernel) 
     let mut elements: Vec<i32> = (0..count).collect();
     let mut buffer = Buffer::from_slice_mut(&mut elements, [count as usize])?;
     let descriptor = buffer.descriptor();
-    // From the third round on, CUDA copies straight from these pages.
+    // From the third round on, a driver that can copies straight from these pages.
     for round in 0..4 {
         buffer.write()?[[0]] = round;
         buffer.copy_to_device(&context)?;

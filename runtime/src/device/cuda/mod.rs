@@ -194,7 +194,7 @@ impl Driver for Cuda {
         copied.and(finished)
     }
 
-    unsafe fn pin(&mut self, host: *mut u8, bytes: usize) -> bool {
+    unsafe fn pin(&mut self, host: *mut u8, bytes: usize, _: bool) -> bool {
         // SAFETY: by the caller. It refuses memory that is read-only or locked already, which is then staged.
         let register = |_entered| unsafe { (self.gpu.cuda.cuMemHostRegister_v2)(host, bytes, 0) };
         self.gpu.enter().map(register) == Ok(Status::SUCCESS)

@@ -6,6 +6,7 @@ mod exit;
 mod hardware;
 mod kernel;
 mod library;
+mod mapping;
 mod object;
 mod queue;
 mod staging;
@@ -20,9 +21,11 @@ use super::choice::Found;
 use super::driver::{Binary, Binding, Drain, Driver, KernelId, Limits, MemoryId};
 use crate::bundle::{Api, Form, Kernel, Kind};
 use crate::error::{Result, bail};
+use crate::profile::Direction;
 use hardware::Hardware;
 use kernel::Built;
 use library::Handle;
+use mapping::Mapping;
 use object::{Object, Properties};
 use queue::Queue;
 use staging::Staging;
@@ -38,6 +41,7 @@ pub(crate) struct OpenCl {
     kernels: HashMap<KernelId, Built>,
     /// Made for the first copy.
     staging: Option<Staging>,
+    pinned: Vec<Mapping>,
     /// Since the last call ended.
     launches: u64,
     /// Last, so that it outlives the rest.
@@ -72,7 +76,7 @@ impl OpenCl {
 
     fn on(queue: Queue) -> Self {
         exit::watch();
-        Self { kernels: HashMap::new(), staging: None, launches: 0, queue }
+        Self { kernels: HashMap::new(), staging: None, pinned: Vec::new(), launches: 0, queue }
     }
 
     fn staging(&mut self) -> Result<(&mut Staging, &Queue)> {
@@ -160,6 +164,39 @@ impl Driver for OpenCl {
         copied.and(finished)
     }
 
+    unsafe fn pin(&mut self, host: *mut u8, bytes: usize, is_writable: bool) -> bool {
+        let addresses = host.addr()..host.addr() + bytes;
+        // To map a buffer, a driver may copy its own version of it to the host.
+        if !is_writable || self.pinned.iter().any(|other| other.overlaps(&addresses)) {
+            return false;
+        }
+        // SAFETY: by the caller, and `unpin` waits.
+        unsafe { Mapping::over(&self.queue, host, bytes) }.map(|mapping| self.pinned.push(mapping)).is_ok()
+    }
+
+    fn unpin(&mut self, host: *mut u8) {
+        let mapping = self.pinned.extract_if(.., |mapping| mapping.start == host).next();
+        if let Some(mapping) = mapping.filter(|_| !exit::has_begun()) {
+            mapping.unmap(&self.queue);
+            _ = self.queue.finish();
+        }
+    }
+
+    unsafe fn copy_pinned(&mut self, memory: MemoryId, host: *mut u8, bytes: usize, way: Direction) -> Result<()> {
+        let (cl, queue, memory) = (self.queue.cl, self.queue.handle(), handle_of(memory));
+        // SAFETY: by the caller, and the copy is waited for.
+        let status = unsafe {
+            match way {
+                Direction::ToDevice => {
+                    (cl.clEnqueueWriteBuffer)(queue, memory, 0, 0, bytes, host, 0, null(), null_mut())
+                }
+                Direction::ToHost => (cl.clEnqueueReadBuffer)(queue, memory, 0, 0, bytes, host, 0, null(), null_mut()),
+            }
+        };
+        status.check("copy between the host and the device")?;
+        self.sync()
+    }
+
     fn load(&mut self, kernel: &Kernel, binary: Binary<'_>) -> Result<KernelId> {
         let built = Built::new(&self.queue, kernel, binary)?;
         let id = KernelId(built.kernel.handle.0.addr() as u64);
@@ -198,7 +235,7 @@ impl Drop for OpenCl {
             return;
         }
         if let Some(staging) = self.staging.take() {
-            staging.unmap(&self.queue);
+            staging.memory.unmap(&self.queue);
         }
         _ = self.queue.finish();
     }

@@ -1,51 +1,26 @@
 //! Host memory that the device reaches quickly, as a ring of slots.
 
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
-use super::library::{Handle, Status};
+use super::library::Handle;
+use super::mapping::Mapping;
 use super::object::Object;
 use super::queue::Queue;
 use crate::device::driver::Drain;
 use crate::device::transfer::{ALIGNMENT, CHUNK_BYTES, SLOTS, Step, download_steps};
 use crate::error::Result;
 
-const ALLOC_HOST_PTR: u64 = 1 << 4;
-const MAP_READ_AND_WRITE: u64 = 0b11;
-
 pub(super) struct Staging {
-    buffer: Object,
-    /// Where the buffer is mapped.
-    start: *mut u8,
+    pub(super) memory: Mapping,
     slot: usize,
     used: usize,
     /// For each slot, the end of the copies that use it.
     done: [Option<Object>; SLOTS],
 }
 
-// SAFETY: the mapping belongs to no thread.
-unsafe impl Send for Staging {}
-
 impl Staging {
     pub(super) fn new(queue: &Queue) -> Result<Staging> {
-        let (buffer, mut status) = (queue.buffer(ALLOC_HOST_PTR, SLOTS * CHUNK_BYTES)?, Status::SUCCESS);
-        // SAFETY: the range is the whole buffer.
-        let start = unsafe {
-            let map = queue.cl.clEnqueueMapBuffer;
-            map(
-                queue.handle(),
-                buffer.handle,
-                1,
-                MAP_READ_AND_WRITE,
-                0,
-                SLOTS * CHUNK_BYTES,
-                0,
-                null(),
-                null_mut(),
-                &mut status,
-            )
-        };
-        status.check("map host memory for copies")?;
-        Ok(Staging { buffer, start, slot: 0, used: 0, done: <_>::default() })
+        Ok(Staging { memory: Mapping::allocate(queue, SLOTS * CHUNK_BYTES)?, slot: 0, used: 0, done: <_>::default() })
     }
 
     /// Room for one upload, which must be queued before the next call.
@@ -88,20 +63,12 @@ impl Staging {
     }
 
     fn room(&self, slot: usize) -> *mut u8 {
-        self.start.wrapping_add(slot * CHUNK_BYTES)
+        self.memory.start.wrapping_add(slot * CHUNK_BYTES)
     }
 
     fn wait(&self, queue: &Queue, slot: usize) -> Result<()> {
         let Some(event) = &self.done[slot] else { return Ok(()) };
         // SAFETY: the event is alive.
         unsafe { (queue.cl.clWaitForEvents)(1, &event.handle) }.check("finish a copy")
-    }
-
-    /// Comes before dropping it, and after the copies that are queued.
-    pub(super) fn unmap(self, queue: &Queue) {
-        // SAFETY: this is the mapping that `new` made, which the host does not use again.
-        unsafe {
-            (queue.cl.clEnqueueUnmapMemObject)(queue.handle(), self.buffer.handle, self.start, 0, null(), null_mut())
-        };
     }
 }

@@ -186,9 +186,9 @@ impl<D: Recorder> Driver for Replayer<D> {
         self.driver.download(memory, bytes, drain)
     }
 
-    unsafe fn pin(&mut self, host: *mut u8, bytes: usize) -> bool {
+    unsafe fn pin(&mut self, host: *mut u8, bytes: usize, is_writable: bool) -> bool {
         // SAFETY: by the caller.
-        unsafe { self.driver.pin(host, bytes) }
+        unsafe { self.driver.pin(host, bytes, is_writable) }
     }
 
     fn unpin(&mut self, host: *mut u8) {

@@ -7,6 +7,7 @@ use ash::vk;
 
 use super::failed_to;
 use super::features::Features;
+use super::import::{self, Importer};
 use crate::device::choice::Class;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::lock;
@@ -25,6 +26,7 @@ pub(super) struct Gpu {
     pub(super) memory: vk::PhysicalDeviceMemoryProperties,
     pub(super) max_allocation_bytes: u64,
     pub(super) features: Features,
+    pub(super) importer: Option<Importer>,
     pub(super) is_software: bool,
     /// Whether it is the user's to destroy.
     pub(super) is_adopted: bool,
@@ -149,20 +151,25 @@ impl Gpu {
         let &Candidate { physical, queue_family, .. } = candidate;
         with_instance(|Instance { handle: instance, .. }| {
             // SAFETY: the device belongs to the instance, and both have Vulkan 1.2.
-            let features = unsafe { Features::query(instance, physical) };
+            let (features, can_import) =
+                unsafe { (Features::query(instance, physical), Importer::suits(instance, physical)) };
+            let extensions = Vec::from_iter(can_import.then_some(import::EXTENSION.as_ptr()));
             let queues =
                 [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
             let (core, mut core_1_1, mut core_1_2) = (features.v1_0, features.v1_1, features.v1_2);
             let info = vk::DeviceCreateInfo::default()
                 .queue_create_infos(&queues)
                 .enabled_features(&core)
+                .enabled_extension_names(&extensions)
                 .push_next(&mut core_1_1)
                 .push_next(&mut core_1_2);
-            // SAFETY: the device has the queue and the features that `info` asks for.
+            // SAFETY: the device has the queue, the features and the extension that `info` asks for.
             unsafe {
                 let device = instance.create_device(physical, &info, None).map_err(failed_to("open the device"))?;
                 let queue = device.get_device_queue(queue_family, 0);
-                Ok(Self::new(instance, candidate, device, queue, features, false))
+                let mut gpu = Self::new(instance, candidate, device, queue, features, false);
+                gpu.importer = can_import.then(|| Importer::new(instance, &gpu.device));
+                Ok(gpu)
             }
         })
     }
@@ -220,6 +227,7 @@ impl Gpu {
             memory,
             max_allocation_bytes: properties_1_1.max_memory_allocation_size,
             features,
+            importer: None,
             is_adopted,
         }
     }

@@ -9,6 +9,9 @@ use super::failed_to;
 use super::gpu::Gpu;
 use crate::error::{Result, bail};
 
+pub(super) const TRANSFER: Usage = Usage::from_raw(Usage::TRANSFER_SRC.as_raw() | Usage::TRANSFER_DST.as_raw());
+pub(super) const MAPPABLE: Flags = Flags::from_raw(Flags::HOST_VISIBLE.as_raw() | Flags::HOST_COHERENT.as_raw());
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Purpose {
     /// The elements of a buffer.
@@ -24,7 +27,7 @@ pub(super) enum Purpose {
 pub(super) struct GpuBuffer {
     gpu: Arc<Gpu>,
     pub(super) handle: vk::Buffer,
-    memory: vk::DeviceMemory,
+    pub(super) memory: vk::DeviceMemory,
     /// Coherent, so it needs no flushing. Null for storage.
     pub(super) mapped: *mut u8,
     /// Whether it is the user's to destroy.
@@ -35,14 +38,16 @@ pub(super) struct GpuBuffer {
 unsafe impl Send for GpuBuffer {}
 
 impl GpuBuffer {
+    /// It destroys whatever handles it is then given.
+    pub(super) fn unmade(gpu: &Arc<Gpu>) -> Self {
+        let (handle, memory) = Default::default();
+        Self { gpu: Arc::clone(gpu), handle, memory, mapped: ptr::null_mut(), is_wrapped: false }
+    }
+
     pub(super) fn wrap(gpu: &Arc<Gpu>, handle: vk::Buffer) -> Self {
-        Self {
-            gpu: Arc::clone(gpu),
-            handle,
-            memory: vk::DeviceMemory::null(),
-            mapped: ptr::null_mut(),
-            is_wrapped: true,
-        }
+        let mut buffer = Self::unmade(gpu);
+        (buffer.handle, buffer.is_wrapped) = (handle, true);
+        buffer
     }
 
     pub(super) fn new(gpu: &Arc<Gpu>, bytes: usize, purpose: Purpose) -> Result<Self> {
@@ -55,25 +60,17 @@ impl GpuBuffer {
                 gpu.max_allocation_bytes
             );
         }
-        let transfer = Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
-        let mappable = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
         // The specification guarantees a memory type with the required flags.
         let (usage, required, preferred) = match purpose {
-            Purpose::Storage => (Usage::STORAGE_BUFFER | transfer, Flags::DEVICE_LOCAL, Flags::empty()),
-            Purpose::Staging => (transfer, mappable, Flags::HOST_CACHED),
-            Purpose::Record => (Usage::STORAGE_BUFFER, mappable, Flags::empty()),
-            Purpose::Arguments => (Usage::UNIFORM_BUFFER, mappable, Flags::DEVICE_LOCAL),
+            Purpose::Storage => (Usage::STORAGE_BUFFER | TRANSFER, Flags::DEVICE_LOCAL, Flags::empty()),
+            Purpose::Staging => (TRANSFER, MAPPABLE, Flags::HOST_CACHED),
+            Purpose::Record => (Usage::STORAGE_BUFFER, MAPPABLE, Flags::empty()),
+            Purpose::Arguments => (Usage::UNIFORM_BUFFER, MAPPABLE, Flags::DEVICE_LOCAL),
         };
         let action = format!("allocate {bytes} bytes on {}", gpu.name);
         let failed = failed_to(&action);
         let device = &gpu.device;
-        let mut buffer = Self {
-            gpu: Arc::clone(gpu),
-            handle: vk::Buffer::null(),
-            memory: vk::DeviceMemory::null(),
-            mapped: ptr::null_mut(),
-            is_wrapped: false,
-        };
+        let mut buffer = Self::unmade(gpu);
         let info = vk::BufferCreateInfo::default().size(bytes as u64).usage(usage);
         // SAFETY: the size is not 0, and the memory meets the buffer's requirements.
         unsafe {
@@ -94,18 +91,23 @@ impl GpuBuffer {
     }
 }
 
-/// Uses the first memory type that fits, since drivers list the plainer and faster ones first.
+impl Gpu {
+    /// The first that fits, since drivers list the plainer and faster ones first.
+    pub(super) fn memory_type(&self, needs: vk::MemoryRequirements, flags: Flags) -> Option<u32> {
+        let usable = Flags::DEVICE_LOCAL | MAPPABLE | Flags::HOST_CACHED;
+        let fits = |&(index, candidate): &(u32, &vk::MemoryType)| {
+            needs.memory_type_bits & (1 << index) != 0
+                && candidate.property_flags.contains(flags)
+                && usable.contains(candidate.property_flags)
+                && self.memory.memory_heaps[candidate.heap_index as usize].size >= needs.size
+        };
+        (0..).zip(self.memory.memory_types_as_slice()).find(fits).map(|(index, _)| index)
+    }
+}
+
 fn allocate(gpu: &Gpu, needs: vk::MemoryRequirements, flags: Flags) -> ash::prelude::VkResult<vk::DeviceMemory> {
-    let usable = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
-    let mut types = gpu.memory.memory_types_as_slice().iter().enumerate();
-    let index = types.position(|(index, candidate)| {
-        needs.memory_type_bits & (1 << index) != 0
-            && candidate.property_flags.contains(flags)
-            && usable.contains(candidate.property_flags)
-            && gpu.memory.memory_heaps[candidate.heap_index as usize].size >= needs.size
-    });
-    let index = index.ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
-    let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index as u32);
+    let index = gpu.memory_type(needs, flags).ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
+    let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
     // SAFETY: the type exists, needs no extension, and has a heap that is large enough.
     unsafe { gpu.device.allocate_memory(&info, None) }
 }

@@ -5,12 +5,13 @@ mod commands;
 mod features;
 mod gpu;
 mod hazards;
+mod import;
 mod memory;
 mod pipeline;
 mod stream;
 mod turns;
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,8 +26,10 @@ use super::replay::{Recorder, Replayer};
 use super::transfer::{CHUNK_BYTES, SLOTS, Step, download_steps};
 use crate::bundle::{Api, Kernel};
 use crate::error::{Error, ErrorKind, Result, bail};
+use crate::profile::Direction;
 use commands::{ARGUMENT_BYTES, Commands, STORAGE_DESCRIPTORS};
 use gpu::Gpu;
+use import::Pages;
 use memory::{GpuBuffer, Purpose};
 use pipeline::Pipeline;
 use stream::Stream;
@@ -45,6 +48,8 @@ pub(crate) struct Vulkan {
     last_memory: u64,
     pipelines: HashMap<KernelId, Pipeline>,
     readback: Option<GpuBuffer>,
+    /// By the address that was pinned.
+    pinned: HashMap<usize, Pages>,
     turns: TurnRecord,
     gpu: Arc<Gpu>,
 }
@@ -96,6 +101,7 @@ impl Vulkan {
             last_memory: 0,
             pipelines: HashMap::new(),
             readback: None,
+            pinned: HashMap::new(),
             turns: TurnRecord::new(&gpu)?,
             gpu,
         })
@@ -230,6 +236,30 @@ impl Driver for Vulkan {
                     self.stream.wait(submissions[slot])?;
                     drain(window, readback.mapped.wrapping_add(slot * CHUNK_BYTES));
                 }
+            }
+        }
+        self.stream.finish()
+    }
+
+    unsafe fn pin(&mut self, host: *mut u8, bytes: usize, _: bool) -> bool {
+        let Entry::Vacant(entry) = self.pinned.entry(host.addr()) else { return false };
+        // SAFETY: by the caller.
+        unsafe { Pages::import(&self.gpu, host, bytes) }.map(|pages| entry.insert(pages)).is_some()
+    }
+
+    fn unpin(&mut self, host: *mut u8) {
+        self.pinned.remove(&host.addr());
+    }
+
+    unsafe fn copy_pinned(&mut self, memory: MemoryId, host: *mut u8, bytes: usize, way: Direction) -> Result<()> {
+        let Pages { buffer, offset } = &self.pinned[&host.addr()];
+        let (on_host, on_device) = ((buffer, *offset), (&self.memories[&memory], 0));
+        let commands = &mut self.stream.batch(|_| true)?.commands;
+        match way {
+            Direction::ToDevice => commands.copy(on_host, on_device, bytes),
+            Direction::ToHost => {
+                commands.copy(on_device, on_host, bytes);
+                commands.show_to_host();
             }
         }
         self.stream.finish()

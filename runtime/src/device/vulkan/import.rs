@@ -1,0 +1,89 @@
+//! Host memory as a Vulkan buffer, which the device then copies with no staging.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use ash::ext::external_memory_host;
+use ash::vk;
+
+use super::gpu::Gpu;
+use super::memory::{GpuBuffer, MAPPABLE, TRANSFER};
+
+pub(super) const EXTENSION: &CStr = external_memory_host::NAME;
+const HANDLE_TYPE: vk::ExternalMemoryHandleTypeFlags = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+
+pub(super) struct Importer(external_memory_host::Device);
+
+/// The whole pages around some host memory.
+pub(super) struct Pages {
+    pub(super) buffer: GpuBuffer,
+    /// Where that memory starts in them.
+    pub(super) offset: usize,
+}
+
+fn page_bytes() -> usize {
+    // SAFETY: it only reads a constant.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+impl Importer {
+    /// A device that takes only larger units than pages could not be given those around a buffer.
+    ///
+    /// # Safety
+    /// The device belongs to the instance, and both have Vulkan 1.2.
+    pub(super) unsafe fn suits(instance: &ash::Instance, device: vk::PhysicalDevice) -> bool {
+        let mut host = vk::PhysicalDeviceExternalMemoryHostPropertiesEXT::default();
+        let mut external = vk::ExternalBufferProperties::default();
+        let info = vk::PhysicalDeviceExternalBufferInfo::default().usage(TRANSFER).handle_type(HANDLE_TYPE);
+        // SAFETY: by the caller, and the extension is asked about only if the device has it.
+        unsafe {
+            let extensions = instance.enumerate_device_extension_properties(device).unwrap_or_default();
+            if !extensions.iter().any(|each| each.extension_name_as_c_str() == Ok(EXTENSION)) {
+                return false;
+            }
+            let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut host);
+            instance.get_physical_device_properties2(device, &mut properties);
+            instance.get_physical_device_external_buffer_properties(device, &info, &mut external);
+        }
+        let features = external.external_memory_properties.external_memory_features;
+        features.contains(vk::ExternalMemoryFeatureFlags::IMPORTABLE)
+            && host.min_imported_host_pointer_alignment <= page_bytes() as u64
+    }
+
+    /// The device was opened with the extension.
+    pub(super) fn new(instance: &ash::Instance, device: &ash::Device) -> Self {
+        Self(external_memory_host::Device::new(instance, device))
+    }
+}
+
+impl Pages {
+    /// A driver may refuse any memory, as when it is read-only or shares a page with an earlier import.
+    ///
+    /// # Safety
+    /// The memory outlives the result.
+    pub(super) unsafe fn import(gpu: &Arc<Gpu>, host: *mut u8, bytes: usize) -> Option<Self> {
+        let Importer(functions) = gpu.importer.as_ref()?;
+        let offset = host.addr() % page_bytes();
+        let (start, size) = (host.wrapping_sub(offset).cast(), (offset + bytes).next_multiple_of(page_bytes()) as u64);
+        if size > gpu.max_allocation_bytes {
+            return None;
+        }
+        let (mut buffer, mut properties) = (GpuBuffer::unmade(gpu), vk::MemoryHostPointerPropertiesEXT::default());
+        let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(HANDLE_TYPE);
+        let mut import = vk::ImportMemoryHostPointerInfoEXT::default().handle_type(HANDLE_TYPE).host_pointer(start);
+        // SAFETY: whole pages are mapped if a byte of them is, and they are aligned enough for the device.
+        unsafe {
+            let query = functions.fp().get_memory_host_pointer_properties_ext;
+            query(gpu.device.handle(), HANDLE_TYPE, start, &mut properties).result().ok()?;
+            let info = vk::BufferCreateInfo::default().size(size).usage(TRANSFER).push_next(&mut external);
+            buffer.handle = gpu.device.create_buffer(&info, None).ok()?;
+            let mut needs = gpu.device.get_buffer_memory_requirements(buffer.handle);
+            needs.memory_type_bits &= properties.memory_type_bits;
+            let memory_type = gpu.memory_type(needs, MAPPABLE).filter(|_| needs.size <= size)?;
+            let info = vk::MemoryAllocateInfo::default().allocation_size(size).memory_type_index(memory_type);
+            buffer.memory = gpu.device.allocate_memory(&info.push_next(&mut import), None).ok()?;
+            gpu.device.bind_buffer_memory(buffer.handle, buffer.memory, 0).ok()?;
+        }
+        Some(Self { buffer, offset })
+    }
+}
