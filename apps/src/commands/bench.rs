@@ -46,7 +46,8 @@ pub struct Bench {
 struct Times {
     run_ms: f64,
     compile_ms: f64,
-    profile: Option<Profile>,
+    /// With its text.
+    profile: Option<(Profile, String)>,
 }
 
 impl Bench {
@@ -70,13 +71,13 @@ impl Bench {
                 let mut row = json!({
                     "app": name, "target": spelling, "backend": backend, "run_ms": run_ms, "compile_ms": compile_ms,
                 });
-                if let Some(profile) = profile {
+                if let Some((profile, _)) = profile {
                     row["profile"] = profile::as_json(&profile);
                 }
                 rows.push(row);
             } else {
                 print_line(format_args!("{name:<17}{spelling:<width$}  {backend:<9}{run_ms:>10.3}{compile_ms:>12.1}"))?;
-                profile.into_iter().try_for_each(|profile| print_line(format_args!("\n{profile}")))?;
+                profile.into_iter().try_for_each(|(_, text)| print_line(format_args!("\n{text}\n")))?;
             }
         }
         if self.json { print_line(format_args!("{:#}", Value::from(rows))) } else { Ok(()) }
@@ -121,7 +122,8 @@ impl Bench {
             let page = call.report(scheduled, target, &profile)?;
             atomic::write(&folder.join(format!("{}.html", app.name)), page.as_bytes())?;
         }
-        Ok(Times { run_ms, compile_ms, profile: Some(profile) })
+        let text = profile::as_text(&profile, scheduled, target)?;
+        Ok(Times { run_ms, compile_ms, profile: Some((profile, text)) })
     }
 }
 

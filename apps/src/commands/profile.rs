@@ -5,13 +5,22 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 use tintype::profiling::{CopyProfile, KernelProfile, Profile, StageProfile};
-use tintype::{Context, Target};
+use tintype::{Artifact, Context, Target};
+
+use crate::app::Scheduled;
 
 /// Enough for some two thousand samples.
 const LEAST_TIME: Duration = Duration::from_millis(500);
 
 pub fn with_profile(target: &Target) -> Result<Target> {
-    Ok(format!("{target}-profile").parse::<Target>()?.with_backend(target.backend()))
+    Ok(format!("{target}-profile").parse()?)
+}
+
+/// The profile's tables, and the loop nest's note on which back end compiled what.
+pub fn as_text(profile: &Profile, (pipeline, schedule): &Scheduled, target: &Target) -> Result<String> {
+    let loops = String::from_utf8(pipeline.emit(schedule, target, Artifact::LoopNest)?)?;
+    let notes = loops.lines().filter(|line| line.starts_with("note: "));
+    Ok(notes.fold(profile.to_string().trim_end().into(), |text, note| format!("{text}\n{note}")))
 }
 
 /// Makes a call often enough that the samples tell something.

@@ -56,7 +56,7 @@ impl Run {
         for input in &app.inputs[1..] {
             inputs.push(load(options.file(input)?, input, None)?.0);
         }
-        let mut output = self.filter(&options, inputs)?;
+        let (mut output, page) = self.filter(&options, inputs)?;
 
         let bytes = match (format, source) {
             (Some(format), Source::Photo(original)) => format.encode(Photo::from_output(output, Some(original))?)?,
@@ -68,10 +68,12 @@ impl Run {
                 npy::encode(&output)?
             }
         };
-        atomic::write(&self.output, &bytes)
+        atomic::write(&self.output, &bytes)?;
+        self.report.iter().zip(page).try_for_each(|(path, page)| atomic::write(path, page.as_bytes()))
     }
 
-    fn filter(&self, options: &Options, inputs: Vec<Array>) -> Result<Array> {
+    /// Gives the output, and the report if one is wanted.
+    fn filter(&self, options: &Options, inputs: Vec<Array>) -> Result<(Array, Option<String>)> {
         let is_profiled = self.profile || self.report.is_some() || self.machine.says_profile();
         let warm_up = is_profiled.then(|| Call::new(options, inputs.clone())).transpose()?;
         let mut call = Call::new(options, inputs)?;
@@ -82,7 +84,7 @@ impl Run {
         print_warnings(&compiled);
         let Some(mut warm_up) = warm_up else {
             call.run(&compiled, &context)?;
-            return call.into_output();
+            return Ok((call.into_output()?, None));
         };
         // A first call has drivers compile. It gets buffers of its own, so that the profile still has the copies.
         warm_up.run(&compiled, &context)?;
@@ -90,11 +92,8 @@ impl Run {
         profile::repeat(&context, || call.run(&compiled, &context))?;
         // In this order, so that the profile has the copy from a GPU.
         let (output, profile) = (call.copy_of_output()?, context.take_profile());
-        print_line(profile.to_string().trim_end())?;
-        if let Some(path) = &self.report {
-            atomic::write(path, call.report(scheduled, &target, &profile)?.as_bytes())?;
-        }
-        Ok(output)
+        print_line(profile::as_text(&profile, scheduled, &target)?)?;
+        Ok((output, self.report.is_some().then(|| call.report(scheduled, &target, &profile)).transpose()?))
     }
 }
 

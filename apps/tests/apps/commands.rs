@@ -57,6 +57,12 @@ fn run_writes_the_same_photo_with_a_profile() {
         assert!(folder.read("plain.npy") == folder.read("profiled.npy"), "{words}");
     }
     assert!(folder.text("blur.html").contains("<h2>Profile</h2>"));
+
+    let output = folder.command("run blur in.png kept.npy --report absent/blur.html").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("its folder does not exist"));
+    assert!(folder.read("plain.npy") == folder.read("kept.npy"));
+    let has_wide_vectors = tintype::Target::host().lanes::<f32>() > 4;
+    assert_eq!(String::from_utf8_lossy(&output.stdout).contains("note: the x86 back end compiles"), has_wide_vectors);
 }
 
 #[test]
