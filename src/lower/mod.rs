@@ -63,6 +63,7 @@ pub fn lower(
     pass("inject copies", &mut |module| gpu::inject_copies(module, &mut buffers));
     // While indices are still scalar, and before unrolling, which edges can often do without.
     pass("partition", &mut loops::partition);
+    pass("own stages", &mut gpu::keep_owned_stages_in_registers);
     // Plain WGSL has no subgroups, and fixes the type through which a buffer is accessed.
     let is_exported = convention == Convention::Exported;
     if !is_exported {
@@ -70,7 +71,7 @@ pub fn lower(
     }
     pass("unroll", &mut loops::unroll);
     pass("vectorize", &mut |module| loops::vectorize(module, capabilities));
-    // While the loops that threads share out still show which buffers are private to one.
+    // While the parallel loops still show which buffers are private to one thread.
     pass("promote to registers", &mut registers::promote_to_registers);
     if !is_exported {
         pass("lanes", &mut gpu::exchange_between_lanes);

@@ -162,7 +162,8 @@ impl Survey<'_> {
                 _ => {}
             }
             let outer = self.region;
-            if matches!(stmt, Stmt::For(each) if each.kind.is_concurrent()) {
+            // Each thread of a GPU block has its own copy of what the block does not share.
+            if matches!(stmt, Stmt::For(each) if each.kind.is_concurrent() && each.kind.thread_axis().is_none()) {
                 self.regions += 1;
                 self.region = self.regions;
             }

@@ -36,6 +36,7 @@ mod lanes;
 mod layouts;
 mod math;
 mod operators;
+mod owned;
 mod parameters;
 mod pitfalls;
 mod placement;

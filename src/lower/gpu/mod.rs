@@ -7,6 +7,7 @@ mod exported;
 mod interior;
 mod lanes;
 mod offload;
+mod owned;
 mod scans;
 mod shared;
 mod threads;
@@ -19,6 +20,7 @@ pub use copies::inject_copies;
 pub use exported::check_all_on_gpu;
 pub use lanes::exchange_between_lanes;
 pub use offload::offload;
+pub use owned::keep_owned_stages_in_registers;
 pub use scans::forward_stores;
 pub use shared::pack_shared_memory;
 pub use threads::fuse_threads;
@@ -27,7 +29,8 @@ pub use vectors::widen_accesses;
 use indexmap::IndexMap;
 
 use crate::ir::{
-    Block, Exprs, Loop, LoopKind, Map, Module, Op, Scalar, Set, Stmt, VarId, contains, roots_in, visit, visit_mut,
+    Block, ExprId, Exprs, Linear, Loop, LoopKind, Map, Module, Op, Scalar, Set, Stmt, VarId, contains, roots_in, visit,
+    visit_mut,
 };
 
 /// Which `tin_buffer` describes each pointer whose memory may be on a device.
@@ -78,6 +81,22 @@ fn block_size(exprs: &Exprs, body: &[Stmt]) -> [i64; 3] {
         }
     });
     sizes
+}
+
+/// `index`, with the sums that its variables stand for, as far as a bounded search finds them.
+fn spelled_out(exprs: &Exprs, values: &Map<VarId, ExprId>, index: ExprId) -> Linear {
+    const MOST_LEVELS: usize = 64;
+    let (mut index, value) = (exprs.linear(index), |atom| values.get(&exprs.as_var(atom)?).copied());
+    for _ in 0..MOST_LEVELS {
+        let bound = index.take_terms(|atom, _| value(atom).is_some()).terms;
+        if bound.is_empty() {
+            break;
+        }
+        for (atom, factor) in bound {
+            index.add(exprs, value(atom).expect("it was taken for its value"), factor);
+        }
+    }
+    index
 }
 
 #[derive(Clone, Copy)]

@@ -16,15 +16,13 @@ use std::slice;
 use indexmap::{IndexMap, IndexSet};
 
 use super::interior::{Edges, assume_aligned_origins, interior};
-use super::{accesses, thread_axis};
+use super::owned::counters_of_owned_points;
+use super::{accesses, spelled_out, thread_axis};
 use crate::ir::{
-    Block, ExprId, Exprs, Field, Linear, Loop, LoopKind, MAX_ACCESS_BYTES, Map, Memory, Module, Op, Rewriter, Scalar,
-    Set, Stmt, StoreMode, Type, VarId, contains, replace_stmts, visit,
+    Block, ExprId, Exprs, Field, Loop, LoopKind, MAX_ACCESS_BYTES, Map, Memory, Module, Op, Rewriter, Scalar, Set,
+    Stmt, StoreMode, Type, VarId, contains, replace_stmts, visit,
 };
 use crate::lower::loops::{Shortfalls, unroll_block};
-
-/// How many bindings are looked through to find where an index lies within a vector.
-const FUEL: usize = 64;
 
 pub fn widen_accesses(module: &mut Module) {
     let mut facts = Facts::default();
@@ -53,9 +51,11 @@ fn is_wide(stmt: &Stmt) -> bool {
 }
 
 /// With a guard around each copy, unrolled code is no faster, and can take a driver minutes to compile.
-fn roll_loops(body: &mut Block) {
+fn roll_loops(body: &mut Block, except: &[VarId]) {
     crate::ir::visit_mut(body, &mut |stmt| {
-        if let Stmt::For(Loop { kind: kind @ (LoopKind::Vector | LoopKind::Unrolled), .. }) = stmt {
+        if let Stmt::For(Loop { var, kind: kind @ (LoopKind::Vector | LoopKind::Unrolled), .. }) = stmt
+            && !except.contains(var)
+        {
             *kind = LoopKind::Serial;
         }
     });
@@ -104,10 +104,13 @@ impl Facts {
         }
     }
 
+    fn is_private(&self, buffer: VarId) -> bool {
+        !self.global.contains(&buffer) && !self.shared.contains(&buffer)
+    }
+
     /// How many elements one access of this buffer can take.
     fn lanes(&self, buffer: VarId, element: Scalar) -> i64 {
-        let is_private = !self.global.contains(&buffer) && !self.shared.contains(&buffer);
-        if is_private || matches!(element, Scalar::Bool | Scalar::Idx) {
+        if self.is_private(buffer) || matches!(element, Scalar::Bool | Scalar::Idx) {
             return 1;
         }
         (MAX_ACCESS_BYTES / element.bytes()).min(4).into()
@@ -159,7 +162,10 @@ impl Facts {
         if exprs.as_bool(is_whole).is_none() {
             let mut rest = std::mem::take(body);
             if !keeps_in_step {
-                roll_loops(&mut rest);
+                let outer = accesses(exprs, &rest);
+                let is_owned = |buffer| outer.contains_key(&buffer) && self.is_private(buffer);
+                let written_out = counters_of_owned_points(exprs, &rest, is_owned);
+                roll_loops(&mut rest, &written_out);
             }
             let is_needed = has_widened || is_whole != is_interior || assumes_more;
             *body = if is_needed { vec![Stmt::If { condition: is_whole, then: whole, otherwise: rest }] } else { rest };
@@ -304,7 +310,7 @@ impl Widener<'_> {
 
     /// `None` unless the element would be aligned in every thread, were all origins and strides multiples of `lanes`.
     fn alignment_tests(&mut self, row: Row, start: i64, lanes: i64) -> Option<Vec<ExprId>> {
-        let mut index = self.spelled_out(row.base);
+        let mut index = spelled_out(self.exprs, &self.facts.values, row.base);
         index.take_terms(|_, factor| factor % lanes == 0);
         let (facts, exprs) = (self.facts, &mut *self.exprs);
         let is_fixed = |exprs: &Exprs, id| !exprs.vars_in(&[id]).iter().any(|var| facts.moving.contains(var));
@@ -330,21 +336,5 @@ impl Widener<'_> {
             exprs.eq(remainder, 0)
         };
         Some(multiples.into_iter().chain([origin]).map(is_multiple).collect())
-    }
-
-    /// `index`, with the sums that its variables stand for.
-    fn spelled_out(&self, index: ExprId) -> Linear {
-        let (exprs, mut index) = (&*self.exprs, self.exprs.linear(index));
-        let value = |atom| self.facts.values.get(&exprs.as_var(atom)?).copied();
-        for _ in 0..FUEL {
-            let bound = index.take_terms(|atom, _| value(atom).is_some()).terms;
-            if bound.is_empty() {
-                break;
-            }
-            for (atom, factor) in bound {
-                index.add(exprs, value(atom).expect("it was taken for its value"), factor);
-            }
-        }
-        index
     }
 }

@@ -64,9 +64,12 @@ fn check_stage(program: &Program, plan: &Plan, id: StageId) -> Result<(), Diagno
             if plan.users(crate::ir::Source::Stage(id, 0)).any(|user| plan.runs_on_gpu(user))
                 && (storage.value == Storage::Heap || !around(is_threads)) =>
         {
-            let reason = if storage.value == Storage::Heap { "a GPU kernel uses it" } else { "GPU threads share it" };
+            let (reason, remedy) = match storage.value {
+                Storage::Heap => ("a GPU kernel uses it", "remove the `store_in`"),
+                _ => ("GPU threads share it", "remove the `store_in`; a block's stage gets registers wherever it can"),
+            };
             let cause = format!("stage `{name}` cannot be stored in {:?}: {reason}", storage.value);
-            Err(Diagnostic::new(storage.location, cause, "remove the `store_in`"))
+            Err(Diagnostic::new(storage.location, cause, remedy))
         }
         _ => Ok(()),
     }

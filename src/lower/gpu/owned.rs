@@ -1,0 +1,197 @@
+//! Moves a block's stage from shared memory to registers, if each of its points is used by one thread alone.
+//!
+//! Needs each stage's own thread loops, with unrolled and vectorized loops still whole. Leaves a buffer of which every
+//! thread has a copy, and whose indices are constants once those loops are written out.
+//!
+//! ```text
+//! shared sum[128]                                   sum[4] in registers
+//! for k                                             for k
+//!   gpu_threads t: unrolled i: sum[4t + i] += ..      gpu_threads t: unrolled i: sum[i] += ..
+//! gpu_threads t: unrolled i: .. = sum[4t + i]       gpu_threads t: unrolled i: .. = sum[i]
+//! ```
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use super::{block_size, for_each_kernel, spelled_out, thread_axis};
+use crate::ir::{
+    Block, ExprId, Exprs, Loop, LoopKind, Map, Memory, Module, Op, Set, Stmt, StoreMode, VarId, contains, roots_in,
+    visit, visit_mut,
+};
+
+/// Half of what NVIDIA's and AMD's devices give a thread, and a block, at most.
+const THREAD_REGISTERS: i64 = 128;
+const BLOCK_REGISTERS: i64 = 32 << 10;
+
+pub fn keep_owned_stages_in_registers(module: &mut Module) {
+    for_each_kernel(module, |exprs, body| {
+        // Lanes have a pass of their own, which lets them read each other's points too.
+        if contains(body, &|stmt| matches!(stmt, Stmt::For(each) if each.kind == LoopKind::GpuLanes)) {
+            return;
+        }
+        let threads = block_size(exprs, body).into_iter().fold(1, i64::saturating_mul);
+        let mut spare = THREAD_REGISTERS.min(BLOCK_REGISTERS / threads);
+        let mut survey = Survey { exprs, buffers: IndexMap::new(), values: Map::default(), counters: Map::default() };
+        survey.block(body, None);
+        for (buffer, uses) in survey.buffers {
+            if let Some(uses) = uses.filter(|uses| uses.registers() <= spare && uses.has_one_owner_each()) {
+                spare -= uses.registers();
+                give_to_threads(exprs, body, buffer, &uses);
+            }
+        }
+    });
+}
+
+/// How a buffer is used. The thread `t` has the elements at `t · pitches + slot`.
+#[derive(Default)]
+struct Uses {
+    registers_each: i64,
+    /// Along each axis that has several threads, the pitch and their number.
+    axes: [Option<(i64, i64)>; 3],
+    slots: BTreeSet<i64>,
+    /// Each index, without the part that depends on the thread.
+    within_thread: Map<ExprId, ExprId>,
+}
+
+impl Uses {
+    fn registers(&self) -> i64 {
+        self.registers_each * self.slots.len() as i64
+    }
+
+    fn has_one_owner_each(&self) -> bool {
+        let mut elements = Vec::from_iter(self.slots.iter().copied());
+        for &(pitch, threads) in self.axes.iter().flatten() {
+            elements = spread(&elements, pitch, 0..threads).collect();
+        }
+        !elements.is_empty() && Set::from_iter(elements.iter().copied()).len() == elements.len()
+    }
+}
+
+fn spread(starts: &[i64], pitch: i64, steps: Range<i64>) -> impl Iterator<Item = i64> {
+    steps.flat_map(move |step| starts.iter().map(move |start| start.wrapping_add(step.wrapping_mul(pitch))))
+}
+
+/// The thread loops around a statement, by axis.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    threads: [Option<VarId>; 3],
+    /// Outside the innermost of them, several threads do the same work.
+    is_innermost: bool,
+}
+
+struct Survey<'a> {
+    exprs: &'a mut Exprs,
+    /// Those in shared memory. One has no uses once it is known that it must stay there.
+    buffers: IndexMap<VarId, Option<Uses>>,
+    values: Map<VarId, ExprId>,
+    /// Of the loops that will be written out.
+    counters: Map<VarId, Range<i64>>,
+}
+
+impl Survey<'_> {
+    fn block(&mut self, block: &[Stmt], place: Option<Place>) {
+        for stmt in block {
+            let roots: Vec<ExprId> = stmt.exprs().into_iter().copied().collect();
+            for id in self.exprs.reachable(&roots) {
+                let args = self.exprs.args(id);
+                for buffer in args.iter().filter_map(|&arg| self.exprs.as_var(arg)).collect::<Vec<_>>() {
+                    self.note(buffer, (self.exprs.op(id) == Op::Load).then(|| args[1]), place);
+                }
+            }
+            let mut inner_place = place;
+            match *stmt {
+                Stmt::Allocate { buffer, element, memory: Memory::Shared, .. } => {
+                    let registers_each = element.bytes().div_ceil(4).into();
+                    self.buffers.insert(buffer, Some(Uses { registers_each, ..Uses::default() }));
+                }
+                Stmt::Let { var, value } if !self.exprs.reads_memory(value) => _ = self.values.insert(var, value),
+                Stmt::Store { buffer, index, mode, .. } => {
+                    self.note(buffer, (mode == StoreMode::Assign).then_some(index), place);
+                }
+                Stmt::For(Loop { var, begin, end, kind: LoopKind::Unrolled | LoopKind::Vector, .. }) => {
+                    let span = self.exprs.as_idx(begin).zip(self.exprs.as_idx(end));
+                    self.counters.extend(span.map(|(begin, end)| (var, begin..end)));
+                }
+                _ if let Some((axis, each)) = thread_axis(stmt) => {
+                    let place = inner_place.get_or_insert_default();
+                    place.threads[axis] = Some(each.var);
+                    place.is_innermost = !contains(&each.body, &|stmt| thread_axis(stmt).is_some());
+                }
+                _ => {}
+            }
+            stmt.blocks().into_iter().for_each(|inner| self.block(inner, inner_place));
+        }
+    }
+
+    /// `index` is that of a plain load or store.
+    fn note(&mut self, buffer: VarId, index: Option<ExprId>, place: Option<Place>) {
+        if let Some(uses) = self.buffers.get_mut(&buffer).and_then(Option::take) {
+            let access = index.zip(place.filter(|place| place.is_innermost));
+            self.buffers[&buffer] = access.and_then(|(index, place)| self.with_access(uses, index, place));
+        }
+    }
+
+    fn with_access(&mut self, mut uses: Uses, index: ExprId, place: Place) -> Option<Uses> {
+        let (mut rest, exprs) = (spelled_out(self.exprs, &self.values, index), &mut *self.exprs);
+        for (axis, thread) in uses.axes.iter_mut().zip(place.threads) {
+            let Some(thread) = thread else { continue };
+            let term = rest.take_terms(|atom, _| exprs.as_var(atom) == Some(thread));
+            let (pitch, threads) =
+                (term.terms.first().map_or(0, |term| term.1), exprs[thread].range.ints().1 as i64 + 1);
+            if threads > 1 {
+                let known = axis.get_or_insert((pitch, threads));
+                known.1 = (known.0 == pitch).then_some(threads.max(known.1))?;
+            }
+        }
+        let mut slots = BTreeSet::from([rest.constant]);
+        for &(atom, pitch) in &rest.terms {
+            let steps = self.counters.get(&exprs.as_var(atom)?)?.clone();
+            slots = spread(&Vec::from_iter(slots), pitch, steps).collect();
+            (slots.len() as i64 <= THREAD_REGISTERS).then_some(())?;
+        }
+        uses.slots.extend(slots);
+        uses.within_thread.insert(index, exprs.sum(&rest));
+        Some(uses)
+    }
+}
+
+fn give_to_threads(exprs: &mut Exprs, body: &mut Block, buffer: VarId, uses: &Uses) {
+    let (&first, &last) = uses.slots.first().zip(uses.slots.last()).expect("it has an owner");
+    let own = |exprs: &mut Exprs, index: ExprId| exprs.sub(uses.within_thread[&index], first);
+    let mut done = Map::default();
+    visit_mut(body, &mut |stmt| {
+        match stmt {
+            Stmt::Allocate { buffer: allocated, count, memory, .. } if *allocated == buffer => {
+                (*count, *memory) = (exprs.idx(last - first + 1), Memory::Register);
+            }
+            Stmt::Store { buffer: stored, index, .. } if *stored == buffer => *index = own(exprs, *index),
+            _ => {}
+        }
+        for root in stmt.exprs_mut() {
+            *root = exprs.transform(*root, &mut done, Exprs::reads_memory, |exprs, id, args| {
+                if exprs.op(id) != Op::Load || exprs.as_var(args[0]) != Some(buffer) {
+                    return exprs.rebuild(id, args);
+                }
+                let index = own(exprs, exprs[id].args[1]);
+                exprs.load(exprs.ty(id), buffer, index)
+            });
+        }
+    });
+}
+
+/// The counters that must be written out for `body` to keep its block's stages in registers.
+pub fn counters_of_owned_points(exprs: &Exprs, body: &[Stmt], is_owned: impl Fn(VarId) -> bool) -> Vec<VarId> {
+    let mut indices = Vec::new();
+    visit(body, &mut |stmt| {
+        if let Stmt::Store { buffer, index, .. } = *stmt {
+            indices.extend(is_owned(buffer).then_some(index));
+        }
+    });
+    for load in exprs.reads_in(&roots_in(body)) {
+        let args = &exprs[load].args;
+        indices.extend(exprs.as_var(args[0]).filter(|&buffer| is_owned(buffer)).map(|_| args[1]));
+    }
+    exprs.vars_in(&indices)
+}
