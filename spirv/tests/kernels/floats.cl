@@ -38,7 +38,7 @@ kernel void roundings(global float8 *out, global const float *a) {
                       nextafter(x, 0.0f));
 }
 
-constant float edges[] = {0.0f, -0.0f, 1e-38f, FLT_MAX, -FLT_MIN, INFINITY, 0.1f, 16777217.0f};
+constant float edges[] = {0.0f, -0.0f, 1e-38f, FLT_MAX, -FLT_MIN, 1.0f / 0.0f, 0.1f, 16777217.0f};
 
 kernel void literals(global uint2 *out) {
     size_t i = get_global_id(0);
