@@ -90,7 +90,7 @@ class Worker:
                 progress(f"  {library.path.name} disagrees: {difference}")
                 notes.append(f"{name} is off by up to {np.abs(expected.astype(np.float64) - buffers[-1]).max():.3g}")
         if not is_alone and all(library.is_ours for library in libraries(app, FOLDER / self.job.api)):
-            notes.append("Halide does not compile it")
+            notes.append("the pack has no build of Halide's")
         return calls, notes
 
     def copy(self) -> Row:
