@@ -6,7 +6,7 @@ use rspirv::spirv::OpenclStd100Op::{self, *};
 
 use super::conversions::rounding_suffix;
 use super::numeric::Class;
-use super::types::Type;
+use super::types::{Space, Type};
 use super::values::Value;
 use super::{Writer, list};
 use crate::error::{Result, invalid, unsupported};
@@ -14,6 +14,17 @@ use crate::read::Instruction;
 
 /// The index of an instruction's first argument, after its set and its number.
 pub const FIRST: usize = 2;
+
+/// The macro around the pointer of a `vload` or a `vstore`.
+pub const LANES: &str = "spv_lanes";
+pub const LANES_MACRO: &str = "\
+#if defined(POCL_DEVICE_ADDRESS_BITS) && (defined(__x86_64__) || defined(__aarch64__)) && __OPENCL_C_VERSION__ == 200
+// Without the generic address space, PoCL's vload and vstore of OpenCL C 2.0 take no global or local pointer.
+#define spv_lanes(type, pointer) ((type private*)(size_t)(pointer))
+#else
+#define spv_lanes(type, pointer) (pointer)
+#endif
+";
 
 impl Writer<'_> {
     pub(super) fn is_debug_information(&self, instruction: &Instruction) -> bool {
@@ -98,15 +109,23 @@ impl Writer<'_> {
         self.store_text(&pointer, &held.restore(second))
     }
 
+    fn address_of_lanes(&mut self, instruction: &Instruction, index: usize) -> Result<String> {
+        let pointer = self.pointer(instruction, index)?;
+        Ok(match pointer.space {
+            Space::Private | Space::Constant => pointer.value.text.clone(),
+            _ => format!("{LANES}({}, {})", self.types.name(pointer.pointee)?, pointer.value),
+        })
+    }
+
     fn load_lanes(&mut self, instruction: &Instruction, op: OpenclStd100Op) -> Result<()> {
         let lanes = self.types.numeric(instruction.result_type)?.lanes;
-        let (offset, pointer) = (self.operand(instruction, FIRST)?, self.pointer(instruction, FIRST + 1)?.value);
+        let (offset, pointer) = (self.operand(instruction, FIRST)?, self.address_of_lanes(instruction, FIRST + 1)?);
         self.assign(instruction, &format!("{}({offset}, {pointer})", name_with_lanes(op, lanes)))
     }
 
     fn store_lanes(&mut self, instruction: &Instruction, op: OpenclStd100Op) -> Result<()> {
         let (data, offset) = (self.operand(instruction, FIRST)?, self.operand(instruction, FIRST + 1)?);
-        let pointer = self.pointer(instruction, FIRST + 2)?.value;
+        let pointer = self.address_of_lanes(instruction, FIRST + 2)?;
         let Type::Numeric(ty) = data.ty else { return Err(invalid!("{op:?} is not given numbers")) };
         let rounding = match op {
             vstore_half_r | vstore_halfn_r | vstorea_halfn_r => rounding_suffix(instruction.word(FIRST + 3)?)?,

@@ -138,6 +138,9 @@ impl Writer<'_> {
         if is_generic {
             text += pointers::GENERIC_MACROS;
         }
+        if self.functions.contains(extended::LANES) {
+            text += extended::LANES_MACRO;
+        }
         text.extend([self.declarations, self.functions]);
         let standard = if self.needs_opencl_2 || is_generic { "2.0" } else { "1.2" };
         Source { text, options: format!("-cl-std=CL{standard}") }

@@ -27,6 +27,20 @@ kernel void generic_pointers(global uint *out, global const uint *a) {
     out[i] = ANYWHERE(sum, private)(three, 3) ^ ANYWHERE(sum, local)(shared + own / 2, 4) ^ ANYWHERE(sum, global)(a + i, 5);
 }
 
+kernel void generic_vectors(global float *out, global uint *halves, global const float *a) {
+    local float shared[128];
+    size_t i = get_global_id(0), own = get_local_id(0);
+#if __OPENCL_C_VERSION__ >= 200
+    const float *from = a + i;
+#else
+    global const float *from = a + i;
+#endif
+    vstore2(vload2(1, from), own, shared);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    vstore_half2_rtz(vload2(63 - own, shared), i, (global half *)halves);
+    vstore3((float3)(vload_half2(i, (global const half *)halves), *from), i, out);
+}
+
 kernel void linear_places_2d(global uint2 *out, global const uint *a) {
     size_t i = get_global_linear_id();
     uint x = a[i] << 16 << i % 17;
