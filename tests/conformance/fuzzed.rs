@@ -124,3 +124,14 @@ fn a_copy_of_an_unbounded_index_keeps_its_value() {
     s.compute_root(parity).compute_root(next).compute_root(copy);
     Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [4], Layout::Dense, 45)]).passes(&s);
 }
+
+#[test]
+fn a_huge_stage_that_only_an_empty_domain_reads_gets_no_memory() {
+    let g = Graph::new();
+    let (keys, huge) = (g.func("keys", |[x]| x.cast::<i16>()), g.func("huge", |[x, y, z]| (x + y + z).cast::<i32>()));
+    let (out, [r]) = (g.func("out", |[_]| 1), g.domain("r", 0, 0).coords());
+    out.at_mut(0).add(huge.at([0, 1, 2].map(|d| keys.at(r + d).cast::<Idx>() / 8)));
+    let mut s = g.schedule();
+    s.compute_root(keys).compute_root(huge);
+    Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [1], Layout::Dense, 50)]).passes(&s);
+}

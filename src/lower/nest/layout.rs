@@ -223,7 +223,8 @@ impl Builder<'_> {
             estimate = exprs.mul(estimate, extent);
         }
         let fits = exprs.le(estimate, MAX_COUNT);
-        if exprs.as_idx(count).is_none() || exprs.as_bool(fits) == Some(false) {
+        // What might go on the stack keeps its constant size.
+        if exprs.as_idx(count).is_none_or(|count| count > MAX_STACK_BYTES) || exprs.as_bool(fits) == Some(false) {
             count = exprs.select(used, count, 0);
         }
         let message = Message::new(format!(
