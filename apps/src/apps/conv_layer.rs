@@ -58,7 +58,8 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         let grid = s.gpu_tile([channels, pixels, rows], [16, 1, 4]);
         let [k, i, j, c, x, _, _] = accumulate.loops();
         let (group, k) = s.split(k, 4);
-        s.reorder([c, x, i, k, group, j]).unroll(i, 3).unroll(k, 4);
+        // In this order, NVIDIA's assembler finds the fewest conflicts between banks of registers.
+        s.reorder([c, k, i, x, group, j]).unroll(i, 3).unroll(k, 4);
         Kernel { block: grid.blocks[0], thread: grid.threads[0] }.sums(&mut s, total, [c, x], patch);
 
         // Known strides make every address in the inner loop a constant offset.

@@ -63,9 +63,10 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
     let ([x, y, c], [i, j, tx, ty]) = (output.loops(), gather.loops());
     s.bound(c, 0, 3);
     if options.target.has_gpu() {
-        // A block goes through the offsets, with its pixels, its totals and the sums down its columns in shared memory.
-        let (rows, threads) = (4, [26, 6]);
+        // A block goes through the offsets, with its pixels and the sums down its columns in shared memory.
+        let (rows, threads) = (8, [26, 4]);
         let kernel = Kernel::over_pixels(&mut s, output, 3, [1, rows], threads);
+        // Each thread has the same totals throughout, so they stay in its registers.
         kernel.shared(&mut s, totals, [1, rows]);
         let tile = s.reorder([tx, ty, i, j]).tile([tx, ty], [1, rows]);
         s.unroll(tile.inner[1], rows).gpu_threads(tile.outer);
