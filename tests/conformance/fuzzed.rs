@@ -116,12 +116,11 @@ fn guarded_lanes_load_nothing_past_the_end() {
 #[test]
 fn a_copy_of_an_unbounded_index_keeps_its_value() {
     let g = Graph::new();
-    let parity = g.func("parity", |[x]| x % 2);
-    let next = g.func("next", |[x]| parity.at(x) + 1);
-    let copy = g.func("copy", |[x]| next.at(x));
+    let cube = g.func("cube", |[x]| x * x * x);
+    let copy = g.func("copy", |[x]| cube.at(x));
     let out = g.func("out", |[x]| copy.at(x).cast::<i32>());
     let mut s = g.schedule();
-    s.compute_root(parity).compute_root(next).compute_root(copy);
+    s.compute_root(cube).compute_root(copy);
     Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [4], Layout::Dense, 45)]).passes(&s);
 }
 
@@ -134,4 +133,30 @@ fn a_huge_stage_that_only_an_empty_domain_reads_gets_no_memory() {
     let mut s = g.schedule();
     s.compute_root(keys).compute_root(huge);
     Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [1], Layout::Dense, 50)]).passes(&s);
+}
+
+#[test]
+fn an_index_keeps_its_bounds_through_a_chain_of_stored_stages() {
+    let g = Graph::new();
+    let first = g.func("first", |[x]| (x % 3).cast::<i32>());
+    let second = g.func("second", |[x]| first.at(x).cast::<Idx>() + 1);
+    let third = g.func("third", |[x]| (second.at(x) + second.at(x + 1)).cast::<i32>());
+    let table = g.func("table", |[x, y]| (x * 10 + y).cast::<i32>());
+    let out = g.func("out", |[x]| table.at([x, x + 1].map(|x| third.at(x).cast::<Idx>())));
+    let mut s = g.schedule();
+    s.compute_root(first).compute_root(second).compute_root(third).compute_root(table);
+    Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [5], Layout::Dense, 50)]).passes(&s);
+}
+
+#[test]
+fn a_stored_copy_of_a_value_with_one_bound_still_indexes() {
+    let g = Graph::new();
+    let wide = g.table::<i64, 1>("wide", [3], &[-9, 2, 1 << 40]).repeat_edge();
+    let capped = g.func("capped", |[x]| wide.at(x).min(5));
+    let keys = g.func("keys", |[x]| capped.at(x));
+    let table = g.func("table", |[x]| (x * 10).cast::<i32>());
+    let out = g.func("out", |[x]| table.at(keys.at(x).clamp(0, 5).cast::<Idx>()));
+    let mut s = g.schedule();
+    s.compute_root(capped).compute_root(keys).compute_root(table);
+    Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [3], Layout::Dense, 50)]).passes(&s);
 }

@@ -10,14 +10,15 @@
 mod definition;
 mod facts;
 mod unwritten;
+mod value_bounds;
 
 pub use definition::{Definition, Evaluation, Prelude};
 pub use facts::Facts;
 
 use super::plan::Plan;
 use crate::ir::{
-    Args, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, MAX_MAGNITUDE, Map,
-    Op, Program, Range, Scalar, Signature, Source, Span, StageId, StageKind, Type, Update, VarId, recurse,
+    Args, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Interval, MAX_COORDINATE, Map, Op, Program, Range,
+    Signature, Source, Span, StageId, StageKind, Type, Update, VarId, recurse,
 };
 
 /// How many more operations inlining may add to one stage than the whole algorithm has.
@@ -264,48 +265,6 @@ impl<'a> Inliner<'a> {
         }
         let read = self.exprs.intern(Op::Call(source), ty, &point);
         if ty == Type::IDX { self.bounded(read) } else { read }
-    }
-
-    /// A coordinate in which stored values are as bounded as they would be if they were inlined.
-    fn with_bounded_reads(&mut self, coordinate: ExprId) -> ExprId {
-        if !self.exprs.reads_memory(coordinate) {
-            return coordinate;
-        }
-        let reads = self.exprs.reads_in(&[coordinate]).into_iter();
-        let mut done: Map<ExprId, ExprId> = reads.map(|read| (read, self.bounded(read))).collect();
-        self.exprs.transform(coordinate, &mut done, Exprs::reads_memory, Exprs::rebuild)
-    }
-
-    /// `read`, clamped to bounds that its value is known to keep.
-    fn bounded(&mut self, read: ExprId) -> ExprId {
-        let (Op::Call(source), ty) = (self.exprs.op(read), self.exprs.scalar(read)) else { return read };
-        if !self.value_bounds.contains_key(&source) {
-            let bounds = self.find_value_bounds(source);
-            self.value_bounds.insert(source, bounds);
-        }
-        let Some(Interval { lo, hi }) = self.value_bounds[&source] else { return read };
-        let [lo, hi] = [lo, hi].map(|end| self.exprs.cast(ty, end));
-        self.exprs.clamp(read, lo, hi)
-    }
-
-    fn find_value_bounds(&mut self, source: Source) -> Option<Interval> {
-        let (id, exprs) = (source.stage()?, &mut *self.exprs);
-        let (stage, [definition]) = (self.program.stage(id), &self.stages.get(&id)?.definitions[..]) else {
-            return None;
-        };
-        let value =
-            *definition.values.get(usize::from(source.value())).filter(|_| matches!(stage.kind, StageKind::Plain))?;
-        let is_small = |&id: &ExprId| {
-            exprs.scalar(id) != Scalar::Idx
-                || matches!(exprs.range(id), Range::Int(lo, hi) if hi.max(-lo) < MAX_MAGNITUDE)
-        };
-        // The value may itself be a read, whose bounds are its type's.
-        let nodes = [vec![value], exprs.postorder(&[value], |id| !exprs.op(id).reads_memory())].concat();
-        if !exprs.scalar(value).is_integer() || exprs.scalar(value) == Scalar::U64 || !nodes.iter().all(is_small) {
-            return None;
-        }
-        let anywhere = Interval { lo: exprs.idx(-MAX_COORDINATE), hi: exprs.idx(MAX_COORDINATE) };
-        Some(Intervals::new(exprs, stage.coords.iter().map(|&var| (var, anywhere))).of(exprs, value))
     }
 
     /// Blames a stage halfway down those that were being multiplied.

@@ -1,0 +1,71 @@
+//! Keeps what is known of a stage's values when it is stored, so that placing it widens no region that it indexes.
+
+use super::Inliner;
+use crate::ir::{
+    ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, MAX_MAGNITUDE, Map, Op, Range, Scalar, Source, StageKind, Type,
+    recurse,
+};
+
+impl Inliner<'_> {
+    /// A coordinate in which stored values are as bounded as they would be if they were inlined.
+    pub(super) fn with_bounded_reads(&mut self, coordinate: ExprId) -> ExprId {
+        if !self.exprs.reads_memory(coordinate) {
+            return coordinate;
+        }
+        let reads = self.exprs.reads_in(&[coordinate]).into_iter();
+        let mut done: Map<ExprId, ExprId> = reads.map(|read| (read, self.bounded(read))).collect();
+        self.exprs.transform(coordinate, &mut done, Exprs::reads_memory, Exprs::rebuild)
+    }
+
+    /// `read`, clamped to bounds that its value is known to keep.
+    pub(super) fn bounded(&mut self, read: ExprId) -> ExprId {
+        let Some(Interval { lo, hi }) = self.bounds_of(read) else { return read };
+        let [lo, hi] = [lo, hi].map(|end| self.exprs.cast(self.exprs.scalar(read), end));
+        self.exprs.clamp(read, lo, hi)
+    }
+
+    fn bounds_of(&mut self, read: ExprId) -> Option<Interval> {
+        let Op::Call(source) = self.exprs.op(read) else { return None };
+        if !self.value_bounds.contains_key(&source) {
+            let bounds = recurse(|| self.find_bounds(source));
+            self.value_bounds.insert(source, bounds);
+        }
+        self.value_bounds[&source]
+    }
+
+    fn find_bounds(&mut self, source: Source) -> Option<Interval> {
+        let id = source.stage()?;
+        let (stage, [definition]) = (self.program.stage(id), &self.stages.get(&id)?.definitions[..]) else {
+            return None;
+        };
+        let value =
+            *definition.values.get(usize::from(source.value())).filter(|_| matches!(stage.kind, StageKind::Plain))?;
+        if !self.exprs.scalar(value).is_integer() || self.exprs.scalar(value) == Scalar::U64 {
+            return None;
+        }
+        let anywhere = Interval { lo: self.exprs.idx(-MAX_COORDINATE), hi: self.exprs.idx(MAX_COORDINATE) };
+        let mut scope = Vec::from_iter(stage.coords.iter().map(|&var| (var, anywhere)));
+        // A variable stands for each stored value that it reads in turn.
+        let mut stand_ins = Map::default();
+        for read in self.exprs.reads_in(&[value]) {
+            let Some(bounds) = self.bounds_of(read) else { continue };
+            let range = self.exprs.range(bounds.lo).hull(self.exprs.range(bounds.hi));
+            if is_small(range) {
+                let var = self.exprs.new_var_in("", Type::IDX, range);
+                let stand_in = self.exprs.var(var);
+                stand_ins.insert(read, self.exprs.cast(self.exprs.scalar(read), stand_in));
+                scope.push((var, bounds));
+            }
+        }
+        let exprs = &mut *self.exprs;
+        let value = exprs.transform(value, &mut stand_ins, Exprs::reads_memory, Exprs::rebuild);
+        // The value may itself be a read.
+        let nodes = [vec![value], exprs.postorder(&[value], |id| !exprs.op(id).reads_memory())].concat();
+        let cannot_overflow = nodes.into_iter().all(|id| exprs.scalar(id) != Scalar::Idx || is_small(exprs.range(id)));
+        cannot_overflow.then(|| Intervals::new(exprs, scope).of(exprs, value))
+    }
+}
+
+fn is_small(range: Range) -> bool {
+    matches!(range, Range::Int(lo, hi) if hi.max(-lo) < MAX_MAGNITUDE)
+}
