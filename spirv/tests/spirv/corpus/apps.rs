@@ -31,8 +31,6 @@ const APPS: [(&str, &[Input]); 14] = [
     ("max_filter", &[RGB]),
     ("conv_layer", &[("", "<f4", &[2, 9, 11, 8]), ("filter", "<f4", &[8, 3, 3, 16]), ("bias", "<f4", &[16])]),
 ];
-/// How many of them run by default.
-const SAMPLE: usize = 3;
 
 /// A test of the whole workspace has built it.
 pub fn program() -> PathBuf {
@@ -95,8 +93,7 @@ pub fn pack(to: &Path) {
     }
 }
 
-/// Takes every other app, so that two tests share the work.
-fn agree_with_their_source(first: usize) {
+fn agrees_with_its_source(name: &str) {
     let packed = env::var_os(PACKED).map(|folder| std::path::absolute(folder).unwrap());
     if !modules::can_be_made()
         || !has(&[program().to_str().unwrap()])
@@ -107,26 +104,23 @@ fn agree_with_their_source(first: usize) {
     }
     let folder = tempfile::tempdir().unwrap();
     let swap_layer = packed.as_ref().map_or_else(|| build_swap_layer(folder.path()), |packed| packed.join(SWAP_LAYER));
-    let count = if env::var_os("TINTYPE_TEST_EVERYTHING").is_some() { APPS.len() } else { SAMPLE };
-    for app in APPS.into_iter().take(count).skip(first).step_by(2) {
-        let (sources, expected) = run(&swap_layer, app, &[]);
-        for form in FORMS {
-            let modules = sources.iter().enumerate().map(|(index, source)| match &packed {
-                Some(packed) => fs::read(packed.join(format!("{}.{index}.{form}.spv", app.0))).unwrap(),
-                None => modules::compile_as(form, source),
-            });
-            let (_, actual) = run(&swap_layer, app, &modules.collect::<Vec<_>>());
-            assert!(actual == expected, "{} from {form} gives another result", app.0);
-        }
+    let app = APPS.into_iter().find(|app| app.0 == name).unwrap();
+    let (sources, expected) = run(&swap_layer, app, &[]);
+    for form in FORMS {
+        let modules = sources.iter().enumerate().map(|(index, source)| match &packed {
+            Some(packed) => fs::read(packed.join(format!("{name}.{index}.{form}.spv"))).unwrap(),
+            None => modules::compile_as(form, source),
+        });
+        let (_, actual) = run(&swap_layer, app, &modules.collect::<Vec<_>>());
+        assert!(actual == expected, "{name} from {form} gives another result");
     }
 }
 
-#[test]
-fn half_agree_with_their_source() {
-    agree_with_their_source(0);
+macro_rules! apps {
+    ($($name:ident)*) => { $(#[test] fn $name() { agrees_with_its_source(stringify!($name)) })* };
 }
 
-#[test]
-fn the_rest_agree_with_their_source() {
-    agree_with_their_source(1);
-}
+apps!(
+    bilateral_grid blur camera_pipe conv_layer harris hist iir_blur interpolate local_laplacian mat_mul max_filter
+    nl_means stencil_chain unsharp
+);
