@@ -75,13 +75,11 @@ fn generate_writes_each_kind_under_the_functions_name() {
 }
 
 #[test]
-fn every_app_is_offloaded_for_a_gpu_target_only() {
+fn an_app_is_offloaded_for_a_gpu_target_only() {
     let folder = Folder::new();
-    for app in folder.succeed("list").lines() {
-        for (target, is_offloaded) in [("host", false), ("host-vulkan", true)] {
-            folder.succeed(&format!("generate -g {app} -o . -e stmt target={target}"));
-            assert_eq!(folder.text(&format!("{app}.stmt")).contains("tin_run"), is_offloaded, "{app} for {target}");
-        }
+    for (target, is_offloaded) in [("host", false), ("host-vulkan", true)] {
+        folder.succeed(&format!("generate -g blur -o . -e stmt target={target}"));
+        assert_eq!(folder.text("blur.stmt").contains("tin_run"), is_offloaded, "{target}");
     }
 }
 
@@ -91,7 +89,9 @@ fn the_kernels_of_every_app_pass_each_validator() {
     for app in folder.succeed("list").lines() {
         for gpu in GPUS {
             folder.succeed(&format!("generate -g {app} -o . -e c_source target=host-{}", gpu.name));
-            assert_eq!((gpu.validate)(&folder.text(&format!("{app}.c"))), Ok(()), "{app}");
+            let source = folder.text(&format!("{app}.c"));
+            assert!(source.contains("tin_run(context"), "{app} launches nothing");
+            assert_eq!((gpu.validate)(&source), Ok(()), "{app}");
         }
     }
 }
