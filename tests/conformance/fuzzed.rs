@@ -160,3 +160,19 @@ fn a_stored_copy_of_a_value_with_one_bound_still_indexes() {
     s.compute_root(capped).compute_root(keys).compute_root(table);
     Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0], [3], Layout::Dense, 50)]).passes(&s);
 }
+
+#[test]
+fn gcc_compiles_a_division_of_strided_bytes() {
+    let g = Graph::new();
+    let input = g.input::<i8, 2>("input");
+    let (total, [r]) = (g.func("total", |[_, _]| 1i8), g.domain("r", 0, 1).coords());
+    let fifth = g.func("fifth", |[_, y]| input.at((0, y)).cast::<u8>() / 5);
+    let ([x, y], mut s) = (total.coords(), g.schedule());
+    let update = total.at_mut((x, y)).add(fifth.at((r, y)).cast::<i8>());
+    s.vectorize(update.loops::<3>()[2], 32);
+    let mut trial = Trial::new(list![input], list![total]);
+    let shape = |seed| Shape::new([0, 0], [2, 40], Layout::Dense, seed);
+    trial
+        .call(vec![Given::Buffer(ElementType::I8, shape(91))], vec![shape(49)])
+        .passes_on(&s, machines::native(machines::every_cpu()));
+}

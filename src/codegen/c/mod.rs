@@ -131,8 +131,9 @@ const OPEN_OPTIONS: &str = r#"#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
 #pragma GCC push_options
-/* The schedule says what is vectorized. gcc 12's own vectorizer has given wrong values and stray loads. */
-#pragma GCC optimize("fp-contract=off", "no-tree-loop-vectorize")
+/* The schedule says what is vectorized. gcc 12's own vectorizer has given wrong values and stray loads,
+   and its partial redundancy elimination can use a vector's lanes before they are loaded. */
+#pragma GCC optimize("fp-contract=off", "no-tree-loop-vectorize", "no-tree-pre")
 #define TIN_OPERAND "vm"
 #else
 #pragma STDC FP_CONTRACT OFF
