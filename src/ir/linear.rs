@@ -12,10 +12,12 @@ pub struct Linear {
 }
 
 impl Linear {
-    pub fn add_term(&mut self, atom: ExprId, factor: i64) {
+    /// Says whether the result is exact. If not, it is right modulo 2^64.
+    pub fn add_term(&mut self, atom: ExprId, factor: i64) -> bool {
+        let mut is_exact = true;
         match self.terms.binary_search_by_key(&atom, |term| term.0) {
             Ok(at) => {
-                self.terms[at].1 = self.terms[at].1.wrapping_add(factor);
+                self.terms[at].1 = wrapped(i128::from(self.terms[at].1) + i128::from(factor), &mut is_exact);
                 if self.terms[at].1 == 0 {
                     self.terms.remove(at);
                 }
@@ -23,23 +25,28 @@ impl Linear {
             Err(at) if factor != 0 => self.terms.insert(at, (atom, factor)),
             Err(_) => {}
         }
+        is_exact
     }
 
-    /// Adds `factor` times the expression `id`.
-    pub fn add(&mut self, exprs: &Exprs, id: ExprId, factor: i64) {
+    /// Adds `factor` times the expression `id`, and says whether the result is exact.
+    pub fn add(&mut self, exprs: &Exprs, id: ExprId, factor: i64) -> bool {
+        let mut is_exact = true;
         let mut pending: SmallVec<[(ExprId, i64); 8]> = smallvec::smallvec![(id, factor)];
         while let Some((id, factor)) = pending.pop() {
-            let node = &exprs[id];
+            let (node, times) = (&exprs[id], |value: i64| i128::from(factor) * i128::from(value));
             match (node.op, &node.args[..]) {
-                (Op::Const(bits), _) => self.constant = self.constant.wrapping_add(factor.wrapping_mul(bits as i64)),
-                (Op::Add, &[a, b]) => pending.extend([(a, factor), (b, factor)]),
-                (Op::Sub, &[a, b]) => pending.extend([(a, factor), (b, factor.wrapping_neg())]),
-                (Op::Mul, &[a, b]) if let Some(scale) = exprs.as_idx(b) => {
-                    pending.push((a, factor.wrapping_mul(scale)))
+                (Op::Const(bits), _) => {
+                    self.constant = wrapped(i128::from(self.constant) + times(bits as i64), &mut is_exact)
                 }
-                _ => self.add_term(id, factor),
+                (Op::Add, &[a, b]) => pending.extend([(a, factor), (b, factor)]),
+                (Op::Sub, &[a, b]) => pending.extend([(a, factor), (b, wrapped(times(-1), &mut is_exact))]),
+                (Op::Mul, &[a, b]) if let Some(scale) = exprs.as_idx(b) => {
+                    pending.push((a, wrapped(times(scale), &mut is_exact)))
+                }
+                _ => is_exact &= self.add_term(id, factor),
             }
         }
+        is_exact
     }
 
     /// Removes and returns the terms whose atoms `pick` chooses.
@@ -48,6 +55,11 @@ impl Linear {
         self.terms = kept;
         Linear { terms: taken, constant: 0 }
     }
+}
+
+fn wrapped(value: i128, is_exact: &mut bool) -> i64 {
+    *is_exact &= i64::try_from(value).is_ok();
+    value as i64
 }
 
 impl Exprs {

@@ -9,26 +9,38 @@ const MAX_FACTOR: i64 = 1 << 24;
 
 impl Exprs {
     pub fn upper_bound(&self, id: ExprId) -> i128 {
-        self.search(&self.linear(id), i128::MIN, &mut { 4 * FUEL })
+        self.search_with(&Linear::default(), &[(id, 1)], i128::MIN, &mut { 4 * FUEL })
     }
 
     pub fn lower_bound(&self, id: ExprId) -> i128 {
-        let mut negated = Linear::default();
-        negated.add(self, id, -1);
-        -self.search(&negated, i128::MIN, &mut { 4 * FUEL })
+        -self.search_with(&Linear::default(), &[(id, -1)], i128::MIN, &mut { 4 * FUEL })
     }
 
     /// Whether `a - b <= slack` can be shown.
     pub fn proves_at_most(&self, a: ExprId, b: ExprId, slack: i128) -> bool {
-        self.search(&self.difference(a, b), slack, &mut { FUEL }) <= slack
+        self.search_with(&Linear::default(), &[(a, 1), (b, -1)], slack, &mut { FUEL }) <= slack
+    }
+
+    /// An upper bound on `start` plus the `multiples`.
+    fn search_with(&self, start: &Linear, multiples: &[(ExprId, i64)], goal: i128, fuel: &mut u32) -> i128 {
+        let mut sum = start.clone();
+        // A sum that has wrapped, as `x - i64::MIN` does, says nothing of order.
+        match multiples.iter().all(|&(id, factor)| sum.add(self, id, factor)) {
+            true => self.search(&sum, goal, fuel),
+            false => self.bound_from_ranges(start.terms.iter().chain(multiples), start.constant),
+        }
+    }
+
+    fn bound_from_ranges<'a>(&self, multiples: impl IntoIterator<Item = &'a (ExprId, i64)>, constant: i64) -> i128 {
+        multiples.into_iter().fold(i128::from(constant), |total, &(id, factor)| {
+            let (lo, hi) = self.range(id).ints();
+            total.saturating_add(i128::from(factor) * if factor > 0 { hi } else { lo })
+        })
     }
 
     /// An upper bound on `sum`; the search ends once it is down to `goal`.
     fn search(&self, sum: &Linear, goal: i128, fuel: &mut u32) -> i128 {
-        let plain = sum.terms.iter().fold(i128::from(sum.constant), |total, &(atom, factor)| {
-            let (lo, hi) = self.range(atom).ints();
-            total.saturating_add(i128::from(factor) * if factor > 0 { hi } else { lo })
-        });
+        let plain = self.bound_from_ranges(&sum.terms, sum.constant);
         let small = sum.terms.iter().all(|term| term.1.unsigned_abs() < MAX_FACTOR as u64)
             && sum.constant.unsigned_abs() < 1 << 36;
         if plain <= goal || *fuel == 0 || !small {
@@ -61,15 +73,11 @@ impl Exprs {
             let k = self.as_idx(b).expect("checked above");
             rest.terms.iter_mut().for_each(|term| term.1 *= k);
             rest.constant = rest.constant * k - factor.min(0) * (k - 1);
-            rest.add(self, a, factor);
             let k = i128::from(k);
-            return plain.min(self.search(&rest, goal.saturating_mul(k).saturating_add(k - 1), fuel).div_euclid(k));
+            let goal = goal.saturating_mul(k).saturating_add(k - 1);
+            return plain.min(self.search_with(&rest, &[(a, factor)], goal, fuel).div_euclid(k));
         }
-        let mut with = |value: ExprId| {
-            let mut case = rest.clone();
-            case.add(self, value, factor);
-            self.search(&case, goal, fuel)
-        };
+        let mut with = |value: ExprId| self.search_with(&rest, &[(value, factor)], goal, fuel);
         let first = with(a);
         plain.min(match needs_both {
             true if first >= plain || (first > goal && goal > i128::MIN / 2) => plain,

@@ -10,7 +10,7 @@ pub fn simplify(exprs: &mut Exprs, op: Op, args: &[ExprId]) -> Option<ExprId> {
             sum.add(exprs, a, 1);
             sum.add(exprs, b, if op == Op::Add { 1 } else { -1 });
         }
-        (Op::Mul, Some(factor)) => sum.add(exprs, a, factor),
+        (Op::Mul, Some(factor)) => _ = sum.add(exprs, a, factor),
         (Op::Div | Op::Mod, Some(divisor @ 1..)) => return Some(divide(exprs, op, a, divisor)),
         (Op::Eq | Op::Ne, _) => {
             let difference = exprs.difference(a, b);

@@ -100,3 +100,21 @@ fn a_guarded_tile_rounds_up_to_a_whole_one() {
     let last_start = exprs.mul(piece, 32);
     assert_tight(&mut exprs, last_start, begin, 0);
 }
+
+#[test]
+fn the_ends_of_the_type_compare_as_they_should() {
+    let (mut exprs, [x, y]) = coordinates();
+    let any = exprs.new_var("", Type::IDX);
+    let (any, shifted) = (exprs.var(any), exprs.add(x, 5));
+    let [least, greatest] = [i64::MIN, i64::MAX].map(|end| exprs.idx(end));
+    assert_eq!([exprs.lower_bound(least), exprs.upper_bound(least)], [i64::MIN.into(); 2]);
+    for value in [x, shifted, exprs.sub(y, 5), any, exprs.min(shifted, y)] {
+        assert_eq!([exprs.max(value, least), exprs.min(value, greatest)], [value; 2]);
+        assert_eq!([exprs.min(value, least), exprs.max(value, greatest)], [least, greatest]);
+    }
+    // The end is met only once the search has opened the `select`.
+    let is_before = exprs.lt(x, y);
+    let chosen = exprs.select(is_before, least, x);
+    assert_eq!(exprs.lower_bound(chosen), i64::MIN.into());
+    assert!(!exprs.proves_at_most(x, chosen, 0));
+}
