@@ -26,6 +26,8 @@ pub use shared::pack_shared_memory;
 pub use threads::fuse_threads;
 pub use vectors::widen_accesses;
 
+use std::ops::Range;
+
 use indexmap::IndexMap;
 
 use crate::ir::{
@@ -81,6 +83,31 @@ fn block_size(exprs: &Exprs, body: &[Stmt]) -> [i64; 3] {
         }
     });
     sizes
+}
+
+fn counters_of_lanes(block: &[Stmt]) -> Vec<VarId> {
+    let mut counters = Vec::new();
+    visit(block, &mut |stmt| {
+        if let Stmt::For(Loop { var, kind: LoopKind::GpuLanes, .. }) = *stmt {
+            counters.push(var);
+        }
+    });
+    counters
+}
+
+/// Whether no element of a buffer belongs to two threads, or to two slots of one. A slot is the first thread's
+/// element, and for each axis a pitch and a number of threads.
+fn has_one_owner_each(slots: impl Iterator<Item = (i64, [(i64, i64); 3])>) -> bool {
+    let mut elements =
+        slots.flat_map(|(first, [x, y, z])| spread(spread(spread([first], x.0, 0..x.1), y.0, 0..y.1), z.0, 0..z.1));
+    let mut seen = Set::default();
+    elements.all(|element| seen.insert(element))
+}
+
+fn spread(starts: impl IntoIterator<Item = i64>, pitch: i64, steps: Range<i64>) -> impl Iterator<Item = i64> {
+    starts
+        .into_iter()
+        .flat_map(move |start| steps.clone().map(move |step| start.wrapping_add(step.wrapping_mul(pitch))))
 }
 
 /// `index`, with the sums that its variables stand for, as far as a bounded search finds them.

@@ -15,10 +15,10 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::{block_size, for_each_kernel, spelled_out, thread_axis};
+use super::{block_size, counters_of_lanes, for_each_kernel, has_one_owner_each, spelled_out, spread, thread_axis};
 use crate::ir::{
-    Block, ExprId, Exprs, Loop, LoopKind, Map, Memory, Module, Op, Set, Stmt, StoreMode, VarId, contains, roots_in,
-    visit, visit_mut,
+    Block, ExprId, Exprs, Loop, LoopKind, Map, Memory, Module, Op, Stmt, StoreMode, VarId, contains, roots_in, visit,
+    visit_mut,
 };
 
 /// Half of what NVIDIA's and AMD's devices give a thread, and a block, at most.
@@ -27,8 +27,9 @@ const BLOCK_REGISTERS: i64 = 32 << 10;
 
 pub fn keep_owned_stages_in_registers(module: &mut Module) {
     for_each_kernel(module, |exprs, body| {
+        let shares = contains(body, &|stmt| matches!(stmt, Stmt::Allocate { memory: Memory::Shared, .. }));
         // Lanes have a pass of their own, which lets them read each other's points too.
-        if contains(body, &|stmt| matches!(stmt, Stmt::For(each) if each.kind == LoopKind::GpuLanes)) {
+        if !shares || !counters_of_lanes(body).is_empty() {
             return;
         }
         let threads = block_size(exprs, body).into_iter().fold(1, i64::saturating_mul);
@@ -61,16 +62,9 @@ impl Uses {
     }
 
     fn has_one_owner_each(&self) -> bool {
-        let mut elements = Vec::from_iter(self.slots.iter().copied());
-        for &(pitch, threads) in self.axes.iter().flatten() {
-            elements = spread(&elements, pitch, 0..threads).collect();
-        }
-        !elements.is_empty() && Set::from_iter(elements.iter().copied()).len() == elements.len()
+        let axes = self.axes.map(|axis| axis.unwrap_or((0, 1)));
+        !self.slots.is_empty() && has_one_owner_each(self.slots.iter().map(|&slot| (slot, axes)))
     }
-}
-
-fn spread(starts: &[i64], pitch: i64, steps: Range<i64>) -> impl Iterator<Item = i64> {
-    steps.flat_map(move |step| starts.iter().map(move |start| start.wrapping_add(step.wrapping_mul(pitch))))
 }
 
 /// The thread loops around a statement, by axis.
@@ -148,7 +142,7 @@ impl Survey<'_> {
         let mut slots = BTreeSet::from([rest.constant]);
         for &(atom, pitch) in &rest.terms {
             let steps = self.counters.get(&exprs.as_var(atom)?)?.clone();
-            slots = spread(&Vec::from_iter(slots), pitch, steps).collect();
+            slots = spread(slots, pitch, steps).collect();
             (slots.len() as i64 <= THREAD_REGISTERS).then_some(())?;
         }
         uses.slots.extend(slots);

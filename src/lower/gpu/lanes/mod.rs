@@ -6,7 +6,7 @@
 mod reduce;
 mod share;
 
-use super::{block_size, for_each_kernel, thread_axis};
+use super::{block_size, counters_of_lanes, for_each_kernel, thread_axis};
 use crate::ir::{Block, ExprId, Exprs, Loop, LoopKind, Memory, Module, Op, Scalar, Stmt, Type, VarId, visit};
 use crate::lower::loops::Shortfalls;
 
@@ -26,16 +26,6 @@ pub fn exchange_between_lanes(module: &mut Module) {
         }
     });
     module.warnings.extend(shortfalls.warnings());
-}
-
-fn counters_of_lanes(block: &[Stmt]) -> Vec<VarId> {
-    let mut counters = Vec::new();
-    visit(block, &mut |stmt| {
-        if let Stmt::For(Loop { var, kind: LoopKind::GpuLanes, .. }) = *stmt {
-            counters.push(var);
-        }
-    });
-    counters
 }
 
 /// The counter of each axis in a nest of thread loops that has one loop over lanes, and no two along an axis.

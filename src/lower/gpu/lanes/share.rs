@@ -11,7 +11,7 @@ use std::slice;
 
 use indexmap::IndexMap;
 
-use super::super::accesses;
+use super::super::{accesses, has_one_owner_each};
 use super::{Lanes, Register, counters, depends_only_on_place, exchanged, replace_nests};
 use crate::ir::{
     Block, Exprs, Map, Memory, Op, Rewriter, Scalar, Stmt, StoreMode, VarId, replace_stmts, roots_in, visit, visit_mut,
@@ -123,7 +123,7 @@ impl Lanes<'_> {
                 let mut owner = exprs.linear(args[1]);
                 owner.constant -= slot.offset;
                 for (row, pitch) in rows.into_iter().zip(slot.pitch) {
-                    row.into_iter().for_each(|row| owner.add_term(exprs.var(row), -pitch));
+                    row.into_iter().for_each(|row| _ = owner.add_term(exprs.var(row), -pitch));
                 }
                 let owner = exprs.sum(&owner);
                 (exprs.lower_bound(owner) >= 0 && exprs.upper_bound(owner) < filled.into()).then_some((register, owner))
@@ -158,12 +158,8 @@ impl Lanes<'_> {
     /// Whether any element could belong to two threads, or to two registers of one.
     fn overlap(&self, slots: &Slots) -> bool {
         let [_, height, depth] = self.sizes;
-        let rows = slots.iter().flat_map(|(slot, &(_, filled))| {
-            let start = move |row: i64| slot.offset + row % height * slot.pitch[0] + row / height * slot.pitch[1];
-            (0..height * depth).map(move |row| (start(row), start(row) + filled))
-        });
-        let mut rows: Vec<(i64, i64)> = rows.collect();
-        rows.sort_unstable();
-        rows.windows(2).any(|pair| pair[0].1 > pair[1].0)
+        !has_one_owner_each(slots.iter().map(|(&Slot { offset, pitch }, &(_, filled))| {
+            (offset, [(1, filled), (pitch[0], height), (pitch[1], depth)])
+        }))
     }
 }
