@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use clap::Args;
 use serde_json::{Value, json};
-use tintype::profiling::Profile;
 use tintype::{Context, ContextOptions, Graph, Target};
 
 use super::progress::Progress;
@@ -46,8 +45,9 @@ pub struct Bench {
 struct Times {
     run_ms: f64,
     compile_ms: f64,
-    /// With its text.
-    profile: Option<(Profile, String)>,
+    /// The profile, in the one form that is printed.
+    json: Option<Value>,
+    text: Option<String>,
 }
 
 impl Bench {
@@ -66,18 +66,18 @@ impl Bench {
         let mut rows = Vec::new();
         for (position, app @ App { name, .. }) in chosen.iter().copied().enumerate() {
             let times = self.measure(app, &target, &Progress::new(name, position, chosen.len()));
-            let Times { run_ms, compile_ms, profile } = times.with_context(|| format!("cannot time {name}"))?;
+            let Times { run_ms, compile_ms, json, text } = times.with_context(|| format!("cannot time {name}"))?;
             if self.json {
                 let mut row = json!({
                     "app": name, "target": spelling, "backend": backend, "run_ms": run_ms, "compile_ms": compile_ms,
                 });
-                if let Some((profile, _)) = profile {
-                    row["profile"] = profile::as_json(&profile);
+                if let Some(profile) = json {
+                    row["profile"] = profile;
                 }
                 rows.push(row);
             } else {
                 print_line(format_args!("{name:<17}{spelling:<width$}  {backend:<9}{run_ms:>10.3}{compile_ms:>12.1}"))?;
-                profile.into_iter().try_for_each(|(_, text)| print_line(format_args!("\n{text}\n")))?;
+                text.into_iter().try_for_each(|text| print_line(format_args!("\n{text}\n")))?;
             }
         }
         if self.json { print_line(format_args!("{:#}", Value::from(rows))) } else { Ok(()) }
@@ -108,7 +108,7 @@ impl Bench {
             best_ms(LEAST_RUN_TIME, || run(&compiled))
         })?;
         if !(self.profile || self.report.is_some() || self.machine.says_profile()) {
-            return Ok(Times { run_ms, compile_ms, profile: None });
+            return Ok(Times { run_ms, compile_ms, json: None, text: None });
         }
 
         let profile = progress.during("profiling", || {
@@ -122,8 +122,8 @@ impl Bench {
             let page = call.report(scheduled, target, &profile)?;
             atomic::write(&folder.join(format!("{}.html", app.name)), page.as_bytes())?;
         }
-        let text = profile::as_text(&profile, scheduled, target)?;
-        Ok(Times { run_ms, compile_ms, profile: Some((profile, text)) })
+        let text = (!self.json).then(|| profile::as_text(&profile, scheduled, target)).transpose()?;
+        Ok(Times { run_ms, compile_ms, json: self.json.then(|| profile::as_json(&profile)), text })
     }
 }
 
