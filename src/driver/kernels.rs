@@ -20,6 +20,9 @@ pub fn bundle(module: &Module, target: &Target) -> Result<Option<Bundle>, Compil
     let mut images: Vec<Image> = Vec::new();
     for Gpu { api, binaries } in &target.gpus {
         let _span = tracing::debug_span!("kernels", ?api).entered();
+        if *api == GpuApi::Vulkan {
+            offloaded.kernels.iter().try_for_each(|kernel| spirv::check_private_memory(&module.exprs, kernel))?;
+        }
         let portable = portable(module, offloaded, *api);
         images.push(portable.clone());
         for wanted in binaries {

@@ -106,6 +106,8 @@ pub struct Kernel {
     pub buffers: Vec<KernelBuffer>,
     /// Each is 32 or 64 bits wide and fills the low bytes of a `tin_value`.
     pub scalars: Vec<VarId>,
+    /// The last of the scalars. It is always 0, which no driver's compiler can know.
+    pub zero: VarId,
     /// The scalars that are also among the module's constants, with their places there.
     pub constants: Map<VarId, u32>,
     /// `i32` variables for the block's place in the grid and the thread's place in the block.

@@ -178,7 +178,13 @@ impl Writer<'_> {
                 let value = if matches!(value, Value::Constant(..)) { self.copy(value, from) } else { value };
                 return if fits { value } else { self.wrap(value, to) };
             }
-            (false, false) => "",
+            // After `cvt.s64.u32`, the assembler shifts the value left as if it had been extended by its sign.
+            (false, false) => {
+                let like_source = Scalar::integer(from.is_signed(), to.bits());
+                let types = format_args!("cvt.{}.{}", held_type(like_source), held_type(from));
+                let result = self.compute(types, to, &[value]);
+                return self.wrap(result, to);
+            }
             (true, true) if to == Scalar::F64 => "",
             (true, false) => ".rzi",
             (_, true) => ".rn",

@@ -13,6 +13,7 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Opcode, StorageClass, Word};
 
 use super::declarations::Declarations;
+use super::private::Private;
 use super::{IN_ORDER, Writer, subgroups};
 use crate::ir::{ExprId, Exprs, Kernel, Map, Memory, Scalar, Set, Stmt, Type, VarId, roots_in, visit};
 
@@ -36,6 +37,8 @@ pub struct Array {
     pub element: Scalar,
     /// In a storage buffer, where index 0 is.
     pub origin: Option<Word>,
+    /// Of any other.
+    length: u32,
 }
 
 pub fn decorate(module: &mut Declarations, id: Word, decoration: Decoration, value: u32) {
@@ -148,8 +151,9 @@ impl Interface {
 
 impl Writer<'_> {
     /// Comes first, because a function's variables must open its first block.
-    pub fn declare_allocations(&mut self, body: &[Stmt], atomic: &Set<VarId>) {
-        visit(body, &mut |stmt| {
+    pub fn declare_allocations(&mut self, kernel: &Kernel, atomic: &Set<VarId>) {
+        let (private, mut declared) = (Private::of(self.exprs, kernel), Map::default());
+        visit(&kernel.body, &mut |stmt| {
             let &Stmt::Allocate { buffer, element, count, memory } = stmt else { return };
             let class = if memory == Memory::Shared { StorageClass::Workgroup } else { StorageClass::Function };
             let element = match element {
@@ -158,26 +162,28 @@ impl Writer<'_> {
                 _ => element,
             };
             let count = self.exprs.as_idx(count).expect("the count is a constant");
-            let ty = self.module.scalar(element);
-            let ty = self.module.array(ty, count.max(0).try_into().unwrap_or(u32::MAX));
-            let variable = self.module.variable(class, ty);
-            self.bind_array(buffer, Array { variable, class, element, origin: None });
+            let (ty, length) = (self.module.scalar(element), count.max(0).try_into().unwrap_or(u32::MAX));
+            let ty = self.module.array(ty, length);
+            let variable = match private.places.get(&buffer) {
+                Some(place) => *declared.entry((place, ty)).or_insert_with(|| self.module.variable(class, ty)),
+                None => self.module.variable(class, ty),
+            };
+            self.bind_array(buffer, Array { variable, class, element, origin: None, length });
         });
     }
 
     pub fn read_arguments(&mut self, interface: &Interface, kernel: &Kernel) {
-        for (slot, (buffer, &(variable, element))) in (0..).zip(kernel.buffers.iter().zip(&interface.buffers)) {
-            let bytes = self.read_slot(interface, slot, 0);
-            let shift = self.module.word(buffer.element.bytes().ilog2());
-            let origin = Some(self.module.emit(Opcode::ShiftRightLogical, Scalar::U32, &[bytes, shift]));
-            self.bind_array(buffer.var, Array { variable, class: StorageClass::StorageBuffer, element, origin });
-        }
         for (slot, &var) in (kernel.buffers.len() as u32..).zip(&kernel.scalars) {
             let value = self.assemble(self.exprs[var].ty.scalar, |this, half| match kernel.constants.get(&var) {
                 Some(number) => specialization_constant(&mut this.module, 2 * number + 1 + half),
                 None => this.read_slot(interface, slot, half),
             });
             self.vars.insert(var, value);
+        }
+        for (slot, (buffer, &(variable, element))) in (0..).zip(kernel.buffers.iter().zip(&interface.buffers)) {
+            let bytes = self.read_slot(interface, slot, 0);
+            let (origin, class) = (Some(self.in_elements(bytes, buffer.element)), StorageClass::StorageBuffer);
+            self.bind_array(buffer.var, Array { variable, class, element, origin, length: 0 });
         }
         for (axis, (&block_id, &thread_id)) in (0..).zip(kernel.block_ids.iter().zip(&kernel.thread_ids)) {
             let first = self.read_word(StorageClass::PushConstant, interface.first_block, &[axis]);
@@ -222,16 +228,18 @@ impl Writer<'_> {
 
     /// Where an element is in its variable.
     pub fn position(&mut self, buffer: VarId, index: ExprId) -> Word {
-        let value = self.value(index);
+        let (value, varies) = (self.value(index), self.exprs.as_constant(index).is_none());
         let index = self.cast(value, self.exprs.scalar(index), Scalar::I32);
-        self.arrays[&buffer]
-            .origin
-            .map_or(index, |origin| self.module.emit(Opcode::IAdd, Scalar::U32, &[origin, index]))
+        match self.arrays[&buffer] {
+            Array { origin: Some(origin), .. } => self.module.emit(Opcode::IAdd, Scalar::U32, &[origin, index]),
+            Array { class: StorageClass::Function, length, .. } if varies => self.private_index(index, length),
+            _ => index,
+        }
     }
 
     /// A pointer to the element that is `lane` past `position`.
     pub fn element(&mut self, buffer: VarId, mut position: Word, lane: u16) -> Word {
-        let Array { variable, class, element, origin } = self.arrays[&buffer];
+        let Array { variable, class, element, origin, .. } = self.arrays[&buffer];
         if lane > 0 {
             let lane = self.module.word(lane.into());
             position = self.module.emit(Opcode::IAdd, Scalar::U32, &[position, lane]);

@@ -2,9 +2,11 @@
 
 mod atomics;
 mod declarations;
+mod disguises;
 mod division;
 mod interface;
 mod operations;
+mod private;
 mod statements;
 mod subgroups;
 mod turns;
@@ -15,6 +17,7 @@ use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, 
 
 use self::declarations::Declarations;
 use self::interface::{Array, Interface};
+pub use self::private::check_private_memory;
 use crate::ir::{Exprs, Kernel, Map, Scalar, Type, VarId};
 
 /// rspirv fails only when an instruction is out of place.
@@ -32,8 +35,8 @@ struct Writer<'a> {
     subgroup: Option<subgroups::Subgroup>,
     /// The label of the block being written.
     block: Word,
-    /// A variable that is never negative, which the driver does not know.
-    block_id: VarId,
+    /// The kernel's own, which the driver cannot see.
+    zero: VarId,
     fast_math: bool,
 }
 
@@ -47,7 +50,7 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     let block = module.builder.begin_block(None).expect(IN_ORDER);
     module.name(main, &kernel.name);
 
-    let (block_id, views, (vars, vectors, arrays)) = (kernel.block_ids[0], interface.views.clone(), Default::default());
+    let (views, (vars, vectors, arrays)) = (interface.views.clone(), Default::default());
     let mut writer = Writer {
         exprs,
         module,
@@ -57,10 +60,10 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
         views,
         subgroup: None,
         block,
-        block_id,
+        zero: kernel.zero,
         fast_math: kernel.fast_math,
     };
-    writer.declare_allocations(&kernel.body, &atomic);
+    writer.declare_allocations(kernel, &atomic);
     writer.read_arguments(&interface, kernel);
     writer.statements(&kernel.body);
     writer.check_turns(kernel);

@@ -30,12 +30,7 @@ impl Writer<'_> {
                 self.cast(value, self.exprs.scalar(args[0]).unsigned(), ty.scalar)
             }
             _ => {
-                let is_arithmetic = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Fma);
-                let operand = |&arg: &ExprId| match self.exprs.as_float(arg) {
-                    Some(constant) if is_arithmetic && constant.to_bits() == 0 => self.hidden_zero(ty.scalar),
-                    _ => self.value(arg),
-                };
-                let operands: SmallVec<[Word; 3]> = recurse(|| args.iter().map(operand).collect());
+                let operands: SmallVec<[Word; 3]> = recurse(|| (0..args.len()).map(|n| self.operand(id, n)).collect());
                 self.operation(op, self.exprs.scalar(args[0]), ty.scalar, &operands)
             }
         }
@@ -43,14 +38,6 @@ impl Writer<'_> {
 
     fn is_never_negative(&self, id: ExprId) -> bool {
         self.exprs.scalar(id).is_signed() && self.exprs.range(id).ints().0 >= 0
-    }
-
-    /// A zero that the driver cannot see. Mesa's lavapipe folds `x * 0` and `x + 0` whatever the
-    /// execution mode says, which is wrong for NaN, infinities and negative zero.
-    fn hidden_zero(&mut self, float: Scalar) -> Word {
-        let sign_bit = self.module.word(31);
-        let zero = self.module.emit(Opcode::ShiftRightLogical, Scalar::U32, &[self.vars[&self.block_id], sign_bit]);
-        self.cast(zero, Scalar::U32, float)
     }
 
     /// `from` is the type of the first operand.
@@ -67,7 +54,7 @@ impl Writer<'_> {
         }
     }
 
-    fn extended(&mut self, function: Glsl, result: Scalar, operands: &[Word]) -> Word {
+    pub fn extended(&mut self, function: Glsl, result: Scalar, operands: &[Word]) -> Word {
         let (ty, glsl) = (self.module.scalar(result), self.module.glsl);
         let operands = operands.iter().map(|&operand| Operand::IdRef(operand));
         self.module.builder.ext_inst(ty, None, glsl, function as u32, operands).expect(IN_ORDER)

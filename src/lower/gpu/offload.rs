@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! gpu_blocks b in 0..n: gpu_threads t in 0..32        tin_initialize_kernels(context, data, size, constants, 0, program)
-//!   out[32 b + t] = k                                 let arguments = [out.tracked, k]
+//!   out[32 b + t] = k                                 let arguments = [out.tracked, k, 0]
 //!                                                     tin_run(context, program[0], 0, n, 1, 1, arguments)
 //!                                                     finally: tin_release_kernels(context, program[0])
 //! ```
@@ -138,6 +138,9 @@ impl Offloader<'_> {
             let ty = exprs.scalar(passed);
             constants.extend(self.constants.place_of(exprs, outer, ty).map(|place| (inner, place)));
         }
+        let zero = exprs.new_var("zero", Scalar::I32);
+        scalars.push(zero);
+        arguments.push(exprs.int(Scalar::I32, 0));
         let ids: [VarId; 6] = std::array::from_fn(|position| {
             let name = format!("{}.{}", ["block", "thread"][position / 3], position % 3);
             let last = counters[position].map_or(0, |(var, _)| exprs[var].range.ints().1.min(i32::MAX.into()));
@@ -164,6 +167,7 @@ impl Offloader<'_> {
             location: exprs[outermost].location,
             buffers,
             scalars,
+            zero,
             constants,
             block_ids: [ids[0], ids[1], ids[2]],
             thread_ids: [ids[3], ids[4], ids[5]],

@@ -11,6 +11,7 @@
 //! 6. `split`: vectors of the target's width, and only the vector operations that it has.
 
 mod casts;
+mod disguises;
 mod division;
 mod fixed_point;
 mod half;
@@ -24,7 +25,7 @@ mod split;
 mod substitutes;
 mod words;
 
-use crate::ir::{Block, Capabilities, ExprId, Exprs, Map, Module, Scalar, Stmt, visit_mut};
+use crate::ir::{Block, Capabilities, ExprId, Exprs, GpuApi, Map, Module, Scalar, Stmt, visit_mut};
 
 pub fn legalise(module: &mut Module, host: &Capabilities, fast_math: bool) {
     let exprs = &mut module.exprs;
@@ -45,7 +46,11 @@ pub fn legalise(module: &mut Module, host: &Capabilities, fast_math: bool) {
         halves.lower(exprs, &mut kernel.body);
         operations::expand(exprs, &mut kernel.body, fast_math);
         kernel.fast_math = fast_math;
+        disguises::negations(exprs, &mut kernel.body, kernel.zero);
         words::wrap_once(exprs, &mut kernel.body);
+        if module.target.gpus.iter().any(|gpu| gpu.api != GpuApi::Cuda) {
+            disguises::narrow_integers(exprs, &mut kernel.body, kernel.zero);
+        }
         kernel.buffers.iter_mut().for_each(|buffer| buffer.element = stored_as(buffer.element));
     }
 }
