@@ -1,14 +1,10 @@
 //! Plain integer arithmetic that the compiler does in fewer bits or by special instructions, and its near misses.
 
-use tintype::{AnyExpr, ElementType, Graph};
+use tintype::{ElementType, Graph};
 
 use crate::harness::pointwise::{Operation, Pointwise, operations};
+use crate::harness::trees::{INTEGERS, random_tree};
 use crate::harness::{Case, Grid, Region, for_types, list, machines, values};
-
-const INTEGERS: [ElementType; 8] = {
-    use ElementType::*;
-    [U8, I8, U16, I16, U32, I32, U64, I64]
-};
 
 fn wider_than(element: ElementType) -> impl Iterator<Item = ElementType> {
     INTEGERS.into_iter().filter(move |wide| wide.bytes() > element.bytes())
@@ -44,45 +40,6 @@ fn widened(element: ElementType) {
             all
         });
     }
-}
-
-fn random_tree<'g>(
-    random: &mut fastrand::Rng,
-    leaves: [AnyExpr<'g>; 2],
-    wide: ElementType,
-    depth: u32,
-) -> (AnyExpr<'g>, String) {
-    if depth == 0 {
-        let leaf = random.usize(..2);
-        return (leaves[leaf].cast(wide), ["a", "b"][leaf].into());
-    }
-    let [(a, left), (b, right)] =
-        [depth - 1, random.u32(..depth)].map(|depth| random_tree(random, leaves, wide, depth));
-    let (n, narrow) = (random.choice([1, 1, 2, 3, 7, 8, 15, 16, 100, 127]).unwrap(), random.choice(INTEGERS).unwrap());
-    let mut choices = operations![
-        a + b,
-        a - b,
-        a * b,
-        a + n,
-        a * n,
-        a / n,
-        a % n,
-        a >> n,
-        a << n,
-        a.min(b),
-        a.max(b),
-        a.min(n),
-        a & b,
-        a | b,
-        a ^ b,
-        !a,
-        (a + b + 1) / 2,
-        a.lt(b).select(a + n, b),
-        a.cast(narrow).cast(wide),
-        a.saturating_cast(narrow).cast(wide),
-    ];
-    let chosen = choices.swap_remove(random.usize(..choices.len()));
-    (chosen.value, format!("{{ a = {left}, b = {right}, n = {n}, narrow = {narrow}: {} }}", chosen.name))
 }
 
 for_types!(random_trees: u8 i8 u16 i16);

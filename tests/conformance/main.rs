@@ -24,6 +24,7 @@ mod boundaries;
 mod bundles;
 mod casts;
 mod directives;
+mod drivers;
 mod effects;
 mod fixed_point;
 mod fuzzed;

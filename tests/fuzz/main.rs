@@ -3,6 +3,7 @@
 //! A case is drawn from the seed and its number. One that fails is shrunk, and printed as a test.
 
 mod allocator;
+mod arithmetic;
 mod build;
 mod case;
 mod draw;
@@ -40,6 +41,7 @@ use crate::worker::{Request, Worker};
 const DEFAULT_CASES: u64 = 200;
 /// On each GPU API, besides.
 const GPU_CASES: u64 = 24;
+const ARITHMETIC_CASES: u64 = 4;
 const GPU: &str = "TINTYPE_FUZZ_GPU";
 /// Unless a back end is named, one case in so many goes to the C compiler, which is slow.
 const C_PERIOD: u64 = 32;
@@ -110,12 +112,29 @@ fn no_schedule_changes_the_answer() {
 
 #[test]
 fn nor_does_one_for_a_gpu() {
-    let settings = || Settings { numbers: 0..GPU_CASES, ..Settings::from_environment() };
-    // A run that names its size is about one target.
-    if env::var_os("TINTYPE_FUZZ_CASES").is_none() {
-        let gpus = GPUS.into_iter().filter(|gpu| support::is_chosen(&gpu.target()) && gpu.is_present());
-        gpus.for_each(|gpu| run(&Settings { gpu: Some(gpu), ..settings() }));
+    for gpu in gpus_besides() {
+        run(&Settings { gpu: Some(gpu), numbers: 0..GPU_CASES, ..Settings::from_environment() });
     }
+}
+
+#[test]
+fn no_driver_changes_integer_arithmetic() {
+    let settings = Settings::from_environment();
+    let (gpus, numbers) = match settings.gpu {
+        Some(gpu) => (vec![gpu], settings.numbers),
+        None => (gpus_besides(), 0..ARITHMETIC_CASES),
+    };
+    let cases = gpus.iter().flat_map(|gpu| numbers.clone().map(|number| (number, gpu.target())));
+    let faults = cases.filter_map(|(number, target)| arithmetic::fault(settings.seed, number, &target));
+    assert_eq!(faults.take(MAX_FAULTS).inspect(|fault| note(fault)).count(), 0);
+}
+
+/// None in a run that names its size, which is about one target.
+fn gpus_besides() -> Vec<&'static Gpu> {
+    let is_wanted = |gpu: &&Gpu| {
+        env::var_os("TINTYPE_FUZZ_CASES").is_none() && support::is_chosen(&gpu.target()) && gpu.is_present()
+    };
+    GPUS.into_iter().filter(is_wanted).collect()
 }
 
 fn run(settings: &Settings) {

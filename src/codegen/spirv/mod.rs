@@ -5,6 +5,7 @@ mod declarations;
 mod disguises;
 mod division;
 mod interface;
+mod long_division;
 mod operations;
 mod private;
 mod statements;

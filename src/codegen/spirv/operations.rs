@@ -24,6 +24,7 @@ impl Writer<'_> {
                 Some(subgroup) => subgroup.width,
                 None => self.module.word(1),
             },
+            Op::TruncDiv | Op::TruncRem if ty.scalar.bits() == 64 => recurse(|| self.divide_long(op, args[0], args[1])),
             // Without a sign to extend, widening is one instruction.
             Op::Cast if ty.scalar.is_integer() && self.is_never_negative(args[0]) => {
                 let value = recurse(|| self.value(args[0]));

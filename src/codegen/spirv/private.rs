@@ -2,7 +2,8 @@
 
 use crate::ir::{Diagnosed, Diagnostic, Exprs, Kernel, Map, Memory, Scalar, Stmt, VarId, recurse};
 
-/// Vulkan has no limit to ask for. NVIDIA's driver builds no kernel that needs 16 KiB, with the registers that it spills.
+/// Vulkan has no limit to ask for. NVIDIA's driver fails to build a kernel from about 16 KiB on; the rest is room for
+/// the registers that it spills.
 const MAX_BYTES: i64 = 12 << 10;
 /// An array of this size does not fit in registers, so it loses nothing by being used twice.
 const LARGE_BYTES: i64 = 1 << 10;
@@ -50,9 +51,7 @@ pub fn check_private_memory(exprs: &Exprs, kernel: &Kernel) -> Diagnosed<()> {
     // A single element becomes a register.
     let arrays = Private::of(exprs, kernel).arrays.into_iter().filter(|array| array.1 > 1);
     let total = arrays.map(bytes).fold(0, i64::saturating_add);
-    let Some(location) = kernel.location.filter(|_| total > MAX_BYTES && std::env::var("TT_NOLIMIT").is_err()) else {
-        return Ok(());
-    };
+    let Some(location) = kernel.location.filter(|_| total > MAX_BYTES) else { return Ok(()) };
     let cause = format!(
         "each thread of kernel `{}` stores {total} bytes for itself, but the limit on Vulkan is {MAX_BYTES}",
         kernel.name

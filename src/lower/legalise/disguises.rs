@@ -3,8 +3,8 @@
 //! | they get wrong | so a kernel has |
 //! |---|---|
 //! | `max(a, max(b, -b))`, which loses its negation | `zero - b` |
-//! | the sign of an `i8` that they find to be a negation | `i8(a) ^ zero` |
-//! | a comparison of 16 bits beside a `max` of the same values | `a < (b ^ zero)` |
+//! | the sign of an `i8` that they find to be a negation | `i8(a) \| zero` |
+//! | a comparison of 16 bits beside a `max` of the same values | `a < (b \| zero)` |
 
 use super::transform_block;
 use crate::ir::{Block, ExprId, Exprs, Map, Op, Scalar, VarId, encode_int};
@@ -30,7 +30,8 @@ pub fn negations(exprs: &mut Exprs, block: &mut Block, zero: VarId) {
 pub fn narrow_integers(exprs: &mut Exprs, block: &mut Block, zero: VarId) {
     let disguised = |exprs: &mut Exprs, value: ExprId| {
         let zero = zero_of(exprs, exprs.scalar(value), zero);
-        exprs.xor(value, zero)
+        // Two of `^` would cancel.
+        exprs.or(value, zero)
     };
     transform_block(exprs, block, &mut Map::default(), |exprs, id, args| {
         let id = exprs.rebuild(id, args);

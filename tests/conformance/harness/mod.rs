@@ -10,6 +10,7 @@ mod memory;
 pub mod pages;
 pub mod pointwise;
 pub mod shaders;
+pub mod trees;
 #[allow(dead_code, reason = "the fuzzer uses the rest")]
 pub mod trial;
 pub mod values;
