@@ -240,8 +240,8 @@ fn a_bound_that_follows_from_a_constant_alone_is_one_too() {
     let listing = Pipeline::new("p", (size, gain), total).emit(&gpu, &OPENCL.target(), Artifact::DeviceCode).unwrap();
     let listing = String::from_utf8(listing).unwrap();
     let kernel = listing.split("The kernel of").nth(1).unwrap();
-    // Only `gain` is left to be read as an argument.
-    assert_eq!([kernel.matches("ulong scalar").count(), kernel.matches("#ifdef TIN_").count()], [3, 2], "{kernel}");
+    // Only `gain` and the zero are left to be read as arguments.
+    assert_eq!([kernel.matches("ulong scalar").count(), kernel.matches("#ifdef TIN_").count()], [4, 2], "{kernel}");
     assert!(kernel.contains("v_ramp_x_min = "), "{kernel}");
 
     let mut case = Case::new(list![size, gain], list![total]);
