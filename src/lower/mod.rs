@@ -94,7 +94,8 @@ pub fn lower(
         }
         pass("clean-up", &mut finish::expand_failures);
     }
-    pass("legalise", &mut |module| legalise::legalise(module, capabilities, signature.fast_math));
+    let apis = Vec::from_iter(target.gpus.iter().map(|gpu| gpu.api).filter(|_| !is_exported));
+    pass("legalise", &mut |module| legalise::legalise(module, capabilities, &apis, signature.fast_math));
     if !is_exported {
         pass("settle streams", &mut |module| finish::settle_streams(module, capabilities));
         pass("carry", &mut |module| finish::carry_values(module, capabilities));

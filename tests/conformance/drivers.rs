@@ -53,6 +53,22 @@ fn a_maximum_of_16_bits_is_compared() {
 }
 
 #[test]
+fn folded_parameters_are_disguised_as_literals_are() {
+    let g = Graph::new();
+    let (input, [nought, eight]) = (g.input::<i32, 1>("input"), ["nought", "eight"].map(|name| g.param::<i32>(name)));
+    let out = g.func("out", |[x]| {
+        let (half, count) = (input.at(x + 2).cast::<u16>(), eight.cast::<u16>());
+        (input.at(x).max(input.at(x + 1).max(nought - input.at(x + 1))), (half << count) | (half >> count))
+    });
+    let mut s = g.schedule();
+    s.gpu_constant(nought).gpu_constant(eight).gpu_tile(out.loops(), [32]);
+    let row = |length| Shape::new([0], [length], Layout::Dense, 1);
+    Trial::new(list![input, nought, eight], list![out])
+        .call(vec![Given::Buffer(ElementType::I32, row(52)), Given::scalar(0), Given::scalar(8)], vec![row(50)])
+        .passes_on_gpu(&s);
+}
+
+#[test]
 fn an_unsigned_word_is_widened_and_shifted() {
     use ElementType::*;
     Pointwise::new(U32).check(|a, b| operations![a.cast(I64) << 3, b.cast(I32).cast(U64) << 3]);
@@ -114,7 +130,7 @@ fn a_private_array_is_indexed_by_a_remainder() {
         .passes_on_gpu(&s);
 }
 
-/// Each thread looks a value up in a table of its own, in each of the three bodies that a vectorized thread has.
+/// Each thread looks a value up in a table of its own, in two unrolled turns of each of its bodies.
 fn look_up_privately<R>(
     element: ElementType,
     length: i32,
@@ -125,8 +141,8 @@ fn look_up_privately<R>(
     let table = g.any_func("table", 1, |k| vec![AnyExpr::from(k[0] * 7).cast(element)]);
     let out = g.any_func("out", 1, |x| vec![table.at(&[input.at(x[0]).cast::<Idx>() % length])]);
     let mut s = g.schedule();
-    let kernel = s.vectorize(out.loops()[0], 2).gpu_tile([out.loops()[0]], [4]);
-    s.compute_at(table, kernel.threads[0]);
+    let (thread, turn) = s.split(out.loops()[0], 2);
+    s.unroll(turn, 2).compute_at(table, turn).gpu_tile([thread], [4]);
     let (row, mut trial) = (|seed| Shape::new([0], [11], Layout::Dense, seed), Trial::new(list![input], list![out]));
     then(trial.call(vec![Given::Buffer(ElementType::U16, row(1))], vec![row(2)]), &s)
 }

@@ -1,7 +1,7 @@
 //! What is particular to exported shaders. Every other GPU case also runs as WGSL, unless it has f64 or a stage on
 //! the CPU; these may not be refused.
 
-use tintype::{AnyExpr, Buffer, Element, ElementType, Graph, Idx, Pipeline, Type, select};
+use tintype::{AnyExpr, Artifact, Buffer, Element, ElementType, Graph, Idx, Pipeline, Type, select};
 
 use crate::harness::shaders::{self, Export};
 use crate::harness::values::{self, with_type};
@@ -29,6 +29,19 @@ fn bytes_through_shared_memory_atomics_and_a_table() {
     s.gpu_single_thread(counts).atomic(count).gpu_tile(count.loops(), [16, 2]);
     s.gpu_tile(out.loops(), [7, 3]);
     case.as_shaders(&s);
+}
+
+#[test]
+fn the_files_are_the_same_for_every_api() {
+    let g = Graph::new();
+    let input = g.input::<u16, 1>("input");
+    let out = g.func("out", |[x]| select(input.at(x).lt(9), input.at(x) & 1, input.at(x) >> 8).cast::<u8>());
+    let (pipeline, mut s) = (Pipeline::new("p", input, out), g.schedule());
+    s.gpu_tile(out.loops(), [8]);
+    for artifact in [Artifact::Wgsl, Artifact::Launches] {
+        let emit = |target: &str| pipeline.emit(&s, &target.parse().unwrap(), artifact).unwrap();
+        assert!(emit("host-vulkan") == emit("host-cuda") && emit("host-cuda") == emit("host-opencl"), "{artifact}");
+    }
 }
 
 #[test]

@@ -6,18 +6,15 @@ use super::Writer;
 use crate::ir::{ExprId, Op, Scalar};
 
 impl Writer<'_> {
-    pub fn operand(&mut self, id: ExprId, position: usize) -> Word {
-        let (op, operand) = (self.exprs.op(id), self.exprs[id].args[position]);
-        let (ty, value) = (self.exprs.scalar(operand), self.value(operand));
-        match (op, self.exprs.as_constant(operand)) {
-            // Mesa's lavapipe folds `x * 0` and `x + 0` whatever the execution mode says, which is wrong for NaN,
-            // infinities and negative zero.
-            (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Fma, Some(0)) if ty.is_float() => self.hidden_zero(ty),
-            // NVIDIA's finds where shifts swap two bytes, and then leaves the result undefined.
-            (Op::Shr, Some(count)) if position == 1 && (ty.bits() == 16 || count % 8 == 0) => self.disguised(value, ty),
-            // It also tests the lowest of 64 bits wrongly, even through a cast to fewer.
-            (Op::And, Some(1)) if ty.is_integer() => self.disguised(value, ty),
-            _ => value,
+    /// Mesa's lavapipe folds `x * 0` and `x + 0` whatever the execution mode says, which is wrong for NaN,
+    /// infinities and negative zero.
+    pub fn operand(&mut self, op: Op, operand: ExprId) -> Word {
+        let is_arithmetic = matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Fma);
+        match self.exprs.as_float(operand) {
+            Some(constant) if is_arithmetic && constant.to_bits() == 0 => {
+                self.cast(self.vars[&self.zero], Scalar::U32, self.exprs.scalar(operand))
+            }
+            _ => self.value(operand),
         }
     }
 
@@ -25,7 +22,7 @@ impl Writer<'_> {
     /// and may then take two such sums for one.
     pub fn in_elements(&mut self, bytes: Word, element: Scalar) -> Word {
         let count = self.module.word(element.bytes().ilog2());
-        let count = self.disguised(count, Scalar::U32);
+        let count = self.module.emit(Opcode::BitwiseXor, Scalar::U32, &[count, self.vars[&self.zero]]);
         self.module.emit(Opcode::ShiftRightLogical, Scalar::U32, &[bytes, count])
     }
 
@@ -34,14 +31,5 @@ impl Writer<'_> {
     pub fn private_index(&mut self, index: Word, length: u32) -> Word {
         let last = self.module.word(length.saturating_sub(1));
         self.extended(Glsl::UMin, Scalar::U32, &[index, last])
-    }
-
-    fn hidden_zero(&mut self, ty: Scalar) -> Word {
-        self.cast(self.vars[&self.zero], Scalar::U32, ty)
-    }
-
-    fn disguised(&mut self, value: Word, ty: Scalar) -> Word {
-        let zero = self.hidden_zero(ty);
-        self.module.emit(Opcode::BitwiseXor, ty, &[value, zero])
     }
 }

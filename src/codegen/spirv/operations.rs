@@ -31,7 +31,7 @@ impl Writer<'_> {
                 self.cast(value, self.exprs.scalar(args[0]).unsigned(), ty.scalar)
             }
             _ => {
-                let operands: SmallVec<[Word; 3]> = recurse(|| (0..args.len()).map(|n| self.operand(id, n)).collect());
+                let operands: SmallVec<[Word; 3]> = recurse(|| args.iter().map(|&arg| self.operand(op, arg)).collect());
                 self.operation(op, self.exprs.scalar(args[0]), ty.scalar, &operands)
             }
         }

@@ -1,6 +1,9 @@
 //! The arrays that each thread has for itself.
 
-use crate::ir::{Diagnosed, Diagnostic, Exprs, Kernel, Map, Memory, Scalar, Stmt, VarId, recurse};
+use std::cell::LazyCell;
+use std::slice;
+
+use crate::ir::{Diagnosed, Diagnostic, Exprs, Kernel, Map, Memory, Scalar, Stmt, VarId, free_vars, recurse};
 
 /// Vulkan has no limit to ask for. NVIDIA's driver fails to build a kernel from about 16 KiB on; the rest is room for
 /// the registers that it spills.
@@ -8,7 +11,7 @@ const MAX_BYTES: i64 = 12 << 10;
 /// An array of this size does not fit in registers, so it loses nothing by being used twice.
 const LARGE_BYTES: i64 = 1 << 10;
 
-/// The bodies of a thread, of which it runs one, take turns at their large arrays.
+/// The copies of a large array, in a thread's bodies or an unrolled loop, take turns at one place.
 #[derive(Default)]
 pub struct Private {
     /// The element and length of each.
@@ -23,10 +26,12 @@ impl Private {
         private
     }
 
-    /// `idle` holds the large arrays that are out of scope.
+    /// `idle` holds the large arrays that nothing will use again.
     fn block(&mut self, exprs: &Exprs, block: &[Stmt], idle: &mut Vec<usize>) {
-        let mut taken = Vec::new();
-        for stmt in block {
+        let mut taken: Vec<(usize, usize)> = Vec::new();
+        let last_uses = LazyCell::new(|| last_uses(exprs, block));
+        for (position, stmt) in block.iter().enumerate() {
+            idle.extend(taken.extract_if(.., |&mut (_, last_use)| last_use < position).map(|(place, _)| place));
             if let Stmt::Allocate { buffer, element, count, memory } = *stmt
                 && memory != Memory::Shared
             {
@@ -35,12 +40,20 @@ impl Private {
                 let place = reused.map_or(self.arrays.len(), |at| idle.swap_remove(at));
                 self.arrays.extend(reused.is_none().then_some(array));
                 self.places.insert(buffer, place);
-                taken.extend((bytes(array) >= LARGE_BYTES).then_some(place));
+                taken.extend(
+                    (bytes(array) >= LARGE_BYTES).then(|| (place, *last_uses.get(&buffer).unwrap_or(&position))),
+                );
             }
             stmt.blocks().into_iter().for_each(|inner| recurse(|| self.block(exprs, inner, idle)));
         }
-        idle.extend(taken);
+        idle.extend(taken.into_iter().map(|(place, _)| place));
     }
+}
+
+/// The position of the last statement that uses each variable.
+fn last_uses(exprs: &Exprs, block: &[Stmt]) -> Map<VarId, usize> {
+    let uses = |(position, stmt)| free_vars(exprs, slice::from_ref(stmt)).into_iter().map(move |var| (var, position));
+    block.iter().enumerate().flat_map(uses).collect()
 }
 
 fn bytes((element, length): (Scalar, i64)) -> i64 {

@@ -27,7 +27,8 @@ mod words;
 
 use crate::ir::{Block, Capabilities, ExprId, Exprs, GpuApi, Map, Module, Scalar, Stmt, visit_mut};
 
-pub fn legalise(module: &mut Module, host: &Capabilities, fast_math: bool) {
+/// `apis` are those whose drivers will get the kernels from us.
+pub fn legalise(module: &mut Module, host: &Capabilities, apis: &[GpuApi], fast_math: bool) {
     let exprs = &mut module.exprs;
     let mut halves = half::Halves::default();
     for function in &mut module.functions {
@@ -46,11 +47,9 @@ pub fn legalise(module: &mut Module, host: &Capabilities, fast_math: bool) {
         halves.lower(exprs, &mut kernel.body);
         operations::expand(exprs, &mut kernel.body, fast_math);
         kernel.fast_math = fast_math;
-        disguises::negations(exprs, &mut kernel.body, kernel.zero);
+        disguises::constants(exprs, kernel, apis);
         words::wrap_once(exprs, &mut kernel.body);
-        if module.target.gpus.iter().any(|gpu| gpu.api != GpuApi::Cuda) {
-            disguises::narrow_integers(exprs, &mut kernel.body, kernel.zero);
-        }
+        disguises::narrow_integers(exprs, kernel, apis);
         kernel.buffers.iter_mut().for_each(|buffer| buffer.element = stored_as(buffer.element));
     }
 }
