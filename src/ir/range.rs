@@ -1,6 +1,6 @@
 //! Constant bounds on a value, worked out once for each node as it is made.
 
-use super::{Op, Scalar, decode_float, decode_int, encode_float, encode_int, evaluate};
+use super::{MAX_MAGNITUDE, Op, Scalar, decode_float, decode_int, encode_float, encode_int, evaluate};
 
 /// Inclusive bounds that hold for every lane, wherever the expression is evaluated.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +31,11 @@ impl Range {
     /// Whether every value is an integer that `ty` can hold.
     pub fn fits(self, ty: Scalar) -> bool {
         matches!(self, Range::Int(lo, hi) if ty.limits().0 <= lo && hi <= ty.limits().1)
+    }
+
+    /// Whether every value is an integer so far from the ends of `Idx` that it needs no check for overflow.
+    pub fn is_small(self) -> bool {
+        matches!(self, Range::Int(lo, hi) if hi.max(-lo) < MAX_MAGNITUDE)
     }
 
     pub fn hull(self, other: Range) -> Range {

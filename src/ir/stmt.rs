@@ -329,3 +329,10 @@ pub fn free_vars(exprs: &Exprs, block: &[Stmt]) -> Vec<VarId> {
     used.dedup();
     used
 }
+
+/// The position of the last statement that uses each variable.
+pub fn last_uses(exprs: &Exprs, block: &[Stmt]) -> super::Map<VarId, usize> {
+    let uses =
+        |(position, stmt)| free_vars(exprs, std::slice::from_ref(stmt)).into_iter().map(move |var| (var, position));
+    block.iter().enumerate().flat_map(uses).collect()
+}

@@ -1,9 +1,8 @@
 //! The arrays that each thread has for itself.
 
 use std::cell::LazyCell;
-use std::slice;
 
-use crate::ir::{Diagnosed, Diagnostic, Exprs, Kernel, Map, Memory, Scalar, Stmt, VarId, free_vars, recurse};
+use crate::ir::{Diagnosed, Diagnostic, Exprs, Kernel, Map, Memory, Scalar, Stmt, VarId, last_uses, recurse};
 
 /// Vulkan has no limit to ask for. NVIDIA's driver fails to build a kernel from about 16 KiB on; the rest is room for
 /// the registers that it spills.
@@ -48,12 +47,6 @@ impl Private {
         }
         idle.extend(taken.into_iter().map(|(place, _)| place));
     }
-}
-
-/// The position of the last statement that uses each variable.
-fn last_uses(exprs: &Exprs, block: &[Stmt]) -> Map<VarId, usize> {
-    let uses = |(position, stmt)| free_vars(exprs, slice::from_ref(stmt)).into_iter().map(move |var| (var, position));
-    block.iter().enumerate().flat_map(uses).collect()
 }
 
 fn bytes((element, length): (Scalar, i64)) -> i64 {

@@ -9,12 +9,12 @@
 //! shared c[32]; c = b                   pool[..] = pool[40 + ..]
 //! ```
 
+use std::cell::LazyCell;
 use std::ops::Range;
-use std::slice;
 
 use indexmap::IndexMap;
 
-use crate::ir::{Block, Exprs, MAX_ACCESS_BYTES, Map, Memory, Module, Op, Scalar, Stmt, VarId, free_vars, visit_mut};
+use crate::ir::{Block, Exprs, MAX_ACCESS_BYTES, Map, Memory, Module, Op, Scalar, Stmt, VarId, last_uses, visit_mut};
 
 pub fn pack_shared_memory(module: &mut Module) {
     let exprs = &mut module.exprs;
@@ -79,19 +79,15 @@ fn pack(exprs: &mut Exprs, block: &mut Block) {
 
 /// The block's own shared allocations, by element type.
 fn tenants(exprs: &Exprs, block: &[Stmt]) -> IndexMap<Scalar, Vec<Tenant>> {
-    let mut all: IndexMap<VarId, (Scalar, Tenant)> = IndexMap::new();
+    let last_uses = LazyCell::new(|| last_uses(exprs, block));
+    let mut by_type: IndexMap<Scalar, Vec<Tenant>> = IndexMap::new();
     for (position, stmt) in block.iter().enumerate() {
         if let Stmt::Allocate { buffer, element, count, memory: Memory::Shared } = *stmt {
             let count = exprs.as_idx(count).expect("the count is a constant");
-            all.insert(buffer, (element, Tenant { buffer, count, life: position..position }));
-        } else if !all.is_empty() {
-            for var in free_vars(exprs, slice::from_ref(stmt)) {
-                all.entry(var).and_modify(|(_, tenant)| tenant.life.end = position + 1);
-            }
+            let life = position..last_uses.get(&buffer).map_or(position, |last| last + 1);
+            by_type.entry(element).or_default().push(Tenant { buffer, count, life });
         }
     }
-    let mut by_type: IndexMap<Scalar, Vec<Tenant>> = IndexMap::new();
-    all.into_values().for_each(|(element, tenant)| by_type.entry(element).or_default().push(tenant));
     by_type
 }
 

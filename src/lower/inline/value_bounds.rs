@@ -2,8 +2,7 @@
 
 use super::Inliner;
 use crate::ir::{
-    ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, MAX_MAGNITUDE, Map, Op, Range, Scalar, Source, StageKind, Type,
-    recurse,
+    ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, Map, Op, Scalar, Source, StageKind, Type, recurse,
 };
 
 impl Inliner<'_> {
@@ -50,7 +49,7 @@ impl Inliner<'_> {
         for read in self.exprs.reads_in(&[value]) {
             let Some(bounds) = self.bounds_of(read) else { continue };
             let range = self.exprs.range(bounds.lo).hull(self.exprs.range(bounds.hi));
-            if is_small(range) {
+            if range.is_small() {
                 let var = self.exprs.new_var_in("", Type::IDX, range);
                 let stand_in = self.exprs.var(var);
                 stand_ins.insert(read, self.exprs.cast(self.exprs.scalar(read), stand_in));
@@ -61,11 +60,7 @@ impl Inliner<'_> {
         let value = exprs.transform(value, &mut stand_ins, Exprs::reads_memory, Exprs::rebuild);
         // The value may itself be a read.
         let nodes = [vec![value], exprs.postorder(&[value], |id| !exprs.op(id).reads_memory())].concat();
-        let cannot_overflow = nodes.into_iter().all(|id| exprs.scalar(id) != Scalar::Idx || is_small(exprs.range(id)));
+        let cannot_overflow = nodes.into_iter().all(|id| exprs.scalar(id) != Scalar::Idx || exprs.range(id).is_small());
         cannot_overflow.then(|| Intervals::new(exprs, scope).of(exprs, value))
     }
-}
-
-fn is_small(range: Range) -> bool {
-    matches!(range, Range::Int(lo, hi) if hi.max(-lo) < MAX_MAGNITUDE)
 }

@@ -207,8 +207,7 @@ impl Builder<'_> {
             if self.exprs.ty(node) != Type::IDX || !matches!(op, Op::Add | Op::Sub | Op::Mul) {
                 continue;
             }
-            let (lo, hi) = self.exprs.range(node).ints();
-            if hi.max(-lo) < MAX_MAGNITUDE {
+            if self.exprs.range(node).is_small() {
                 continue;
             }
             let sizes = self.exprs.args(node).into_iter().map(|arg| {
