@@ -47,7 +47,7 @@ pub use driver::{AnyInputValue, AnyParameter, Artifact, BufferOf, CompileError, 
 pub use driver::{Generators, Pipeline, Query, Settings, Untyped};
 pub use ir::{Backend, Diagnostic, Layout, Location, ParseError, Storage, Tail, Target};
 pub use lang::{AnyDomain, AnyExpr, AnyFunc, AnyInput, Domain, Expr, Extern, Factored, Func, GpuTile, Graph, Idx};
-pub use lang::{Input, Loop, Owned, Place, Reduction, Schedule, Tile, Type, Update, lerp, select};
+pub use lang::{Input, Loop, Owned, Place, Reduction, Schedule, Tile, Type, Update, lerp, mux, select};
 pub use tintype_runtime::{AnyBuffer, Buffer, CacheCounts, Context, ContextOptions, Dim, Element, ElementType, Error};
 pub use tintype_runtime::{ErrorKind, ExternError, ReadGuard, WriteGuard, f16, gpu, profiling};
 
@@ -55,7 +55,7 @@ pub use tintype_runtime::{ErrorKind, ExternError, ReadGuard, WriteGuard, f16, gp
 pub mod traits {
     pub use crate::driver::{InputValues, OutputBuffers, Outputs, Parameters};
     pub use crate::lang::{Bits, Float, Integer, Number, Scalar, SizedInteger, Value, Weight, Widen};
-    pub use crate::lang::{Coords, Definition, IntoAnyExpr, IntoExpr, IntoValue, Ownable, Source};
+    pub use crate::lang::{Coords, Definition, IntoAnyExpr, IntoExpr, IntoValue, IntoWeight, Ownable, Source};
 }
 
 #[cfg(doctest)]

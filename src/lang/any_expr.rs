@@ -138,6 +138,23 @@ impl<'g> AnyExpr<'g> {
         self.node(Op::Select, then.scalar(), &[condition.id, then.id, otherwise.id])
     }
 
+    /// See [`mux`](super::mux); this expression is the index.
+    #[track_caller]
+    pub fn mux(self, values: &[AnyExpr<'g>]) -> AnyExpr<'g> {
+        let Some((&last, others)) = values.split_last() else {
+            self.graph.mistake("`mux` has no values", "give it at least one");
+            return self;
+        };
+        let mut chosen = AnyExpr { graph: self.graph, id: self.graph.own(last) };
+        if self.is_in(Class::INTEGER, "mux") {
+            let reachable = usize::try_from(self.scalar().limits().1).map_or(usize::MAX, |last| last.saturating_add(1));
+            for (position, &value) in others.iter().enumerate().take(reachable).rev() {
+                chosen = self.eq(self.int(position as i128)).select(chosen.partner("mux", value), chosen);
+            }
+        }
+        chosen
+    }
+
     pub(super) fn node(self, op: Op, ty: ir::Scalar, args: &[ExprId]) -> AnyExpr<'g> {
         self.graph.expr(|exprs| exprs.intern(op, ty.into(), args))
     }

@@ -7,7 +7,7 @@ use tintype_runtime::{Element, f16};
 
 use super::any_expr::Class;
 use super::sealed::Sealed;
-use super::{AnyExpr, Float, Graph, Idx, IntoAnyExpr, Number, Scalar, Type, Weight};
+use super::{AnyExpr, Float, Graph, Idx, Integer, IntoAnyExpr, Number, Scalar, Type, Weight};
 use crate::ir::{self, MathFn, Op};
 
 /// A value of type `T` that depends on coordinates, parameters and buffers.
@@ -42,14 +42,28 @@ impl<'g, T> From<Expr<'g, T>> for AnyExpr<'g> {
 )]
 pub trait IntoExpr<'g, T: Scalar>: Sealed + Copy {
     #[doc(hidden)]
+    const IS_LITERAL: bool = true;
+
+    #[doc(hidden)]
     fn into_expr(self, graph: &'g Graph) -> Expr<'g, T>;
+
+    #[doc(hidden)]
+    fn graph(self) -> Option<&'g Graph> {
+        None
+    }
 }
 
 impl<T> Sealed for Expr<'_, T> {}
 
 impl<'g, T: Scalar> IntoExpr<'g, T> for Expr<'g, T> {
+    const IS_LITERAL: bool = false;
+
     fn into_expr(self, _: &'g Graph) -> Self {
         self
+    }
+
+    fn graph(self) -> Option<&'g Graph> {
+        Some(self.any.graph)
     }
 }
 
@@ -83,25 +97,67 @@ pub fn select<'g, T: Scalar>(
     Expr::new(condition.any.select(then.into_expr(graph).any, otherwise.into_expr(graph)))
 }
 
-/// The value that is `weight` of the way from `from` to `to`.
+/// The value at `index`, counting from 0. Any other index gives the last. All are evaluated, but where the index is
+/// known, as in an unrolled loop over channels, only its value remains.
+///
+/// ```
+/// # let g = tintype::Graph::new();
+/// let photo = g.input::<f32, 3>("photo");
+/// let warmer = g.func("warmer", |[x, y, c]| photo.at((x, y, c)) * tintype::mux(c, [1.1, 1.0, 0.9]));
+/// ```
+#[track_caller]
+pub fn mux<'g, T: Scalar>(
+    index: Expr<'g, impl Integer>,
+    values: impl IntoIterator<Item: IntoExpr<'g, T>>,
+) -> Expr<'g, T> {
+    let values: Vec<_> = values.into_iter().map(|value| value.into_expr(index.any.graph).any).collect();
+    Expr::new(index.any.mux(&values).cast(T::TYPE))
+}
+
+/// The weight of a [`lerp`] of `T`: an expression of a type that can [weight](Weight) it, or a literal.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot weight a `lerp` of `{T}`",
+    note = "floats take a weight of their own type; integers an unsigned one whose greatest value means 1, so 64 is a quarter for `u8`"
+)]
+pub trait IntoWeight<'g, T, W: Scalar>: IntoExpr<'g, W> {}
+
+impl<'g, T, W: Scalar> IntoWeight<'g, T, W> for Expr<'g, W> {}
+
+macro_rules! literal_weights {
+    ($($weight:ty: $($ty:ty),*;)*) => {$($(impl IntoWeight<'_, $ty, $weight> for $weight {})*)*};
+}
+literal_weights!(u8: i8, u8; u16: i16, u16; u32: i32, u32; u64: i64, u64; f16: f16; f32: f32; f64: f64;);
+
+/// The value that is `weight` of the way from `from` to `to`. Any two of the three may be literals.
 ///
 /// For floats this is `from * (1 - weight) + to * weight`. Integers take a weight of any unsigned type,
-/// whose greatest value means 1; the result is rounded to nearest, and so is exact at both ends.
+/// whose greatest value means 1; the result is rounded to nearest, and so is exact at both ends. A literal weight is as
+/// wide as they are.
 ///
 /// ```
 /// # let g = tintype::Graph::new();
 /// let [back, front, alpha] = ["back", "front", "alpha"].map(|name| g.input::<u8, 1>(name));
 /// let blend = g.func("blend", |[x]| tintype::lerp(back.at(x), front.at(x), alpha.at(x)));
+/// let quarter = g.func("quarter", |[x]| tintype::lerp(back.at(x), front.at(x), 64));
 /// let ramp = g.func("ramp", |[x]| tintype::lerp(0.25, 0.75, x.cast::<f32>() / 100.0));
 /// ```
 #[track_caller]
 pub fn lerp<'g, T: Number, W: Weight<T>>(
     from: impl IntoExpr<'g, T>,
     to: impl IntoExpr<'g, T>,
-    weight: Expr<'g, W>,
+    weight: impl IntoWeight<'g, T, W>,
 ) -> Expr<'g, T> {
-    let graph = weight.any.graph;
-    Expr::new(from.into_expr(graph).any.lerp(to.into_expr(graph), weight))
+    let graph = graph_of(from, to, weight);
+    Expr::new(from.into_expr(graph).any.lerp(to.into_expr(graph), weight.into_expr(graph)))
+}
+
+fn graph_of<'g, T: Scalar, W: Scalar, A: IntoExpr<'g, T>, B: IntoExpr<'g, T>, C: IntoExpr<'g, W>>(
+    a: A,
+    b: B,
+    c: C,
+) -> &'g Graph {
+    const { assert!(!(A::IS_LITERAL && B::IS_LITERAL && C::IS_LITERAL), "one operand must be an expression") };
+    a.graph().or(b.graph()).or(c.graph()).expect("one is an expression")
 }
 
 impl<'g, T: Scalar> Expr<'g, T> {

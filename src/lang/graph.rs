@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Element, ElementType};
@@ -14,6 +14,9 @@ use crate::ir::{
 };
 
 const MAX_TABLE_BYTES: usize = 16 << 20;
+
+/// Holds what `Iterator::sum` makes of no expressions, since it is given no graph.
+static NO_GRAPH: LazyLock<Graph> = LazyLock::new(Graph::new);
 
 /// Holds inputs, parameters and stages. Everything else in the language is a `Copy` handle into one.
 ///
@@ -295,6 +298,11 @@ impl Graph {
         Diagnostic::new(location, "this uses a handle from another `Graph`", remedy)
     }
 
+    /// Stands for a sum or a product of no expressions. It is a mistake in the graph that uses it.
+    pub(super) fn empty_fold<'g>() -> AnyExpr<'g> {
+        NO_GRAPH.expr(|exprs| exprs.idx(0))
+    }
+
     /// The expression's node, or a stand-in of its type if it is from another graph, which is a mistake.
     #[track_caller]
     pub(crate) fn own(&self, expr: AnyExpr<'_>) -> ExprId {
@@ -302,8 +310,14 @@ impl Graph {
             return expr.id;
         }
         let ty = expr.scalar();
+        let mistake = if *expr.graph == *NO_GRAPH {
+            let remedy = "start from a constant, as in `fold(g.constant(0), |sum, term| sum + term)`";
+            Diagnostic::new(Location::caller(), "this uses the `sum` or `product` of an empty iterator", remedy)
+        } else {
+            Graph::stranger(Location::caller())
+        };
         let program = &mut *self.program_mut();
-        program.mistakes.push(Graph::stranger(Location::caller()));
+        program.mistakes.push(mistake);
         program.exprs.constant(ty, 0)
     }
 

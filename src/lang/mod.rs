@@ -22,7 +22,7 @@ mod update;
 
 pub use any_expr::{AnyExpr, IntoAnyExpr};
 pub use domain::{AnyDomain, Domain, Reduction};
-pub use expr::{Expr, IntoExpr, lerp, select};
+pub use expr::{Expr, IntoExpr, IntoWeight, lerp, mux, select};
 pub use external::Extern;
 pub use func::{AnyFunc, Coords, Definition, Func};
 pub use graph::Graph;

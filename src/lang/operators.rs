@@ -1,11 +1,11 @@
 //! Rust's operators on expressions, with a literal on either side.
 
-use std::ops;
+use std::{iter, ops};
 
 use tintype_runtime::f16;
 
 use super::any_expr::Class;
-use super::{AnyExpr, Bits, Expr, Idx, Integer, IntoAnyExpr, IntoExpr, Number};
+use super::{AnyExpr, Bits, Expr, Graph, Idx, Integer, IntoAnyExpr, IntoExpr, Number};
 use crate::ir::Op;
 
 macro_rules! operator {
@@ -99,6 +99,29 @@ assignments! {
     ShrAssign shr_assign Shr shr;
 }
 
+macro_rules! folds {
+    ($($trait:ident $method:ident $symbol:tt;)*) => {$(
+        /// From the left, in the expressions' own type. With none there is no graph to hold a result, which is a mistake.
+        impl iter::$trait for AnyExpr<'_> {
+            fn $method<I: Iterator<Item = Self>>(terms: I) -> Self {
+                terms.reduce(|total, term| total $symbol term).unwrap_or_else(Graph::empty_fold)
+            }
+        }
+
+        /// From the left, in the expressions' own type. With none there is no graph to hold a result, which is a mistake.
+        impl<T: Number> iter::$trait for Expr<'_, T> {
+            fn $method<I: Iterator<Item = Self>>(terms: I) -> Self {
+                Expr::new(<AnyExpr as iter::$trait>::$method(terms.map(AnyExpr::from)).cast(T::TYPE))
+            }
+        }
+    )*};
+}
+
+folds! {
+    Sum sum +;
+    Product product *;
+}
+
 impl ops::Neg for AnyExpr<'_> {
     type Output = Self;
 
@@ -135,7 +158,24 @@ impl<T: Bits> ops::Not for Expr<'_, T> {
 
 #[cfg(test)]
 mod tests {
-    use crate::lang::Graph;
+    use crate::lang::{Graph, lerp, mux, select};
+
+    #[test]
+    fn sums_products_choices_and_literal_weights_are_their_plain_forms() {
+        let g = Graph::new();
+        let ([a, b, c], [n, m]) =
+            (["a", "b", "c"].map(|name| g.param::<f32>(name)), ["n", "m"].map(|name| g.param::<i16>(name)));
+        let pairs = [
+            ([a, b, c].into_iter().sum(), a + b + c),
+            ([a, b, c].into_iter().product(), a * b * c),
+            (mux(n, [a, b, c]), select(n.eq(0), a, select(n.eq(1), b, c))),
+            (a * mux(n, [0.5, 2.0]), a * select(n.eq(0), 0.5, 2.0)),
+            (lerp(a, b, 0.25), lerp(a, b, g.constant(0.25f32))),
+            (lerp(1.0, b, 0.25), lerp(g.constant(1f32), b, g.constant(0.25f32))),
+            (lerp(n, m, 40_000).cast(), lerp(n, m, g.constant(40_000u16)).cast()),
+        ];
+        pairs.into_iter().for_each(|(short, plain)| assert_eq!(short.any.id, plain.any.id));
+    }
 
     #[test]
     fn an_assignment_is_its_operator() {

@@ -1,6 +1,6 @@
 //! Interleaved stores, tiles in registers, and control of partitioning.
 
-use tintype::{Artifact, ElementType, Graph, Layout, Pipeline, Schedule, Storage, Target};
+use tintype::{Artifact, ElementType, Expr, Graph, Layout, Pipeline, Schedule, Storage, Target, mux};
 
 use crate::harness::{Case, Grid, Region, for_types, list, machines};
 
@@ -29,6 +29,36 @@ fn interleaved_channels(element: ElementType) {
             s.layout(input, layout);
         }
         case.check(&s, if channels == 3 { machines::cpu() } else { machines::quick_cpu() });
+    }
+}
+
+#[test]
+fn stages_that_are_declared_interleaved() {
+    for channels in [3, 4] {
+        let g = Graph::new();
+        let photo = g.input::<u8, 3>("photo");
+        let (src, [tap]) = (photo.repeat_edge(), g.domain("taps", -1, 3).coords());
+        let across = g.func("across", |[_, _, c]| mux(c, [1u16, 2, 3]));
+        let [x, y, c] = across.coords();
+        let add_tap = across.at_mut((x, y, c)).add(src.at((x + tap, y, c)).cast::<u16>());
+        across.at_mut((x, y, 1)).add(7);
+        let soft = g.func("soft", |[x, y, c]| (0..2).map(|dy| across.at((x, y + dy, c))).sum::<Expr<u16>>());
+        let mut case = Case::new(list![photo], list![soft]);
+        let regions = [1, 16, 71].map(|width| Region::new([-4, 2, 0], [width, 3, channels as usize]));
+        case.call_each(regions, |region| list![Grid::noise(ElementType::U8, region, 1)]);
+
+        let ([x, y, _], [tap, tap_x, _, _]) = (soft.loops(), add_tap.loops());
+        let mut s = g.schedule();
+        s.interleaved(photo, channels).interleaved(across, channels).interleaved(soft, channels);
+        let (mut factored, mut on_gpu) = (s.clone(), s.clone());
+        s.vectorize(x, 16).compute_at(across, y).store_root(across).vectorize(tap_x, 8);
+        case.check(&s, machines::quick_cpu());
+        if channels == 3 {
+            factored.rfactor([tap]);
+            case.check(&factored, machines::quick_cpu());
+            on_gpu.gpu_tile([x, y], [8, 2]);
+            case.on_gpu(&on_gpu);
+        }
     }
 }
 

@@ -275,6 +275,7 @@ impl<'g> Builder<'g> {
             ("layout", [_, Arg::Layout(layout)]) => {
                 with_source!(self, source?, buffer => _ = s.layout(buffer, *layout))?
             }
+            ("interleaved", _) => with_source!(self, source?, image => _ = s.interleaved(image, numbers[0]))?,
             ("prefetch", _) => with_source!(self, source?, read => _ = s.prefetch(read, loops[0], numbers[0]))?,
             ("in_", _) => new_stage = Some(with_source!(self, source?, read => s.in_(read, stages))?),
             ("in_all", _) => new_stage = Some(with_source!(self, source?, read => s.in_all(read))?),

@@ -10,7 +10,7 @@ use crate::features::FEATURES;
 use crate::harness::trial::{Event, Outcome};
 use crate::worker::Answer;
 
-pub const DIRECTIVES: [&str; 36] = [
+pub const DIRECTIVES: [&str; 37] = [
     "split",
     "tile",
     "fuse",
@@ -36,6 +36,7 @@ pub const DIRECTIVES: [&str; 36] = [
     "align_storage",
     "fold_storage",
     "layout",
+    "interleaved",
     "prefetch",
     "in_",
     "in_all",
@@ -48,9 +49,9 @@ pub const DIRECTIVES: [&str; 36] = [
     "gpu_lanes",
     "gpu_single_thread",
 ];
-/// Kernels refuse these, except `store_in`, which in a thread can only ask for the default.
-const NOT_ON_GPUS: [&str; 6] =
-    ["never_partition", "always_partition", "layout", "prefetch", "store_in", "stream_stores"];
+/// Kernels refuse these, except `store_in`, which in a thread can only ask for the default, and `interleaved`, which is rare.
+const NOT_ON_GPUS: [&str; 7] =
+    ["never_partition", "always_partition", "layout", "interleaved", "prefetch", "store_in", "stream_stores"];
 
 /// What a fair run has seen. One on a GPU need only have seen the first two.
 const EVENTS: [Event; 5] = [

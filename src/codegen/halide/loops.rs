@@ -105,6 +105,12 @@ impl<'p> Loops<'p> {
                 format!("fuse({})", self.variables(&[inner, outer, fused]))
             }
             LoopDirective::Reorder(ref loops) if loops.len() > 1 => format!("reorder({})", self.variables(loops)),
+            LoopDirective::Channels { whole, copies, count } => {
+                let order: Vec<LoopId> = self.nest(whole).loops().filter_map(|axis| axis.id).collect();
+                let order = self.variables(&Vec::from_iter(order.into_iter().rev()));
+                let (parts, copies) = (self.variables(&[whole, whole, copies]), self.variable(copies));
+                format!("split({parts}, {count}, tail).reorder({order}).unroll({copies})")
+            }
             LoopDirective::Mark(id, kind) => {
                 // Halide gives out the axes of a grid or a block by nesting, innermost first.
                 let method = match kind {

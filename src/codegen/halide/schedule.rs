@@ -44,7 +44,7 @@ pub fn schedule(
             loops.merge(&mut body, follower, leader, step);
         }
     }
-    steps.iter().for_each(|step| apply(&mut body, program, &loops, step));
+    steps.iter().for_each(|step| apply(&mut body, program, signature, &loops, step));
     body.finish()
 }
 
@@ -74,7 +74,7 @@ fn apply_defaults(body: &mut Body<'_>, program: &Program, stages: &[StageId], st
     }
 }
 
-fn apply(body: &mut Body<'_>, program: &Program, loops: &Loops<'_>, step: &Step) {
+fn apply(body: &mut Body<'_>, program: &Program, signature: &Signature, loops: &Loops<'_>, step: &Step) {
     let dimension = |id: &LoopId| format!("hl.Var(\"{}\")", names::variable(program, *id));
     let (subject, call) = match step.directive {
         Directive::Place(stage, what, level) => {
@@ -118,6 +118,14 @@ fn apply(body: &mut Body<'_>, program: &Program, loops: &Loops<'_>, step: &Step)
             (loops.owner(at), format!("prefetch({source}, {variable}, {variable}, {distance})"))
         }
         Directive::Layout(source, layout) => return declare_layout(body, program, source, layout),
+        Directive::Interleaved(image @ Source::Stage(id, _), _) if !signature.passes(image) => {
+            let mut dimensions: Vec<_> = program.stage(id).loops.iter().map(dimension).collect();
+            dimensions.rotate_right(1);
+            (names::stage(program, id), format!("reorder_storage([{}])", dimensions.join(", ")))
+        }
+        Directive::Interleaved(image, channels) => {
+            return declare_layout(body, program, image, Layout::Interleaved(channels));
+        }
         Directive::SingleThread(_) => {
             return body.refuse(
                 step.location,

@@ -222,6 +222,7 @@ impl Nest {
             }
             LoopDirective::Fuse { inner, outer, fused } => self.fuse(program, [inner, outer], fused, step),
             LoopDirective::Reorder(ref loops) => self.reorder(program, loops, step),
+            LoopDirective::Channels { whole, copies, count } => self.unroll_inside(program, whole, copies, count, step),
             LoopDirective::Mark(id, kind) => self.mark(program, id, kind, step),
             LoopDirective::Partition(id, value) => {
                 let axis = self.order[self.depth_of(program, id, step)?];
@@ -303,6 +304,25 @@ impl Nest {
             Some((&moved, _)) => self.check_order_is_free(program, moved, step),
             None => Ok(()),
         }
+    }
+
+    /// `id` is a pure coordinate, so it may pass any other loop.
+    fn unroll_inside(
+        &mut self,
+        program: &Program,
+        id: LoopId,
+        copies: LoopId,
+        count: u32,
+        step: &Step,
+    ) -> Result<(), Diagnostic> {
+        let is_untouched = |&depth: &usize| self.order[depth] < self.demands.len();
+        let Some(depth) = self.depth_of_serial(program, id, step).ok().filter(is_untouched) else {
+            let cause = format!("`{}` unrolls {}, which has another directive", step.method, program.describe_loop(id));
+            return step.refuse(cause, "remove that one, or use `layout` and schedule the channels yourself");
+        };
+        self.order[depth..].rotate_left(1);
+        self.split(program, id, [id, copies], count, step)?;
+        self.mark(program, copies, LoopKind::Unrolled, step)
     }
 
     fn check_order_is_free(&self, program: &Program, axis: AxisId, step: &Step) -> Result<(), Diagnostic> {

@@ -139,6 +139,7 @@ methods! {
     AlignStorage: align_storage,
     FoldStorage: fold_storage,
     Layout: layout,
+    Interleaved: interleaved,
     Prefetch: prefetch,
     GpuBlocks: gpu_blocks,
     GpuThreads: gpu_threads,

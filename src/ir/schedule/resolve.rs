@@ -1,12 +1,12 @@
 //! Replays a schedule's calls on a copy of the algorithm. Whether the steps are legal is for lowering to say.
 
 use super::{
-    Arg, Call, CallId, DefinitionRef, DimensionDirective, Directive, Level, LoopDirective, LoopId, LoopRef, Method,
-    Placement, Schedule, StageRef, Step, factor,
+    Arg, Call, CallId, DefinitionRef, DimensionDirective, Directive, Level, LoopDirective, LoopId, LoopRef,
+    MAX_CHANNELS, Method, Placement, Schedule, StageRef, Step, factor,
 };
 use crate::ir::{
     DefinitionId, Diagnosed, Diagnostic, ExprId, LoopKind, Map, Partitioning, Program, Scalar, Source, StageId,
-    UpdateId, counted, recurse, unless_mistaken,
+    StageKind, UpdateId, counted, recurse, unless_mistaken,
 };
 
 /// An algorithm with the loops and stages that one schedule makes, and the steps that use them.
@@ -73,6 +73,7 @@ impl<'a> Resolver<'a> {
             };
             this.mistakes.push(Diagnostic::new(call.location, cause, remedy));
         }
+        this.unroll_channels();
         this.list_all_consumers();
         this
     }
@@ -178,6 +179,7 @@ impl<'a> Resolver<'a> {
             (M::StreamStores, [stage]) => Directive::StreamStores(self.stage(stage)?),
             (M::ReorderStorage, [loops]) => Directive::ReorderStorage(self.list(loops, Self::one_loop)?),
             (M::Layout, &[ref buffer, Arg::Layout(layout)]) => Directive::Layout(self.source(buffer)?, layout),
+            (M::Interleaved, &[ref image, Arg::Number(count)]) => self.interleave(call, self.source(image)?, count)?,
             (M::Prefetch, &[ref source, ref at, Arg::Number(distance)]) => {
                 Directive::Prefetch { source: self.source(source)?, at: self.one_loop(at)?, distance }
             }
@@ -202,6 +204,55 @@ impl<'a> Resolver<'a> {
 
     fn place_inside(&self, stage: &Arg, what: Placement, at: &Arg) -> Outcome<Directive> {
         Ok(Directive::Place(self.stage(stage)?, what, Level::Inside(self.one_loop(at)?)))
+    }
+
+    fn interleave(&mut self, call: &Call, image: Source, count: u32) -> Outcome<Directive> {
+        let refuse = |reason: String, remedy: String| {
+            let cause = format!("{} cannot be `interleaved`: {reason}", self.program.describe_source(image));
+            Err(Failure::Refused(Diagnostic::new(call.location, cause, remedy)))
+        };
+        let rank = self.program.rank_of(image);
+        if rank < 2 {
+            return refuse(format!("it has {}", counted(rank, "dimension")), "index it as `[x, y, c]`".into());
+        }
+        if !(1..=MAX_CHANNELS).contains(&count) {
+            return refuse(format!("it is given {count} channels"), format!("use 1 to {MAX_CHANNELS}"));
+        }
+        if let Some(stage) = image.stage() {
+            let [min, extent] = [0, count].map(|value| self.program.exprs.idx(value.into()));
+            let channel = self.program.stage(stage).loops[rank - 1];
+            self.push(call, Directive::Dimension(channel, DimensionDirective::Bound { min, extent }));
+        }
+        Ok(Directive::Interleaved(image, count))
+    }
+
+    /// Comes after all calls, so that the channels end up innermost whatever those do to the other loops.
+    fn unroll_channels(&mut self) {
+        for position in 0..self.steps.len() {
+            let Step { directive: Directive::Interleaved(Source::Stage(stage, _), count), method, location } =
+                self.steps[position]
+            else {
+                continue;
+            };
+            for definition in self.program.definitions_of(stage) {
+                if let Some(whole) = self.channel_loop(definition) {
+                    let copies = self.derive_loop(whole, "copies");
+                    let directive = Directive::Loops(LoopDirective::Channels { whole, copies, count });
+                    self.steps.push(Step { directive, method, location });
+                }
+            }
+        }
+    }
+
+    /// The loop over the stage's last dimension, if the definition, or the merge that replaces it, has one.
+    fn channel_loop(&self, definition: DefinitionId) -> Option<LoopId> {
+        let (program, stage) = (&*self.program, self.program.stage(definition.stage));
+        let merge = self.merges.values().filter(|&&id| program.update(id).definition == definition).max();
+        match merge.map(|&id| program.update(id)).or(program.update_at(definition)) {
+            Some(update) => update.loops.last().filter(|_| update.pure.contains(&(stage.coords.len() - 1))),
+            None => stage.loops.last().filter(|_| !matches!(stage.kind, StageKind::Extern(_))),
+        }
+        .copied()
     }
 
     fn reshape_loops(&mut self, call: &Call) -> Outcome {

@@ -6,6 +6,8 @@ use crate::ir::{
 
 id_type!(LoopId);
 
+pub const MAX_CHANNELS: u32 = 63;
+
 #[derive(Clone, Debug)]
 pub struct LoopName {
     pub definition: DefinitionId,
@@ -37,6 +39,8 @@ pub enum Directive {
         distance: u32,
     },
     Layout(Source, Layout),
+    /// The last dimension has this many channels, and is innermost in memory, whether that is the caller's or a stage's.
+    Interleaved(Source, u32),
     /// Consumers read `by` in place of `source`.
     Redirect {
         source: Source,
@@ -68,6 +72,12 @@ pub enum LoopDirective {
     },
     /// Innermost first. These loops trade places; the others stay.
     Reorder(Vec<LoopId>),
+    /// Moves the loop over `count` channels inside all others, and splits off `copies`, which is unrolled.
+    Channels {
+        whole: LoopId,
+        copies: LoopId,
+        count: u32,
+    },
     Mark(LoopId, LoopKind),
     /// For the split that made this outer loop.
     Tail(LoopId, Tail),
@@ -161,7 +171,11 @@ impl LoopDirective {
     /// The loops that it works on.
     pub fn loops(&self) -> Vec<LoopId> {
         match *self {
-            Self::Split { whole: id, .. } | Self::Mark(id, _) | Self::Tail(id, _) | Self::Partition(id, _) => vec![id],
+            Self::Split { whole: id, .. }
+            | Self::Channels { whole: id, .. }
+            | Self::Mark(id, _)
+            | Self::Tail(id, _)
+            | Self::Partition(id, _) => vec![id],
             Self::Fuse { inner, outer, .. } => vec![inner, outer],
             Self::Reorder(ref loops) => loops.clone(),
         }

@@ -64,8 +64,7 @@ impl<'g> Schedule<'g> {
 
     /// Declares how the buffer of an input or an output usually lies in memory, and compiles for that. A
     /// buffer that lies otherwise goes through a copy; a call that uses more channels than were declared
-    /// fails. To write interleaved channels as whole vectors, [`bound`](Self::bound) them, and
-    /// [`unroll`](Self::unroll) them inside the loop over vectors. A kernel takes any strides, so a buffer that
+    /// fails. For an RGB or RGBA image, [`interleaved`](Self::interleaved) also arranges the loops. A kernel takes any strides, so a buffer that
     /// one uses is refused here.
     ///
     /// ```text
@@ -74,6 +73,26 @@ impl<'g> Schedule<'g> {
     #[track_caller]
     pub fn layout(&mut self, buffer: impl Source<'g>, layout: Layout) -> &mut Self {
         self.add(Method::Layout, &[&buffer.handle(), &layout])
+    }
+
+    /// Declares an image `[x, y, c]` whose `channels` lie side by side in memory: 3 for RGB, 4 for RGBA.
+    ///
+    /// - An input or an output gets the [`layout`](Self::layout) `Interleaved(channels)`, unless a GPU kernel uses it.
+    ///   Any other stage is stored that way.
+    /// - A stage has `c` [bound](Self::bound) to `0..channels`. In each definition that has a loop over `c`, that loop
+    ///   is unrolled inside all others, whatever directives they get before or after.
+    ///
+    /// With another number of dimensions, from two, the last one holds the channels.
+    ///
+    /// ```text
+    /// for c                         for y                   interleaved(out, 3)
+    ///   for y                         for x
+    ///     for x                         unrolled c in 0..3
+    ///       out[x, y, c] = ..             out[c + 3 * x, y] = ..
+    /// ```
+    #[track_caller]
+    pub fn interleaved(&mut self, image: impl Source<'g>, channels: u32) -> &mut Self {
+        self.add(Method::Interleaved, &[&image.handle(), &channels])
     }
 
     /// In each iteration of a loop, asks the CPU to fetch what the iteration `distance` later will read

@@ -2,14 +2,21 @@
 
 use super::requests::Requests;
 use super::{Asked, Plan, Prefetch};
-use crate::ir::{Diagnostic, Directive, Layout, LoopId, LoopKind, Program, Signature, Source, StageId, Step};
+use crate::ir::{
+    Diagnostic, Directive, Layout, LoopId, LoopKind, MAX_CHANNELS, Program, Signature, Source, StageId, Step,
+};
 
-const MAX_CHANNELS: u32 = 64;
 const MAX_DISTANCE: u32 = 1 << 16;
 
 pub(super) fn check(program: &Program, signature: &Signature, plan: &mut Plan, requests: Requests) -> Vec<Diagnostic> {
     let outcomes = requests.deferred.into_iter().map(|step| match step.directive {
         Directive::Layout(source, layout) => add_layout(program, signature, plan, source, layout, step),
+        // A stage's own storage has been ordered, and a kernel takes any strides.
+        Directive::Interleaved(image @ Source::Stage(..), _) if !signature.passes(image) => Ok(()),
+        Directive::Interleaved(image, _) if is_used_on_gpu(plan, image) => Ok(()),
+        Directive::Interleaved(image, channels) => {
+            add_layout(program, signature, plan, image, Layout::Interleaved(channels), step)
+        }
         Directive::Prefetch { source, at, distance } => add_prefetch(program, plan, source, at, distance, step),
         Directive::StreamStores(id) => add_stream(program, plan, id, step),
         _ => Ok(()),
@@ -23,6 +30,10 @@ pub(super) fn check(program: &Program, signature: &Signature, plan: &mut Plan, r
         }
     }
     mistakes
+}
+
+fn is_used_on_gpu(plan: &Plan, source: Source) -> bool {
+    plan.users(source).any(|user| plan.runs_on_gpu(user))
 }
 
 fn add_layout(
@@ -41,10 +52,12 @@ fn add_layout(
         _ if !signature.passes(source) => {
             refuse("the caller does not pass its buffer", "use `reorder_storage` for a stage that is not an output")
         }
-        _ if plan.users(source).any(|user| plan.runs_on_gpu(user)) => {
+        _ if is_used_on_gpu(plan, source) => {
             refuse("a GPU kernel uses it, and kernels take any strides", "remove the `layout`")
         }
-        Layout::Interleaved(0 | MAX_CHANNELS..) => refuse("it has too few channels or too many", "use 1 to 63"),
+        Layout::Interleaved(channels) if !(1..=MAX_CHANNELS).contains(&channels) => {
+            refuse("it has too few channels or too many", &format!("use 1 to {MAX_CHANNELS}"))
+        }
         _ if rank < if matches!(layout, Layout::Interleaved(_)) { 2 } else { 1 } => {
             refuse("it has too few dimensions", "remove the `layout`")
         }

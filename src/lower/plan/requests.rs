@@ -3,8 +3,8 @@
 use super::{Asked, Dimension, Nest};
 use crate::ir::loops::Dependence;
 use crate::ir::{
-    Diagnosed, Diagnostic, DimensionDirective, Directive, Level, LoopId, Map, Placement, Program, Set, Signature,
-    Source, StageId, StageKind, Step, Storage, unless_mistaken,
+    Diagnosed, Diagnostic, DimensionDirective, Directive, Level, LoopDirective, LoopId, Map, Placement, Program, Set,
+    Signature, Source, StageId, StageKind, Step, Storage, unless_mistaken,
 };
 use crate::lower::algorithm::Scope;
 
@@ -63,8 +63,11 @@ pub fn gather<'a>(
     let recorder = Recorder { program, signature, scope: Scope::new(program, signature) };
     let (mut mistakes, mut spoilt) = (Vec::new(), Vec::new());
     for step in steps {
-        use Directive::{ComputeWith, Layout, Prefetch, StreamStores};
-        if matches!(step.directive, ComputeWith { .. } | Prefetch { .. } | Layout(..) | StreamStores(_)) {
+        use Directive::{ComputeWith, Interleaved, Layout, Prefetch, StreamStores};
+        if matches!(
+            step.directive,
+            ComputeWith { .. } | Prefetch { .. } | Layout(..) | Interleaved(..) | StreamStores(_)
+        ) {
             requests.deferred.push(step);
         }
         mistakes.extend(check_clone(program, signature, step).err());
@@ -109,6 +112,7 @@ fn subjects(program: &Program, directive: &Directive) -> Vec<StageId> {
         | Directive::SingleThread(stage) => {
             return vec![stage];
         }
+        Directive::Interleaved(image, _) => return Vec::from_iter(image.stage()),
         Directive::Atomic(definition) => return vec![definition.stage],
         Directive::Replace(update) => return vec![program.update(update).definition.stage],
         Directive::GpuConstant(_) | Directive::Layout(..) | Directive::Redirect { .. } | Directive::Specialize(..) => {
@@ -169,6 +173,11 @@ impl Recorder<'_> {
                 slots.into_iter().zip(dims).for_each(|(slot, d)| *slot = d);
                 Ok(())
             }
+            Directive::Interleaved(..) if !self.signature.outputs.contains(&id) => {
+                requests.storage_order.sort_unstable();
+                requests.storage_order.rotate_right(1);
+                Ok(())
+            }
             Directive::Atomic(definition)
                 if !program.update_at(definition).is_some_and(|each| program.commutes(each)) =>
             {
@@ -206,7 +215,8 @@ impl Recorder<'_> {
         match directive {
             DimensionDirective::Bound { min, extent } => {
                 self.scope.check_fixed(&format!("the bound of {name}"), step.location, &[min, extent], false)?;
-                set(&mut dim.bound, [min, extent], step, name)
+                // `interleaved` makes one too.
+                set(&mut dim.bound, [min, extent], &Step { method: "bound", ..step.clone() }, name)
             }
             DimensionDirective::AlignBounds { modulus, remainder } => {
                 set(&mut dim.alignment, [size(modulus)?, i64::from(remainder % modulus)], step, name)
@@ -252,6 +262,7 @@ fn check_for_output(program: &Program, id: StageId, step: &Step) -> Result<(), D
                 format!("`{method}` is applied to output `{name}`, whose memory is the caller's"),
                 "remove it; `layout` declares how an output's buffer lies",
             ),
+        Directive::Loops(LoopDirective::Channels { .. }) => Ok(()),
         Directive::Loops(ref directive)
             if matches!(program.stage(id).kind, StageKind::Unwritten)
                 && program.loop_name(directive.loops()[0]).definition.index == 0 =>

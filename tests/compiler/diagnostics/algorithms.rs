@@ -39,6 +39,18 @@ fn types() {
 }
 
 #[test]
+fn lists() {
+    made_by(|g| {
+        let (byte, real) = (g.param::<u8>("byte"), g.any_param("real", ElementType::F32));
+        tintype::mux::<u8>(byte, [0u8; 0]);
+        real.mux(&[real]);
+        AnyExpr::from(byte).mux(&[byte.into(), real]);
+        _ = byte + [byte; 0].into_iter().sum::<tintype::Expr<u8>>();
+    })
+    .check();
+}
+
+#[test]
 fn shapes() {
     made_by(|g| {
         let (image, zero) = (g.any_input("image", ElementType::U8, 2), g.constant::<Idx>(0));

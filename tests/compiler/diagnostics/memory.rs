@@ -63,6 +63,21 @@ fn layouts() {
 }
 
 #[test]
+fn interleaved_images() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let Blur { input, across, blur, p } = Blur::new(&g);
+    let ([x, c], row) = (blur.loops(), g.func("row", |[_]| 0u8));
+    t.refusal(&g, &Pipeline::new("p", (), row), |s| _ = s.interleaved(row, 3));
+    t.refusal(&g, &p, |s| _ = s.interleaved(input, 0));
+    t.refusal(&g, &p, |s| _ = s.interleaved(across, 3));
+    t.refusal(&g, &p, |s| _ = s.bound(c, 0, 3).interleaved(blur, 3));
+    t.refusal(&g, &p, |s| _ = s.interleaved(blur, 3).unroll(c, 3));
+    t.refusal(&g, &p, |s| _ = s.interleaved(blur, 3).fuse(x, c));
+    t.refusal(&g, &p, |s| _ = s.interleaved(input, 3).layout(input, Layout::Planar));
+    t.check();
+}
+
+#[test]
 fn prefetches() {
     let (g, mut t) = (Graph::new(), Transcript::default());
     let Blur { input, across, blur, p } = Blur::new(&g);

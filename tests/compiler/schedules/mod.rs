@@ -2,6 +2,7 @@
 
 mod handles;
 mod independence;
+mod interleaved;
 mod saved;
 
 use tintype::{Func, Graph, Idx, Input, Layout, Pipeline, Schedule, Storage, Tail, Update};

@@ -117,6 +117,13 @@ impl Nest {
         Nest { definition, axes, freedom, side: Side::Host, leader: None, is_out_of_order: false }
     }
 
+    /// Removes the loop over dimension `d`, and gives the two that `interleaved` puts inside all others.
+    pub fn take_channels(&mut self, d: usize, count: u32) -> Option<[Axis; 2]> {
+        let place = self.places(|axis| axis.dims == [d] && !axis.is_reduction).pop()?;
+        let whole = Axis { name: None, ..self.axes.remove(place) };
+        Some([Axis { extent: Some(1), ..whole.clone() }, Axis { kind: Kind::Unrolled, extent: Some(count), ..whole }])
+    }
+
     pub fn is_legal(&self) -> bool {
         let mut within_lanes = self.axes.iter().skip_while(|axis| axis.kind != Kind::Vector).skip(1);
         let is_allowed = |axis: &Axis| match axis.kind {
@@ -348,5 +355,14 @@ impl Scheduler<'_> {
         self.peel(nest, last, Kind::Unrolled, channels);
         let lanes = self.dice.pick(&[4, 8, 16]);
         self.peel(nest, last - 1, Kind::Vector, lanes);
+    }
+
+    /// The same, for a nest whose channels `interleaved` has taken.
+    pub fn vectorize_pixels(&mut self, nest: &mut Nest) {
+        if let Some(&x) = nest.places(|axis| axis.is_free() && axis.dims == [0]).last() {
+            let (mut trial, count, lanes) = (nest.clone(), self.directives.len(), self.dice.pick(&[4, 8, 16, 32]));
+            self.peel(&mut trial, x, Kind::Vector, lanes);
+            if trial.is_legal() { *nest = trial } else { self.directives.truncate(count) }
+        }
     }
 }

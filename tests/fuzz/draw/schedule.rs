@@ -154,11 +154,14 @@ impl Scheduler<'_> {
     /// `around` is how many copies the loops outside make.
     pub fn shape_loops(&mut self, id: usize, around: u32, side: Side) {
         let is_output = self.case.outputs.contains(&id);
-        let channels = (is_output && self.dice.chance(15)).then(|| self.layout(Source::Stage(id))).flatten();
-        self.limit(id, channels);
+        let channels = (is_output && self.dice.chance(25)).then(|| self.layout(Source::Stage(id))).flatten();
+        let declared = self.declare_channels(id, channels);
+        self.limit(id, channels.or(declared), declared.is_some());
         for definition in self.schedulable(id) {
             let mut nest = self.nest(definition).clone();
             nest.side = side;
+            let unrolled = declared.and_then(|count| nest.take_channels(self.nodes[&id].rank - 1, count));
+            let around = around * declared.unwrap_or(1);
             if self.nodes[&id].commuting.contains(&definition.index)
                 && self.dice.chance(if self.aim.on_gpu { 70 } else { 35 })
             {
@@ -181,13 +184,19 @@ impl Scheduler<'_> {
                         self.reshape(&mut nest, around);
                     }
                 }
-                Some(channels) if definition.index == 0 && !nest.axes.is_empty() && self.dice.chance(70) => {
+                _ if declared.is_some() && !self.aim.on_gpu && !nest.axes.is_empty() && self.dice.chance(50) => {
+                    self.vectorize_pixels(&mut nest)
+                }
+                Some(channels)
+                    if declared.is_none() && definition.index == 0 && !nest.axes.is_empty() && self.dice.chance(70) =>
+                {
                     self.interleave(&mut nest, channels)
                 }
                 _ if self.aim.on_gpu && self.dice.chance(55) => {}
                 _ if self.aim.fills_stack && self.dice.chance(75) => {}
                 _ => self.reshape(&mut nest, around),
             }
+            nest.axes.extend(unrolled.into_iter().flatten());
             self.nodes.get_mut(&id).unwrap().nests[definition.index] = nest;
         }
         if self.aim.on_gpu && !self.nodes[&id].is_extern {
@@ -195,10 +204,33 @@ impl Scheduler<'_> {
         }
     }
 
-    /// `bound` and `align_bounds`.
-    fn limit(&mut self, id: usize, channels: Option<u32>) {
+    /// Perhaps makes a stage `interleaved`. For an output, that takes the place of the `layout` that has just given it `channels`.
+    fn declare_channels(&mut self, id: usize, channels: Option<u32>) -> Option<u32> {
+        let last = self.nodes[&id].rank.checked_sub(1).filter(|&last| last > 0 && self.dice.chance(70))?;
+        let count = if self.case.outputs.contains(&id) {
+            channels.and_then(|_| self.fix_output(id, last))?;
+            self.case.calls.iter_mut().for_each(|call| call.stages[id].region.origin[last] = 0);
+            self.directives.pop();
+            channels?
+        } else {
+            let all = self.needed_of(id, last).filter(|all| all.lo >= 0 && all.hi < 5)?;
+            let is_exact = self
+                .case
+                .calls
+                .iter()
+                .all(|call| self.needed_in(call, id, last).is_none_or(|span| (span.lo, span.hi) == (0, all.hi)));
+            (self.slack == 0 && !self.has_bound).then_some(())?;
+            self.has_bound = !is_exact;
+            all.hi as u32 + 1
+        };
+        self.push("interleaved", [Arg::Source(Source::Stage(id)), Arg::Number(count as i32)]);
+        Some(count)
+    }
+
+    /// `bound` and `align_bounds`. `interleaved` has bound any channels that are declared.
+    fn limit(&mut self, id: usize, channels: Option<u32>, is_declared: bool) {
         let (rank, is_output) = (self.nodes[&id].rank, self.case.outputs.contains(&id));
-        for d in 0..rank {
+        for d in 0..rank - usize::from(is_declared) {
             let dim = Arg::Loop(Loop::Of(Definition { stage: id, index: 0 }, d));
             let is_channel = channels.is_some() && d == rank - 1;
             if self.dice.chance(if is_channel { 80 } else { 4 }) {
@@ -229,15 +261,17 @@ impl Scheduler<'_> {
         Some(Span::new(min.into(), extent as i64))
     }
 
+    fn needed_in(&self, call: &Call, id: usize, d: usize) -> Option<Span> {
+        Reach::of_call(self.case, call).needs.get(&self.nodes[&id].origin)?.get(d).copied()
+    }
+
+    fn needed_of(&self, id: usize, d: usize) -> Option<Span> {
+        self.case.calls.iter().filter_map(|call| self.needed_in(call, id, d)).reduce(Span::hull)
+    }
+
     /// A range that covers what every call needs.
     fn room_for(&mut self, id: usize, d: usize) -> Option<Span> {
-        let origin = self.nodes[&id].origin;
-        let needs = self
-            .case
-            .calls
-            .iter()
-            .filter_map(|call| Reach::of_call(self.case, call).needs.get(&origin)?.get(d).copied());
-        let (all, slack) = (needs.reduce(Span::hull)?, i64::from(2 * self.slack) + self.dice.pick(&[0, 0, 1, 3]));
+        let (all, slack) = (self.needed_of(id, d)?, i64::from(2 * self.slack) + self.dice.pick(&[0, 0, 1, 3]));
         let span = Span { lo: all.lo - slack, hi: all.hi + slack };
         // The next would have to cover what this one needs.
         (span.extent() <= 80 && !std::mem::replace(&mut self.has_bound, true)).then_some(span)
@@ -271,7 +305,12 @@ impl Scheduler<'_> {
             shape.layout = if self.dice.chance(70) { harness::Layout::Interleaved } else { shape.layout };
         }
         self.tail_odds = 0;
-        self.push("layout", [Arg::Source(source), Arg::Layout(Layout::Interleaved(channels))]);
+        match source {
+            Source::Input(_) if self.dice.chance(50) => {
+                self.push("interleaved", [Arg::Source(source), Arg::Number(channels as i32)])
+            }
+            _ => self.push("layout", [Arg::Source(source), Arg::Layout(Layout::Interleaved(channels))]),
+        };
         Some(channels)
     }
 
