@@ -28,7 +28,8 @@ pub struct Input {
     pub elements: &'static [ElementType],
     /// What a photo is converted to. `None` takes only `.npy` files.
     pub photo: Option<Channels>,
-    /// These also give the rank.
+    pub layout: Layout,
+    /// In the order of memory, so an interleaved image has its channels first. These also give the rank.
     pub benchmark_extents: &'static [usize],
     /// The benchmark's samples are uniform, from 0 to just below this.
     pub benchmark_limit: f32,
@@ -44,11 +45,21 @@ pub enum Channels {
     Mosaic,
 }
 
+/// The order of an image's samples in memory. A pipeline indexes both as `[x, y, c]`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// Channel by channel.
+    Planar,
+    /// Pixel by pixel, as most files hold them.
+    Interleaved,
+}
+
 impl Input {
     pub const RGB_F32: Input = Input {
         name: "input",
         elements: &[ElementType::F32],
         photo: Some(Channels::Exactly(3)),
+        layout: Layout::Planar,
         benchmark_extents: &[1536, 2560, 3],
         benchmark_limit: 1.0,
     };
@@ -66,13 +77,31 @@ impl Input {
 pub struct Output {
     /// `None` for that of the first input.
     pub element: Option<ElementType>,
-    /// From the extents of each input. It fails if those do not suit the app.
-    pub extents: fn(&[&[usize]]) -> Result<Vec<usize>>,
+    pub layout: Layout,
+    pub content: Content,
+    /// From the extents of each input, all in the order of memory. It fails if those do not suit the app.
+    pub extents: fn(&[&[usize]], &Options) -> Result<Vec<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// A picture in which the input's alpha still applies.
+    Filtered,
+    /// A picture whose pixels have moved.
+    Resampled,
+    /// Numbers that make no picture.
+    Numbers,
 }
 
 impl Output {
-    pub const LIKE_INPUT: Output = Output { element: None, extents: |inputs| Ok(inputs[0].to_vec()) };
-    pub const ONE_CHANNEL: Output = Output { element: None, extents: |inputs| Ok(inputs[0][..2].to_vec()) };
+    pub const LIKE_INPUT: Output = Output {
+        element: None,
+        layout: Layout::Planar,
+        content: Content::Filtered,
+        extents: |inputs, _| Ok(inputs[0].to_vec()),
+    };
+    pub const NUMBERS: Output = Output { content: Content::Numbers, ..Output::LIKE_INPUT };
+    pub const ONE_CHANNEL: Output = Output { extents: |inputs, _| Ok(inputs[0][..2].to_vec()), ..Output::LIKE_INPUT };
 }
 
 pub struct Parameter {

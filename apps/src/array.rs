@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tintype::{AnyBuffer, Buffer, Element, ElementType};
 
-/// Dense, with dimension 0 fastest, so an image is planar.
+/// Dense, with dimension 0 fastest, so an interleaved image has its channels first.
 #[derive(Clone)]
 pub struct Array {
     pub extents: Vec<usize>,
@@ -14,15 +14,19 @@ pub struct Array {
 pub enum Samples {
     U8(Vec<u8>),
     U16(Vec<u16>),
+    I8(Vec<i8>),
+    I32(Vec<i32>),
     F32(Vec<f32>),
 }
 
 impl Samples {
-    /// Truncates and saturates for an integer type.
+    /// Truncates for an integer type. An `i8` wraps, so that noise below 256 has both signs, and the others saturate.
     pub fn collect(element: ElementType, values: impl Iterator<Item = f32>) -> Samples {
         match element {
             ElementType::U8 => Samples::U8(values.map(|value| value as u8).collect()),
             ElementType::U16 => Samples::U16(values.map(|value| value as u16).collect()),
+            ElementType::I8 => Samples::I8(values.map(|value| value as i32 as i8).collect()),
+            ElementType::I32 => Samples::I32(values.map(|value| value as i32).collect()),
             ElementType::F32 => Samples::F32(values.collect()),
             _ => unreachable!("no app uses {element}"),
         }
@@ -38,6 +42,8 @@ impl Samples {
         match self {
             Samples::U8(values) => Samples::U8(select(values, count, indices)),
             Samples::U16(values) => Samples::U16(select(values, count, indices)),
+            Samples::I8(values) => Samples::I8(select(values, count, indices)),
+            Samples::I32(values) => Samples::I32(select(values, count, indices)),
             Samples::F32(values) => Samples::F32(select(values, count, indices)),
         }
     }
@@ -47,6 +53,8 @@ impl Samples {
         match self {
             Samples::U8(values) => values,
             Samples::U16(values) => bytemuck::cast_slice(values),
+            Samples::I8(values) => bytemuck::cast_slice(values),
+            Samples::I32(values) => bytemuck::cast_slice(values),
             Samples::F32(values) => bytemuck::cast_slice(values),
         }
     }
@@ -55,6 +63,8 @@ impl Samples {
         match self {
             Samples::U8(_) => ElementType::U8,
             Samples::U16(_) => ElementType::U16,
+            Samples::I8(_) => ElementType::I8,
+            Samples::I32(_) => ElementType::I32,
             Samples::F32(_) => ElementType::F32,
         }
     }
@@ -78,6 +88,8 @@ impl Array {
         match self.samples {
             Samples::U8(values) => with_rank!(self.extents.len(), adopt(values, &self.extents)),
             Samples::U16(values) => with_rank!(self.extents.len(), adopt(values, &self.extents)),
+            Samples::I8(values) => with_rank!(self.extents.len(), adopt(values, &self.extents)),
+            Samples::I32(values) => with_rank!(self.extents.len(), adopt(values, &self.extents)),
             Samples::F32(values) => with_rank!(self.extents.len(), adopt(values, &self.extents)),
         }
     }
@@ -88,6 +100,8 @@ impl Array {
         match &self.samples {
             Samples::U8(values) => with_rank!(buffer.rank(), fill(&mut buffer, values))?,
             Samples::U16(values) => with_rank!(buffer.rank(), fill(&mut buffer, values))?,
+            Samples::I8(values) => with_rank!(buffer.rank(), fill(&mut buffer, values))?,
+            Samples::I32(values) => with_rank!(buffer.rank(), fill(&mut buffer, values))?,
             Samples::F32(values) => with_rank!(buffer.rank(), fill(&mut buffer, values))?,
         }
         Ok(buffer)
@@ -98,6 +112,8 @@ impl Array {
         let samples = match buffer.element() {
             ElementType::U8 => Samples::U8(with_rank!(buffer.rank(), contents(buffer))?),
             ElementType::U16 => Samples::U16(with_rank!(buffer.rank(), contents(buffer))?),
+            ElementType::I8 => Samples::I8(with_rank!(buffer.rank(), contents(buffer))?),
+            ElementType::I32 => Samples::I32(with_rank!(buffer.rank(), contents(buffer))?),
             _ => Samples::F32(with_rank!(buffer.rank(), contents(buffer))?),
         };
         Ok(Array { extents, samples })
@@ -107,6 +123,8 @@ impl Array {
         let samples = match buffer.element() {
             ElementType::U8 => Samples::U8(with_rank!(buffer.rank(), copy(buffer))?),
             ElementType::U16 => Samples::U16(with_rank!(buffer.rank(), copy(buffer))?),
+            ElementType::I8 => Samples::I8(with_rank!(buffer.rank(), copy(buffer))?),
+            ElementType::I32 => Samples::I32(with_rank!(buffer.rank(), copy(buffer))?),
             _ => Samples::F32(with_rank!(buffer.rank(), copy(buffer))?),
         };
         Ok(Array { extents: buffer.dims().iter().map(|dim| dim.extent).collect(), samples })

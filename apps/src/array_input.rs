@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tintype::ElementType;
 
-use crate::app::{Channels, Input};
+use crate::app::{Channels, Content, Input, Output};
 use crate::array::Array;
 use crate::files::npy::{self, Stored};
 use crate::photo::{Encoding, Original, Photo};
@@ -28,9 +28,11 @@ pub fn load(path: &Path, input: &Input, elements: &[ElementType]) -> Result<(Arr
     let (stored, layout) = (array.samples.element(), layout(&shape, input)?);
     let element = if is_float_image { ElementType::F32 } else { stored };
     let mut form = Form { is_f64, rank: shape.len(), original: None };
-    if let Some(channels) = input.photo.filter(|_| layout == Layout::Interleaved || element != stored) {
+    if let Some(channels) =
+        input.photo.filter(|_| layout == Layout::Interleaved || layout != input.layout || element != stored)
+    {
         let (pixels, original) =
-            Photo::new(Pixels::from_array(array, layout), false).into_input(channels, element, true);
+            Photo::new(Pixels::from_array(array, layout), false).into_input(channels, element, input.layout, true);
         (array, form.original) = (pixels.into_array(input.rank()), Some(original));
     }
     // One channel may come without an axis.
@@ -68,19 +70,19 @@ fn layout(shape: &[usize], input: &Input) -> Result<Layout> {
 
 impl Form {
     /// Floats get 16 bits.
-    pub fn photo(self, output: Array) -> Result<Photo> {
-        let mut photo = Photo::from_output(output, self.original)?;
+    pub fn photo(self, output: Array, declared: &Output) -> Result<Photo> {
+        let mut photo = Photo::from_output(output, declared, self.original)?;
         let element = if photo.encoding.element == ElementType::U8 { ElementType::U8 } else { ElementType::U16 };
         photo.encoding = Encoding { element, layout: Layout::Interleaved, ..photo.encoding };
         Ok(photo)
     }
 
-    pub fn array(self, mut output: Array) -> Result<Stored> {
+    pub fn array(self, mut output: Array, declared: &Output) -> Result<Stored> {
         // One channel that came without an axis leaves without one.
-        let is_bare = output.extents.get(self.rank..) == Some(&[1]);
+        let is_bare = declared.layout == Layout::Planar && output.extents.get(self.rank..) == Some(&[1]);
         let rank = if is_bare { self.rank } else { output.extents.len() };
-        if let Some(original) = self.original {
-            let photo = Photo::from_output(output, Some(original))?;
+        if let Some(original) = self.original.filter(|_| declared.content != Content::Numbers) {
+            let photo = Photo::from_output(output, declared, Some(original))?;
             let encoding = Encoding { has_alpha: photo.encoding.has_alpha && rank == 3, ..photo.encoding };
             output = photo.convert(encoding).into_array(rank);
         }

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use tintype::profiling::Profile;
-use tintype::{AnyBuffer, AnyInputValue, Compiled, Context, ElementType, Target};
+use tintype::{AnyBuffer, AnyInputValue, Buffer, Compiled, Context, ElementType, Target};
 
-use crate::app::Scheduled;
+use crate::app::{Input, Layout, Scheduled};
 use crate::array::Array;
 use crate::options::Options;
 
@@ -12,7 +12,12 @@ pub struct Call {
     inputs: Vec<AnyBuffer<'static>>,
     scalars: Vec<AnyInputValue<'static>>,
     outputs: [AnyBuffer<'static>; 1],
+    output_layout: Layout,
 }
+
+/// The permutations of an interleaved image's dimensions from the order of memory to `[x, y, c]`, and back.
+const CHANNELS_LAST: [usize; 3] = [1, 2, 0];
+const CHANNELS_FIRST: [usize; 3] = [2, 0, 1];
 
 impl Call {
     pub fn new(options: &Options, inputs: Vec<Array>) -> Result<Call> {
@@ -30,15 +35,18 @@ impl Call {
         buffer: fn(Array) -> Result<AnyBuffer<'static>>,
     ) -> Result<Call> {
         let output = &options.app.output;
-        let extents = (output.extents)(&inputs.iter().map(|input| &input.extents[..]).collect::<Vec<_>>())?;
+        let extents = (output.extents)(&inputs.iter().map(|input| &input.extents[..]).collect::<Vec<_>>(), options)?;
         let scalar = |(element, value): (ElementType, f64)| match element {
             ElementType::F32 => (value as f32).into(),
             _ => (value as i32).into(),
         };
+        let input = |(array, declared): (Array, &Input)| permuted(buffer(array)?, declared.layout, CHANNELS_LAST);
+        let result = AnyBuffer::new(output.element.unwrap_or(options.element()), &extents)?;
         Ok(Call {
-            inputs: inputs.into_iter().map(buffer).collect::<Result<_>>()?,
+            inputs: inputs.into_iter().zip(options.app.inputs).map(input).collect::<Result<_>>()?,
             scalars: options.arguments().map(scalar).collect(),
-            outputs: [AnyBuffer::new(output.element.unwrap_or(options.element()), &extents)?],
+            outputs: [permuted(result, output.layout, CHANNELS_LAST)?],
+            output_layout: output.layout,
         })
     }
 
@@ -56,15 +64,28 @@ impl Call {
     }
 
     pub fn copy_of_output(&self) -> Result<Array> {
-        Array::copy_of(&self.outputs[0])
+        match self.output_layout {
+            Layout::Planar => Array::copy_of(&self.outputs[0]),
+            Layout::Interleaved => {
+                Array::copy_of(Buffer::<u8, 3>::try_from(&self.outputs[0])?.permute(CHANNELS_FIRST)?.as_any())
+            }
+        }
     }
 
     pub fn into_output(self) -> Result<Array> {
-        let Call { inputs, outputs: [output], .. } = self;
+        let Call { inputs, outputs: [output], output_layout, .. } = self;
         // They make room for the copy.
         drop(inputs);
-        Array::from_buffer(output)
+        Array::from_buffer(permuted(output, output_layout, CHANNELS_FIRST)?)
     }
+}
+
+/// The apps' interleaved images are all of bytes.
+fn permuted(buffer: AnyBuffer<'static>, layout: Layout, order: [usize; 3]) -> Result<AnyBuffer<'static>> {
+    Ok(match layout {
+        Layout::Planar => buffer,
+        Layout::Interleaved => Buffer::<u8, 3>::try_from(buffer)?.permute(order)?.into(),
+    })
 }
 
 fn values<'a>(inputs: &'a [AnyBuffer<'static>], scalars: &[AnyInputValue<'a>]) -> Vec<AnyInputValue<'a>> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use tintype::ElementType;
 
-use crate::app::Channels;
+use crate::app::{Channels, Content, Output};
 use crate::apps::LUMA;
 use crate::array::{Array, Samples};
 use crate::mosaic;
@@ -57,9 +57,15 @@ impl Photo {
         }
     }
 
-    /// Gives planar pixels. An app that filters alpha like a colour is right on premultiplied colours, so it gets
+    /// An app that filters alpha like a colour is right on premultiplied colours, so it gets
     /// them as they are if `returns_as_photo`. A bare array could not say that it holds them.
-    pub fn into_input(self, channels: Channels, element: ElementType, returns_as_photo: bool) -> (Pixels, Original) {
+    pub fn into_input(
+        self,
+        channels: Channels,
+        element: ElementType,
+        layout: Layout,
+        returns_as_photo: bool,
+    ) -> (Pixels, Original) {
         let stored = self.encoding;
         let (is_grey, has_alpha) = match channels {
             Channels::Any => (stored.is_grey, stored.has_alpha),
@@ -71,7 +77,7 @@ impl Photo {
             self.pixels.map(1, stored.element, Layout::Planar, |planes, _| *planes = planes.split_off(planes.len() - 1))
         });
         let original = Original { encoding: stored, alpha, was_given_premultiplied: is_premultiplied };
-        let given = Encoding { is_grey, has_alpha, is_premultiplied, element, layout: Layout::Planar };
+        let given = Encoding { is_grey, has_alpha, is_premultiplied, element, layout };
         if channels == Channels::Mosaic {
             let colours = self.convert(Encoding { element: stored.element, layout: stored.layout, ..given });
             return (
@@ -83,13 +89,17 @@ impl Photo {
     }
 
     /// `original` is `None` if the input was no photo.
-    pub fn from_output(output: Array, original: Option<Original>) -> Result<Photo> {
+    pub fn from_output(output: Array, declared: &Output, original: Option<Original>) -> Result<Photo> {
         ensure!(
-            matches!(output.extents[..], [_, _] | [_, _, 1..=4]),
+            declared.layout == Layout::Interleaved || matches!(output.extents[..], [_, _] | [_, _, 1..=4]),
             "a photo holds 1 to 4 channels, and the output does not have that shape; write a .npy file"
         );
-        let mut photo = Photo::new(Pixels::from_array(output, Layout::Planar), false);
+        let mut photo = Photo::new(Pixels::from_array(output, declared.layout), false);
         if let Some(Original { encoding, alpha, was_given_premultiplied }) = original {
+            ensure!(
+                alpha.is_none() || declared.content == Content::Filtered,
+                "this app moves the pixels of RGB, and would lose the input's alpha; give it a picture without alpha"
+            );
             let is_grey = encoding.is_grey || photo.encoding.is_grey;
             let has_alpha = photo.encoding.has_alpha || alpha.is_some();
             let encoding = Encoding { is_grey, has_alpha, ..encoding };

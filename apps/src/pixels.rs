@@ -5,18 +5,11 @@ use std::ops::Range;
 use image::metadata::Orientation;
 use tintype::ElementType;
 
+pub use crate::app::Layout;
 use crate::array::{Array, Samples};
 
 /// Pixels are converted this many at a time, which stay in the cache.
 const RUN: usize = 4096;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Layout {
-    /// Channel by channel, as the apps take them.
-    Planar,
-    /// Pixel by pixel, as most files hold them.
-    Interleaved,
-}
 
 pub struct Pixels {
     pub width: usize,
@@ -106,6 +99,7 @@ impl Pixels {
             Samples::U8(samples) => scaled(&samples[first..], step, run.len(), 255.0),
             Samples::U16(samples) => scaled(&samples[first..], step, run.len(), 65535.0),
             Samples::F32(samples) => scaled(&samples[first..], step, run.len(), 1.0),
+            Samples::I8(_) | Samples::I32(_) => unreachable!("no picture has signed samples"),
         }
     }
 
@@ -120,6 +114,7 @@ impl Pixels {
             Samples::U8(samples) => store(&mut samples[first..], step, plane, |value| (value * 255.0 + 0.5) as u8),
             Samples::U16(samples) => store(&mut samples[first..], step, plane, |value| (value * 65535.0 + 0.5) as u16),
             Samples::F32(samples) => store(&mut samples[first..], step, plane, |value| value),
+            Samples::I8(_) | Samples::I32(_) => unreachable!("no picture has signed samples"),
         }
     }
 

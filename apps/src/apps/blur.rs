@@ -5,7 +5,7 @@ use tintype::{Element, ElementType, Expr, Graph, Pipeline};
 
 use super::scheduling::Kernel;
 use super::sum;
-use crate::app::{App, Channels, Input, Kind, Output, Parameter, Scheduled};
+use crate::app::{App, Channels, Input, Kind, Layout, Output, Parameter, Scheduled};
 use crate::options::Options;
 
 pub const APP: App = App {
@@ -15,6 +15,7 @@ pub const APP: App = App {
         name: "input",
         elements: &[ElementType::U16, ElementType::U8],
         photo: Some(Channels::Any),
+        layout: Layout::Planar,
         benchmark_extents: &[2560, 1920, 1],
         benchmark_limit: 16384.0,
     }],

@@ -5,7 +5,7 @@ use tintype::{ElementType, Expr, Func, Graph, Idx, Pipeline, lerp, select};
 
 use super::scheduling::{Kernel, Strips, gpu_pass, unroll_pairs};
 use super::{Y_THEN_X, separable, sum};
-use crate::app::{App, Channels, Input, Kind, Output, Parameter, Scheduled};
+use crate::app::{App, Channels, Input, Kind, Layout, Output, Parameter, Scheduled};
 use crate::options::Options;
 
 pub const APP: App = App {
@@ -15,10 +15,11 @@ pub const APP: App = App {
         name: "input",
         elements: &[ElementType::U16],
         photo: Some(Channels::Mosaic),
+        layout: Layout::Planar,
         benchmark_extents: &[2592, 1968],
         benchmark_limit: 1024.0,
     }],
-    output: Output { element: Some(ElementType::U8), extents },
+    output: Output { element: Some(ElementType::U8), extents, ..Output::LIKE_INPUT },
     parameters: &[
         Parameter {
             name: "color_temp",
@@ -72,7 +73,7 @@ pub const MATRIX_3200: [[f32; 4]; 3] =
 pub const MATRIX_7000: [[f32; 4]; 3] =
     [[2.2997, -0.4478, 0.1706, -39.0923], [-0.3826, 1.5906, -0.2080, -25.4311], [-0.0888, -0.7344, 2.2832, -20.0826]];
 
-fn extents(inputs: &[&[usize]]) -> Result<Vec<usize>> {
+fn extents(inputs: &[&[usize]], _: &Options) -> Result<Vec<usize>> {
     let (width, height) = (inputs[0][0], inputs[0][1]);
     let [least_width, least_height] = MARGINS.map(|margin| margin + 2);
     ensure!(

@@ -15,7 +15,7 @@ pub const APP: App = App {
         Input::tensor("filter", &[128, 3, 3, 128]),
         Input::tensor("bias", &[128]),
     ],
-    output: Output { element: None, extents },
+    output: Output { extents, ..Output::NUMBERS },
     parameters: &[],
     benchmark_settings: &[],
     build,
@@ -24,7 +24,7 @@ pub const APP: App = App {
 /// The number of channels, in and out, that the GPU schedule is specialized for.
 const DEPTH: i32 = 128;
 
-fn extents(inputs: &[&[usize]]) -> Result<Vec<usize>> {
+fn extents(inputs: &[&[usize]], _: &Options) -> Result<Vec<usize>> {
     let &[&[depth, width, height, batch], &[channels, i, j, k], &[biases]] = inputs else {
         unreachable!("ranks are checked")
     };

@@ -11,7 +11,7 @@ pub const APP: App = App {
     name: "interpolate",
     summary: "fills in what is transparent, from RGBA to RGB",
     inputs: &[Input { photo: Some(Channels::Exactly(4)), benchmark_extents: &[1536, 2560, 4], ..Input::RGB_F32 }],
-    output: Output { element: None, extents: |inputs| Ok(vec![inputs[0][0], inputs[0][1], 3]) },
+    output: Output { extents: |inputs, _| Ok(vec![inputs[0][0], inputs[0][1], 3]), ..Output::LIKE_INPUT },
     parameters: &[],
     benchmark_settings: &[],
     build,

@@ -11,13 +11,13 @@ pub const APP: App = App {
     name: "mat_mul",
     summary: "matrix product, on .npy arrays",
     inputs: &[Input::tensor("input", &[1024, 1024]), Input::tensor("b", &[1024, 1024])],
-    output: Output { element: None, extents },
+    output: Output { extents, ..Output::NUMBERS },
     parameters: &[],
     benchmark_settings: &[],
     build,
 };
 
-fn extents(inputs: &[&[usize]]) -> Result<Vec<usize>> {
+pub fn extents(inputs: &[&[usize]], _: &Options) -> Result<Vec<usize>> {
     let &[&[depth, height], &[width, rows]] = inputs else { unreachable!("ranks are checked") };
     ensure!(rows == depth, "`b` has {rows} rows; give it one for each of the input's {depth} columns");
     Ok(vec![width, height])

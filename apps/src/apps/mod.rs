@@ -4,6 +4,7 @@ mod bilateral_grid;
 mod blur;
 pub mod camera_pipe;
 mod conv_layer;
+pub mod everyday;
 mod harris;
 mod hist;
 mod iir_blur;
@@ -22,7 +23,8 @@ use tintype::{Expr, Func, Graph, Idx};
 
 use crate::app::App;
 
-pub const ALL: &[App] = &[
+/// The field's standard benchmark set, with tuned schedules.
+pub const STANDARD: &[App] = &[
     blur::APP,
     unsharp::APP,
     harris::APP,
@@ -39,9 +41,13 @@ pub const ALL: &[App] = &[
     mat_mul::APP,
 ];
 
+pub fn all() -> impl Iterator<Item = &'static App> {
+    STANDARD.iter().chain(everyday::ALL)
+}
+
 pub fn find(name: &str) -> Result<&'static App> {
-    ALL.iter().find(|app| app.name == name).with_context(|| {
-        let names: Vec<_> = ALL.iter().map(|app| app.name).collect();
+    all().find(|app| app.name == name).with_context(|| {
+        let names: Vec<_> = all().map(|app| app.name).collect();
         format!("there is no app `{name}`; choose from {}", names.join(", "))
     })
 }

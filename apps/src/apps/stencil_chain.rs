@@ -4,7 +4,7 @@ use tintype::{ElementType, Graph, Pipeline, Tail};
 
 use super::scheduling::{Kernel, down_columns};
 use super::sum;
-use crate::app::{App, Channels, Input, Output, Scheduled};
+use crate::app::{App, Channels, Input, Layout, Output, Scheduled};
 use crate::options::Options;
 
 pub const APP: App = App {
@@ -14,6 +14,7 @@ pub const APP: App = App {
         name: "input",
         elements: &[ElementType::U16],
         photo: Some(Channels::Exactly(1)),
+        layout: Layout::Planar,
         benchmark_extents: &[1536, 2560],
         benchmark_limit: 65536.0,
     }],

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 use tintype::{Context, ContextOptions, Graph, Target};
 
 use super::progress::Progress;
 use super::{Machine, print_line, print_warnings, profile};
-use crate::app::{App, Input};
+use crate::app::{App, Input, Layout};
 use crate::apps;
 use crate::array::{Array, Samples};
 use crate::call::Call;
@@ -26,9 +26,12 @@ const SEED: u64 = 1;
 
 #[derive(Args)]
 pub struct Bench {
-    /// [default: all]
-    #[arg(value_name = "APP")]
-    apps: Vec<String>,
+    /// The apps [default: all], and settings that each of them takes
+    #[arg(value_name = "APP | NAME=VALUE")]
+    words: Vec<String>,
+    /// Multiply the inputs' width and height by this: 2 makes 3840×2160 of 1920×1080
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=4))]
+    enlarge: u8,
     #[command(flatten)]
     machine: Machine,
     /// Print a list of objects, not a table
@@ -52,20 +55,26 @@ struct Times {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
-        let named: Vec<_> = self.apps.iter().map(|name| apps::find(name)).collect::<Result<_>>()?;
-        let chosen = if named.is_empty() { apps::ALL.iter().collect() } else { named };
+        let (settings, names): (Vec<_>, Vec<_>) =
+            self.words.iter().map(String::as_str).partition(|word| word.contains('='));
+        let named: Vec<_> = names.into_iter().map(apps::find).collect::<Result<_>>()?;
+        let chosen = if named.is_empty() { apps::all().collect() } else { named };
         let target = self.machine.target()?;
+        let configure =
+            |app: &'static App| Options::new(app, target.clone(), &[app.benchmark_settings, &settings].concat());
+        let chosen: Vec<_> = chosen.into_iter().map(configure).collect::<Result<_>>()?;
         let (spelling, backend) = (&self.machine.target, target.backend().to_string());
         let width = spelling.len().max("target".len());
         if let Some(folder) = &self.report {
             fs::create_dir_all(folder).with_context(|| format!("cannot make the folder `{}`", folder.display()))?;
         }
         if !self.json {
-            print_line(format_args!("{:<17}{:<width$}  backend      run_ms  compile_ms", "app", "target"))?;
+            print_line(format_args!("{:<20}{:<width$}  backend      run_ms  compile_ms", "app", "target"))?;
         }
         let mut rows = Vec::new();
-        for (position, app @ App { name, .. }) in chosen.iter().copied().enumerate() {
-            let times = self.measure(app, &target, &Progress::new(name, position, chosen.len()));
+        for (position, options) in chosen.iter().enumerate() {
+            let name = options.app.name;
+            let times = self.measure(options, &Progress::new(name, position, chosen.len()));
             let Times { run_ms, compile_ms, json, text } = times.with_context(|| format!("cannot time {name}"))?;
             if self.json {
                 let mut row = json!({
@@ -76,17 +85,28 @@ impl Bench {
                 }
                 rows.push(row);
             } else {
-                print_line(format_args!("{name:<17}{spelling:<width$}  {backend:<9}{run_ms:>10.3}{compile_ms:>12.1}"))?;
+                print_line(format_args!("{name:<20}{spelling:<width$}  {backend:<9}{run_ms:>10.3}{compile_ms:>12.1}"))?;
                 text.into_iter().try_for_each(|text| print_line(format_args!("\n{text}\n")))?;
             }
         }
         if self.json { print_line(format_args!("{:#}", Value::from(rows))) } else { Ok(()) }
     }
 
-    fn measure(&self, app: &'static App, target: &Target, progress: &Progress) -> Result<Times> {
-        let options = Options::for_benchmark(app, target.clone())?;
+    fn extents(&self, input: &Input) -> Result<Vec<usize>> {
+        let mut extents = input.benchmark_extents.to_vec();
+        ensure!(
+            self.enlarge == 1 || matches!(extents.len(), 2 | 3),
+            "`--enlarge` is for images and matrices; leave it out"
+        );
+        let x = usize::from(input.layout == Layout::Interleaved);
+        extents.iter_mut().skip(x).take(2).for_each(|extent| *extent *= usize::from(self.enlarge));
+        Ok(extents)
+    }
+
+    fn measure(&self, options: &Options, progress: &Progress) -> Result<Times> {
+        let Options { app, target, .. } = options;
         let graph = Graph::new();
-        let scheduled @ (pipeline, schedule) = &(app.build)(&graph, &options);
+        let scheduled @ (pipeline, schedule) = &(app.build)(&graph, options);
         // A compile that the disk cache answers is no compile.
         let context = Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));
         let compile = |target: &Target| Ok(pipeline.jit_in(&context, schedule, target)?);
@@ -94,7 +114,8 @@ impl Bench {
         print_warnings(&compiled);
 
         let mut random = fastrand::Rng::with_seed(SEED);
-        let mut call = Call::aligned(&options, app.inputs.iter().map(|input| noise(input, &mut random)).collect())?;
+        let inputs = app.inputs.iter().map(|input| Ok(noise(input, self.extents(input)?, &mut random)));
+        let mut call = Call::aligned(options, inputs.collect::<Result<_>>()?)?;
         if target.has_gpu() {
             call.copy_inputs_to_device(&context)?;
         }
@@ -141,7 +162,7 @@ fn best_ms<T>(least_time: Duration, mut work: impl FnMut() -> Result<T>) -> Resu
     }
 }
 
-fn noise(input: &Input, random: &mut fastrand::Rng) -> Array {
-    let values = (0..input.benchmark_extents.iter().product()).map(|_: usize| random.f32() * input.benchmark_limit);
-    Array { extents: input.benchmark_extents.to_vec(), samples: Samples::collect(input.elements[0], values) }
+fn noise(input: &Input, extents: Vec<usize>, random: &mut fastrand::Rng) -> Array {
+    let values = (0..extents.iter().product()).map(|_: usize| random.f32() * input.benchmark_limit);
+    Array { extents, samples: Samples::collect(input.elements[0], values) }
 }

@@ -18,7 +18,7 @@ pub struct Generate {
 
 impl Generate {
     pub fn execute(self) -> ExitCode {
-        let generators = apps::ALL.iter().fold(Generators::new(), |generators, app| {
+        let generators = apps::all().fold(Generators::new(), |generators, app| {
             generators.with(app.name, app.summary, move |graph, settings| {
                 let mut chosen = Vec::new();
                 for Setting { name, default, help, .. } in describe(app).into_iter().filter(|each| each.is_built_in) {

@@ -26,11 +26,15 @@ pub struct List {
 impl List {
     pub fn execute(self) -> Result<()> {
         if self.json {
-            let benchmarks = apps::ALL.iter().map(benchmark).collect::<Result<Vec<_>>>()?;
+            let describe = |apps: &'static [App]| apps.iter().map(benchmark).collect::<Result<Vec<_>>>();
+            let (standard, everyday) = (describe(apps::STANDARD)?, describe(apps::everyday::ALL)?);
             let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
-            return print_line(format_args!("{:#}", json!({ "threads": threads, "apps": benchmarks })));
+            return print_line(format_args!(
+                "{:#}",
+                json!({ "threads": threads, "apps": standard, "everyday": everyday })
+            ));
         }
-        for app in apps::ALL {
+        for app in apps::all() {
             if !self.long {
                 print_line(app.name)?;
                 continue;
@@ -51,7 +55,8 @@ fn benchmark(app: &'static App) -> Result<Value> {
         json!({ "name": input.name, "dtype": dtype, "extents": extents, "limit": input.benchmark_limit })
     });
     let scalars = options.arguments().map(|(element, value)| json!({ "dtype": dtype(element).1, "value": value }));
-    let extents = (app.output.extents)(&Vec::from_iter(app.inputs.iter().map(|input| input.benchmark_extents)))?;
+    let extents =
+        (app.output.extents)(&Vec::from_iter(app.inputs.iter().map(|input| input.benchmark_extents)), &options)?;
     Ok(json!({
         "app": app.name,
         "output": { "dtype": dtype(app.output.element.unwrap_or(options.element())).1, "extents": extents },

@@ -10,6 +10,7 @@ use tintype::ElementType;
 
 use super::Machine;
 use super::filter::{Filter, TAKES_NO_PHOTOS, cannot_read};
+use crate::app::Content;
 use crate::files::atomic::{self, Draft};
 use crate::files::decode::Reader;
 use crate::files::encode::Format;
@@ -45,7 +46,11 @@ impl Run {
         let app = apps::find(&self.app)?;
         let options = Options::new(app, self.machine.target()?, &self.settings)?;
         let format = if npy::is_named(&self.output) { None } else { Some(Format::of(&self.output)?) };
-        ensure!(format.is_none() || app.inputs[0].photo.is_some(), "{} makes no photo; write a .npy file", app.name);
+        ensure!(
+            format.is_none() || app.output.content != Content::Numbers,
+            "{} makes no photo; write a .npy file",
+            app.name
+        );
 
         let chosen = options.chosen_element;
         let elements = if chosen.is_some() { chosen.as_slice() } else { app.inputs[0].elements };
@@ -64,20 +69,21 @@ impl Run {
         let loaded = array_input::load(&self.input, &filter.options.app.inputs[0], elements);
         let (array, form) = loaded.with_context(|| cannot_read(&self.input))?;
         let draft = Draft::new(&self.output)?;
-        let output = filter.apply(array)?;
+        let (output, declared) = (filter.apply(array)?, &filter.options.app.output);
         match format {
             Some(format) => {
-                let page = Page { photo: form.photo(output)?, metadata: Metadata::default() };
+                let page = Page { photo: form.photo(output, declared)?, metadata: Metadata::default() };
                 format.write(draft.file(), false, [Ok(page)].into_iter())?;
             }
-            None => npy::write(draft.file(), &form.array(output)?)?,
+            None => npy::write(draft.file(), &form.array(output, declared)?)?,
         }
         Ok(draft)
     }
 
     /// Holds one page in memory at a time.
     fn filter_photos(&self, filter: &mut Filter, elements: &[ElementType], format: Option<Format>) -> Result<Draft> {
-        let (input, name) = (&filter.options.app.inputs[0], self.input.display());
+        let (app, name) = (filter.options.app, self.input.display());
+        let input = &app.inputs[0];
         let channels = input.photo.context(TAKES_NO_PHOTOS).with_context(|| cannot_read(&self.input))?;
         let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
         let is_in_place = identity(&self.input) == identity(&self.output);
@@ -109,13 +115,13 @@ impl Run {
                 element == ElementType::F32 || !is_to_tiff || photo.is_within_0_and_1(),
                 "`{name}` has floats outside 0 to 1, which this app's integers would clamp; scale them into that range"
             );
-            let (pixels, original) = photo.into_input(channels, element, format.is_some());
+            let (pixels, original) = photo.into_input(channels, element, input.layout, format.is_some());
             Ok((filter.apply(pixels.into_array(input.rank()))?, original, metadata))
         };
         if let Some(format) = format {
             let filtered = pages.into_iter().map(|index| {
                 let (output, original, metadata) = filter_page(index)?;
-                Ok(Page { photo: Photo::from_output(output, Some(original))?, metadata })
+                Ok(Page { photo: Photo::from_output(output, &app.output, Some(original))?, metadata })
             });
             format.write(draft.file(), is_big_tiff, filtered)?;
         } else {

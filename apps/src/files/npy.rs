@@ -37,6 +37,7 @@ pub fn read(path: &Path, elements: &[ElementType]) -> Result<Stored> {
     let known = match code {
         "u1" => Some((ElementType::U8, 1)),
         "u2" => Some((ElementType::U16, 2)),
+        "i1" => Some((ElementType::I8, 1)),
         "f2" => Some((ElementType::F32, 2)),
         "f4" => Some((ElementType::F32, 4)),
         "f8" => Some((ElementType::F32, 8)),
@@ -61,6 +62,7 @@ pub fn read(path: &Path, elements: &[ElementType]) -> Result<Stored> {
     let samples = match code {
         "u1" => Samples::U8(read_as(file, "|u1", count, |sample: u8| Ok(sample))?),
         "u2" => Samples::U16(read_as(file, &format!("{order}u2"), count, |sample: u16| Ok(sample))?),
+        "i1" => Samples::I8(read_as(file, "|i1", count, |sample: i8| Ok(sample))?),
         "f2" => Samples::F32(read_as(file, &format!("{order}u2"), count, |bits| Ok(f16::from_bits(bits).into()))?),
         "f4" => Samples::F32(read_as(file, &format!("{order}f4"), count, |sample: f32| Ok(sample))?),
         _ => Samples::F32(read_as(file, &format!("{order}f8"), count, narrow)?),
@@ -74,6 +76,7 @@ pub fn write(file: &File, Stored { array, is_f64 }: &Stored) -> Result<()> {
     let type_descriptor = match element {
         ElementType::U8 => u8::type_descriptor(),
         ElementType::U16 => u16::type_descriptor(),
+        ElementType::I32 => i32::type_descriptor(),
         _ if *is_f64 => f64::type_descriptor(),
         _ => f32::type_descriptor(),
     };
@@ -93,6 +96,7 @@ pub fn dtype(element: ElementType) -> (&'static str, &'static str) {
     match element {
         ElementType::U8 => ("u1", "uint8"),
         ElementType::U16 => ("u2", "uint16"),
+        ElementType::I8 => ("i1", "int8"),
         ElementType::I32 => ("i4", "int32"),
         ElementType::F32 => ("f4", "float32"),
         _ => unreachable!("no app uses {element}"),

@@ -1,4 +1,4 @@
-//! Every app's schedules give the same code once saved and loaded, and once printed as Rust and compiled.
+//! Every standard app's schedules give the same code once saved and loaded, and once printed as Rust and compiled.
 
 use std::fmt::Write;
 use std::fs;
@@ -15,7 +15,7 @@ const TARGETS: [&str; 2] = ["x86-64-linux-avx2", "x86-64-linux-cuda"];
 
 fn each_app() -> impl Iterator<Item = Options> {
     let for_each_target = |app| TARGETS.map(|target| Options::for_benchmark(app, target.parse().unwrap()).unwrap());
-    crate::apps::ALL.iter().flat_map(for_each_target)
+    crate::apps::STANDARD.iter().flat_map(for_each_target)
 }
 
 #[test]

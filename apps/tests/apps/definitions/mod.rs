@@ -4,6 +4,7 @@ mod bilateral_grid;
 mod blur;
 mod camera_pipe;
 mod conv_layer;
+mod everyday;
 mod harris;
 mod hist;
 mod iir_blur;

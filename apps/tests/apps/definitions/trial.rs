@@ -28,6 +28,13 @@ impl Trial {
         Trial::on(command, on_both(Target::host()).into_iter().chain(on_gpus).filter(is_chosen))
     }
 
+    /// On each machine that needs no C compiler, which would take most of the time.
+    pub fn without_c(command: &str) -> Trial {
+        let gpus = GPUS.into_iter().filter(|gpu| gpu.is_present()).map(|gpu| gpu.target());
+        let targets = [Target::host()].into_iter().chain(gpus).map(|target| target.with_backend(Backend::Cranelift));
+        Trial::on(command, targets.filter(is_chosen))
+    }
+
     /// On the one machine that compiles fastest.
     pub fn quick(command: &str) -> Trial {
         Trial::on(command, [Target::host().with_backend(Backend::Cranelift)])
@@ -47,8 +54,13 @@ impl Trial {
     /// `arguments` has the settings that are passed in the call.
     #[track_caller]
     pub fn expect<T: Element + Into<f64>>(&self, inputs: &[&dyn Given], arguments: &str, expected: &ArrayD<T>) {
+        self.expect_within(inputs, arguments, &expected.mapv(Into::into), 0.0);
+    }
+
+    #[track_caller]
+    pub fn expect_within(&self, inputs: &[&dyn Given], arguments: &str, expected: &ArrayD<f64>, allowed: f64) {
         for (what, actual) in self.run(inputs, arguments) {
-            assert_within(&actual, &expected.mapv(Into::into), 0.0, &what);
+            assert_within(&actual, expected, allowed, &what);
         }
     }
 
@@ -59,7 +71,7 @@ impl Trial {
         }
     }
 
-    /// The output on each machine, after a description of the call. An `f32` holds every app's samples.
+    /// The output on each machine, after a description of the call. An `f32` holds every sample at these sizes.
     pub fn run(&self, inputs: &[&dyn Given], arguments: &str) -> Vec<(String, ArrayD<f32>)> {
         let command = format!("{} {arguments}", self.command);
         let run = |(target, compiled, context): &(Target, Compiled, Context)| {
@@ -103,6 +115,8 @@ fn numbers(Array { mut extents, samples }: Array) -> ArrayD<f32> {
     let values = match samples {
         Samples::U8(values) => values.into_iter().map(f32::from).collect(),
         Samples::U16(values) => values.into_iter().map(f32::from).collect(),
+        Samples::I8(values) => values.into_iter().map(f32::from).collect(),
+        Samples::I32(values) => values.into_iter().map(|value| value as f32).collect(),
         Samples::F32(values) => values,
     };
     extents.reverse();
