@@ -20,13 +20,17 @@ fn time(build: chains::Chain, length: usize) -> f64 {
     (0..3).map(once).fold(f64::INFINITY, f64::min)
 }
 
-/// The mean of the first and of the last hundred among 1,000 schedules of one graph, each with stages of its own.
+/// The mean of the first and of the last hundred among 1,000 schedules of one graph, each with stages of its own. Between
+/// two of them, a hundred others are written with conditions of their own.
 fn many_schedules() -> [f64; 2] {
     let g = Graph::new();
     let input = g.input::<f32, 2>("input");
     let out = g.func("out", |[x, y]| input.at((x, y)) + input.at((x + 1, y + 1)));
     let (pipeline, target) = (Pipeline::new("out", input, out), Target::host().with_backend(Backend::Cranelift));
-    let once = |_| {
+    let once = |number: i32| {
+        for width in 100 * number..100 * (number + 1) {
+            g.schedule().specialize(input.extents()[0].eq(width), g.schedule());
+        }
         let (start, mut s) = (Instant::now(), g.schedule());
         let (tile, staged) = (s.tile(out.loops(), [64, 8]), s.in_all(input));
         pipeline.jit(s.compute_at(staged, tile.outer[0]), &target).expect("the schedule compiles");

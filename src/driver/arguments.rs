@@ -106,11 +106,11 @@ pub trait InputValues<'a, I>: ListValues<'a> {}
 pub trait OutputBuffers<O>: ListBuffers {}
 
 impl<'g> AnyParameter<'g> {
-    /// The name that it was given. An expression that is no parameter has none.
+    /// The name that it was given, as `name#2` if it is the second of that name. An expression that is no parameter has none.
     pub fn name(self) -> Option<String> {
         match self.0 {
             Handle::Input(input) => Some(input.name()),
-            Handle::Scalar(expr) => expr.as_param().map(|id| expr.graph.program().param(id).name.clone()),
+            Handle::Scalar(expr) => expr.as_param().map(|id| expr.graph.program().unique_param_name(id)),
         }
     }
 

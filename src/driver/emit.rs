@@ -41,12 +41,12 @@ impl<'a> Emitter<'a> {
         Ok(Emitter { variants, linked: Map::default(), object: None, exported: None, symbol, warnings: Vec::new() })
     }
 
-    fn name(&self) -> &'a str {
-        &self.variants[0].signature.name
+    fn name(&self) -> String {
+        self.variants[0].signature.name.clone()
     }
 
     pub(super) fn file_name(&self, artifact: Artifact) -> String {
-        artifact.file_name(if artifact == Artifact::StaticLibrary { &self.symbol } else { self.name() })
+        artifact.file_name(&if artifact == Artifact::StaticLibrary { self.symbol.clone() } else { self.name() })
     }
 
     /// Gives the exported function and its library a name that depends on `owner` and on the code. A linker that
@@ -85,7 +85,8 @@ impl<'a> Emitter<'a> {
         let text = match artifact {
             Artifact::Stmt => self.for_each(|_, module| Ok(module.to_string()))?,
             Artifact::LoopNest => self.for_each(|variant, module| {
-                let loops = lower::summarise(&variant.program, variant.signature, &variant.steps, &Default::default())?;
+                let loops =
+                    lower::summarise(&variant.program, &variant.signature, &variant.steps, &Default::default())?;
                 let note = objects::division_of_work(module).map_or(String::new(), |note| format!("note: {note}\n"));
                 let loops = format!("{loops}{note}");
                 Ok(module.warnings.iter().fold(loops, |text, warning| format!("{text}warning: {warning}\n")))
@@ -97,15 +98,15 @@ impl<'a> Emitter<'a> {
                     note_warnings(&mut self.warnings, &module);
                     sections += &report::section(variant, &module, &Default::default(), None)?;
                 }
-                report::page(self.name(), &sections)
+                report::page(&self.name(), &sections)
             }
             Artifact::CSource | Artifact::CppSource => c::source(self.linked(Backend::C)?),
             Artifact::CHeader => c::header(self.declared()?),
             Artifact::HalideHeader => bindings::halide_header(self.declared()?),
-            Artifact::Rust => bindings::rust(self.name(), self.declared()?),
+            Artifact::Rust => bindings::rust(&self.name(), self.declared()?),
             Artifact::Assembly => objects::assembly(self.linked(self.backend())?)?,
             Artifact::Object => return self.object().cloned(),
-            Artifact::StaticLibrary => return objects::static_library(self.name(), self.object()?),
+            Artifact::StaticLibrary => return objects::static_library(&self.name(), self.object()?),
             Artifact::CRuntime if target.has_gpu() => return refuse("it drives no GPU; link the runtime's library"),
             Artifact::CRuntime => abi::C_RUNTIME.replacen("#include \"tintype_runtime.h\"\n", abi::HEADER, 1).replacen(
                 "#include \"tintype_generated.h\"\n",
@@ -122,7 +123,7 @@ impl<'a> Emitter<'a> {
             }
             Artifact::HalidePython => {
                 for_reading(first)?;
-                halide::python(&first.program, first.signature, &first.steps)?
+                halide::python(&first.program, &first.signature, &first.steps)?
             }
             Artifact::Wgsl => self.shaders(Language::Wgsl)?,
             Artifact::Msl => self.shaders(Language::Msl)?,
@@ -155,7 +156,7 @@ impl<'a> Emitter<'a> {
         if !self.linked.contains_key(&backend) {
             let mut modules = Vec::new();
             for variant in &self.variants {
-                check_c_names(&variant.program, variant.signature)?;
+                check_c_names(&variant.program, &variant.signature)?;
                 let target = variant.target.with_backend(backend);
                 let mut module = variant.lowered(&target, Convention::Typed)?;
                 note_warnings(&mut self.warnings, &module);

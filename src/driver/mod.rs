@@ -23,6 +23,7 @@ mod report;
 mod saved_schedules;
 #[cfg(feature = "_simulator")]
 mod simulation;
+pub mod summary;
 #[cfg(test)]
 mod tests;
 mod toolchain;

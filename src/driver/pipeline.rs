@@ -1,5 +1,6 @@
 //! A part of a graph with a name and a calling convention.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use tintype_runtime::float_mode::IeeeMode;
@@ -95,9 +96,13 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     #[track_caller]
     pub fn require(mut self, condition: Expr<'g, bool>, message: &str) -> Self {
         let (condition, location) = (AnyExpr::from(condition), Location::caller());
-        match self.graph == Some(condition.graph) {
-            true => self.signature.requirements.push((condition.id, Remark { text: message.into(), location })),
-            false => self.signature.mistakes.push(Graph::stranger(location)),
+        let mistakes = match self.graph == Some(condition.graph) {
+            true => condition.graph.read(|program| program.mistakes_in(&[condition.id])),
+            false => vec![Graph::stranger(location)],
+        };
+        match mistakes[..] {
+            [] => self.signature.requirements.push((condition.id, Remark { text: message.into(), location })),
+            _ => self.signature.mistakes.extend(mistakes),
         }
         self
     }
@@ -150,8 +155,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         schedule: &Schedule<'g>,
         target: &Target,
     ) -> Result<Compiled<I, O>, CompileError> {
-        let (Resolved { program, steps }, _mode) = (self.resolve(schedule)?, IeeeMode::enter());
-        Compiled::new(&program, &self.signature, &steps, target, context)
+        let ((Resolved { program, steps }, signature), _mode) = (self.resolve(schedule)?, IeeeMode::enter());
+        Compiled::new(&program, &signature, &steps, target, context)
     }
 
     /// The contents of one file that describes or implements the pipeline. The same pipeline, schedule and target
@@ -196,8 +201,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         schedule: &'a Schedule<'g>,
         target: Target,
     ) -> Result<Variant<'a>, CompileError> {
-        let Resolved { program, steps } = self.resolve(schedule)?;
-        Ok(Variant { steps, program, signature: &self.signature, target })
+        let (Resolved { program, steps }, signature) = self.resolve(schedule)?;
+        Ok(Variant { steps, program, signature, target })
     }
 
     /// Runs the algorithm in the reference interpreter, which defines the right answer for every
@@ -214,16 +219,20 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         self.with_program(run).map_err(|error| Error::new(tintype_runtime::ErrorKind::Argument, error.to_string()))?
     }
 
-    /// The algorithm as it is now, with what the schedule adds to it.
+    /// The algorithm as it is now, with what the schedule adds to it, and the signature that goes with that copy.
     #[track_caller]
-    pub(super) fn resolve(&self, schedule: &Schedule<'g>) -> Result<Resolved, CompileError> {
+    pub(super) fn resolve(&self, schedule: &Schedule<'g>) -> Result<(Resolved, Cow<'_, Signature>), CompileError> {
         let (graph, _mode) = (self.graph()?, IeeeMode::enter());
         if graph != schedule.graph {
             let cause = format!("the schedule of `{}` is for another `Graph`", self.signature.name);
             let remedy = "call `schedule` on the pipeline's graph";
             return Err(vec![Diagnostic::new(Location::caller(), cause, remedy)].into());
         }
-        Ok(schedule.written.resolve(&graph.program())?)
+        let mut signature = Cow::Borrowed(&self.signature);
+        let requirements = (!signature.requirements.is_empty()).then(|| &mut signature.to_mut().requirements);
+        let conditions = requirements.into_iter().flatten().map(|(condition, _)| condition);
+        let algorithm = graph.read(|program| program.snapshot(conditions));
+        Ok((schedule.written.resolve(algorithm)?, signature))
     }
 
     /// `work` runs in IEEE mode, since it may fold constants or interpret.

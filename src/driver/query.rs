@@ -1,5 +1,6 @@
 //! Questions about one call of a pipeline, answered without compiling or running it.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use tintype_runtime::Element;
 use tintype_runtime::float_mode::IeeeMode;
 
 use super::arguments::Passed;
+use super::summary::Summary;
 use super::{AnyInputValue, CompileError, Pipeline};
 use crate::ir::{
     self, Argument, Diagnostic, Location, MAX_COORDINATE, Program, Resolved, Signature, Source, StageRef, Step,
@@ -34,7 +36,7 @@ pub struct Query<'a> {
     graph: &'a Graph,
     signature: &'a Signature,
     /// `None` if there are mistakes.
-    resolved: Option<Arc<Resolved>>,
+    resolved: Option<Arc<(Resolved, Cow<'a, Signature>)>>,
     known: lower::Query,
     mistakes: Vec<Diagnostic>,
 }
@@ -117,8 +119,8 @@ impl<'a> Query<'a> {
     pub fn region(&self, input: impl Into<AnyInput<'a>>) -> Result<Option<Vec<Range<i32>>>, CompileError> {
         let (input, location, mut query) = (input.into(), Location::caller(), self.clone());
         query.is_passed(input.graph, Source::Input(input.id));
-        let ask = |program: &Program, steps: &[Step]| {
-            lower::required_region(program, self.signature, steps, &self.known, (input.id, location))
+        let ask = |program: &Program, signature: &Signature, steps: &[Step]| {
+            lower::required_region(program, signature, steps, &self.known, (input.id, location))
         };
         let Some(region) = query.answer(ask)? else { return Ok(None) };
         if !region.iter().all(is_coordinates) {
@@ -137,14 +139,40 @@ impl<'a> Query<'a> {
     ///
     /// A buffer whose size was not given is taken to be 1024 by 1024 by 3. The text's form may change.
     pub fn loop_nest(&self) -> Result<String, CompileError> {
-        self.answer(|program, steps| Ok(lower::summarise(program, self.signature, steps, &self.known)?.to_string()))
+        Ok(self.summarise()?.to_string())
     }
 
-    fn answer<T>(&self, ask: impl FnOnce(&Program, &[Step]) -> ir::Diagnosed<T>) -> Result<T, CompileError> {
+    /// What [`loop_nest`](Self::loop_nest) says of each stage, as data.
+    ///
+    /// ```
+    /// # use tintype::{Graph, Pipeline};
+    /// let g = Graph::new();
+    /// let ramp = g.func("ramp", |[x, y]| (x + y).cast::<u16>());
+    /// let step = g.func("step", |[x, y]| ramp.at((x, y + 1)) - ramp.at((x, y)));
+    /// let (pipeline, mut s) = (Pipeline::new("step", (), step), g.schedule());
+    /// s.compute_at(ramp, step.loops()[1]);
+    ///
+    /// let summary = pipeline.query(&s).output(step, [0..128, 0..4]).summary()?;
+    /// let ramp = summary.stages.iter().find(|stage| stage.name == "ramp").unwrap();
+    /// assert_eq!((ramp.footprints[0].bytes, ramp.recomputation), (Some(512), Some(1.6)));
+    /// # Ok::<(), tintype::CompileError>(())
+    /// ```
+    pub fn summary(&self) -> Result<Summary, CompileError> {
+        self.summarise().map(Summary::new)
+    }
+
+    fn summarise(&self) -> Result<lower::Summary, CompileError> {
+        self.answer(|program, signature, steps| lower::summarise(program, signature, steps, &self.known))
+    }
+
+    fn answer<T>(
+        &self,
+        ask: impl FnOnce(&Program, &Signature, &[Step]) -> ir::Diagnosed<T>,
+    ) -> Result<T, CompileError> {
         ir::unless_mistaken((), self.mistakes.clone())?;
         let _mode = IeeeMode::enter();
-        let Resolved { program, steps } = self.resolved.as_deref().expect("there are no mistakes");
-        Ok(ask(program, steps)?)
+        let (Resolved { program, steps }, signature) = self.resolved.as_deref().expect("there are no mistakes");
+        Ok(ask(program, signature, steps)?)
     }
 
     #[track_caller]

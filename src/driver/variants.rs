@@ -1,5 +1,6 @@
 //! The schedules and targets that go into one file, and which of them can.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use super::{CompileError, compile};
@@ -9,7 +10,7 @@ use crate::lower::Convention;
 /// A pipeline with one schedule, for one target.
 pub struct Variant<'a> {
     pub program: Program,
-    pub signature: &'a Signature,
+    pub signature: Cow<'a, Signature>,
     pub steps: Vec<Step>,
     pub target: Target,
 }
@@ -17,7 +18,7 @@ pub struct Variant<'a> {
 impl Variant<'_> {
     /// `target` is its own, but for the back end.
     pub fn lowered(&self, target: &Target, convention: Convention) -> Result<Module, CompileError> {
-        compile::lowered(&self.program, self.signature, &self.steps, target, convention)
+        compile::lowered(&self.program, &self.signature, &self.steps, target, convention)
     }
 }
 

@@ -26,6 +26,7 @@ mod rewrite;
 mod schedule;
 mod signature;
 mod simplify;
+mod snapshot;
 mod stage;
 mod stmt;
 mod tape;

@@ -26,6 +26,21 @@ pub fn unique_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
     names.map(distinct).collect()
 }
 
+/// One of the [`unique_names`].
+pub fn unique_name_at<'a>(names: impl Iterator<Item = &'a str> + Clone, position: usize) -> String {
+    let stem = without_numbers(names.clone().nth(position).expect("there is one at that position"));
+    let rivals = names.take(position + 1).filter(|name| name.starts_with(stem));
+    unique_names(rivals).pop().expect("it is among them")
+}
+
+/// `name#2` as `name`.
+pub fn without_numbers(mut name: &str) -> &str {
+    while let Some((stem, _)) = name.rsplit_once('#').filter(|(_, number)| number.parse::<usize>().is_ok()) {
+        name = stem;
+    }
+    name
+}
+
 /// An enum's variant, as `ShiftInwards` becomes `shift_inwards`.
 pub fn snake_case(variant: impl fmt::Debug) -> String {
     let words = format!("{variant:?}").chars().fold(String::new(), |mut words, letter| {

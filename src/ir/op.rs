@@ -1,6 +1,6 @@
 //! The operations of expressions. All are pure and total; `evaluate` defines the lane-wise ones.
 
-use super::{DataId, FunctionId, InputId, PatternId, RemarkId, Scalar, StageId, Type, VarId};
+use super::{DataId, FunctionId, InputId, MistakeId, PatternId, RemarkId, Scalar, StageId, Type, VarId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -95,6 +95,8 @@ pub enum Op {
     Require(RemarkId),
     /// `[value, condition, shown..]`: the value, which is printed if the condition holds. Only in a program.
     Print(RemarkId),
+    /// Stands for an expression that was written wrongly, from these operands. No program that has one is compiled.
+    Mistake(MistakeId),
     /// A value of an inlined reduction, by its number, which statements have worked out beforehand.
     Local(u32, u8),
 

@@ -1,5 +1,6 @@
 //! An algorithm as the user wrote it. Its expressions are not simplified.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -8,12 +9,13 @@ use smallvec::SmallVec;
 use super::{
     DefinitionId, Diagnostic, Domain, DomainId, ExprId, Exprs, Field, Interval, Location, LoopId, LoopName,
     MAX_COORDINATE, Map, Op, Range, Scalar, Set, Source, Stage, StageId, StageKind, Type, Update, UpdateId, VarId,
-    from_memory, id_type,
+    from_memory, id_type, unique_name_at,
 };
 
 id_type!(InputId);
 id_type!(ParamId);
 id_type!(RemarkId);
+id_type!(MistakeId);
 
 pub const MAX_RANK: usize = tintype_runtime::abi::TIN_MAX_RANK;
 
@@ -36,6 +38,8 @@ pub struct Program {
     pub loops: Vec<LoopName>,
     /// Mistakes made while building, kept until the program is compiled.
     pub mistakes: Vec<Diagnostic>,
+    /// What each `Op::Mistake` stands for. It counts only for the definition, requirement or schedule that uses it.
+    pub expression_mistakes: Vec<Diagnostic>,
 }
 
 #[derive(Clone, Debug)]
@@ -69,7 +73,7 @@ pub struct Remark {
     pub location: Location,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
     Input(InputId),
     Param(ParamId),
@@ -193,6 +197,18 @@ impl Program {
         }
     }
 
+    /// What tells it from every other input, or from every other stage.
+    pub fn unique_name(&self, source: Source) -> String {
+        match source {
+            Source::Input(id) => unique_name_at(self.inputs.iter().map(|input| &*input.name), id.index()),
+            Source::Stage(id, _) => unique_name_at(self.stages.iter().map(|stage| &*stage.name), id.index()),
+        }
+    }
+
+    pub fn unique_param_name(&self, id: ParamId) -> String {
+        unique_name_at(self.params.iter().map(|param| &*param.name), id.index())
+    }
+
     pub fn describe_source(&self, source: Source) -> String {
         match source {
             Source::Input(id) if self.input(id).table.is_some() => format!("table `{}`", self.input(id).name),
@@ -265,6 +281,20 @@ impl Program {
     pub fn is_argument(&self, var: VarId) -> bool {
         self.params.iter().any(|param| param.var == var)
             || self.inputs.iter().any(|input| input.mins.contains(&var) || input.extents.contains(&var))
+    }
+
+    /// Those in the expressions under `roots`, in the order in which they were made.
+    pub fn mistakes_in(&self, roots: &[ExprId]) -> Vec<Diagnostic> {
+        let nodes = self.exprs.postorder(roots, |_| !self.expression_mistakes.is_empty()).into_iter();
+        let ids = nodes.filter_map(|node| if let Op::Mistake(id) = self.exprs.op(node) { Some(id) } else { None });
+        BTreeSet::from_iter(ids).into_iter().map(|id| self.expression_mistakes[id.index()].clone()).collect()
+    }
+
+    /// Makes those the whole program's.
+    pub fn adopt_mistakes_in(&mut self, roots: &[ExprId]) {
+        let mut found = self.mistakes_in(roots);
+        found.retain(|mistake| !self.mistakes.contains(mistake));
+        self.mistakes.extend(found);
     }
 
     pub fn depends_only_on_arguments(&self, root: ExprId) -> bool {

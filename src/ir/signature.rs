@@ -1,5 +1,7 @@
 //! Which part of a program is compiled, and how it is called.
 
+use std::hash::{Hash, Hasher};
+
 use super::{
     Argument, Diagnostic, ExprId, Input, Location, Param, Parameter, ParameterKind, Program, Remark, Source, StageId,
 };
@@ -17,7 +19,27 @@ pub struct Signature {
     pub mistakes: Vec<Diagnostic>,
 }
 
+/// Where it was written does not count.
+impl PartialEq for Signature {
+    fn eq(&self, other: &Signature) -> bool {
+        self.contents() == other.contents() && self.mistakes == other.mistakes
+    }
+}
+
+impl Eq for Signature {}
+
+impl Hash for Signature {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.contents().hash(state);
+    }
+}
+
 impl Signature {
+    fn contents(&self) -> impl Eq + Hash {
+        let requirements = self.requirements.iter().map(|(condition, remark)| (*condition, &remark.text));
+        (&self.name, &self.arguments, &self.outputs, Vec::from_iter(requirements), self.fast_math)
+    }
+
     /// The arguments, then one buffer for each value of each output.
     pub fn parameters(&self, program: &Program) -> Vec<Parameter> {
         let arguments = self.arguments.iter().map(|argument| match *argument {

@@ -155,11 +155,12 @@ impl Program {
             updates: Vec::new(),
             first_reader: None,
         });
-        self.note_reads(id.first_definition());
+        self.note_definition(id.first_definition());
         id
     }
 
     pub fn add_domain(&mut self, domain: Domain) -> DomainId {
+        self.adopt_mistakes_in(&Vec::from_iter(domain.roots()));
         self.domains.push(domain);
         DomainId::new(self.domains.len() - 1)
     }
@@ -183,12 +184,14 @@ impl Program {
         self.updates.push(Update { definition, location, point, operator, values, domain, pure, loops });
         let id = UpdateId::new(self.updates.len() - 1);
         self.stages[stage.index()].updates.push(id);
-        self.note_reads(definition);
+        self.note_definition(definition);
         id
     }
 
-    fn note_reads(&mut self, reader: DefinitionId) {
-        for producer in self.exprs.sources_in(&self.roots_of(reader)).filter_map(Source::stage) {
+    fn note_definition(&mut self, reader: DefinitionId) {
+        let roots = self.roots_of(reader);
+        self.adopt_mistakes_in(&roots);
+        for producer in self.exprs.sources_in(&roots).filter_map(Source::stage) {
             if producer != reader.stage {
                 self.stages[producer.index()].first_reader.get_or_insert(reader.stage);
             }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::sealed::Sealed;
 use super::{Expr, Graph, Scalar, Type};
-use crate::ir::{self, ExprId, Op};
+use crate::ir::{self, Diagnostic, ExprId, Location, Op};
 
 /// An [`Expr`] whose type is chosen at run time. It has the same operators and methods; using one on
 /// the wrong types is a mistake that is reported when a pipeline is compiled.
@@ -54,10 +54,12 @@ impl<'g> IntoAnyExpr<'g> for f64 {
             return graph.expr(|exprs| exprs.float(ty, self));
         }
         let (least, greatest) = if ty == ir::Scalar::Idx { ir::Scalar::I32.limits() } else { ty.limits() };
+        let literal = graph.expr(|exprs| exprs.int(ty, self as i128));
         if self.fract() != 0.0 || !(least..=greatest).contains(&(self as i128)) {
-            graph.mistake(format!("the literal {self} is not a value of {ty}"), "cast the other operand first");
+            return literal
+                .mistaken(format!("the literal {self} is not a value of {ty}"), "cast the other operand first");
         }
-        graph.expr(|exprs| exprs.int(ty, self as i128))
+        literal
     }
 }
 
@@ -89,17 +91,23 @@ impl<'g> AnyExpr<'g> {
     }
 
     pub(super) fn scalar(self) -> ir::Scalar {
-        self.graph.program().exprs.scalar(self.id)
+        self.graph.read(|program| program.exprs.scalar(self.id))
+    }
+
+    /// Stands for a mistake in using this expression, and has its type.
+    #[track_caller]
+    pub(super) fn mistaken(self, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        self.graph.mistaken_expr(Diagnostic::new(Location::caller(), cause, remedy), self.scalar(), &[self.id])
     }
 
     /// This expression as one of type `T`; it is a mistake if it has another.
     #[track_caller]
     pub fn typed<T: Scalar>(self) -> Expr<'g, T> {
         if self.ty() != T::TYPE {
-            self.graph
-                .mistake(format!("this expression is {}, not {}", self.ty(), T::TYPE), "use `cast` to convert it");
+            let cause = format!("this expression is {}, not {}", self.ty(), T::TYPE);
+            return Expr::new(self.mistaken(cause, "use `cast` to convert it").cast(T::TYPE));
         }
-        Expr::new(self.cast(T::TYPE))
+        Expr::new(self)
     }
 
     /// See [`Expr::cast`].
@@ -120,11 +128,8 @@ impl<'g> AnyExpr<'g> {
         let (from, to) = (self.scalar(), to.into().ir());
         let has_bits = |ty| !matches!(ty, ir::Scalar::Bool | ir::Scalar::Idx);
         if from.bits() != to.bits() || !has_bits(from) || !has_bits(to) {
-            self.graph.mistake(
-                format!("{from} cannot be reinterpreted as {to}"),
-                "use sized numbers of one width, or `cast`",
-            );
-            return self.cast(Type::from_ir(to));
+            let cause = format!("{from} cannot be reinterpreted as {to}");
+            return self.mistaken(cause, "use sized numbers of one width, or `cast`").to(to);
         }
         self.node(Op::Bitcast, to, &[self.id])
     }
@@ -142,15 +147,15 @@ impl<'g> AnyExpr<'g> {
     #[track_caller]
     pub fn mux(self, values: &[AnyExpr<'g>]) -> AnyExpr<'g> {
         let Some((&last, others)) = values.split_last() else {
-            self.graph.mistake("`mux` has no values", "give it at least one");
-            return self;
+            return self.mistaken("`mux` has no values", "give it at least one");
         };
         let mut chosen = AnyExpr { graph: self.graph, id: self.graph.own(last) };
-        if self.is_in(Class::INTEGER, "mux") {
-            let reachable = usize::try_from(self.scalar().limits().1).map_or(usize::MAX, |last| last.saturating_add(1));
-            for (position, &value) in others.iter().enumerate().take(reachable).rev() {
-                chosen = self.eq(self.int(position as i128)).select(chosen.partner("mux", value), chosen);
-            }
+        if let Some(mistake) = self.unless_in(Class::INTEGER, "mux") {
+            return mistake.cast(chosen.ty());
+        }
+        let reachable = usize::try_from(self.scalar().limits().1).map_or(usize::MAX, |last| last.saturating_add(1));
+        for (position, &value) in others.iter().enumerate().take(reachable).rev() {
+            chosen = self.eq(self.int(position as i128)).select(chosen.partner("mux", value), chosen);
         }
         chosen
     }
@@ -163,36 +168,33 @@ impl<'g> AnyExpr<'g> {
     #[track_caller]
     pub(super) fn partner(self, name: &str, other: impl IntoAnyExpr<'g>) -> AnyExpr<'g> {
         let other = other.into_any_expr(self.graph, self.ty());
+        let other = AnyExpr { graph: self.graph, id: self.graph.own(other) };
         if other.ty() != self.ty() {
             let cause = format!("the operands of `{name}` are {} and {}", self.ty(), other.ty());
-            self.graph.mistake(cause, "cast one to the other's type");
-            return self;
+            return other.mistaken(cause, "cast one to the other's type").cast(self.ty());
         }
-        AnyExpr { graph: self.graph, id: self.graph.own(other) }
+        other
     }
 
+    /// What stands for the result of `name`, if this expression is not of the class that it takes.
     #[track_caller]
-    pub(super) fn is_in(self, class: Class, name: &str) -> bool {
-        let is_in = class.0(self.scalar());
-        if !is_in {
-            self.graph.mistake(format!("`{name}` does not apply to {}", self.ty()), format!("cast it to {}", class.1));
+    pub(super) fn unless_in(self, class: Class, name: &str) -> Option<Self> {
+        if class.0(self.scalar()) {
+            return None;
         }
-        is_in
+        Some(self.mistaken(format!("`{name}` does not apply to {}", self.ty()), format!("cast it to {}", class.1)))
     }
 
     #[track_caller]
     pub(super) fn unary(self, name: &str, class: Class, op: Op) -> AnyExpr<'g> {
-        if self.is_in(class, name) { self.node(op, self.scalar(), &[self.id]) } else { self }
+        self.unless_in(class, name).unwrap_or_else(|| self.node(op, self.scalar(), &[self.id]))
     }
 
     #[track_caller]
     pub(super) fn binary(self, name: &str, class: Class, op: Op, other: impl IntoAnyExpr<'g>) -> AnyExpr<'g> {
-        let other = self.partner(name, other);
-        match self.is_in(class, name) {
-            _ if op.is_comparison() => self.node(op, ir::Scalar::Bool, &[self.id, other.id]),
-            true => self.node(op, self.scalar(), &[self.id, other.id]),
-            false => self,
-        }
+        let (other, ty) =
+            (self.partner(name, other), if op.is_comparison() { ir::Scalar::Bool } else { self.scalar() });
+        self.unless_in(class, name).map_or_else(|| self.node(op, ty, &[self.id, other.id]), |mistake| mistake.to(ty))
     }
 
     /// Checks the operands once, so that a mistake names the method and not the operators in `formula`.
@@ -205,7 +207,7 @@ impl<'g> AnyExpr<'g> {
         formula: impl FnOnce(Self, Self) -> Self,
     ) -> Self {
         let other = self.partner(name, other);
-        if self.is_in(class, name) { formula(self, other) } else { self }
+        self.unless_in(class, name).unwrap_or_else(|| formula(self, other))
     }
 
     pub(super) fn width(self) -> i32 {

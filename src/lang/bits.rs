@@ -33,8 +33,8 @@ impl AnyExpr<'_> {
     /// Counts the bits that `mark` sets, given this value as unsigned.
     #[track_caller]
     fn count(self, name: &str, mark: impl FnOnce(Self) -> Self) -> Self {
-        if !self.is_in(Class::SIZED_INTEGER, name) {
-            return self;
+        if let Some(mistake) = self.unless_in(Class::SIZED_INTEGER, name) {
+            return mistake;
         }
         let (bits, width) = (mark(self.unsigned()), self.width());
         let each_byte = |byte: i128| bits.int(byte * 0x0101_0101_0101_0101);

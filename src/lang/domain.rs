@@ -24,8 +24,9 @@ pub struct AnyDomain<'g> {
 
 /// An inline reduction, for a schedule to work on. Made by [`Func::reductions`](super::Func::reductions).
 ///
-/// The loops over its domain can be split, fused, reordered, unrolled and vectorized where it stands. For anything else,
-/// such as threads or `rfactor`, place its stage first; it is then like any stage with one update.
+/// The loops over its domain are scheduled where it stands, like those of an update, and `atomic` lets floats be added in
+/// any order. `rfactor` leaves the merge there, and makes a stage of the partial results. For threads, or for the loops
+/// over its coordinates, place its stage first; it is then like any stage with one update.
 ///
 /// ```
 /// # let g = tintype::Graph::new();
@@ -228,10 +229,11 @@ impl<'g> AnyDomain<'g> {
     /// `value` as one of this graph's, of a type that can be accumulated.
     #[track_caller]
     fn operand(self, name: &str, value: AnyExpr<'g>) -> AnyExpr<'g> {
-        if value.is_in(Class::NUMBER, name) && value.ty() == Type::Idx {
-            self.graph.mistake(format!("`{name}` does not apply to Idx"), "cast it to a sized integer");
+        let value = AnyExpr { graph: self.graph, id: self.graph.own(value) };
+        match value.ty() {
+            Type::Idx => value.mistaken(format!("`{name}` does not apply to Idx"), "cast it to a sized integer"),
+            _ => value.unless_in(Class::NUMBER, name).unwrap_or(value),
         }
-        AnyExpr { graph: self.graph, id: self.graph.own(value) }
     }
 
     #[track_caller]

@@ -244,12 +244,11 @@ methods!(Float {
     fn trunc(self) -> T { self.unary("trunc", Class::FLOAT, Op::Trunc) }
     /// Whether this is NaN.
     fn is_nan(self) -> bool {
-        self.is_in(Class::FLOAT, "is_nan");
-        self.ne(self)
+        self.unless_in(Class::FLOAT, "is_nan").unwrap_or(self).ne(self)
     }
     /// Whether this is neither infinite nor NaN.
     fn is_finite(self) -> bool {
-        if self.is_in(Class::FLOAT, "is_finite") { self.abs().lt(f64::INFINITY) } else { self.eq(self) }
+        self.unless_in(Class::FLOAT, "is_finite").map_or_else(|| self.abs().lt(f64::INFINITY), |wrong| wrong.eq(self))
     }
     /// This magnitude with the sign of `sign`. There -0 is negative, and NaN, whose bits vary, is positive.
     fn copysign(self, sign) -> T {

@@ -103,10 +103,13 @@ impl<'g> AnyExpr<'g> {
     pub fn saturating_cast(self, to: impl Into<Type>) -> AnyExpr<'g> {
         let (from, to) = (self.scalar(), to.into().ir());
         if !to.is_integer() || to == ir::Scalar::Idx {
-            self.graph.mistake(format!("`saturating_cast` cannot give {to}"), "choose a sized integer, or use `cast`");
-            return self.to(to);
+            let cause = format!("`saturating_cast` cannot give {to}");
+            return self.mistaken(cause, "choose a sized integer, or use `cast`").to(to);
         }
-        if !self.is_in(Class::NUMBER, "saturating_cast") || from.is_float() {
+        if let Some(mistake) = self.unless_in(Class::NUMBER, "saturating_cast") {
+            return mistake.to(to);
+        }
+        if from.is_float() {
             return self.to(to);
         }
         let ((least, greatest), (lo, hi)) = (from.limits(), to.limits());
@@ -123,14 +126,13 @@ impl<'g> AnyExpr<'g> {
             let weight = self.partner("lerp", weight);
             return self * (1 - weight) + to * weight;
         }
-        if !self.is_in(Class::SIZED_NUMBER, "lerp") {
-            return self;
+        if let Some(mistake) = self.unless_in(Class::SIZED_NUMBER, "lerp") {
+            return mistake;
         }
         let weight = weight.into_any_expr(self.graph, Type::from_ir(self.scalar().unsigned()));
         if !weight.scalar().is_unsigned() {
             let cause = format!("`lerp` of {} has a weight of {}", self.ty(), weight.ty());
-            self.graph.mistake(cause, "use an unsigned weight, whose greatest value means 1");
-            return self;
+            return self.mistaken(cause, "use an unsigned weight, whose greatest value means 1");
         }
         let weight = AnyExpr { graph: self.graph, id: self.graph.own(weight) };
         // The divisor is odd, so there are no ties, and rounding a distance is alike in both directions.
@@ -145,7 +147,7 @@ impl<'g> AnyExpr<'g> {
 
 /// Adding the half before shifting could overflow.
 fn rounding_shift_right<'g>(value: AnyExpr<'g>, count: AnyExpr<'g>) -> AnyExpr<'g> {
-    let known = value.graph.program().exprs.as_int(count.id);
+    let known = value.graph.read(|program| program.exprs.as_int(count.id));
     match known.map(|count| count.rem_euclid(value.width().into()) as i32) {
         Some(0) => value,
         // This uses the value once, so its bounds are exact.

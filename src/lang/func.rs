@@ -6,7 +6,11 @@ use std::marker::PhantomData;
 use super::sealed::Sealed;
 use super::types::for_tuples;
 use super::{AnyExpr, Expr, Graph, Idx, IntoExpr, Loop, Place, Reduction, Scalar, Type, Update, Value};
-use crate::ir::{self, DefinitionRef, StageId, StageKind, StageRef};
+use crate::ir::{self, DefinitionRef, Diagnostic, Location, StageId, StageKind, StageRef};
+
+/// The cause and the remedy, where a stage that a schedule made is read or updated.
+const MADE_STAGE: (&str, &str) =
+    ("the algorithm uses a stage that a schedule made", "use the stage that it was made from");
 
 /// A stage that holds a `V` at every point of an infinite grid of `N` dimensions. Made by [`Graph::func`].
 pub struct Func<'g, V, const N: usize> {
@@ -27,6 +31,7 @@ pub struct AnyFunc<'g> {
 pub struct Shape {
     /// What has the same types in the algorithm. `None` after a mistake.
     pub(super) origin: Option<ir::Source>,
+    pub(super) derivation: Derivation,
     pub(super) rank: usize,
     pub(super) updates: Updates,
 }
@@ -36,6 +41,26 @@ pub(super) enum Updates {
     None,
     Like(StageId),
     One { loops: usize },
+}
+
+/// The calls that led from a stage's origin to it, as two bits each with the latest lowest, so that handles stay `Copy`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Derivation(u64);
+
+impl Derivation {
+    pub const NONE: Derivation = Derivation(0);
+    const WORDS: [&str; 3] = ["in", "clone", "partial"];
+
+    /// `word` is what the call adds to the stage's name.
+    pub fn then(self, word: &str) -> Derivation {
+        let position = Self::WORDS.iter().position(|&each| each == word).expect("a schedule makes no other stage");
+        Derivation(self.0 << 2 | (position as u64 + 1))
+    }
+
+    fn suffix(self) -> String {
+        let digits = (0..u64::BITS / 2).rev().filter_map(|place| ((self.0 >> (2 * place)) as usize & 3).checked_sub(1));
+        digits.flat_map(|position| [".", Self::WORDS[position]]).collect()
+    }
 }
 
 impl<V, const N: usize> Clone for Func<'_, V, N> {
@@ -119,25 +144,31 @@ impl<'g, V: Value, const N: usize> Func<'g, V, N> {
 impl<'g> AnyFunc<'g> {
     /// A stage of the algorithm.
     pub(crate) fn of(graph: &'g Graph, id: StageId) -> Self {
-        let (origin, rank) = (Some(ir::Source::Stage(id, 0)), graph.program().stage(id).coords.len());
-        AnyFunc { graph, id: StageRef::Algorithm(id), shape: Shape { origin, rank, updates: Updates::Like(id) } }
+        let (origin, rank) = (Some(ir::Source::Stage(id, 0)), graph.read(|program| program.stage(id).coords.len()));
+        AnyFunc {
+            graph,
+            id: StageRef::Algorithm(id),
+            shape: Shape { origin, derivation: Derivation::NONE, rank, updates: Updates::Like(id) },
+        }
     }
 
     /// For what only a stage of the algorithm can do. Any other is a mistake, and gets a stand-in.
     #[track_caller]
     pub(super) fn in_algorithm(self) -> StageId {
         let StageRef::Algorithm(id) = self.id else {
-            self.graph
-                .mistake("the algorithm uses a stage that a schedule made", "use the stage that it was made from");
+            self.graph.mistake(MADE_STAGE.0, MADE_STAGE.1);
             let zeros = self.types().into_iter().map(|ty| self.graph.expr(|exprs| exprs.int(ty.ir(), 0)));
             return self.graph.any_func(&self.name(), self.rank(), |_| zeros.collect()).in_algorithm();
         };
         id
     }
 
-    /// The name that it was given. A stage that a schedule made goes by what it was made from.
+    /// The name that it was given, by which [`Graph::stage_named`] finds it: the second of one name is `name#2`, and so
+    /// on. A stage that a schedule made is like `name.in`, `name.clone` or `name.partial`.
     pub fn name(self) -> String {
-        self.shape.origin.map_or("?".into(), |origin| self.graph.program().name_of(origin).into())
+        let origin =
+            self.shape.origin.map_or("?".into(), |origin| self.graph.read(|program| program.unique_name(origin)));
+        origin + &self.shape.derivation.suffix()
     }
 
     /// The number of dimensions.
@@ -160,7 +191,7 @@ impl<'g> AnyFunc<'g> {
     pub fn at(self, point: &[Expr<'g, Idx>]) -> AnyExpr<'g> {
         let values = self.values_at(point);
         if values.len() > 1 {
-            self.graph.mistake(format!("stage `{}` is a tuple", self.name()), "read it with `values_at`");
+            return values[0].mistaken(format!("stage `{}` is a tuple", self.name()), "read it with `values_at`");
         }
         values[0]
     }
@@ -168,7 +199,15 @@ impl<'g> AnyFunc<'g> {
     /// All the values at a point.
     #[track_caller]
     pub fn values_at(self, point: &[Expr<'g, Idx>]) -> Vec<AnyExpr<'g>> {
-        super::domain::read(self.graph, self.in_algorithm(), &self.point(point))
+        let StageRef::Algorithm(id) = self.id else {
+            let mistake = Diagnostic::new(Location::caller(), MADE_STAGE.0, MADE_STAGE.1);
+            return self
+                .types()
+                .into_iter()
+                .map(|ty| self.graph.mistaken_expr(mistake.clone(), ty.ir(), &[]))
+                .collect();
+        };
+        super::domain::read(self.graph, id, &self.point(point))
     }
 
     /// See [`Func::coords`].
@@ -213,7 +252,7 @@ impl<'g> AnyFunc<'g> {
 
     #[track_caller]
     fn point(self, point: &[Expr<'g, Idx>]) -> Vec<ir::ExprId> {
-        coordinates(self.graph, &self.name(), self.rank(), point)
+        coordinates(self.graph, || self.name(), self.rank(), point)
     }
 
     /// See [`Func::loops`].
@@ -228,17 +267,26 @@ impl<'g> AnyFunc<'g> {
     }
 }
 
-/// The nodes of a point at which `name` is read, always `rank` of them.
+/// The nodes of a point at which a buffer is read, always `rank` of them.
 #[track_caller]
-pub(super) fn coordinates(graph: &Graph, name: &str, rank: usize, point: &[Expr<'_, Idx>]) -> Vec<ir::ExprId> {
-    if point.len() != rank {
-        let (has, given) = (ir::counted(rank, "dimension"), ir::counted(point.len(), "coordinate"));
-        let cause = format!("`{name}` has {has}, but is given {given}");
-        graph.mistake(cause, "give one coordinate for each dimension");
+pub(super) fn coordinates(
+    graph: &Graph,
+    name: impl FnOnce() -> String,
+    rank: usize,
+    point: &[Expr<'_, Idx>],
+) -> Vec<ir::ExprId> {
+    let ids = graph.own_coordinates(point);
+    if point.len() == rank {
+        return ids;
     }
-    let mut ids = graph.own_coordinates(point);
-    ids.resize_with(rank, || graph.program_mut().exprs.idx(0));
-    ids
+    let (has, given) = (ir::counted(rank, "dimension"), ir::counted(point.len(), "coordinate"));
+    let (cause, remedy) =
+        (format!("`{}` has {has}, but is given {given}", name()), "give one coordinate for each dimension");
+    if rank == 0 {
+        graph.mistake(cause, remedy);
+        return Vec::new();
+    }
+    vec![graph.mistaken_expr(Diagnostic::new(Location::caller(), cause, remedy), ir::Scalar::Idx, &ids).id; rank]
 }
 
 /// A point of `N` dimensions: a tuple or an array of [`Idx`] expressions and `i32` literals. In one

@@ -21,12 +21,12 @@ static NO_GRAPH: LazyLock<Graph> = LazyLock::new(Graph::new);
 /// Holds inputs, parameters and stages. Everything else in the language is a `Copy` handle into one.
 ///
 /// Building never fails. Mistakes are kept, with the file and line that made them, and are reported
-/// together when a pipeline is compiled.
+/// together when a pipeline is compiled. One in an expression counts once a stage, a requirement or a schedule uses that.
 ///
 /// Threads may share a graph, and schedule and compile its pipelines at once. A clone is the same graph, and is equal to it.
 #[derive(Clone, Default)]
 pub struct Graph {
-    /// A compile keeps the inner `Arc`, which freezes what it sees: the next change then goes to a copy.
+    /// A reader may keep the inner `Arc`, which freezes what it sees: the next change then goes to a copy.
     program: Arc<Mutex<Arc<Program>>>,
 }
 
@@ -279,6 +279,16 @@ impl Graph {
         Arc::clone(&self.program.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
+    /// Unlike holding [`program`](Self::program), this never makes another thread copy it. `read` must not use the graph.
+    pub(crate) fn read<R>(&self, read: impl FnOnce(&Program) -> R) -> R {
+        read(&self.program.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The algorithm as it is now, for a schedule to add to.
+    pub(super) fn snapshot(&self) -> Program {
+        self.read(|program| program.snapshot([]))
+    }
+
     pub(super) fn program_mut(&self) -> Editing<'_> {
         Editing { program: self.program.lock().unwrap_or_else(PoisonError::into_inner), _mode: IeeeMode::enter() }
     }
@@ -290,6 +300,15 @@ impl Graph {
     #[track_caller]
     pub(crate) fn mistake(&self, cause: impl Into<String>, remedy: impl Into<String>) {
         self.program_mut().mistakes.push(Diagnostic::new(Location::caller(), cause, remedy));
+    }
+
+    /// A value of type `ty` that stands for a mistake in using `operands`. It fails only what uses it, which may be a
+    /// single schedule.
+    pub(super) fn mistaken_expr(&self, mistake: Diagnostic, ty: ir::Scalar, operands: &[ExprId]) -> AnyExpr<'_> {
+        let program = &mut *self.program_mut();
+        let op = ir::Op::Mistake(ir::MistakeId::new(program.expression_mistakes.len()));
+        program.expression_mistakes.push(mistake);
+        AnyExpr { graph: self, id: program.exprs.intern(op, ty.into(), operands) }
     }
 
     /// The mistake of using a handle into another graph.
@@ -316,9 +335,7 @@ impl Graph {
         } else {
             Graph::stranger(Location::caller())
         };
-        let program = &mut *self.program_mut();
-        program.mistakes.push(mistake);
-        program.exprs.constant(ty, 0)
+        self.mistaken_expr(mistake, ty, &[]).id
     }
 
     #[track_caller]

@@ -72,7 +72,7 @@ impl<'g> AnyInput<'g> {
     #[track_caller]
     pub fn at(self, point: &[Expr<'g, Idx>]) -> AnyExpr<'g> {
         let (point, element) =
-            (coordinates(self.graph, &self.name(), self.rank(), point), ir::Scalar::from(self.element()));
+            (coordinates(self.graph, || self.name(), self.rank(), point), ir::Scalar::from(self.element()));
         self.graph.expr(|exprs| exprs.intern(Op::Call(Source::Input(self.id)), element.into(), &point))
     }
 
@@ -87,7 +87,7 @@ impl<'g> AnyInput<'g> {
     }
 
     fn shape(self, of_buffer: fn(&ir::Input) -> &[VarId], of_table: fn(i64) -> i64) -> Vec<Expr<'g, Idx>> {
-        let input = self.graph.program().input(self.id).clone();
+        let input = self.graph.read(|program| program.input(self.id).clone());
         let constant = |&extent: &i64| Expr::new(self.graph.expr(|exprs| exprs.idx(of_table(extent))));
         match &input.table {
             Some(table) => table.extents.iter().map(constant).collect(),
@@ -95,14 +95,14 @@ impl<'g> AnyInput<'g> {
         }
     }
 
-    /// The name that it was given.
+    /// The name that it was given, by which [`Graph::input_named`] finds it: the second of one name is `name#2`, and so on.
     pub fn name(self) -> String {
-        self.graph.program().input(self.id).name.clone()
+        self.graph.read(|program| program.unique_name(Source::Input(self.id)))
     }
 
     /// The number of dimensions.
     pub fn rank(self) -> usize {
-        self.graph.program().input(self.id).mins.len()
+        self.graph.read(|program| program.input(self.id).mins.len())
     }
 
     /// The type of its elements.

@@ -21,7 +21,7 @@ mod variants;
 
 pub use algorithm::{check_algorithm, stage_order};
 pub use dispatch::dispatcher;
-pub use nest::{Query, Summary, required_region, summarise};
+pub use nest::{Entry, Query, Summary, required_region, summarise};
 
 use crate::ir::{Capabilities, Diagnosed, KernelCapabilities, Module, Pass, Program, Signature, Step, Target};
 

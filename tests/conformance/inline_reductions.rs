@@ -1,6 +1,6 @@
 //! The loops of an inline reduction are scheduled like those of an update.
 
-use tintype::{Graph, Reduction, Schedule};
+use tintype::{Buffer, Context, Graph, Idx, Pipeline, Reduction, Schedule, Tail, Target};
 
 use crate::harness::{Case, Grid, images, list};
 
@@ -56,4 +56,32 @@ fn placed_and_factored() {
         let parts = s.rfactor([dy]);
         case.on_cpu(s.compute_root(parts.stage).parallel(parts.partial.loops::<4>()[3]));
     });
+}
+
+#[test]
+fn factored_in_place() {
+    with_box_sum(|case, mut s, out, sum| {
+        let parts = s.rfactor([sum.update.loops::<4>()[1]]);
+        case.on_cpu(&s);
+        case.on_cpu(s.compute_at(parts.stage, out.loops()[1]).unroll(parts.merge.loops::<3>()[0], 3));
+    });
+}
+
+#[test]
+fn floats_go_in_vectors_once_it_is_atomic_and_a_tail_is_checked_on_entry() {
+    let g = Graph::new();
+    let length = g.param::<i32>("length");
+    let taps = g.domain("taps", 0, length.cast::<Idx>());
+    let out = g.func("out", |[x]| taps.sum((x + taps.coords()[0]).cast::<f32>()));
+    let (mut s, update) = (g.schedule(), out.reductions()[0].update);
+    let [tap, _] = update.loops();
+    s.atomic(update).vectorize(tap, 4).tail(tap, Tail::RoundUp);
+    let pipeline = Pipeline::new("sums", length, out);
+    assert!(!pipeline.query(&s).loop_nest().unwrap().contains("store"));
+
+    let (compiled, mut sums) = (pipeline.jit(&s, &Target::host()).unwrap(), Buffer::new([2]).unwrap());
+    compiled.run(&Context::new(), 8, &mut sums).unwrap();
+    assert_eq!(sums.read().unwrap().to_vec(), [28.0, 36.0]);
+    let error = compiled.run(&Context::new(), 9, &mut sums).unwrap_err().to_string();
+    assert!(error.contains("the extent of `taps.x` to be a multiple of 4"), "{error}");
 }

@@ -24,7 +24,7 @@ pub fn section(
     call: &lower::Query,
     measured: Option<(&Profile, &PipelineProfile)>,
 ) -> Diagnosed<String> {
-    let loops = lower::summarise(&variant.program, variant.signature, &variant.steps, call)?;
+    let loops = lower::summarise(&variant.program, &variant.signature, &variant.steps, call)?;
     let stage = |stage: &crate::ir::Stage| {
         let share = measured.and_then(|(_, own)| {
             own.stages.iter().find(|each| each.name == printable(&stage.name)).map(|each| own.percent(each.time))

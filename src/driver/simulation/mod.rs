@@ -23,10 +23,9 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         schedule: &Schedule<'g>,
         target: &Target,
     ) -> Result<(Compiled<I, O>, Executor), CompileError> {
-        let resolved = self.resolve(schedule)?;
-        let lower = |_: &Program| {
-            compile::lowered(&resolved.program, &self.signature, &resolved.steps, target, Convention::Packed)
-        };
+        let (resolved, signature) = self.resolve(schedule)?;
+        let lower =
+            |_: &Program| compile::lowered(&resolved.program, &signature, &resolved.steps, target, Convention::Packed);
         let mut module = self.with_program(lower)?;
         let set = module.kernel_sets().first().cloned();
         if let Some(set) = &set {

@@ -120,7 +120,7 @@ impl Nest {
         self.current.get(&id).map(|&axis| &self.axes[axis])
     }
 
-    /// Whether the directives have only reshaped the loops over the domain, for one thread, and accept every extent.
+    /// Whether the directives have only reshaped the loops over the domain, for one thread.
     /// An inline reduction can then stay inside its consumer.
     pub fn reshapes_only_domain(&self) -> bool {
         let is_untouched = |&axis: &AxisId| axis < self.demands.len() && self.axes[axis].kind == LoopKind::Serial;
@@ -128,7 +128,6 @@ impl Nest {
         let (outer, inner) = self.order.split_at(pure.min(self.order.len()));
         outer.iter().all(|axis| !self.axes[*axis].is_reduction && is_untouched(axis))
             && inner.iter().all(|&axis| self.axes[axis].is_reduction && !self.axes[axis].kind.is_concurrent())
-            && self.demands.iter().all(Option::is_none)
     }
 
     /// How an update with this operator must write, given which of its iterations run at once.

@@ -10,7 +10,8 @@ use super::{
     Arg, Call, CallId, DefinitionRef, Formula, Layout, LoopRef, Method, Schedule, StageRef, Storage, Tail, Term,
 };
 use crate::ir::{
-    Argument, Field, Location, MathFn, Op, ParamId, Program, Scalar, Signature, Source, snake_case, unique_names,
+    Argument, Field, Location, Map, MathFn, Op, ParamId, Program, Scalar, Set, Signature, Source, snake_case,
+    without_numbers,
 };
 
 const FORMAT: &str = "tintype schedule";
@@ -135,7 +136,7 @@ impl Schedule {
             return Err(format!("it has version {version}, and this release of tintype reads version {VERSION}"));
         }
         let File { pipeline, algorithm, calls } = serde_json::from_str(text).map_err(unreadable)?;
-        let names = Names::new(program, signature);
+        let names = Names::new(program, signature).named_as_in(&algorithm);
         match difference(&algorithm, &names.entries()) {
             Some(difference) => Err(format!("it is for the algorithm of `{pipeline}`, {difference}")),
             None => names.load_calls(calls),
@@ -162,6 +163,17 @@ enum Item {
     Param(ParamId),
 }
 
+impl Item {
+    fn kind(self, program: &Program) -> &'static str {
+        match self {
+            Item::Param(_) => "parameter",
+            Item::Source(Source::Input(id)) if program.input(id).table.is_some() => "table",
+            Item::Source(Source::Input(_)) => "input",
+            Item::Source(Source::Stage(..)) => "stage",
+        }
+    }
+}
+
 /// A distinct name for everything that one pipeline uses.
 struct Names<'a> {
     program: &'a Program,
@@ -182,33 +194,63 @@ impl<'a> Names<'a> {
         let reads = stages.iter().flat_map(|&id| program.sources_read_by(id));
         let sources = reads.filter(|read| read.stage().is_none()).chain(stages.iter().map(|&id| Source::Stage(id, 0)));
         let all: indexmap::IndexSet<Item> = arguments.chain(sources.map(Item::Source)).collect();
-        let distinct = unique_names(all.iter().map(|item| match *item {
-            Item::Source(source) => program.name_of(source),
-            Item::Param(id) => &program.param(id).name,
-        }));
-        let names: IndexMap<Item, String> = all.into_iter().zip(distinct).collect();
-        Names { program, items: names.iter().map(|(&item, name)| (name.clone(), item)).collect(), names }
+        let in_graph = all.into_iter().map(|item| match item {
+            Item::Source(source) => (item, program.unique_name(source)),
+            Item::Param(id) => (item, program.unique_param_name(id)),
+        });
+        // A graph numbers each kind apart, so an input or a parameter may have the name of a stage.
+        Names::from_list(program, in_graph.collect(), |item| matches!(item, Item::Source(Source::Stage(..))))
+    }
+
+    /// Where two have the same name, one that has `priority` keeps it, and the other gains its kind.
+    fn from_list(program: &'a Program, mut names: IndexMap<Item, String>, priority: impl Fn(Item) -> bool) -> Self {
+        let (first, rest): (Vec<Item>, Vec<Item>) = names.keys().partition(|&&item| priority(item));
+        let mut items = IndexMap::new();
+        for item in first.into_iter().chain(rest) {
+            while items.contains_key(&names[&item]) {
+                names[&item] += &format!(" ({})", item.kind(program));
+            }
+            items.insert(names[&item].clone(), item);
+        }
+        Names { program, names, items }
+    }
+
+    /// With the names that a file has for the same things. Another graph may have numbered them otherwise, so those of
+    /// one kind and one name are paired in order.
+    fn named_as_in(self, saved: &[Entry]) -> Self {
+        let key = |kind: &str, name: &str| {
+            (kind.to_owned(), without_numbers(name.trim_end_matches(&format!(" ({kind})"))).to_owned())
+        };
+        let mut theirs: Map<_, Vec<&str>> = Map::default();
+        saved.iter().rev().for_each(|entry| theirs.entry(key(&entry.kind, &entry.name)).or_default().push(&entry.name));
+        let (mut names, mut paired) = (self.names, Set::default());
+        for (&item, name) in &mut names {
+            if let Some(theirs) = theirs.get_mut(&key(item.kind(self.program), name)).and_then(Vec::pop) {
+                *name = theirs.into();
+                paired.insert(item);
+            }
+        }
+        Names::from_list(self.program, names, |item| paired.contains(&item))
     }
 
     fn entries(&self) -> Vec<Entry> {
         let program = self.program;
         let entry = |(item, name): (&Item, &String)| {
-            let (kind, types, loops, mut reads) = match *item {
-                Item::Param(id) => ("parameter", vec![Term::Param(id).scalar(program)], Vec::new(), Vec::new()),
-                Item::Source(source @ Source::Input(id)) => {
-                    let kind = if program.input(id).table.is_some() { "table" } else { "input" };
-                    (kind, vec![program.element_of(source)], vec![program.rank_of(source)], Vec::new())
+            let (types, loops, mut reads) = match *item {
+                Item::Param(id) => (vec![Term::Param(id).scalar(program)], Vec::new(), Vec::new()),
+                Item::Source(source @ Source::Input(_)) => {
+                    (vec![program.element_of(source)], vec![program.rank_of(source)], Vec::new())
                 }
                 Item::Source(Source::Stage(id, _)) => {
                     let loops = program.definitions_of(id).map(|each| program.loops_of(each).len());
                     let reads = program.sources_read_by(id).map(|read| self.names[&Item::Source(read.whole())].clone());
-                    ("stage", program.element_types(id).to_vec(), loops.collect(), reads.collect())
+                    (program.element_types(id).to_vec(), loops.collect(), reads.collect())
                 }
             };
             reads.sort();
             reads.dedup();
             let types = types.iter().map(Scalar::to_string).collect();
-            Entry { name: name.clone(), kind: kind.into(), types, loops, reads }
+            Entry { name: name.clone(), kind: item.kind(program).into(), types, loops, reads }
         };
         self.names.iter().map(entry).collect()
     }

@@ -4,12 +4,12 @@ use crate::ir::verify::is_well_typed;
 use crate::ir::{Args, ExprId, Field, Map, Op, ParamId, Program, Scalar, Source, Type, from_memory};
 
 /// Operands come before their users, and the value last.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Formula {
     terms: Vec<Term>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Term {
     Const(Scalar, u64),
     Param(ParamId),

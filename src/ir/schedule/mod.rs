@@ -10,6 +10,7 @@
 //!                          Mark(f.x.lanes, Vector)
 //! ```
 
+mod equality;
 mod factor;
 mod file;
 mod formula;
@@ -52,7 +53,7 @@ impl CallId {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Arg {
     Input(InputId),
     Stage(StageRef),
@@ -93,7 +94,7 @@ pub enum LoopRef {
 macro_rules! methods {
     ($($variant:ident: $name:ident,)*) => {
         /// A method of the language's `Schedule`.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Method {
             $($variant,)*
         }

@@ -71,10 +71,6 @@ impl Program {
             }
             return Ok(());
         }
-        if consumers.is_empty() {
-            let cause = format!("`{}` names no consumer of {}", step.method, self.describe_source(source));
-            return step.refuse(cause, "name the stages that read it directly");
-        }
         for &consumer in consumers {
             if own.contains(&consumer) || !self.redirect_with_reductions(consumer, source, by) {
                 let (name, source) = (&self.stage(consumer).name, self.describe_source(source));

@@ -17,10 +17,10 @@ pub struct Resolved {
 }
 
 impl Schedule {
-    pub fn resolve(&self, algorithm: &Program) -> Diagnosed<Resolved> {
-        let mut program = algorithm.clone();
-        let Resolver { steps, mistakes, .. } = Resolver::run(self, &mut program, algorithm.stages.len());
-        unless_mistaken((), [&algorithm.mistakes[..], &mistakes].concat())?;
+    pub fn resolve(&self, mut program: Program) -> Diagnosed<Resolved> {
+        let (stages, in_algorithm) = (program.stages.len(), program.mistakes.clone());
+        let Resolver { steps, mistakes, .. } = Resolver::run(self, &mut program, stages);
+        unless_mistaken((), [in_algorithm, mistakes].concat())?;
         Ok(Resolved { program, steps })
     }
 }
@@ -352,6 +352,11 @@ impl<'a> Resolver<'a> {
             (Method::In | Method::CloneIn, [source, named]) => (self.source(source)?, self.list(named, Self::stage)?),
             _ => return Err(Failure::Malformed),
         };
+        if consumers.is_empty() && call.method != Method::InAll {
+            let cause =
+                format!("`{}` names no consumer of {}", call.method.name(), self.program.describe_source(source));
+            self.mistakes.push(Diagnostic::new(call.location, cause, "name the stages that read it directly"));
+        }
         let by = match call.method {
             Method::CloneIn => self.program.add_clone(source.stage().ok_or(Failure::Malformed)?, call.location),
             _ => self.program.add_wrapper(source, call.location),

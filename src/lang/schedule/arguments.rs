@@ -70,12 +70,14 @@ impl Argument for Handle<'_> {
 impl Argument for AnyExpr<'_> {
     fn record(&self, call: &Recording<'_>) -> Result<Arg, Diagnostic> {
         call.check_graph(self.graph)?;
-        Formula::copy_of(&self.graph.program(), self.id).map(Arg::Formula).map_err(|(what, remedy)| {
-            Diagnostic::new(
-                call.location,
-                format!("`{}` is given an expression that {what}", call.method.name()),
-                remedy,
-            )
+        self.graph.read(|program| {
+            if let Some(first) = program.mistakes_in(&[self.id]).into_iter().next() {
+                return Err(first);
+            }
+            Formula::copy_of(program, self.id).map(Arg::Formula).map_err(|(what, remedy)| {
+                let cause = format!("`{}` is given an expression that {what}", call.method.name());
+                Diagnostic::new(call.location, cause, remedy)
+            })
         })
     }
 }

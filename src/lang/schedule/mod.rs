@@ -20,7 +20,7 @@ pub use reductions::Factored;
 pub use source::Source;
 
 use super::{AnyExpr, Expr, Graph, Idx};
-use crate::ir::{self, Call, CallId, Field, Location, Method};
+use crate::ir::{self, Call, CallId, Diagnostic, Field, Location, Method};
 
 /// Says where and when the stages of a [`Graph`] are computed. It never changes what they compute: a
 /// schedule that would, or that would race, is refused with the reason.
@@ -31,7 +31,8 @@ use crate::ir::{self, Call, CallId, Field, Location, Method};
 ///
 /// A schedule is a record of the calls made on it. The loops and stages that those make, and its mistakes, are its own,
 /// so schedules never affect each other. It prints as Rust, and a pipeline can [save](crate::Pipeline::save_schedule) it.
-#[derive(Clone, Debug)]
+/// Two schedules of one graph are equal if they have the same calls, wherever those were written.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule<'g> {
     pub(crate) graph: &'g Graph,
     pub(crate) written: ir::Schedule,
@@ -68,16 +69,19 @@ impl<'g> Schedule<'g> {
     }
 
     /// The extent of one dimension of an input's or an output's buffer, for [`specialize`](Self::specialize).
+    #[track_caller]
     pub fn extent(&self, buffer: impl Source<'g>, dimension: usize) -> Expr<'g, Idx> {
         self.field(buffer.handle(), dimension, Field::Extent)
     }
 
     /// The stride of one dimension of an input's or an output's buffer, for [`specialize`](Self::specialize).
+    #[track_caller]
     pub fn stride(&self, buffer: impl Source<'g>, dimension: usize) -> Expr<'g, Idx> {
         self.field(buffer.handle(), dimension, Field::Stride)
     }
 
     /// If the buffer or the dimension is wrong, so is any directive that is given the result.
+    #[track_caller]
     fn field(&self, buffer: source::Handle<'g>, dimension: usize, field: fn(u8) -> Field) -> Expr<'g, Idx> {
         let graph = buffer.graph();
         let var = match (buffer, buffer.in_algorithm(), field(dimension.try_into().unwrap_or(u8::MAX))) {
@@ -86,7 +90,12 @@ impl<'g> Schedule<'g> {
                 return input.extents()[dimension];
             }
             (_, Some(source), field) => graph.program_mut().named_field(source, field),
-            (_, None, _) => graph.program_mut().exprs.new_extent("the shape of a stage that a schedule made"),
+            (_, None, _) => {
+                let cause = "this asks for the shape of a stage that a schedule made";
+                let mistake =
+                    Diagnostic::new(Location::caller(), cause, "name one of the pipeline's inputs or outputs");
+                return Expr::new(graph.mistaken_expr(mistake, ir::Scalar::Idx, &[]));
+            }
         };
         graph.variables([var])[0]
     }

@@ -1,8 +1,8 @@
 //! Directives that free a reduction from its order.
 
 use super::{Loop, Schedule};
-use crate::ir::{self, DefinitionRef, Method, Program, Resolver, StageRef};
-use crate::lang::func::{Shape, Updates};
+use crate::ir::{self, DefinitionRef, Method, Resolver, StageRef};
+use crate::lang::func::{Derivation, Shape, Updates};
 use crate::lang::{AnyFunc, Update};
 
 /// What [`Schedule::rfactor`] makes.
@@ -59,13 +59,19 @@ impl<'g> Schedule<'g> {
         let (graph, call) = (self.graph, self.record(Method::Rfactor, &[&kept]));
         let (id, merge) = (StageRef::Made(call), DefinitionRef::Merge(call));
         // How many loops there are depends on every split and fuse so far.
-        let mut program = Program::clone(&graph.program());
+        let mut program = graph.snapshot();
         let stages = program.stages.len();
         let resolver = Resolver::run(&self.written, &mut program, stages);
         let loops = |definition| resolver.definition(definition).map_or(kept.len(), |(_, loops)| loops.len());
         let origin = resolver.stage_id(id).map(|made| resolver.origin(ir::Source::Stage(made, 0)));
+        let suffix = resolver
+            .stage_id(id)
+            .zip(origin)
+            .map_or("", |(made, origin)| &resolver.program.stage(made).name[resolver.program.name_of(origin).len()..]);
+        let derivation = suffix.split('.').skip(1).fold(Derivation::NONE, Derivation::then);
         let updates = Updates::One { loops: loops(DefinitionRef::Of(id, 1)) };
-        let stage = AnyFunc { graph, id, shape: Shape { origin, rank: loops(DefinitionRef::Of(id, 0)), updates } };
+        let stage =
+            AnyFunc { graph, id, shape: Shape { origin, derivation, rank: loops(DefinitionRef::Of(id, 0)), updates } };
         Factored { stage, partial: stage.updates()[0], merge: Update { graph, id: merge, loops: loops(merge) } }
     }
 }

@@ -1,7 +1,7 @@
 //! What directives take when either an input or a stage will do.
 
 use crate::ir::{self, CallId, StageRef};
-use crate::lang::func::{Shape, Updates};
+use crate::lang::func::{Derivation, Shape, Updates};
 use crate::lang::{AnyFunc, AnyInput, Func, Graph, Input, Scalar, Value};
 
 /// An input or a stage, typed or not.
@@ -43,11 +43,16 @@ impl<'g> Handle<'g> {
         }
     }
 
-    /// The stage that `call` makes, which has the same types and rank.
-    pub(super) fn stage_from(self, call: CallId, updates: Updates) -> AnyFunc<'g> {
+    /// The stage that `call` makes, which has the same types and rank, and `word` after its name.
+    pub(super) fn stage_from(self, call: CallId, word: &str, updates: Updates) -> AnyFunc<'g> {
         let shape = match self {
-            Handle::Input(input) => Shape { origin: self.in_algorithm(), rank: input.rank(), updates },
-            Handle::Stage(stage) => Shape { updates, ..stage.shape },
+            Handle::Input(input) => Shape {
+                origin: self.in_algorithm(),
+                derivation: Derivation::NONE.then(word),
+                rank: input.rank(),
+                updates,
+            },
+            Handle::Stage(stage) => Shape { derivation: stage.shape.derivation.then(word), updates, ..stage.shape },
         };
         AnyFunc { graph: self.graph(), id: StageRef::Made(call), shape }
     }

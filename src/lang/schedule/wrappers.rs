@@ -18,7 +18,7 @@ impl<'g> Schedule<'g> {
     #[track_caller]
     pub fn in_<S: Source<'g>>(&mut self, source: S, consumers: impl IntoIterator<Item: Into<AnyFunc<'g>>>) -> S::Stage {
         let (source, consumers) = (source.handle(), Vec::from_iter(consumers.into_iter().map(Into::into)));
-        S::typed(source.stage_from(self.record(Method::In, &[&source, &&consumers[..]]), Updates::None))
+        S::typed(source.stage_from(self.record(Method::In, &[&source, &&consumers[..]]), "in", Updates::None))
     }
 
     /// As [`in_`](Self::in_), for every consumer.
@@ -31,7 +31,7 @@ impl<'g> Schedule<'g> {
     #[track_caller]
     pub fn in_all<S: Source<'g>>(&mut self, source: S) -> S::Stage {
         let source = source.handle();
-        S::typed(source.stage_from(self.record(Method::InAll, &[&source]), Updates::None))
+        S::typed(source.stage_from(self.record(Method::InAll, &[&source]), "in", Updates::None))
     }
 
     /// A new stage with the same definitions as `stage`, that `consumers` read in its place, so that it
@@ -51,6 +51,6 @@ impl<'g> Schedule<'g> {
         let (original, consumers): (AnyFunc<'g>, Vec<_>) =
             (stage.into(), consumers.into_iter().map(Into::into).collect());
         let call = self.record(Method::CloneIn, &[&original, &&consumers[..]]);
-        S::typed(stage.handle().stage_from(call, original.shape.updates))
+        S::typed(stage.handle().stage_from(call, "clone", original.shape.updates))
     }
 }

@@ -31,6 +31,8 @@ pub enum Prelude {
 pub struct Evaluation {
     /// The domains of the inline reductions around them.
     pub spans: Vec<Span>,
+    /// The innermost of those reductions, and where its spans start.
+    pub reduction: Option<(StageId, usize)>,
     /// What is known to hold.
     pub conditions: Vec<ExprId>,
     pub roots: Vec<ExprId>,
@@ -55,12 +57,11 @@ impl Definition {
                 match prelude {
                     Prelude::Remark { condition, shown, .. } => roots.extend(shown.iter().chain([condition])),
                     Prelude::Accounted(root) => roots.push(*root),
-                    Prelude::Reduction { start, update, .. } => {
+                    Prelude::Reduction { stage, start, update, .. } => {
                         roots.extend(start);
-                        update.list(
-                            &Evaluation { spans: [&scope.spans[..], &update.spans].concat(), ..scope.clone() },
-                            all,
-                        );
+                        let (spans, reduction) =
+                            ([&scope.spans[..], &update.spans].concat(), Some((*stage, scope.spans.len())));
+                        update.list(&Evaluation { spans, reduction, ..scope.clone() }, all);
                     }
                 }
             }

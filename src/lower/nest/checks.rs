@@ -6,6 +6,7 @@ use super::accesses::domain_region;
 use super::arguments::Passed;
 use super::overflow::{check_fixed_overflow, check_overflow};
 use super::{Builder, Needs, Region};
+use crate::ir::loops::Nest;
 use crate::ir::{
     Block, DefinitionId, ExprId, Exprs, InputId, Interval, MAX_COORDINATE, Message, Source, Span, StageId, Stmt, Type,
     brief, dimension_name,
@@ -138,24 +139,32 @@ impl Builder<'_> {
             checked = region;
             let definition = self.definition(id);
             self.check_domain(stage, &definition.spans, region.used, out);
-            for (span, demand) in definition.spans.iter().zip(&self.plan.nest(id).demands) {
-                let Some(demand) = demand else { continue };
-                let (name, at, factor) = (&self.exprs[span.var].name, brief(demand.location), demand.multiple_of);
-                let text = format!(
-                    "`Tail::RoundUp` ({at}) needs the extent of `{name}` to be a multiple of {factor}, but it runs from "
-                );
-                let whole = domain_region(self.exprs, &[*span], region.used);
-                let remainder = self.exprs.rem(span.extent, factor);
-                let message = Message::new(text).interval(whole.dims[0]).text("; use `Tail::Guard`");
-                let divides = self.exprs.eq(remainder, 0);
-                self.require(whole.used, divides, TIN_ERROR_BOUNDS, message, out);
-            }
+            self.check_tails(&definition.spans, self.plan.nest(id), region.used, out);
             let variables = self.variables_over(id, region);
             for (evaluation, mut bounds) in self.evaluations(id, &variables) {
                 self.check_domain(stage, &evaluation.spans, variables.used, out);
+                if let Some((reduction, first)) = evaluation.reduction {
+                    let nest = &self.plan.inline_reductions[&reduction];
+                    self.check_tails(&evaluation.spans[first..], nest, variables.used, out);
+                }
                 let user = format!("stage {}", self.name_stage(stage));
                 check_overflow(self.exprs, &user, &evaluation.roots, &mut bounds.intervals, bounds.used, out);
             }
+        }
+    }
+
+    fn check_tails(&mut self, spans: &[Span], nest: &Nest, used: ExprId, out: &mut Block) {
+        for (span, demand) in spans.iter().zip(&nest.demands) {
+            let Some(demand) = demand else { continue };
+            let (name, at, factor) = (&self.exprs[span.var].name, brief(demand.location), demand.multiple_of);
+            let text = format!(
+                "`Tail::RoundUp` ({at}) needs the extent of `{name}` to be a multiple of {factor}, but it runs from "
+            );
+            let whole = domain_region(self.exprs, &[*span], used);
+            let remainder = self.exprs.rem(span.extent, factor);
+            let message = Message::new(text).interval(whole.dims[0]).text("; use `Tail::Guard`");
+            let divides = self.exprs.eq(remainder, 0);
+            self.require(whole.used, divides, TIN_ERROR_BOUNDS, message, out);
         }
     }
 

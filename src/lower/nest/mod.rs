@@ -36,7 +36,7 @@ use layout::Layout;
 pub use query::{Query, required_region};
 use regions::{Fit, Needs, Region};
 pub use summarise::summarise;
-pub use summary::Summary;
+pub use summary::{Entry, Summary};
 
 use super::Convention;
 use super::gpu::Buffers;

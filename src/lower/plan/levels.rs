@@ -88,7 +88,7 @@ impl Placer<'_> {
             (Some((Level::Inside(at), step)), _) => self.compute_site(id, at, step).map(Some),
             (None, Some(step)) if !is_stored_anyway && nests.len() > 1 => step.refuse(
                 format!(
-                    "the {} is inlined, so it takes only `split`, `fuse`, `reorder`, `unroll` and `vectorize`, on its domain's loops",
+                    "the {} is inlined, so only the loops over its domain can be scheduled, and on one thread",
                     self.name(id)
                 ),
                 "place its `stage` with `compute_root` or `compute_at`",

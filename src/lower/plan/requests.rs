@@ -20,7 +20,7 @@ pub struct StageRequests<'a> {
     pub storage_order: Vec<usize>,
     pub storage: Option<Asked<Storage>>,
     pub first_step: Option<&'a Step>,
-    /// Whether every directive is about its loops.
+    /// Whether every directive is about the loops of an update, or about their order.
     pub has_only_loop_steps: bool,
 }
 
@@ -142,7 +142,11 @@ impl Recorder<'_> {
             return step.refuse(cause, "remove the directive");
         };
         requests.first_step.get_or_insert(step);
-        requests.has_only_loop_steps &= matches!(step.directive, Directive::Loops(ref each) if program.loop_name(each.loops()[0]).definition.index > 0);
+        requests.has_only_loop_steps &= match step.directive {
+            Directive::Loops(ref each) => program.loop_name(each.loops()[0]).definition.index > 0,
+            Directive::Atomic(_) | Directive::Replace(_) => true,
+            _ => false,
+        };
         if self.signature.outputs.contains(&id) {
             check_for_output(program, id, step)?;
         }

@@ -12,28 +12,38 @@ fn made_by(build: impl FnOnce(&Graph)) -> Transcript {
     t
 }
 
+/// A mistake in an expression counts once a stage has it.
+fn define<'g, const N: usize>(g: &'g Graph, values: [AnyExpr<'g>; N]) {
+    g.any_func("user", 0, |_| values.into());
+}
+
 #[test]
 fn types() {
     made_by(|g| {
         let [byte, int, real, flag] = [ElementType::U8, ElementType::I32, ElementType::F32, ElementType::Bool]
             .map(|element| g.any_param("value", element));
-        _ = byte + real;
-        _ = byte + 256;
-        _ = int * 0.5;
-        _ = 300 - byte;
-        _ = byte.typed::<f32>();
-        _ = byte.reinterpret(ElementType::F32);
-        _ = int.sqrt();
-        _ = real << real;
-        _ = real % real;
-        _ = flag + flag;
-        _ = real.count_ones();
-        _ = int.cast(ElementType::I64).widening_add(1);
-        _ = int.select(byte, byte);
-        _ = flag.select(byte, real);
-        _ = int.saturating_cast(ElementType::F32);
-        _ = byte.lerp(byte, int);
-        _ = flag.lerp(flag, byte);
+        define(
+            g,
+            [
+                byte + real,
+                byte + 256,
+                int * 0.5,
+                300 - byte,
+                byte.typed::<f32>().into(),
+                byte.reinterpret(ElementType::F32),
+                int.sqrt(),
+                real << real,
+                real % real,
+                flag + flag,
+                real.count_ones(),
+                int.cast(ElementType::I64).widening_add(1),
+                int.select(byte, byte),
+                flag.select(byte, real),
+                int.saturating_cast(ElementType::F32),
+                byte.lerp(byte, int),
+                flag.lerp(flag, byte),
+            ],
+        );
     })
     .check();
 }
@@ -42,10 +52,15 @@ fn types() {
 fn lists() {
     made_by(|g| {
         let (byte, real) = (g.param::<u8>("byte"), g.any_param("real", ElementType::F32));
-        tintype::mux::<u8>(byte, [0u8; 0]);
-        real.mux(&[real]);
-        AnyExpr::from(byte).mux(&[byte.into(), real]);
-        _ = byte + [byte; 0].into_iter().sum::<tintype::Expr<u8>>();
+        define(
+            g,
+            [
+                tintype::mux::<u8>(byte, [0u8; 0]).into(),
+                real.mux(&[real]),
+                AnyExpr::from(byte).mux(&[byte.into(), real]),
+                (byte + [byte; 0].into_iter().sum::<tintype::Expr<u8>>()).into(),
+            ],
+        );
     })
     .check();
 }
@@ -57,8 +72,7 @@ fn shapes() {
         let pair = AnyFunc::from(g.func("pair", |[_]| (1u8, 2u8)));
         g.any_input("deep", ElementType::U8, 7);
         g.any_func("empty", 1, |_| vec![]);
-        image.at(&[zero]);
-        pair.at(&[zero]);
+        define(g, [image.at(&[zero]), pair.at(&[zero])]);
         g.table("short", [2, 2], &[1u8, 2, 3]);
         g.table::<u8, 1>("none", [0], &[]);
         g.any_table("flags", ElementType::Bool, &[2], &[0, 2]);
@@ -98,7 +112,7 @@ fn other_graphs() {
     let p = Pipeline::new("p", (), mine);
     t.mistakes(p.jit(&other.schedule(), &Target::host()));
     t.refusal(&g, &p, |s| _ = s.rfactor(theirs.loops()));
-    _ = mine.at(0) + theirs.at(0);
+    define(&g, [(mine.at(0) + theirs.at(0)).into()]);
     t.refusal(&g, &p, |s| _ = s.compute_root(theirs));
     t.check();
 }

@@ -43,7 +43,7 @@ fn inline_loops() {
     t.refusal(&g, &p, |s| _ = s.vectorize(tap, 4));
     t.refusal(&g, &p, |s| _ = s.parallel(tap));
     t.refusal(&g, &p, |s| _ = s.vectorize(x, 4));
-    t.refusal(&g, &p, |s| _ = s.rfactor([tap]));
+    t.refusal(&g, &p, |s| _ = s.atomic(sum.update).parallel(tap));
     t.check();
 }
 

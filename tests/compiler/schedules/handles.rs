@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::thread;
 
-use tintype::{AnyFunc, Artifact, Graph, Location, Owned, Pipeline, Schedule};
+use tintype::{AnyFunc, AnyInput, Artifact, Graph, Location, Owned, Pipeline, Schedule};
 
 use super::Sampler;
 use crate::fixtures::{emit, target};
@@ -68,4 +68,40 @@ fn a_loop_nest_assumes_a_size_for_each_output_that_is_not_named() {
     let (pipeline, s) = (Pipeline::new("p", (), (a, b)), g.schedule());
     let loops = pipeline.query(&s).output(a, [0..9]).loop_nest().unwrap();
     assert!(["assuming b[1024]", "a.x in 0..9", "b.x in 0..1024"].iter().all(|line| loops.contains(line)), "{loops}");
+}
+
+#[test]
+fn a_name_finds_its_own_stage_and_tells_what_a_schedule_made() {
+    let g = Graph::new();
+    let stages = ["f", "f#2", "f", "f"].map(|name| AnyFunc::from(g.func(name, |[x]| x.cast::<u8>())));
+    assert_eq!(stages.map(AnyFunc::name), ["f", "f#2", "f#3", "f#4"]);
+    assert!(stages.iter().all(|stage| g.stage_named(&stage.name()).unwrap() == *stage));
+    let inputs = ["f", "f"].map(|name| AnyInput::from(g.input::<u8, 1>(name)));
+    assert!(inputs.iter().all(|input| g.input_named(&input.name()).unwrap() == *input));
+
+    let (sampler, mut s) = (Sampler::new(&g), g.schedule());
+    let (wrapper, clone) = (s.in_all(AnyInput::from(sampler.image)), s.clone_in(sampler.counts, [sampler.out]));
+    let partial = s.rfactor([clone.updates()[0].loops::<2>()[1]]).stage;
+    assert_eq!([wrapper, s.in_all(partial)].map(AnyFunc::name), ["image.in", "counts.clone.partial.in"]);
+}
+
+#[test]
+fn a_summary_gives_footprints_and_recomputation() {
+    let g = Graph::new();
+    let Sampler { grey, across, down, out, gain, pipeline, .. } = Sampler::new(&g);
+    let ([_, y], mut s) = (out.loops(), g.schedule());
+    s.compute_at(across, y).compute_at(down, y).compute_at(grey, y).store_root(grey);
+    s.specialize(gain.eq(1), g.schedule());
+    let summary = pipeline.query(&s).output(out, [0..100, 0..4]).summary().unwrap();
+    let stage = |name: &str| summary.stages.iter().find(|stage| stage.name == name).unwrap();
+
+    assert_eq!(summary.assumed, [("image".into(), vec![1024, 1024, 3])]);
+    assert_eq!(stage("across").enclosing_loops, [("out.y".into(), Some(4))]);
+    // Rows are padded to 64 bytes.
+    assert_eq!((stage("across").recomputation, stage("across").footprints[0].bytes), (Some(1.6), Some(2 * 112 * 4)));
+    let window = &stage("grey").footprints[0];
+    assert_eq!((&window.extents[..], &window.folded[..]), (&[Some(112), Some(4)][..], &[1][..]));
+    assert_eq!(stage("grey").inlined, [[("image.repeat_edge".into(), 1)]]);
+    assert!(stage("out").footprints.is_empty());
+    assert_eq!(Vec::from_iter(summary.specializations[0].iter().map(|stage| &*stage.name)), ["counts", "out"]);
 }

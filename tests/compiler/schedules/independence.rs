@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use tintype::{Artifact, Graph, Pipeline};
+use tintype::{AnyParameter, Artifact, ElementType, Graph, Owned, Pipeline};
 
 use crate::fixtures::{emit, target};
 
@@ -72,4 +72,54 @@ fn a_clone_shares_the_handles_so_far_and_no_later_one() {
     second.unroll(later, 8);
     let error = pipeline.emit(&second, &target("x86-64-linux"), Artifact::Stmt).unwrap_err().to_string();
     assert!(error.contains("another schedule"), "{error}");
+}
+
+#[test]
+fn a_mistake_in_a_condition_or_a_bound_fails_only_what_uses_it() {
+    let (g, other) = (Graph::new(), Graph::new());
+    let (count, gain) = (g.any_param("count", ElementType::I32), g.any_param("gain", ElementType::F32));
+    let ramp = g.func("ramp", |[x]| x.cast::<u8>());
+    let pipeline = Pipeline::new("ramp", vec![AnyParameter::from(count), gain.into()], ramp);
+    let wrapper = g.schedule().in_all(ramp);
+    let conditions = [
+        (count.lt(gain).typed(), "the operands of `lt` are i32 and f32"),
+        (count.lt(0.5).typed(), "the literal 0.5 is not a value of i32"),
+        (count.is_nan().typed(), "`is_nan` does not apply to i32"),
+        (count.typed::<bool>(), "this expression is i32, not bool"),
+        (count.lt(other.param::<i32>("theirs")).typed(), "another `Graph`"),
+        (wrapper.at(0).eq(0), "a stage that a schedule made"),
+        (g.schedule().extent(wrapper, 0).eq(0), "a stage that a schedule made"),
+    ];
+    for (condition, cause) in conditions {
+        let refusals = [
+            pipeline.query(g.schedule().specialize(condition, g.schedule())).loop_nest(),
+            pipeline.query(g.schedule().bound(ramp.loops()[0], 0, condition.cast())).loop_nest(),
+            pipeline.clone().require(condition, "it holds").query(&g.schedule()).loop_nest(),
+        ];
+        for error in refusals.map(|refusal| refusal.unwrap_err().to_string()) {
+            assert!(error.contains(cause), "{error}");
+        }
+        pipeline.query(&g.schedule()).loop_nest().unwrap();
+    }
+}
+
+#[test]
+fn schedules_and_pipelines_are_equal_if_they_are_written_alike() {
+    let g = Graph::new();
+    let sampler = super::Sampler::new(&g);
+    let (pipeline, schedule) = (&sampler.pipeline, sampler.for_cpu());
+    let loaded = pipeline.schedule_from_json(&pipeline.schedule_to_json(&schedule).unwrap()).unwrap();
+    assert!(loaded == schedule && Owned::new(loaded) == Owned::new(sampler.for_cpu()));
+    assert!(sampler.for_gpu() != schedule && g.schedule() != Graph::new().schedule());
+    let parallel = |which: usize| {
+        let mut s = g.schedule();
+        let outers = sampler.out.loops().map(|whole| s.split(whole, 8).0);
+        s.parallel(outers[which]);
+        Owned::new(s)
+    };
+    assert!(parallel(0) == parallel(0) && parallel(0) != parallel(1));
+
+    let again = Pipeline::new("sampler", (sampler.image, sampler.gain), sampler.out).untyped();
+    assert!(Owned::new(again.clone()) == Owned::new(pipeline.clone()));
+    assert!(Owned::new(again.fast_math()) != Owned::new(pipeline.clone()));
 }

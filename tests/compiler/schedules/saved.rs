@@ -95,6 +95,35 @@ fn a_mistaken_schedule_leaves_the_file_as_it_was() {
     assert!(error.contains("`unused`") && fs::read(&path).unwrap() == before, "{error}");
 }
 
+#[test]
+fn both_forms_number_names_as_the_graph_does_and_a_file_fits_another_numbering() {
+    fn twins(g: &Graph) -> (Pipeline<'_>, Schedule<'_>) {
+        let input = g.input::<u8, 1>("f");
+        let first = g.func("f", |[x]| input.at(x));
+        let second = g.func("f", |[x]| first.at(x) / 2);
+        let mut s = g.schedule();
+        s.compute_root(first).unroll(second.loops()[0], 2).layout(input, tintype::Layout::Strided);
+        (Pipeline::new("twins", input, second).untyped(), s)
+    }
+    let (g, other_graph) = (Graph::new(), Graph::new());
+    g.func("f", |[]| 0u8);
+    let ((pipeline, s), (other, expected)) = (twins(&g), twins(&other_graph));
+    let (json, rust) = (pipeline.schedule_to_json(&s).unwrap(), s.to_string());
+    assert!(json.contains(r#""compute_root","args":[{"named":"f#2"}]"#), "{json}");
+    assert!(rust.contains("let f_2 = g.stage_named(\"f#2\")?;\n    s.compute_root(f_2)"), "{rust}");
+    assert!(other.schedule_from_json(&json).unwrap() == expected);
+    assert!(pipeline.schedule_from_json(&other.schedule_to_json(&expected).unwrap()).unwrap() == s);
+}
+
+#[test]
+fn a_wrapper_with_no_consumers_prints_as_its_mistake() {
+    let g = Graph::new();
+    let (Sampler { grey, out, .. }, mut s) = (Sampler::new(&g), g.schedule());
+    s.in_(grey, [out; 0]);
+    let text = s.to_string();
+    assert!(text.contains("names no consumer") && text.lines().all(|line| line.starts_with("//")), "{text}");
+}
+
 /// The JSON pointer of every value under `value`.
 fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
     match value {

@@ -1,5 +1,7 @@
 //! Draws directives for inline reductions.
 
+use tintype::Tail;
+
 use super::schedule::Scheduler;
 use crate::case::{Arg, Loop, Reduction};
 use crate::expr::{Op, is_float};
@@ -47,12 +49,20 @@ impl Scheduler<'_> {
                 }
             }
         }
+        if commutes && may_be_placed && self.dice.chance(30) {
+            let (kept, partial) = (self.dice.pick(&loops), self.new_id());
+            self.push("rfactor", [Arg::Loops(vec![kept])]).made = vec![partial];
+            loops = vec![Loop::OfMerge(partial, 0)];
+        }
         let (method, count) = (
             if commutes && self.dice.chance(30) && !self.aim.is_simulated { "vectorize" } else { "unroll" },
             self.dice.between(2, 4),
         );
         if self.dice.chance(60) {
             self.push(method, [Arg::Loop(loops[0]), Arg::Number(count)]);
+            if self.dice.chance(10) {
+                self.push("tail", [Arg::Loop(loops[0]), Arg::Tail(Tail::RoundUp)]);
+            }
         }
     }
 }

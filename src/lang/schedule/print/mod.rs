@@ -13,8 +13,7 @@ use names::Variables;
 
 use super::Schedule;
 use crate::ir::{
-    self, Arg, Call, DefinitionRef, Layout, LoopRef, Map, Method, Program, Resolver, Source, StageId, StageRef,
-    recurse, unique_names,
+    self, Arg, Call, DefinitionRef, Layout, LoopRef, Map, Method, Program, Resolver, Source, StageId, StageRef, recurse,
 };
 
 /// Calls about one stage are chained up to this width.
@@ -42,8 +41,8 @@ const WIDTH: usize = 100;
 /// ```
 impl fmt::Display for Schedule<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let algorithm = self.graph.program();
-        if let Err(mistakes) = self.written.resolve(&algorithm) {
+        let algorithm = self.graph.snapshot();
+        if let Err(mistakes) = self.written.resolve(algorithm.clone()) {
             let text: String = mistakes.iter().map(|mistake| format!("{mistake}\n")).collect();
             return text.lines().try_for_each(|line| writeln!(f, "// {line}"));
         }
@@ -78,8 +77,6 @@ enum Handle {
 struct Printer<'a> {
     algorithm: &'a Program,
     resolver: Resolver<'a>,
-    /// What finds each of the algorithm's stages.
-    stage_names: Vec<String>,
     imports: &'a mut BTreeSet<&'static str>,
     lines: Vec<String>,
     /// The stage that the last line is about, if more calls can be chained onto that line.
@@ -100,7 +97,6 @@ impl Printer<'_> {
         let mut printer = Printer {
             algorithm,
             resolver: Resolver::run(schedule, &mut program, algorithm.stages.len()),
-            stage_names: unique_names(algorithm.stages.iter().map(|stage| &*stage.name)),
             imports,
             lines: vec![format!("let {}s = g.schedule();", if schedule.calls.is_empty() { "" } else { "mut " })],
             chained: None,
@@ -263,16 +259,16 @@ impl Printer<'_> {
         let algorithm = self.algorithm;
         let expression = match handle {
             Handle::Input(id) => {
-                let name = &unique_names(algorithm.inputs.iter().map(|input| &*input.name))[id.index()];
+                let name = &algorithm.unique_name(Source::Input(id));
                 self.bind(name, &format!("g.input_named({name:?})?"))
             }
             Handle::Param(id) => {
-                let name = &unique_names(algorithm.params.iter().map(|param| &*param.name))[id.index()];
+                let name = &algorithm.unique_param_name(id);
                 let ty = self.type_name(ir::Term::Param(id).scalar(algorithm));
                 self.bind(name, &format!("g.typed_param_named::<{ty}>({name:?})?"))
             }
             Handle::Stage(StageRef::Algorithm(id)) => {
-                let name = self.stage_names[id.index()].clone();
+                let name = algorithm.unique_name(Source::Stage(id, 0));
                 self.line(String::new());
                 self.bind(&name, &format!("g.stage_named({name:?})?"))
             }
