@@ -12,7 +12,7 @@ import halide as hl
 from . import data, ours, pack, peer
 from .console import Request, parse_request, progress
 from .report import Row, table
-from .timing import ROUNDS, run_ms
+from .timing import run_ms
 
 
 def main() -> None:
@@ -49,13 +49,13 @@ def compare(benchmark: ours.Benchmark, request: Request, threads: int) -> Row:
 
     timings, compile_times = [], []
     run_times: list[tuple[float, str]] = []
-    for number in range(1, ROUNDS + 1):
+    for number in range(1, request.rounds + 1):
         timings.append(ours.time(benchmark, request))
         latest = [(run_ms(run), schedule) for schedule, run in runs.items()]
         run_times += latest
         compile_times.append(halide.compile_ms())
         theirs = ", ".join(f"{schedule} {ms:.3f}" for ms, schedule in latest)
-        progress(f"{app}: round {number} of {ROUNDS}, in ms: tintype {timings[-1]['run_ms']:.3f}, {theirs}")
+        progress(f"{app}: round {number} of {request.rounds}, in ms: tintype {timings[-1]['run_ms']:.3f}, {theirs}")
 
     halide_run_ms, halide_schedule = min(run_times)
     return Row(

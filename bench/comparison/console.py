@@ -5,6 +5,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from .everyday.jobs import APPS as EVERYDAY_APPS
+from .timing import ROUNDS
+
+DESCRIPTION = "Times the standard apps beside Halide 21, or the everyday jobs beside OpenCV and others."
+
 
 @dataclass(frozen=True)
 class Request:
@@ -16,10 +21,14 @@ class Request:
     compilers: str
     halide_target: str | None
     without_halide: bool
+    everyday: bool
+    avx2: bool
+    enlarge: int | None
+    rounds: int
 
 
-def parse_request() -> Request:
-    parser = argparse.ArgumentParser(prog="bench/compare", description="Times the apps beside Halide 21.")
+def parse_request(arguments: list[str] | None = None) -> Request:
+    parser = argparse.ArgumentParser(prog="bench/compare", description=DESCRIPTION)
     parser.add_argument("apps", nargs="*", metavar="APP", help="default: all")
     parser.add_argument("--target", default="host", metavar="T", help="such as host or host-vulkan")
     parser.add_argument("--backend", choices=["cranelift", "c"], help="default: that of tintype-apps")
@@ -28,7 +37,21 @@ def parse_request() -> Request:
     parser.add_argument("--pack", type=Path, metavar="DIR", help="time nothing, but build both sides for DIR/run")
     parser.add_argument("--compilers", default="cc", metavar="CC,...", help="with --pack, each compiles our side")
     parser.add_argument("--without-halide", action="store_true", help="with --pack, build only our side")
-    return Request(**vars(parser.parse_intermixed_args()))
+    parser.add_argument("--rounds", type=int, choices=range(1, 100), default=ROUNDS, metavar="N")
+    parser.add_argument("--everyday", action="store_true", help="the everyday jobs, as when an APP is one of them")
+    parser.add_argument("--avx2", action="store_true", help="for the everyday jobs, hold both sides to AVX2")
+    parser.add_argument("--enlarge", type=int, choices=[1, 2], help="for them, only 1920x1080 or only 3840x2160")
+    options = parser.parse_intermixed_args(arguments)
+    options.everyday |= any(app in EVERYDAY_APPS for app in options.apps)
+    if options.everyday and (others := [app for app in options.apps if app not in EVERYDAY_APPS]):
+        parser.error(f"`{others[0]}` is not an everyday job; choose from {', '.join(EVERYDAY_APPS)}")
+    if not options.everyday and (options.avx2 or options.enlarge):
+        parser.error("--avx2 and --enlarge are for the everyday jobs; add --everyday")
+    if options.avx2:
+        if options.target != "host":
+            parser.error("--avx2 chooses the target; leave out --target")
+        options.target = "x86-64-linux-avx2"
+    return Request(**vars(options))
 
 
 def progress(message: str) -> None:

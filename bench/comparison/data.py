@@ -40,7 +40,9 @@ def noise(inputs: list[Input]) -> list[Array]:
     random = np.random.default_rng(1)
     arrays = [aligned_zeros(shape(each["extents"]), np.dtype(each["dtype"])) for each in inputs]
     for array, each in zip(arrays, inputs, strict=True):
-        array[...] = random.random(array.shape, np.float32) * each["limit"]
+        values = random.random(array.shape, np.float32) * each["limit"]
+        # A signed byte wraps, and so has both signs.
+        array[...] = values.astype(np.int32) if array.dtype == np.int8 else values
     return arrays
 
 

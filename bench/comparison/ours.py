@@ -35,6 +35,7 @@ class Benchmark(TypedDict):
 class Listing(TypedDict):
     threads: int
     apps: list[Benchmark]
+    everyday: list[Benchmark]
 
 
 class Timing(TypedDict):
@@ -68,8 +69,9 @@ def output(benchmark: Benchmark, inputs: list[Array], request: Request, folder: 
     return result
 
 
-def time(benchmark: Benchmark, request: Request) -> Timing:
-    rows: list[Timing] = json.loads(call("bench", benchmark["app"], "--json", *machine(request)))
+def time(benchmark: Benchmark, request: Request, enlarge: int = 1) -> Timing:
+    words = [benchmark["app"], *benchmark["settings"], f"--enlarge={enlarge}"]
+    rows: list[Timing] = json.loads(call("bench", *words, "--json", *machine(request)))
     return rows[0]
 
 

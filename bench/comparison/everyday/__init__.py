@@ -1,0 +1,1 @@
+"""The everyday jobs beside the libraries that a user would otherwise call."""
