@@ -21,6 +21,7 @@ mod aarch64;
 mod accesses;
 mod atomics;
 mod boundaries;
+mod bounds;
 mod bundles;
 mod casts;
 mod directives;

@@ -17,9 +17,10 @@ const fn feature(name: &'static str, is_on_gpus: bool, is_in: fn(&Case) -> bool)
 }
 
 /// Those with floats are not on every GPU. The report counts on `fast_math` being the first.
-pub const FEATURES: [Feature; 16] = [
+pub const FEATURES: [Feature; 17] = [
     feature("fast_math", false, |case| case.has_fast_math),
     feature("float coordinates", false, |case| case.has_fast_math && has_stored_float_coordinate(case)),
+    feature("scaled coordinates", false, |case| case.coordinates().into_iter().flat_map(Expr::nodes).any(is_scaled)),
     feature("fast_ functions", false, |case| {
         has(case, |node| matches!(node.op, Op::Apply(text) if text.contains("fast_")))
     }),
@@ -40,6 +41,11 @@ pub const FEATURES: [Feature; 16] = [
 
 fn has(case: &Case, test: fn(&Expr) -> bool) -> bool {
     case.live_nodes().into_iter().any(test)
+}
+
+fn is_scaled(node: &Expr) -> bool {
+    let has_param = || node.args[1].nodes().iter().any(|inner| matches!(inner.op, Op::Param(_)));
+    is_float(node.ty) && matches!(node.op, Op::Apply("a * b" | "a / b")) && has_param()
 }
 
 fn is_wide_cast(node: &Expr) -> bool {

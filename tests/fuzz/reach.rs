@@ -140,10 +140,14 @@ impl<'a> Reach<'a> {
             }
             (Op::Read(Source::Stage(id), value), _) => match &self.case.stages[id] {
                 stage if stage.kind == StageKind::Plain && stage.updates.is_empty() => {
-                    Reach::new(self.case, None).span(&stage.values[value])
+                    let variables = (0..stage.rank).map(|d| (Op::Coordinate(d), arg(d))).collect();
+                    Reach { variables, ..Reach::new(self.case, self.call) }.span(&stage.values[value])
                 }
                 _ => ANYTHING,
             },
+            (Op::Cast, _) if let Some([lo, hi]) = self.position(&expr.args[0]) => {
+                Span { lo: (lo - 0.01) as i64, hi: (hi + 0.01) as i64 }
+            }
             (Op::Cast | Op::Require(_) | Op::Print(_) | Op::Known, _) => arg(0),
             (Op::Select, _) => arg(1).hull(arg(2)),
             (Op::Apply("a + b"), _) => arg(0).corners(arg(1), |a, b| a + b),
@@ -168,6 +172,33 @@ impl<'a> Reach<'a> {
         };
         // What may have been cut off at `FAR` may also have wrapped.
         if span.hull(limits) == limits && span.lo > -FAR && span.hi < FAR { span } else { limits }
+    }
+
+    /// Bounds, but for rounding, on a float that is worked out from small integers.
+    fn position(&self, expr: &Expr) -> Option<[f64; 2]> {
+        let arg = |index: usize| self.position(&expr.args[index]);
+        let corners = |function: fn(f64, f64) -> f64| {
+            let ([a, b], [c, d]) = (arg(0)?, arg(1)?);
+            let values = [function(a, c), function(a, d), function(b, c), function(b, d)];
+            Some([f64::min, f64::max].map(|pick| values.into_iter().reduce(pick).unwrap()))
+        };
+        let ends = match expr.op {
+            _ if !matches!(element(expr.ty), ElementType::F32 | ElementType::F64) => return None,
+            Op::Constant(bits) => [values::as_float(element(expr.ty), bits)?; 2],
+            Op::Cast if expr.args[0].ty == Type::Idx => {
+                let span = self.span(&expr.args[0]);
+                [span.lo as f64, span.hi as f64]
+            }
+            Op::Apply("a + b") => corners(|a, b| a + b)?,
+            Op::Apply("a * b") => corners(|a, b| a * b)?,
+            Op::Apply("a / b") if arg(1)?[0] > 0.0 => corners(|a, b| a / b)?,
+            Op::Apply("a.min(b)") => corners(f64::min)?,
+            Op::Apply("a.max(b)") => corners(f64::max)?,
+            Op::Apply("a.floor()") => arg(0).map(|[lo, hi]| [(lo - 0.01).floor(), (hi + 0.01).floor()])?,
+            Op::Apply("a.abs()") => arg(0).map(|[lo, hi]| [0.0, hi.max(-lo)])?,
+            _ => return None,
+        };
+        ends.iter().all(|end| end.abs() < 1e4).then_some(ends)
     }
 }
 

@@ -4,7 +4,11 @@
 //! level and filled at another, and relies on that. So a rule may choose its method by what is known
 //! of the expression, but never by what is known of the bounds.
 
+mod floats;
+mod magnitudes;
 mod wrapping;
+
+use floats::without_nan;
 
 use super::{ExprId, Exprs, Map, Op, Range, Scalar, VarId};
 
@@ -54,13 +58,15 @@ impl Interval {
 pub struct Intervals {
     /// `None` for a node that does not vary.
     known: Map<ExprId, Option<Interval>>,
+    /// For a float that varies, whether it may be NaN although its bounds do not show that: see `floats`.
+    hidden_nans: Map<ExprId, ExprId>,
     oldest: Option<VarId>,
 }
 
 impl Intervals {
     /// The variables are `Idx`, and their intervals are not empty.
     pub fn new(exprs: &mut Exprs, scope: impl IntoIterator<Item = (VarId, Interval)>) -> Intervals {
-        let mut intervals = Intervals { known: Map::default(), oldest: None };
+        let mut intervals = Intervals { known: Map::default(), hidden_nans: Map::default(), oldest: None };
         for (var, interval) in scope {
             intervals.known.insert(exprs.var(var), Some(interval));
             intervals.oldest = Some(intervals.oldest.map_or(var, |oldest| oldest.min(var)));
@@ -76,8 +82,19 @@ impl Intervals {
             let varies = exprs[id].args.iter().any(|&arg| self.varies(exprs, arg));
             let interval = varies.then(|| self.apply_rule(exprs, id));
             self.known.insert(id, interval);
+            if varies && exprs.range(id) == Range::AnyFloat {
+                let hidden = self.nan_rule(exprs, id);
+                self.hidden_nans.insert(id, hidden);
+            }
         }
         self.operand(exprs, root)
+    }
+
+    /// Takes it that what `read` gives is within the bounds that `other` has for `value`. Call it before asking for
+    /// the bounds of anything that holds `read`.
+    pub fn assume(&mut self, exprs: &mut Exprs, read: ExprId, other: &mut Intervals, value: ExprId) {
+        self.known.insert(read, Some(other.of(exprs, value)));
+        self.hidden_nans.extend(other.hidden_nans.get(&value).map(|&hidden| (read, hidden)));
     }
 
     fn varies(&self, exprs: &Exprs, id: ExprId) -> bool {
@@ -114,7 +131,8 @@ impl Intervals {
         let exact = match op {
             Op::Cast => Some(self.cast(exprs, ty, args[0])),
             _ if let Some(wrapped) = self.wrapping_rule(exprs, id) => Some(wrapped),
-            _ if ty.is_float() => self.float_rule(exprs, op, &args),
+            _ if let Some(magnitude) = self.magnitude_rule(exprs, id) => Some(magnitude),
+            _ if ty.is_float() => self.float_rule(exprs, id),
             _ => self.integer_rule(exprs, op, ty, &args),
         };
         let fallback = constant_bounds(exprs, id);
@@ -143,8 +161,8 @@ impl Intervals {
             let saturated = exprs.cast(to, end);
             exprs.cast(Scalar::Idx, saturated)
         });
-        let nan_becomes = Interval::point(exprs.idx(0));
-        if exprs.range(value) == Range::AnyFloat { bounds.hull(exprs, nan_becomes) } else { bounds }
+        let (nan_becomes, hides_nan) = (Interval::point(exprs.idx(0)), self.hides_nan(exprs, value));
+        bounds.hull(exprs, nan_becomes).or_else(exprs, hides_nan, bounds)
     }
 
     fn integer_rule(&self, exprs: &mut Exprs, op: Op, ty: Scalar, args: &[ExprId]) -> Option<Interval> {
@@ -185,30 +203,6 @@ impl Intervals {
             _ => return None,
         })
     }
-
-    /// Rounding is monotonic, so the same operation on the bounds gives exact bounds.
-    fn float_rule(&self, exprs: &mut Exprs, op: Op, args: &[ExprId]) -> Option<Interval> {
-        let a = self.operand(exprs, args[0]);
-        let &[left, right] = args else {
-            return match op {
-                Op::Floor | Op::Ceil | Op::Round | Op::Trunc => Some(a.map(|end| exprs.unary(op, end))),
-                Op::Neg => Some(Interval { lo: exprs.unary(op, a.hi), hi: exprs.unary(op, a.lo) }),
-                _ => None,
-            };
-        };
-        let b = self.operand(exprs, right);
-        let left_may_be_nan = exprs.range(left) == Range::AnyFloat;
-        let keeps_sign = matches!(exprs.range(right), Range::Float(lo, hi) if lo > 0.0 || hi < 0.0);
-        match op {
-            Op::Min if left_may_be_nan => Some(Interval { lo: exprs.min(a.lo, b.lo), hi: b.hi }),
-            Op::Max if left_may_be_nan => Some(Interval { lo: b.lo, hi: exprs.max(a.hi, b.hi) }),
-            Op::Min | Op::Max => Some(Interval { lo: exprs.binary(op, a.lo, b.lo), hi: exprs.binary(op, a.hi, b.hi) }),
-            Op::Add | Op::Sub | Op::Mul => Some(corners(exprs, op, a, b)),
-            Op::Div if !self.varies(exprs, right) => Some(corners(exprs, op, a, b)),
-            Op::Div if keeps_sign => Some(quotients(exprs, a, b, right)),
-            _ => None,
-        }
-    }
 }
 
 /// The bounds of a 64-bit integer could overflow an `Idx`, so only its constant range is used.
@@ -228,14 +222,6 @@ fn constant_bounds(exprs: &mut Exprs, id: ExprId) -> Interval {
     Interval { lo: exprs.float(exprs.ty(id), lo), hi: exprs.float(exprs.ty(id), hi) }
 }
 
-/// A float as an interval, which is everything if the float is NaN.
-fn without_nan(exprs: &mut Exprs, value: ExprId) -> Interval {
-    match exprs.range(value) {
-        Range::AnyFloat => Interval { lo: exprs.max(value, f64::NEG_INFINITY), hi: exprs.min(value, f64::INFINITY) },
-        _ => Interval::point(value),
-    }
-}
-
 fn corners(exprs: &mut Exprs, op: Op, a: Interval, b: Interval) -> Interval {
     let values = [(a.lo, b.lo), (a.lo, b.hi), (a.hi, b.lo), (a.hi, b.hi)].map(|(a, b)| {
         let value = exprs.binary(op, a, b);
@@ -247,9 +233,14 @@ fn corners(exprs: &mut Exprs, op: Op, a: Interval, b: Interval) -> Interval {
 /// For a `divisor` whose range excludes zero. Its bounds `b` may be looser than that range, and the
 /// corners bound a quotient only if they too stay on one side of zero.
 fn quotients(exprs: &mut Exprs, a: Interval, b: Interval, divisor: ExprId) -> Interval {
-    let range = constant_bounds(exprs, divisor);
-    let b = b.map(|end| exprs.clamp(end, range.lo, range.hi));
+    let b = within_range(exprs, b, divisor);
     corners(exprs, Op::Div, a, b)
+}
+
+/// `bounds` on `id`, which are then no looser than its constant range.
+fn within_range(exprs: &mut Exprs, bounds: Interval, id: ExprId) -> Interval {
+    let range = constant_bounds(exprs, id);
+    bounds.map(|end| exprs.clamp(end, range.lo, range.hi))
 }
 
 fn magnitude(exprs: &mut Exprs, interval: Interval) -> ExprId {

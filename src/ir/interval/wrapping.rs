@@ -30,7 +30,7 @@ impl Intervals {
     }
 
     /// `a + b`, if what varies in them cancels.
-    fn fixed_sum(&self, exprs: &mut Exprs, a: ExprId, b: ExprId) -> Option<ExprId> {
+    pub(super) fn fixed_sum(&self, exprs: &mut Exprs, a: ExprId, b: ExprId) -> Option<ExprId> {
         let mut sum = exprs.linear(a);
         let is_fixed = sum.add(exprs, b, 1) && !sum.terms.iter().any(|&(atom, _)| self.varies(exprs, atom));
         is_fixed.then(|| exprs.sum(&sum))

@@ -6,7 +6,7 @@ use super::boxes::{Span, Table, bytes, encloses, ends};
 use super::random::{Generator, OPS, State, TYPES, is_nan, listing, pick, seeds, simplified};
 use crate::ir::interpret::Tape;
 use crate::ir::{ExprId, Exprs, Interval, Intervals, Map, Op, Range, Scalar, Type, VarId, decode_float, evaluate};
-use crate::ir::{decode_int, encode_int};
+use crate::ir::{MathFn, decode_int, encode_int, math};
 
 fn span_within(rng: &mut Rng, (lo, hi): Span) -> Span {
     let [a, b] = [(); 2].map(|()| {
@@ -36,7 +36,7 @@ impl Bounds {
         let ty = if exprs.scalar(root).is_float() { exprs.scalar(root) } else { Scalar::Idx };
         assert_eq!([exprs.ty(lo), exprs.ty(hi)], [ty.into(); 2]);
         assert!([lo, hi].iter().all(|&end| !exprs.reads_memory(end) && !scope.iter().any(|&var| exprs.uses(end, var))));
-        Bounds { ends, ty, tape: Tape::new(exprs, &[lo, hi]) }
+        Bounds { ends, ty, tape: expanded(exprs, &[lo, hi]) }
     }
 
     fn at(&self, state: &State, spans: [Span; 2]) -> Range {
@@ -47,6 +47,17 @@ impl Bounds {
         let ends = state.run(&self.tape);
         span_of(self.ty, ends[0], ends[1])
     }
+}
+
+/// A tape of `roots`, with their math functions written out.
+fn expanded(exprs: &mut Exprs, roots: &[ExprId]) -> Tape {
+    let step = |exprs: &mut Exprs, id, args: &[ExprId]| match exprs.op(id) {
+        Op::Math(function) => math::expand(exprs, function, args, false),
+        op => exprs.intern(op, exprs.ty(id), args),
+    };
+    let done = &mut Map::default();
+    let roots: Vec<ExprId> = roots.iter().map(|&root| exprs.transform(root, done, |_, _| true, step)).collect();
+    Tape::new(exprs, &roots)
 }
 
 fn span_of(ty: Scalar, lo: u64, hi: u64) -> Range {
@@ -188,6 +199,39 @@ fn wrapped_and_reflected_coordinates_have_exact_bounds() {
 }
 
 #[test]
+fn magnitudes_have_exact_bounds_unless_they_wrap() {
+    for ty in [Scalar::I8, Scalar::U8, Scalar::Idx, Scalar::F32] {
+        let (mut exprs, vars, [a, b]) = operands(ty, [bytes(ty); 2]);
+        let mut roots = vec![exprs.mul(a, a)];
+        if ty.is_float() {
+            roots.push(exprs.unary(Op::Abs, a));
+        } else {
+            let (greater, less, zero) = (exprs.max(a, b), exprs.min(a, b), exprs.int(ty, 0));
+            let (negated, back) = (exprs.sub(zero, a), exprs.sub(b, a));
+            roots.push(exprs.sub(greater, less));
+            roots.extend(ty.is_signed().then(|| exprs.max(a, negated)));
+            roots.extend([Op::Min, Op::Max].iter().filter(|_| ty == Scalar::Idx).map(|&op| exprs.binary(op, a, back)));
+        }
+        for (root, fixed) in roots.into_iter().flat_map(|root| [(root, 0), (root, 7)]) {
+            let (bounds, tape) = (Bounds::new(&mut exprs, root, &vars[..1], None), Tape::new(&exprs, &[root]));
+            let state = |a: i64| State { vars: vars.into_iter().zip([a as u64, fixed as u64]).collect(), memory: 0 };
+            let value = |a: i64| state(a).run(&tape)[0];
+            let mut boxes = Vec::new();
+            for &lo in few_ends(ty) {
+                for &hi in few_ends(ty).iter().filter(|&&hi| hi >= lo) {
+                    let reached = (lo..=hi).map(value).map(|bits| span_of(ty, bits, bits)).reduce(Range::hull).unwrap();
+                    if -8 <= lo && hi <= 8 {
+                        assert_eq!(bounds.at(&state(0), [(lo, hi); 2]), reached, "{}", listing(&exprs, root));
+                    }
+                    boxes.push(([(lo, hi), (fixed, fixed)], reached));
+                }
+            }
+            assert_holds_on_boxes(&mut exprs, root, vars, &boxes);
+        }
+    }
+}
+
+#[test]
 fn a_u64_has_bounds_in_order() {
     let mut exprs = Exprs::default();
     let var = exprs.new_var("", Scalar::U64);
@@ -247,14 +291,14 @@ fn each_operation_on_bytes_is_sound_and_monotonic() {
 }
 
 /// Floats of `x` that are finite, sometimes NaN, infinite, clamped, fixed or unknown.
-fn float_operands(exprs: &mut Exprs, x: VarId, fixed: VarId) -> [ExprId; 9] {
+fn float_operands(exprs: &mut Exprs, x: VarId, fixed: VarId) -> [ExprId; 10] {
     let (index, fixed, memory) = (exprs.var(x), exprs.var(fixed), exprs.null());
     let x = exprs.cast(Scalar::F32, index);
     let (ratio, huge, root) = (exprs.div(x, x), exprs.mul(x, 3e38), exprs.unary(Op::Sqrt, x));
     let loaded = exprs.build(Op::Load, Scalar::F32.into(), &[memory, index]);
-    // These two may be NaN although one bound is finite.
-    let (capped, floored) = (exprs.min(x, fixed), exprs.max(x, fixed));
-    [x, ratio, huge, capped, floored, exprs.mul(x, fixed), exprs.clamp(root, 0.5, 1.5), fixed, loaded]
+    // These may be NaN although a bound is finite, or leaves out 0.
+    let (capped, floored, shifted) = (exprs.min(x, fixed), exprs.max(x, fixed), exprs.add(root, 3.0));
+    [x, ratio, huge, capped, floored, shifted, exprs.mul(x, fixed), exprs.clamp(root, 0.5, 1.5), fixed, loaded]
 }
 
 #[test]
@@ -266,16 +310,25 @@ fn each_operation_on_floats_is_sound_and_monotonic() {
     let [lefts, rights] = [0, 1].map(|at| float_operands(&mut exprs, scope[at], fixed[at]));
     let mut roots = Vec::new();
     for left in lefts {
+        roots.extend([MathFn::Sin, MathFn::Atan, MathFn::Exp].map(|function| exprs.unary(Op::Math(function), left)));
+        roots.push(exprs.mul(left, left));
         roots.extend([Neg, Abs, Sqrt, Floor, Ceil, Round, Trunc].map(|op| exprs.unary(op, left)));
         roots.extend([Scalar::U8, Scalar::I32, Scalar::F16, Scalar::F64].map(|to| exprs.cast(to, left)));
         for right in rights {
             roots.extend([Add, Sub, Mul, Div, Min, Max].map(|op| exprs.binary(op, left, right)));
         }
     }
+    // A NaN becomes 0, which the offset keeps out of the bounds of the numbers.
+    for root in roots.clone() {
+        if exprs.scalar(root).is_float() {
+            let moved = exprs.add(root, 100.0);
+            roots.push(exprs.cast(Scalar::I32, moved));
+        }
+    }
     let mut rng = Rng::with_seed(1);
     let specials = [0.0, -0.0, -2.5, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN].map(|v| u64::from(v.to_bits()));
     for root in roots {
-        let (ty, tape) = (exprs.scalar(root), Tape::new(&exprs, &[root]));
+        let (ty, tape) = (exprs.scalar(root), expanded(&mut exprs, &[root]));
         let bounds = Bounds::new(&mut exprs, root, &scope, None);
         for round in 0..2 * specials.len() {
             let values = [specials[round / 2], pick(&mut rng, &specials)];
@@ -297,12 +350,24 @@ fn each_operation_on_floats_is_sound_and_monotonic() {
     }
 }
 
-fn assert_sound_and_monotonic(mut generator: Generator, seed: u64) {
+fn assert_sound_and_monotonic(generator: Generator, seed: u64) {
+    assert_sound_and_monotonic_with(generator, seed, |generator, _| {
+        // The bounds of a `u64` do not fit an `Idx`; a coordinate made from one is cast first.
+        let ty = Some(generator.any_type()).filter(|&ty| ty != Scalar::U64).unwrap_or(Scalar::Idx);
+        generator.expr(ty, 4)
+    });
+}
+
+/// `draw` makes an expression of the variables in scope.
+fn assert_sound_and_monotonic_with(
+    mut generator: Generator,
+    seed: u64,
+    draw: impl FnOnce(&mut Generator, [VarId; 2]) -> ExprId,
+) {
     let declared = [(-300, 300), pick(&mut generator.rng, &[(-9, 9), (0, 12), (1, 5)])];
     let scope = declared.map(|span| generator.new_var(Scalar::Idx, Range::between(span.0, span.1)));
-    // The bounds of a `u64` do not fit an `Idx`; a coordinate made from one is cast first.
-    let ty = Some(generator.any_type()).filter(|&ty| ty != Scalar::U64).unwrap_or(Scalar::Idx);
-    let mut root = generator.expr(ty, 4);
+    let mut root = draw(&mut generator, scope);
+    let ty = generator.exprs.scalar(root);
     if seed.is_multiple_of(2) {
         root = simplified(&mut generator.exprs, root, &mut Map::default());
     }
@@ -367,6 +432,27 @@ fn random_floats_are_sound_and_monotonic() {
         generator.ops = OPS.into_iter().filter(|&op| op != Op::Bitcast).collect();
         generator.ops.extend([Op::Cast, Op::Cast, Op::Cast, Op::Cast, Op::Div, Op::Mul, Op::Min, Op::Max]);
         assert_sound_and_monotonic(generator, seed);
+    }
+}
+
+#[test]
+fn random_float_coordinates_are_sound_and_monotonic() {
+    use Op::*;
+    for seed in seeds(400) {
+        let mut generator = Generator::new(seed);
+        let float = pick(&mut generator.rng, &[Scalar::F16, Scalar::F32]);
+        generator.types = vec![float];
+        generator.ops = vec![Add, Sub, Mul, Div, Min, Max, Neg, Abs, Sqrt, Floor, Select, Lt];
+        assert_sound_and_monotonic_with(generator, seed, |generator, scope| {
+            for var in scope {
+                let index = generator.exprs.var(var);
+                let position = generator.exprs.cast(float, index);
+                generator.share(position, 3);
+            }
+            let position = generator.expr(float, 4);
+            let moved = generator.exprs.add(position, 1000.0);
+            generator.exprs.cast(Scalar::I32, moved)
+        });
     }
 }
 

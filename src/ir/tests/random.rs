@@ -123,6 +123,11 @@ impl Generator {
         var
     }
 
+    /// Lets later expressions use `id`, with these odds against each other node.
+    pub fn share(&mut self, id: ExprId, odds: usize) {
+        self.made.extend(vec![id; odds]);
+    }
+
     pub fn state(&mut self) -> State {
         let vars = self.vars.iter().map(|&var| {
             let variable = &self.exprs[var];

@@ -10,11 +10,13 @@
 
 mod definition;
 mod facts;
+mod traces;
 mod unwritten;
 mod value_bounds;
 
 pub use definition::{Definition, Evaluation, Prelude};
 pub use facts::Facts;
+pub use traces::Trace;
 
 use super::plan::Plan;
 use crate::ir::{
@@ -35,6 +37,8 @@ pub struct InlinedStage {
     pub fixed_arithmetic: Vec<ExprId>,
     /// By definition, how many copies of each inlined stage it holds.
     pub copies: Vec<Map<StageId, usize>>,
+    /// By value, for those that coordinates depend on and that bounds inference can see into.
+    pub traces: Map<u8, Trace>,
 }
 
 impl InlinedStage {
@@ -74,8 +78,11 @@ pub fn inline(
         }
         let bounds = plan.stage(id).dims.iter().map(|dim| Some(inliner.fixed_range(dim.bound?.value).0)).collect();
         let fixed_arithmetic = std::mem::take(&mut inliner.fixed_arithmetic);
-        inliner.stages.insert(id, InlinedStage { definitions, bounds, fixed_arithmetic, copies });
+        inliner
+            .stages
+            .insert(id, InlinedStage { definitions, bounds, fixed_arithmetic, copies, traces: Map::default() });
     }
+    inliner.trace_indices();
     Ok(inliner.stages)
 }
 
@@ -131,6 +138,8 @@ struct Inliner<'a> {
     fixed_arithmetic: Vec<ExprId>,
     scope: Scope,
     value_bounds: Map<Source, Option<Interval>>,
+    /// What is read within a coordinate, or has the type of one.
+    indices: Set<Source>,
     reductions: u32,
     depth: usize,
     fuel: usize,
@@ -153,6 +162,7 @@ impl<'a> Inliner<'a> {
             fixed_arithmetic: Vec::new(),
             scope,
             value_bounds,
+            indices: Set::default(),
             reductions,
             depth,
             fuel: usize::MAX,

@@ -5,7 +5,7 @@
 //! because of its schedule. So the bounds of its definition are found by interval analysis, and each such load is
 //! clamped to them, which changes no value.
 
-use super::Inliner;
+use super::{Definition, Inliner};
 use crate::ir::{
     ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, Map, Op, Scalar, Source, StageKind, Type, recurse,
 };
@@ -23,6 +23,9 @@ impl Inliner<'_> {
 
     /// `read`, clamped to bounds that its value is known to keep.
     pub(super) fn bounded(&mut self, read: ExprId) -> ExprId {
+        if let Op::Call(source) = self.exprs.op(read) {
+            self.indices.insert(source);
+        }
         let Some(Interval { lo, hi }) = self.bounds_of(read) else { return read };
         let [lo, hi] = [lo, hi].map(|end| self.exprs.cast(self.exprs.scalar(read), end));
         self.exprs.clamp(read, lo, hi)
@@ -37,13 +40,15 @@ impl Inliner<'_> {
         self.value_bounds[&source]
     }
 
+    /// The one definition of a stored stage that has no updates, and this value of it.
+    pub(super) fn plain_value(&self, source: Source) -> Option<(&Definition, ExprId)> {
+        let id = source.stage().filter(|&id| matches!(self.program.stage(id).kind, StageKind::Plain))?;
+        let [definition] = &self.stages.get(&id)?.definitions[..] else { return None };
+        Some((definition, definition.values[usize::from(source.value())]))
+    }
+
     fn find_bounds(&mut self, source: Source) -> Option<Interval> {
-        let id = source.stage()?;
-        let (stage, [definition]) = (self.program.stage(id), &self.stages.get(&id)?.definitions[..]) else {
-            return None;
-        };
-        let value =
-            *definition.values.get(usize::from(source.value())).filter(|_| matches!(stage.kind, StageKind::Plain))?;
+        let (stage, (definition, value)) = (self.program.stage(source.stage()?), self.plain_value(source)?);
         if !self.exprs.scalar(value).is_integer() || self.exprs.scalar(value) == Scalar::U64 {
             return None;
         }

@@ -4,11 +4,11 @@
 //! that keeps an access in bounds. So each linear comparison in them is kept as a limit on the part of it that varies,
 //! and cuts down any variable or coordinate whose varying part is the same, or its negation.
 
-use super::super::inline::{Evaluation, Facts};
+use super::super::inline::{Evaluation, Facts, Trace};
 use super::{Builder, Region};
 use crate::ir::{
     DefinitionId, ExprId, Exprs, Interval, Intervals, Linear, MAX_COORDINATE, Op, Source, Span, Type, VarId,
-    dimension_name,
+    dimension_name, recurse,
 };
 
 /// `varying <= most`, which a domain's condition makes sure of.
@@ -133,11 +133,28 @@ impl Builder<'_> {
     /// What a definition evaluates over a box of its variables.
     pub(super) fn evaluations(&mut self, id: DefinitionId, over: &Region) -> Vec<(Evaluation, Bounds)> {
         let vars = self.variables(id);
-        let with_bounds = |evaluation| {
-            let bounds = Bounds::new(self.exprs, &vars, over, &evaluation);
+        let evaluations = self.definition(id).evaluations();
+        let with_bounds = |evaluation: Evaluation| {
+            let mut bounds = Bounds::new(self.exprs, &vars, over, &evaluation);
+            // A stage is checked for overflow only where it is read, and limits may cut that short of the intervals.
+            if self.has_traces && bounds.limits.is_empty() {
+                self.see_into(&self.exprs.reads_in(&evaluation.roots), &mut bounds.intervals);
+            }
             (evaluation, bounds)
         };
-        self.definitions[&id.stage].definitions[id.index].evaluations().into_iter().map(with_bounds).collect()
+        evaluations.into_iter().map(with_bounds).collect()
+    }
+
+    /// Bounds each of `reads` that has a trace by its definition. They come innermost first.
+    fn see_into(&mut self, reads: &[ExprId], intervals: &mut Intervals) {
+        for &read in reads {
+            let Op::Call(Source::Stage(id, value)) = self.exprs.op(read) else { continue };
+            let Some(Trace { value, reads }) = self.definitions[&id].traces.get(&value) else { continue };
+            let point: Vec<Interval> = self.exprs.args(read).iter().map(|&at| intervals.of(self.exprs, at)).collect();
+            let mut within = Intervals::new(self.exprs, self.program.stage(id).coords.iter().copied().zip(point));
+            recurse(|| self.see_into(reads, &mut within));
+            intervals.assume(self.exprs, read, &mut within, *value);
+        }
     }
 
     /// Each read, and last what an update writes.

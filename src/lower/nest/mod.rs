@@ -79,6 +79,7 @@ struct Builder<'a> {
     signature: &'a Signature,
     plan: &'a Plan,
     definitions: &'a Definitions,
+    has_traces: bool,
     facts: &'a Facts,
     /// The arguments of the call that a query is about.
     call: &'a Facts,
@@ -151,6 +152,7 @@ impl<'a> Builder<'a> {
             signature,
             plan,
             definitions,
+            has_traces: definitions.values().any(|stage| !stage.traces.is_empty()),
             facts,
             call,
             convention,

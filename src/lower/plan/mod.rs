@@ -138,6 +138,10 @@ impl Plan {
         self.loops_from(self.body_of(definition)).any(|axis| axis.kind.is_gpu())
     }
 
+    pub fn has_kernels(&self) -> bool {
+        self.stages.values().flat_map(|stage| &stage.nests).any(|nest| nest.loops().any(|axis| axis.kind.is_gpu()))
+    }
+
     /// Whether an extern stage is handed this stage's memory, which must then be a plain array.
     pub fn is_lent(&self, id: StageId) -> bool {
         self.users(Source::Stage(id, 0)).any(|user| self.nest(user).is_extern)

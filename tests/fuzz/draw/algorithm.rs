@@ -130,7 +130,7 @@ impl Author<'_> {
             Aim { fills_stack: true, .. } => 0,
             Aim { has_fast_math: true, .. } if self.indices.is_empty() => 60,
             Aim { has_remarks: true, .. } => 30,
-            _ => self.wildness / 4,
+            _ => self.wildness / 3,
         };
         if self.dice.chance(4) && sources.iter().all(|&source| self.can_lend(source)) {
             (stage.kind, stage.values) = (StageKind::Extern, self.extern_reads(sources, rank));
@@ -173,6 +173,9 @@ impl Author<'_> {
         } else if self.dice.1.has_remarks && self.dice.chance(30) {
             // The compiler knows this one's value, and need not read it.
             if self.dice.chance(50) { idx(1) } else { self.param(0) }
+        } else if self.dice.chance(50) {
+            // Its bounds move with the point.
+            self.coordinate(0, scope)
         } else {
             self.value(ElementType::I16.into(), scope, sources).with("a % b", self.dice.between(2, 7))
         };

@@ -208,7 +208,7 @@ impl Author<'_> {
         Expr { op: Op::Read(source, value), ty: types[value], args }
     }
 
-    fn coordinate(&mut self, d: usize, scope: &Scope) -> Expr {
+    pub fn coordinate(&mut self, d: usize, scope: &Scope) -> Expr {
         let offset = if self.dice.chance(45) { 0 } else { self.dice.pick(&[-1, -1, 1, 1, -2, 2, 3, -5]) };
         let base = scope.point.get(d).cloned().unwrap_or(idx(0)).plus(offset);
         if self.wants_extreme(8) {
@@ -217,7 +217,10 @@ impl Author<'_> {
         if !self.dice.chance(self.wildness) {
             return self.remarked(base, scope, 6);
         }
-        match self.dice.weighted(&[16, 16, 8, 7, 6, 6, 6, 5, 4, 4, 3, 3, if scope.depth < 2 { 16 } else { 0 }]) {
+        if self.dice.1.has_floats && self.dice.chance(10) {
+            return self.scaled(base);
+        }
+        match self.dice.weighted(&[16, 16, 8, 7, 6, 6, 6, 5, 4, 4, 3, 5, if scope.depth < 2 { 16 } else { 0 }]) {
             0 => base.with("a * b", self.dice.pick(&[2, 2, 2, 3, 4])).plus(self.dice.between(-1, 1)),
             1 => base.with("a / b", self.dice.pick(&[2, 2, 2, 3, 4])).plus(self.dice.between(-1, 1)),
             2 => apply("a - b", [idx(self.dice.between(-2, 6)), base]),
@@ -229,11 +232,39 @@ impl Author<'_> {
             8 => base.with(self.dice.pick(&["a.min(b)", "a.max(b)"]), self.dice.between(-2, 8)),
             9 => apply(self.dice.pick(&["a + b", "a - b"]), [base, self.variable(scope)]),
             10 => select(self.condition(scope), base.clone().plus(self.dice.between(-3, 3)), base),
-            11 if self.dice.chance(50) => apply("a.abs()", [base]),
+            11 if self.dice.chance(60) => {
+                let ty = self.dice.pick(&[Type::Idx, Type::Idx, ElementType::I8.into(), ElementType::I32.into()]);
+                apply("a.abs()", [base.cast(ty)]).cast(Type::Idx)
+            }
             11 => apply("a * b", [base, self.small_param().clamp(-1, 2)]),
             _ if self.dice.chance(50) => apply("a + b", [base, self.gathered(scope)]),
             _ => self.gathered(scope),
         }
+    }
+
+    /// `base` times a float that is given at run time. Where that may be infinite or NaN, the result is clamped.
+    fn scaled(&mut self, base: Expr) -> Expr {
+        let ty = self.dice.pick(&[ElementType::F32, ElementType::F32, ElementType::F64]);
+        let (x, scale) = (base.cast(ty), self.small_param().cast(ty).with("a / b", self.dice.between(3, 7)));
+        let (mut position, mut is_wild) = match self.dice.weighted(&[60, 25, 15]) {
+            0 => (apply("a * b", [x, scale]), false),
+            1 => (apply("a / b", [x, scale]), true),
+            _ => (apply("a * b", [x, self.param(3).cast(ty)]), true),
+        };
+        for _ in 0..self.dice.between(0, 3) {
+            position = match self.dice.weighted(&[30, 25, 15, 10, 10, 10]) {
+                0 => position.with("a + b", self.dice.between(-9, 9)),
+                1 => apply("a.floor()", [position]),
+                2 => apply("a.abs()", [position]),
+                3 => position.with(self.dice.pick(&["a.min(b)", "a.max(b)"]), self.dice.between(-2, 8)),
+                choice => {
+                    is_wild = true;
+                    apply(if choice == 4 { "a.sqrt()" } else { "a.sin()" }, [position]).with("a + b", 3)
+                }
+            };
+        }
+        let coordinate = position.cast(Type::Idx);
+        if is_wild { coordinate.clamp(self.dice.between(-9, 0), self.dice.between(1, 20)) } else { coordinate }
     }
 
     /// A coordinate in a small range that depends on data.
