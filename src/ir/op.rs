@@ -107,7 +107,7 @@ pub enum Op {
     /// `[buffer, index, start, lo, hi]`: lane `l` is `buffer[index + clamp(start + l, lo, hi)]`.
     /// From `lo` to `hi` there are at least as many elements as lanes, all readable.
     LoadClamped,
-    /// `[buffer, index, count]`: as `Load`, but lanes from `count` on are zero, and their elements need not exist.
+    /// `[buffer, index, count]`: as `Load`, but lanes from `count` on hold anything, and their elements need not exist.
     /// Once legal, the count is from 0 to the number of lanes.
     LoadFirst,
     /// `[buffer, index, picks]`: the memory from `index` on, all of it readable, is a table of this type. Takes

@@ -119,6 +119,7 @@ impl Printer<'_> {
                     StoreMode::Stream => "stream".into(),
                     StoreMode::First(count) => format!("first({})", self.expr(*count)),
                     StoreMode::Combine(op) => snake_case(op),
+                    StoreMode::Scan(op, before) => format!("scan({}, {})", snake_case(op), self.expr(*before)),
                     StoreMode::Atomic(op) => format!("atomic {}", snake_case(op)),
                 };
                 format!("{}[{place}] {how}= {}", self.name(*buffer), self.expr(*value))

@@ -118,13 +118,16 @@ pub enum StoreMode {
     Stream,
     /// Only this many lanes, as `Op::LoadFirst` reads them.
     First(ExprId),
-    /// Stores the operation on the value and the old one. Lanes may share an element.
+    /// Stores the operation on the value and the old one. All the lanes of a vector go to the one element.
     Combine(Op),
-    /// The same, while other threads do so too. Once legal, it is scalar.
+    /// Stores the operation on the value and this scalar, which the step before stored. In a vector, each lane is
+    /// the step before the next.
+    Scan(Op, ExprId),
+    /// As `Combine`, while other threads do so too. Once legal, it is scalar.
     Atomic(Op),
 }
 
-/// Whether a loop's interior gets a body of its own.
+/// Whether a loop's interior gets a body of its own. With `Always`, an unrolled loop is unrolled at edges too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Partitioning {
     Auto,
@@ -234,8 +237,8 @@ macro_rules! accessors {
             pub fn $exprs(&$($mut)? self) -> smallvec::SmallVec<[&$($mut)? ExprId; 4]> {
                 match self {
                     Stmt::Let { value, .. } | Stmt::Return(value) | Stmt::Prefetch(value) => smallvec::smallvec![value],
-                    Stmt::Store { index, value, mode: StoreMode::First(count), .. } => {
-                        smallvec::smallvec![index, value, count]
+                    Stmt::Store { index, value, mode: StoreMode::First(third) | StoreMode::Scan(_, third), .. } => {
+                        smallvec::smallvec![index, value, third]
                     }
                     Stmt::Store { index, value, .. } => smallvec::smallvec![index, value],
                     Stmt::Exchange { value, mask, .. } => smallvec::smallvec![value, mask],

@@ -100,7 +100,7 @@ impl<'a> Verifier<'a> {
                 Stmt::Store { buffer, index, value, mode } => {
                     let is_legal = match mode {
                         StoreMode::Assign | StoreMode::Stream | StoreMode::First(_) => true,
-                        StoreMode::Combine(_) => false,
+                        StoreMode::Combine(_) | StoreMode::Scan(..) => false,
                         StoreMode::Atomic(_) => !exprs.ty(*value).is_vector(),
                     };
                     self.use_var(*buffer).map(|()| is_index(exprs.ty(*index)) && (is_legal || !legal))?

@@ -14,6 +14,7 @@ mod loops;
 mod nest;
 mod plan;
 mod profile;
+mod reductions;
 mod registers;
 mod runner;
 mod stack;
@@ -81,6 +82,8 @@ pub fn lower(
     }
     pass(Pass::Unroll, &mut loops::unroll);
     pass(Pass::Vectorize, &mut |module| loops::vectorize(module, capabilities));
+    pass(Pass::PartialResults, &mut |module| reductions::keep_partial_results(module, capabilities));
+    pass(Pass::Scans, &mut |module| reductions::expand_scans(module, capabilities));
     // While the parallel loops still show which buffers are private to one thread.
     pass(Pass::PromoteToRegisters, &mut registers::promote_to_registers);
     if apis.iter().all(|api| api.subgroups) {
@@ -104,6 +107,8 @@ pub fn lower(
         }
         pass(Pass::CleanUp, &mut finish::expand_failures);
         pass(Pass::Cut, &mut loops::cut_long_functions);
+        pass(Pass::Recurrences, &mut reductions::carry_stored_values);
+        pass(Pass::PairProducts, &mut |module| reductions::pair_products(module, capabilities));
     }
     pass(Pass::Legalise, &mut |module| legalise::legalise_host(module, capabilities));
     pass(Pass::LegaliseKernels, &mut legalise::legalise_kernels);

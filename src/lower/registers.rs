@@ -4,7 +4,7 @@
 //! not analyse memory. This is scalar replacement of aggregates. After unrolling and vectorizing, a small array may
 //! have only constant indices. If so, and no other thread or function can reach it, it is cut into pieces as wide as
 //! the alignment of its stores allows. Each piece is a variable that is only loaded and stored whole, so a narrower
-//! load takes a slice of one, and a wider load joins several.
+//! load takes a slice of one, and a wider load joins several. A masked store becomes a select.
 //!
 //! Needs unrolled and vectorized code. Leaves no `Memory::Register`: a buffer that cannot be cut goes on the stack.
 //!
@@ -16,13 +16,13 @@
 
 use indexmap::IndexMap;
 
-use super::loops::Shortfalls;
+use super::loops::{Shortfalls, first_lanes_of};
 use crate::ir::{
     Block, ExprId, Exprs, Map, Memory, Module, Op, Scalar, Set, Stmt, StoreMode, Type, VarId, replace_stmts,
 };
 
 /// As much as the largest register file holds. More is cut only on request.
-const MAX_BYTES: i64 = 2048;
+pub const MAX_BYTES: i64 = 2048;
 
 pub fn promote_to_registers(module: &mut Module) {
     let (exprs, body) = (&mut module.exprs, &mut module.functions[0].body);
@@ -45,7 +45,7 @@ pub fn promote_to_registers(module: &mut Module) {
 
     let mut done = Map::default();
     let step = |exprs: &mut Exprs, id: ExprId, args: &[ExprId]| match args {
-        &[buffer, index] if let Some(pieces) = exprs.as_var(buffer).and_then(|buffer| cut.get(&buffer)) => {
+        &[buffer, index, ..] if let Some(pieces) = exprs.as_var(buffer).and_then(|buffer| cut.get(&buffer)) => {
             pieces.load(exprs, constant(exprs, index), exprs.ty(id).lanes)
         }
         _ => exprs.rebuild(id, args),
@@ -61,8 +61,13 @@ pub fn promote_to_registers(module: &mut Module) {
             Stmt::Allocate { buffer, element, count, memory: Memory::Register } => {
                 out.push(Stmt::Allocate { buffer, element, count, memory: Memory::Stack });
             }
-            Stmt::Store { buffer, index, value, .. } if let Some(pieces) = cut.get(&buffer) => {
-                pieces.store(exprs, constant(exprs, index), value, out);
+            Stmt::Store { buffer, index, mut value, mode } if let Some(pieces) = cut.get(&buffer) => {
+                let index = constant(exprs, index);
+                if let StoreMode::First(count) = mode {
+                    let old = pieces.load(exprs, index, exprs.ty(value).lanes);
+                    value = first_lanes_of(exprs, count, value, old);
+                }
+                pieces.store(exprs, index, value, out);
             }
             Stmt::Free { buffer } if cut.contains_key(&buffer) => {}
             _ => out.push(stmt),
@@ -159,10 +164,14 @@ impl Survey<'_> {
                         self.buffers.insert(buffer, candidate);
                     }
                 }
-                Stmt::Store { buffer, index, value, mode: StoreMode::Assign | StoreMode::Stream } => {
+                Stmt::Store {
+                    buffer,
+                    index,
+                    value,
+                    mode: StoreMode::Assign | StoreMode::Stream | StoreMode::First(_),
+                } => {
                     self.note(buffer, self.access(index, value, true));
                 }
-                Stmt::Store { buffer, mode: StoreMode::First(_), .. } => self.note(buffer, Err(Obstacle::Index)),
                 Stmt::Store { buffer, .. } => self.note(buffer, Err(Obstacle::Shared)),
                 _ => {}
             }
@@ -186,8 +195,7 @@ impl Survey<'_> {
             self.seen.insert((id, self.region));
             for buffer in exprs[id].args.iter().filter_map(|&arg| exprs.as_var(arg)) {
                 let access = match exprs.op(id) {
-                    Op::Load => self.access(exprs[id].args[1], id, false),
-                    Op::LoadFirst => Err(Obstacle::Index),
+                    Op::Load | Op::LoadFirst => self.access(exprs[id].args[1], id, false),
                     Op::Gather | Op::LoadClamped => Err(Obstacle::Layout),
                     _ => Err(Obstacle::Shared),
                 };

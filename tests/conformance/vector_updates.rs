@@ -1,5 +1,8 @@
 //! Updates and inline reductions inside vectorized loops.
 
+mod scans;
+mod sums;
+
 use tintype::{ElementType, Graph, Idx, Pipeline, Target, select};
 
 use crate::harness::{Case, Grid, Region, for_types, images, list, machines, rows};

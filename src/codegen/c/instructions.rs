@@ -84,6 +84,11 @@ fn x86(features: Features, op: Op, to: Type, from: Type) -> Option<Instruction> 
                 &format!("\"m\"({place}), {}", first_lanes("c")),
             ))
         }
+        Op::LoadFirst if bits >= 32 => {
+            let place = format!("*(const char (*)[{}])((const char *)a + {} * b)", to.bytes(), bits / 8);
+            let load = assembly(to, "vmaskmovps %1, %2, %0", "\"=x\"(r)", &format!("\"m\"({place}), \"x\"(mask)"));
+            ForBoth(format!("{}\n    {load}", first_words(to, "c")))
+        }
         Op::Gather if bits == 32 => return gather(to, from),
         _ => return None,
     })
@@ -135,6 +140,13 @@ fn gather(to: Type, offsets: Type) -> Option<Instruction> {
 /// The mask operand for as many lanes as the variable `count` says.
 pub fn first_lanes(count: &str) -> String {
     format!("\"Yk\"(__builtin_ia32_bzhi_di(~0ull, {count}))")
+}
+
+/// For AVX2: a statement that declares `mask`, for as many lanes of `ty` as the variable `count` says.
+pub fn first_words(ty: Type, count: &str) -> String {
+    let lanes: Vec<String> = (0..ty.bytes() / 4).map(|word| (4 * word / ty.scalar.bytes()).to_string()).collect();
+    let words = format!("typedef int32_t words __attribute__((vector_size({})));", ty.bytes());
+    format!("{words}\n    words lanes = {{{}}}, mask = lanes < (int32_t){count};", lanes.join(", "))
 }
 
 fn neon(op: Op, to: Type, from: Type) -> Option<Instruction> {

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::WIDTH;
-use super::instructions::{Instruction, first_lanes, named};
+use super::instructions::{Instruction, first_lanes, first_words, named};
 use super::names::{declare, scalar_type, short_type, value_member};
 use crate::codegen::{c_like, x86};
 use crate::ir::{Features, Op, Scalar, Type};
@@ -146,10 +146,13 @@ impl<'a> Support<'a> {
         let (vector, bytes) = (self.type_name(ty), ty.bytes());
         let mnemonic = x86::instructions::name(x86::instructions::masked_move(ty.scalar));
         let name = format!("{}store_first_{vector}", self.prefix);
-        let body = format!(
-            "__asm__(\"{mnemonic} %1, %0%{{%2%}}\" : \"+m\"(*(char (*)[{bytes}])place) : \"v\"(a), {});",
-            first_lanes("count")
-        );
+        let place = format!("\"+m\"(*(char (*)[{bytes}])place)");
+        let body = if self.features.contains(Features::AVX512) {
+            format!("__asm__(\"{mnemonic} %1, %0%{{%2%}}\" : {place} : \"v\"(a), {});", first_lanes("count"))
+        } else {
+            let mask = first_words(ty, "count");
+            format!("{mask}\n    __asm__(\"vmaskmovps %1, %2, %0\" : {place} : \"x\"(a), \"x\"(mask));")
+        };
         let head = format!("void {name}(void *place, {vector} a, int64_t count)");
         self.helpers.insert(name.clone(), (function(&head, &body), None));
         name

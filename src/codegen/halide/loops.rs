@@ -117,6 +117,9 @@ impl<'p> Loops<'p> {
                     LoopKind::Serial => "serial",
                     LoopKind::Parallel => "parallel",
                     LoopKind::Unrolled => "unroll",
+                    LoopKind::Vector if self.nest(id).vectorized_scan().is_some() => {
+                        return body.refuse(step.location, "this `vectorize`", "Halide has no vector scans");
+                    }
                     LoopKind::Vector if self.axis(id).is_ordered => "atomic(True).vectorize",
                     LoopKind::Vector => "vectorize",
                     LoopKind::GpuBlocks(_) => "gpu_blocks",

@@ -32,7 +32,7 @@ pub fn has(features: Features, op: Op, to: Type, from: Type) -> bool {
         Op::Permute => bits <= 16 || to.bytes() == 16 || instructions::permute(features, to.scalar).is_some(),
         Op::PermutePair | Op::Pack if to.bytes() < 16 => false,
         Op::PermutePair => instructions::permute_pair(features, to.scalar).is_some(),
-        Op::LoadFirst => features.contains(Features::AVX512),
+        Op::LoadFirst => bits >= 32 || features.contains(Features::AVX512),
         // The unused lanes of narrower offsets would be read from too.
         Op::Gather => bits == 32 && matches!(from.scalar, Scalar::I32 | Scalar::I64) && from.bytes() >= 16,
         _ => instructions::lanewise(features, op, to).is_some(),

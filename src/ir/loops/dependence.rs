@@ -1,5 +1,6 @@
 //! Which loops of an update must run in order.
 
+use super::Scan;
 use crate::ir::{DefinitionId, ExprId, Exprs, Map, Op, Program, VarId};
 
 /// What may be done with loops whose iterations can touch the same point.
@@ -19,18 +20,20 @@ pub struct Dependence {
     /// For each variable of the domain, whether two of its values can touch the same point.
     pub(super) ordered: Vec<bool>,
     pub(super) freedom: Freedom,
+    /// Along the innermost variable that is ordered.
+    pub(super) scan: Option<Scan>,
 }
 
 impl Dependence {
     /// For a domain of `rank` variables whose order is known not to matter.
     pub fn none(rank: usize) -> Dependence {
-        Dependence { ordered: vec![false; rank], freedom: Freedom::Atomic }
+        Dependence { ordered: vec![false; rank], freedom: Freedom::Atomic, scan: None }
     }
 
     /// The program's arena gains scratch nodes. `may_reorder_floats` comes from `fast_math`.
     pub fn of(program: &mut Program, id: DefinitionId, is_atomic: bool, may_reorder_floats: bool) -> Dependence {
         let Some(update) = program.update_at(id).cloned() else {
-            return Dependence { ordered: Vec::new(), freedom: Freedom::None };
+            return Dependence { ordered: Vec::new(), freedom: Freedom::None, scan: None };
         };
         let freedom = match () {
             () if !program.commutes(&update) => Freedom::None,
@@ -64,7 +67,10 @@ impl Dependence {
                 ordered[position] = false;
             }
         }
-        Dependence { ordered, freedom }
+        let innermost = ordered.iter().position(|&is_ordered| is_ordered).filter(|_| freedom == Freedom::None);
+        let scan =
+            innermost.and_then(|at| Scan::of(program, &update, (at, vars[at]), may_reorder_floats, &mut simplified));
+        Dependence { ordered, freedom, scan }
     }
 }
 

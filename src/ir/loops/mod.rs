@@ -9,11 +9,13 @@
 
 mod axes;
 mod dependence;
+mod scan;
 mod tails;
 
 pub use axes::Axes;
 pub use dependence::Dependence;
 use dependence::Freedom;
+pub use scan::Scan;
 pub use tails::Demand;
 
 use crate::ir::{
@@ -73,6 +75,7 @@ pub struct Nest {
     /// The axes that are loops now, outermost first.
     pub order: Vec<AxisId>,
     freedom: Freedom,
+    scan: Option<Scan>,
     current: Map<LoopId, AxisId>,
 }
 
@@ -83,7 +86,7 @@ impl Nest {
 
     /// For a definition that has these loops, innermost first, in place of its own.
     pub(super) fn over(program: &Program, definition: DefinitionId, loops: &[LoopId], dependence: Dependence) -> Nest {
-        let (stage, Dependence { ordered, freedom }) = (program.stage(definition.stage), dependence);
+        let (stage, Dependence { ordered, freedom, scan }) = (program.stage(definition.stage), dependence);
         let location = program.update_at(definition).map_or(stage.location, |update| update.location);
         let axis = |(index, &id): (usize, &LoopId)| Axis {
             id: Some(id),
@@ -103,6 +106,7 @@ impl Nest {
             transforms: Vec::new(),
             order: (0..if is_extern { 0 } else { loops.len() }).rev().collect(),
             freedom,
+            scan,
             current: loops.iter().copied().zip(0..).collect(),
         }
     }
@@ -138,6 +142,25 @@ impl Nest {
             () if ordered().any(|axis| axis.kind == LoopKind::Vector) => StoreMode::Combine(operator),
             () => StoreMode::Assign,
         }
+    }
+
+    /// Whether the steps of the update may run in any order.
+    pub fn may_reorder(&self) -> bool {
+        matches!(self.freedom, Freedom::Reorder | Freedom::Atomic)
+    }
+
+    /// The running total that the update is, if it is vectorized along that.
+    pub fn vectorized_scan(&self) -> Option<Scan> {
+        self.scan.filter(|_| self.loops().any(|axis| axis.is_ordered && axis.kind == LoopKind::Vector))
+    }
+
+    /// Whether the iterations of an axis are consecutive steps of a running total.
+    fn steps_along_scan(&self, axis: AxisId) -> bool {
+        let whole = self.transforms.iter().rev().fold(axis, |part, transform| match *transform {
+            Transform::Split { whole, inner, .. } if inner == part => whole,
+            _ => part,
+        });
+        self.scan.is_some_and(|scan| scan.position == whole)
     }
 
     /// Whether any loop that was made from `axis` passes `test`.
@@ -359,7 +382,8 @@ impl Nest {
                 if takes_three { "which takes up to three loops" } else { "and `fuse` loops to cover several" };
             return step.refuse(cause, format!("give it one `{method}`, {several}"));
         }
-        if self.axes[axis].is_ordered && kind != LoopKind::Unrolled {
+        let is_scan = kind == LoopKind::Vector && self.steps_along_scan(axis);
+        if self.axes[axis].is_ordered && kind != LoopKind::Unrolled && !is_scan {
             if kind.is_concurrent() && self.freedom != Freedom::None {
                 self.check_threads_may_meet(program, id, kind, step)?;
             }

@@ -73,7 +73,7 @@ fn what_a_pass_must_remove_is_named_with_that_pass() {
     for (pass, module, complaint) in [
         (Pass::Unroll, a_loop(LoopKind::Unrolled), "an unrolled loop is left after `unroll`"),
         (Pass::Vectorize, a_loop(LoopKind::Vector), "a vectorized loop is left after `vectorize`"),
-        (Pass::Vectorize, combine, "a combining store is left after `vectorize`"),
+        (Pass::PartialResults, combine, "a combining store is left after `partial-results`"),
         (Pass::Offload, a_loop(LoopKind::GpuBlocks(0)), "a GPU loop is left after `offload`"),
         (Pass::Offload, an_allocation(Memory::Shared), "shared memory is left after `offload`"),
         (Pass::Outline, a_loop(LoopKind::Parallel), "a parallel loop is left after `outline`"),

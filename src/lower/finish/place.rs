@@ -5,7 +5,8 @@
 //! and puts each node in the outermost one that has its operands. A node that is used twice, or that leaves a loop, is
 //! bound by a `Let`, and later uses find that binding while it is in scope.
 //!
-//! Nothing leaves an `If`, which may be what makes a load safe. A load leaves a loop only if the loop does not write
+//! No load leaves an `If`, which may be what makes it safe. Arithmetic does only to leave a loop that cannot change
+//! the condition, such as a tile's guard inside a sum. A load leaves a loop only if the loop does not write
 //! its buffer, and then under a test that the loop runs at all; its value is reused only until the next write. A store
 //! of any mode writes its buffer, and a call writes them all, since it may have their addresses. The report of a
 //! failure writes none, but no load leaves a loop that may fail.
@@ -18,7 +19,9 @@
 //! ```
 
 use super::for_each_unit;
-use crate::ir::{Args, Block, ExprId, Exprs, Loop, Map, Module, Op, Runtime, Set, Stmt, VarId, roots_in, visit};
+use crate::ir::{
+    Args, Block, ExprId, Exprs, Loop, Map, Module, Op, Runtime, Set, Stmt, VarId, contains, roots_in, visit,
+};
 
 /// Back ends recurse over what is left of a tree, and people read it.
 const MAX_HEIGHT: u32 = 8;
@@ -65,12 +68,15 @@ pub fn place_expressions(module: &mut Module) {
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Branch,
+    /// A branch whose condition is the same throughout the loop around it.
+    SteadyBranch,
     /// Just before a loop, and reached only if the loop runs.
     Preheader {
         always_runs: bool,
     },
     Loop {
         writes: Buffers,
+        has_loops: bool,
     },
 }
 
@@ -153,18 +159,31 @@ impl Placer<'_> {
         if let Stmt::For(each) = stmt {
             return self.place_loop(each, writes);
         }
+        let kind = match stmt {
+            Stmt::If { condition, .. } if self.is_steady(condition) => Kind::SteadyBranch,
+            _ => Kind::Branch,
+        };
         for block in stmt.blocks_mut() {
-            *block = self.nested(Kind::Branch, std::mem::take(block));
+            *block = self.nested(kind, std::mem::take(block));
         }
         self.homes.extend(stmt.bound_var().map(|var| (var, self.frames.len() - 1)));
         self.current().push(stmt);
+    }
+
+    /// Whether a placed condition has left the innermost loop, with only steady branches in between.
+    fn is_steady(&self, condition: ExprId) -> bool {
+        let around = self.frames.iter().rposition(|frame| frame.kind != Kind::SteadyBranch).expect("the first is not");
+        let home = self.exprs.as_var(condition).map(|var| self.homes.get(&var).copied().unwrap_or(0));
+        matches!(self.frames[around].kind, Kind::Loop { has_loops: false, .. })
+            && home.is_some_and(|home| home < around)
     }
 
     fn place_loop(&mut self, mut each: Loop, writes: Buffers) {
         let always_runs = self.exprs.range(each.begin).ints().1 < self.exprs.range(each.end).ints().0;
         self.enter(Kind::Preheader { always_runs });
         self.homes.insert(each.var, self.frames.len());
-        each.body = self.nested(Kind::Loop { writes }, each.body);
+        let has_loops = contains(&each.body, &|stmt| matches!(stmt, Stmt::For(_)));
+        each.body = self.nested(Kind::Loop { writes, has_loops }, each.body);
         let Frame { mut stmts, has_reads, .. } = self.leave();
         let runs = self.exprs.intern(Op::Lt, crate::ir::Type::BOOL, &[each.begin, each.end]);
         stmts.push(Stmt::For(each));
@@ -181,8 +200,11 @@ impl Placer<'_> {
         let current = self.frames.len() - 1;
         let can_leave = |frame: usize| match self.frames[frame].kind {
             Kind::Branch => false,
+            Kind::SteadyBranch => {
+                own_reads == 0 && self.frames[floor + 1..frame].iter().any(|outer| outer.kind != Kind::SteadyBranch)
+            }
             Kind::Preheader { always_runs } => always_runs || own_reads == 0,
-            Kind::Loop { writes } => writes & own_reads == 0,
+            Kind::Loop { writes, .. } => writes & own_reads == 0,
         };
         (floor + 1..=current).rev().find(|&frame| !can_leave(frame)).unwrap_or(floor)
     }
@@ -248,6 +270,7 @@ impl Placer<'_> {
             frame.has_reads = true;
             self.readers.push((id, tree.reads));
         }
+        self.homes.insert(var, tree.frame);
         self.available.insert(id, placed);
         placed
     }

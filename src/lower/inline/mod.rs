@@ -19,6 +19,7 @@ pub use facts::Facts;
 pub use traces::Trace;
 
 use super::plan::Plan;
+use crate::ir::loops::Scan;
 use crate::ir::{
     Args, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Interval, MAX_COORDINATE, Map, Op, Program, Range, Set,
     Signature, Source, Span, StageId, StageKind, Type, Update, VarId, recurse,
@@ -137,6 +138,8 @@ struct Inliner<'a> {
     with_checks: Set<StageId>,
     fixed_arithmetic: Vec<ExprId>,
     scope: Scope,
+    /// Those of the definitions that the current inline reduction lies in.
+    enclosing: Vec<Scope>,
     value_bounds: Map<Source, Option<Interval>>,
     /// What is read within a coordinate, or has the type of one.
     indices: Set<Source>,
@@ -161,6 +164,7 @@ impl<'a> Inliner<'a> {
             with_checks: Set::default(),
             fixed_arithmetic: Vec::new(),
             scope,
+            enclosing: Vec::new(),
             value_bounds,
             indices: Set::default(),
             reductions,
@@ -173,7 +177,14 @@ impl<'a> Inliner<'a> {
 
     fn definition(&mut self, id: DefinitionId) -> Result<Definition, Limit> {
         if let Some(update) = self.program.update_at(id) {
-            return self.update(update, Bindings::default());
+            let Some(Scan { operator, term, previous, .. }) = self.plan.nest(id).vectorized_scan() else {
+                return self.update(update, Bindings::default());
+            };
+            // The operands are simplified apart, and stay at the top.
+            let parts = Update { operator: None, values: vec![term, previous], ..update.clone() };
+            let parts = self.update(&parts, Bindings::default())?;
+            let values = vec![self.exprs.intern(operator, self.exprs.ty(parts.values[0]), &parts.values)];
+            return Ok(Definition { values, ..parts });
         }
         let (stage, none) = (self.program.stage(id.stage), Bindings::default());
         let values = match &stage.kind {
@@ -203,7 +214,7 @@ impl<'a> Inliner<'a> {
 
     /// In a scope of its own, and with fresh variables for its domain.
     fn update(&mut self, update: &Update, mut bindings: Bindings) -> Result<Definition, Limit> {
-        let around = std::mem::take(&mut self.scope);
+        self.enclosing.push(std::mem::take(&mut self.scope));
         let (mut spans, mut condition) = (Vec::new(), self.exprs.bool(true));
         if let Some(domain) = update.domain.map(|id| self.program.domain(id)) {
             for span in &domain.spans {
@@ -222,6 +233,7 @@ impl<'a> Inliner<'a> {
         let values = point.split_off(target.len());
         point.iter_mut().for_each(|coordinate| *coordinate = self.with_bounded_reads(*coordinate));
         self.depth -= spans.len();
+        let around = self.enclosing.pop().expect("it was pushed above");
         let before_values = std::mem::replace(&mut self.scope, around).preludes;
         let Update { location, operator, .. } = *update;
         Ok(Definition { location, spans, before_condition, condition, before_values, point, operator, values })
@@ -279,6 +291,12 @@ impl<'a> Inliner<'a> {
 
     fn call(&mut self, id: StageId, point: Args) -> Result<&[ExprId], Limit> {
         let key = (id, point);
+        // A reduction that has been worked out before the loops of this one serves inside them too.
+        if !self.program.stage(id).updates.is_empty()
+            && let Some(depth) = self.enclosing.iter().position(|scope| scope.calls.contains_key(&key))
+        {
+            return Ok(&self.enclosing[depth].calls[&key]);
+        }
         if !self.scope.calls.contains_key(&key) {
             if *self.copied.entry(id).and_modify(|count| *count += 1).or_insert(1) > 1 {
                 self.most_copied = Some(self.most_copied.map_or(id, |earlier| earlier.min(id)));

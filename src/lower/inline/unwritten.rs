@@ -56,7 +56,9 @@ fn points_set_first(exprs: &mut Exprs, coords: &[VarId], update: &Definition, ow
             _ => return None,
         };
         let here = Interval::point(exprs.var(coordinate));
-        tests.push(filled.contains(exprs, here));
+        let is_inside = filled.contains(exprs, here);
+        // Partitioning then leaves the loop nothing to do between the ends.
+        tests.push(if moving.terms.is_empty() { is_inside } else { exprs.unary(Op::Likely, is_inside) });
     }
     (unused.is_empty() && looks_back).then(|| exprs.all(tests))
 }

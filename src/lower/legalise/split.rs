@@ -126,7 +126,9 @@ impl Splitter<'_> {
             return self.exprs.intern(op, ty, &args);
         }
         // Arithmetic is done once at full width, however narrow the pieces that its users want.
-        if lanes < native && (op.is_lanewise() || matches!(op, Op::Lookup(_) | Op::LoadFirst) || lanes == 1) {
+        if lanes < native
+            && (op.is_lanewise() || matches!(op, Op::Lookup(_) | Op::LoadFirst | Op::Shuffle(_)) || lanes == 1)
+        {
             let wide = self.piece(id, start / native * native, native);
             return self.exprs.slice(wide, start % native, lanes);
         }

@@ -20,5 +20,7 @@ pub use partition::partition;
 pub use pieces::cut_long_functions;
 pub use shortfalls::Shortfalls;
 pub use solve::{away_from_edges, worst_margin};
+pub use stores::{Store, across_lanes};
+pub use tails::first_lanes_of;
 pub use unroll::{unroll, unroll_block};
 pub use vectorize::vectorize;

@@ -147,7 +147,8 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
 /// In an edge, where guards remain, unrolling only multiplies code that seldom runs.
 fn keep_guarded_loops_rolled(exprs: &Exprs, edge: &mut Block) {
     visit_mut(edge, &mut |stmt| {
-        if let Stmt::For(Loop { var, kind: kind @ LoopKind::Unrolled, body, .. }) = stmt
+        if let Stmt::For(Loop { var, kind: kind @ LoopKind::Unrolled, partitioning, body, .. }) = stmt
+            && *partitioning != Partitioning::Always
             && matches!(body[..], [Stmt::If { condition, .. }] if exprs.uses(condition, *var))
         {
             *kind = LoopKind::Serial;
@@ -259,6 +260,9 @@ impl Interior {
                 simpler = interior;
                 is_worthwhile |= is_forced || steps.contains(&id) || (!used.short_loop && (used.wide || is_innermost));
             }
+            // A guard inside a stage that is computed here goes with the clamp that cuts its region short.
+            let is_gone = expected.contains(&id) && exprs.as_bool(simpler) == Some(true);
+            is_worthwhile |= is_gone && used.wide && !used.short_loop;
             if simpler != id {
                 replaced.insert(id, simpler);
             }

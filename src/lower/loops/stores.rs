@@ -3,7 +3,7 @@
 //! ```text
 //! out[x + l] = v           out[x; 4] = v
 //! out[3 * l] = v           out[ramp(0, 3)] = v, which is left to `interleave`
-//! sum[0] += v              sum[0] = (v[0..2] + v[2..4])[0] + (v[0..2] + v[2..4])[1] + sum[0]
+//! sum[0] += v              sum[0] add= v, which is left to `reductions`
 //! bins[in[l]] += v         bins[in[0]] += v[0]; bins[in[1]] += v[1]; ..
 //! ```
 
@@ -32,26 +32,30 @@ impl Store {
     }
 
     /// Appends the stores of all lanes. Returns false if an update had to take them one at a time.
-    pub fn widen(self, exprs: &mut Exprs, widener: &mut Widener, out: &mut Block) -> bool {
+    pub(super) fn widen(mut self, exprs: &mut Exprs, widener: &mut Widener, out: &mut Block) -> bool {
         let address = widener.address(exprs, self.index);
         let stride = address.constant_stride(exprs);
         match (self.mode, stride) {
-            (StoreMode::Combine(op) | StoreMode::Atomic(op), Some(0)) => {
-                let (index, values) = (widener.in_lane(exprs, self.index, 0), widener.vector(exprs, self.value));
-                out.push(Store { index, value: across_lanes(exprs, op, values), ..self }.stmt());
+            (StoreMode::Combine(_) | StoreMode::Atomic(_), Some(0)) => {
+                let (index, value) = (widener.in_lane(exprs, self.index, 0), widener.vector(exprs, self.value));
+                out.push(Store { index, value, ..self }.stmt());
                 return true;
             }
             (StoreMode::Combine(_), Some(_)) => return self.spelled_out(exprs).widen(exprs, widener, out),
             _ => {}
         }
         let mut value = widener.vector(exprs, self.value);
+        if let StoreMode::Scan(op, before) = self.mode {
+            let mode = StoreMode::Scan(op, widener.in_lane(exprs, before, 0));
+            (value, self.mode) = (kept(exprs, value, mode, out), StoreMode::Assign);
+        }
         let is_plain = matches!(self.mode, StoreMode::Assign | StoreMode::Stream);
         if let (true, Address::Dense(index)) = (is_plain, address) {
             out.push(Store { index, value, ..self }.stmt());
             return true;
         }
         if exprs.uses(value, self.buffer) {
-            value = kept(exprs, value, out);
+            value = kept(exprs, value, StoreMode::Assign, out);
         }
         let lanes = exprs.ty(value).lanes;
         if let (true, Some(stride @ 2..)) = (is_plain, stride) {
@@ -68,11 +72,11 @@ impl Store {
 }
 
 /// `value` as it is now, whatever is stored later.
-fn kept(exprs: &mut Exprs, value: ExprId, out: &mut Block) -> ExprId {
+fn kept(exprs: &mut Exprs, value: ExprId, mode: StoreMode, out: &mut Block) -> ExprId {
     let (ty, buffer, zero) = (exprs.ty(value), exprs.new_var("", Type::PTR), exprs.idx(0));
     let count = exprs.idx(ty.lanes.into());
     out.push(Stmt::Allocate { buffer, element: ty.scalar, count, memory: Memory::Register });
-    out.push(Stmt::store(buffer, zero, value));
+    out.push(Stmt::Store { buffer, index: zero, value, mode });
     exprs.load(ty, buffer, zero)
 }
 

@@ -4,12 +4,11 @@
 //! dependence analysis is needed. The counter becomes a ramp, and whatever depends on it becomes a vector (`widen`,
 //! `stores`), with a copy for each lane of what the body allocates (`private`). The difficulty is control flow that
 //! differs between lanes, since a lane that a guard turns away may have no element to load. A guard on coordinates is
-//! tested once, before the body, for its worst lane; if it fails, a masked vector (`tails`) or a scalar loop runs. A
+//! tested once, before the body, for its worst lane; if it fails, masked or narrower vectors (`tails`) run. A
 //! branch that only sets private values becomes selects. Any other is tested for all lanes where it stands, and runs
 //! lane by lane unless it holds in all.
 //!
-//! Leaves vectors of any width, with a power of two of lanes, and no `Combine`. On a target without vectors the loop
-//! becomes serial.
+//! Leaves vectors of any width, with a power of two of lanes. On a target without vectors the loop becomes serial.
 //!
 //! ```text
 //! vectorized l in 0..8                 if x + 7 < n: out[x; 8] = in[x; 8] * x8(2)
@@ -22,11 +21,11 @@ use super::interleave::merge_strided_stores;
 use super::private::Private;
 use super::solve::worst_margin;
 use super::stores::{Store, across_lanes};
-use super::tails::{Guarded, as_guarded, masked};
+use super::tails::{Guarded, as_guarded, masked, narrower};
 use super::widen::Widener;
 use crate::ir::{
     Block, Capabilities, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Rewriter, Set, Stmt,
-    StoreMode, VarId, contains, push_guarded, replace_stmts, visit_mut,
+    StoreMode, VarId, contains, push_guarded, replace_stmts,
 };
 
 pub fn vectorize(module: &mut Module, capabilities: &Capabilities) {
@@ -53,11 +52,6 @@ pub fn vectorize(module: &mut Module, capabilities: &Capabilities) {
         _ => out.push(stmt),
     });
     merge_strided_stores(exprs, block);
-    visit_mut(block, &mut |stmt| {
-        if let Stmt::Store { buffer, index, value, mode } = *stmt {
-            *stmt = Store { buffer, index, value, mode }.spelled_out(exprs).stmt();
-        }
-    });
     module.warnings.extend(shortfalls.warnings());
 }
 
@@ -126,7 +120,7 @@ impl Vectorizer {
         let vectors = self.block(exprs, body.to_vec());
         let condition = exprs.all(std::mem::take(&mut self.widener.preconditions));
         if exprs.as_bool(condition) == Some(false) {
-            out.extend(self.scalar_loop(exprs, body.to_vec()));
+            out.extend(self.tail(exprs, capabilities, body));
             return Some(Fallback::NeverFull);
         }
         // The copy renames inner counters, which other groups of lanes bind too.
@@ -134,13 +128,20 @@ impl Vectorizer {
         Rewriter::new(exprs, self.var, Map::default()).copy(&vectors, &mut then);
         match exprs.as_bool(condition) {
             Some(_) => out.extend(then),
-            None => {
-                let otherwise = self.masked_tail(exprs, capabilities, body);
-                let otherwise = otherwise.unwrap_or_else(|| self.scalar_tail(exprs, body));
-                out.push(Stmt::If { condition, then, otherwise });
-            }
+            None => out.push(Stmt::If { condition, then, otherwise: self.tail(exprs, capabilities, body) }),
         }
         self.fallback
+    }
+
+    /// What runs in place of a vector that cannot.
+    fn tail(&self, exprs: &mut Exprs, capabilities: &Capabilities, body: &[Stmt]) -> Block {
+        let in_vectors = |exprs: &mut Exprs, var, lanes, body: &[Stmt], out: &mut Block| {
+            Vectorizer::new(exprs, var, 0, lanes).run(exprs, capabilities, body, out);
+        };
+        let lanes = self.first..self.first + self.count;
+        (self.masked_tail(exprs, capabilities, body))
+            .or_else(|| narrower(exprs, capabilities, self.var, lanes, body, in_vectors))
+            .unwrap_or_else(|| self.scalar_tail(exprs, body))
     }
 
     fn masked_tail(&self, exprs: &mut Exprs, capabilities: &Capabilities, body: &[Stmt]) -> Option<Block> {

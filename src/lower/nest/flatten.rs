@@ -2,13 +2,14 @@
 
 use tintype_runtime::abi::TIN_ERROR_REQUIREMENT;
 
+use super::invariants::{Accumulators, Invariant, Search, reductions_in};
 use super::loops::reduction_partitioning;
 use super::stencils::regroup;
 use super::{Builder, Layout};
 use crate::ir::loops::{Axes, Axis};
 use crate::ir::{
-    Block, DefinitionId, ExprId, Exprs, Interval, Loop, LoopKind, Map, Memory, Message, Op, RemarkId, Scalar, Source,
-    StageId, Stmt, StoreMode, Type, VarId, dimension_name, push_guarded, recurse, shown_as,
+    Block, DefinitionId, ExprId, Exprs, Interval, Loop, LoopKind, Map, Memory, Message, Op, RemarkId, Rewriter, Scalar,
+    Source, Span, StageId, Stmt, StoreMode, Type, VarId, dimension_name, push_guarded, recurse, shown_as,
 };
 use crate::lower::inline::{Definition, Prelude};
 
@@ -26,18 +27,38 @@ struct Flattener<'b, 'a> {
     on_gpu: bool,
     is_vectorized: bool,
     done: Map<ExprId, ExprId>,
-    accumulators: Map<u32, Vec<VarId>>,
+    accumulators: Accumulators,
+    /// Of the vectorized loop that the reductions being built have left.
+    spare_lanes: Option<i64>,
+    /// Whether the reduction being built has taken those.
+    uses_spare_lanes: bool,
 }
 
 impl Builder<'_> {
     /// Runs a definition where its variables have `values`, and the early parts of its condition hold.
-    pub(super) fn evaluate(&mut self, id: DefinitionId, values: &[ExprId], out: &mut Block) {
+    pub(super) fn evaluate(&mut self, id: DefinitionId, values: &[ExprId], built: Accumulators, out: &mut Block) {
         let definition = self.definition(id);
         let conditions = definition.condition_parts(self.exprs).1;
-        let mut flattener = Flattener::new(self, id, values);
+        let mut flattener = Flattener { accumulators: built, ..Flattener::new(self, id, values) };
         flattener.run(definition, &conditions, Target::Stage, out);
         let size = flattener.done.len();
         self.check_unrolled_size(id, size, None);
+    }
+
+    /// Works out some of a definition's inline reductions, which use only those of `values` that are settled.
+    pub(super) fn evaluate_ahead(
+        &mut self,
+        id: DefinitionId,
+        values: &[ExprId],
+        reductions: &[Invariant],
+        spare_lanes: Option<i64>,
+        built: &mut Accumulators,
+        out: &mut Block,
+    ) {
+        let accumulators = std::mem::take(built);
+        let mut flattener = Flattener { accumulators, spare_lanes, ..Flattener::new(self, id, values) };
+        reductions.iter().for_each(|each| flattener.reduction(each.reduction, &each.within, out));
+        *built = flattener.accumulators;
     }
 
     /// Runs the checks and prints in the coordinates that an extern stage reads, at each point of `dims`. Loops
@@ -59,7 +80,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
     fn new(builder: &'b mut Builder<'a>, id: DefinitionId, values: &[ExprId]) -> Self {
         let variables = builder.variables(id).into_iter().zip(values);
         let done = variables.map(|(var, &value)| (builder.exprs.var(var), value)).collect();
-        let is_vectorized = builder.plan.loops_from(builder.plan.body_of(id)).any(|axis| axis.kind == LoopKind::Vector);
+        let is_vectorized = builder.open.iter().any(|open| builder.plan.axis(open.site).kind == LoopKind::Vector);
         Flattener {
             on_gpu: builder.plan.runs_on_gpu(id),
             is_vectorized,
@@ -67,6 +88,8 @@ impl<'b, 'a> Flattener<'b, 'a> {
             id,
             done,
             accumulators: Map::default(),
+            spare_lanes: None,
+            uses_spare_lanes: false,
         }
     }
 
@@ -92,7 +115,12 @@ impl<'b, 'a> Flattener<'b, 'a> {
             }
         };
         let mut point: Vec<ExprId> = definition.point.iter().map(|&coordinate| self.flat(coordinate)).collect();
-        let mut values = definition.values.clone();
+        let is_whole_stage = matches!(target, Target::Stage) && !self.on_gpu;
+        let scan = self.builder.plan.nest(id).vectorized_scan().filter(|_| is_whole_stage);
+        let (mut values, scan) = match (scan, &self.builder.exprs.args(definition.values[0])[..]) {
+            (Some(scan), &[term, previous]) => (vec![term], Some(StoreMode::Scan(scan.operator, self.flat(previous)))),
+            _ => (definition.values.clone(), None),
+        };
         regroup(self.builder.exprs, &mut values);
         values.iter_mut().for_each(|value| *value = self.flat(*value));
         let owner = if let Target::Local(_, stage) = target { stage } else { id.stage };
@@ -119,6 +147,8 @@ impl<'b, 'a> Flattener<'b, 'a> {
         for (layout, mut value) in layouts.iter().zip(values) {
             let (buffer, index) = (layout.buffer, layout.index(exprs, &point));
             let mode = match (definition.operator, target) {
+                _ if let Some(scan) = scan => scan,
+                (Some(operator), _) if self.uses_spare_lanes => StoreMode::Combine(operator),
                 (Some(operator), Target::Stage) => plan.nest(id).store_mode(operator),
                 (Some(operator), Target::Local(_, stage)) => plan.inline_reductions[&stage].store_mode(operator),
                 (None, Target::Stage) if is_streamed => StoreMode::Stream,
@@ -139,15 +169,42 @@ impl<'b, 'a> Flattener<'b, 'a> {
                 self.remark(id, is_failure, condition, shown, out)
             }
             Prelude::Accounted(_) => {}
-            Prelude::Reduction { number, stage, ref start, ref update } => {
-                let name = &self.builder.program.stage(stage).name;
-                let start: Vec<ExprId> = start.iter().map(|&value| self.flat(value)).collect();
-                let accumulators =
-                    start.into_iter().map(|value| saved(self.builder.exprs, name, value, out).0).collect();
-                self.accumulators.insert(number, accumulators);
-                recurse(|| self.reduce(update, number, stage, out));
+            Prelude::Reduction { .. } => self.reduction(prelude, &[], out),
+        }
+    }
+
+    /// Builds a reduction, unless that has been done. Its loops run only if no span of `within` is empty.
+    fn reduction(&mut self, reduction: &Prelude, within: &[Span], out: &mut Block) {
+        let &Prelude::Reduction { number, stage, ref start, ref update } = reduction else { return };
+        if self.accumulators.contains_key(&number) {
+            return;
+        }
+        let name = &self.builder.program.stage(stage).name;
+        let start: Vec<ExprId> = start.iter().map(|&value| self.flat(value)).collect();
+        let accumulators = start.into_iter().map(|value| saved(self.builder.exprs, name, value, out).0).collect();
+        self.accumulators.insert(number, accumulators);
+        let mut loops = Block::new();
+        recurse(|| self.reduce(update, number, stage, &mut loops));
+        let is_reached = have_points(self.builder.exprs, within);
+        push_guarded(self.builder.exprs, out, is_reached, loops);
+    }
+
+    /// Builds the reductions inside `update` that depend on none of its loops that are still to be opened.
+    fn hoist(&mut self, update: &Definition, axes: &Axes, out: &mut Block) {
+        if reductions_in(update).all(|number| self.accumulators.contains_key(&number)) {
+            return;
+        }
+        let (exprs, mut moving) = (&mut *self.builder.exprs, Vec::new());
+        for (span, values) in update.spans.iter().zip(axes.covered(exprs).0) {
+            if values.lo == values.hi {
+                self.done.insert(exprs.var(span.var), values.lo);
+            } else {
+                moving.push(span.var);
             }
         }
+        let mut search = Search { exprs, built: &self.accumulators, is_computed: &|_| true, moving, found: Vec::new() };
+        search.run(update, exprs.as_bool(update.condition) == Some(true), &update.spans);
+        search.found.into_iter().for_each(|each| self.reduction(each.reduction, &each.within, out));
     }
 
     /// The loops of an inline reduction, whose coordinates inlining has already fixed.
@@ -159,11 +216,10 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let (mut axes, mut body) = (Axes::new(exprs, nest, &ranges, self.on_gpu), Block::new());
         // Splits and fuses take it that no dimension is empty.
         let spans = if nest.transforms.is_empty() { &[][..] } else { &update.spans };
-        let has_points: Vec<ExprId> = spans.iter().map(|span| exprs.gt(span.extent, 0)).collect();
+        let has_points = have_points(exprs, spans);
         nest.loops().take_while(|axis| !axis.is_reduction).for_each(|_| axes.open(None));
         let loops: Vec<&Axis> = nest.loops().filter(|axis| axis.is_reduction).collect();
         self.reduce_in(&loops, &mut axes, &[], update, Target::Local(number, stage), &mut body);
-        let has_points = self.builder.exprs.all(has_points);
         push_guarded(self.builder.exprs, out, has_points, body);
     }
 
@@ -184,6 +240,8 @@ impl<'b, 'a> Flattener<'b, 'a> {
             }
             return self.run(update, &[update.condition], target, out);
         };
+        self.hoist(update, axes, out);
+        let exprs = &mut *self.builder.exprs;
         let (zero, mut end) = (exprs.idx(0), axes.next_extent());
         let var = exprs.new_loop_var(axis.name.clone(), zero, end);
         exprs.set_location(var, Some(axis.partitioning.map_or(axis.location, |asked| asked.location)));
@@ -202,7 +260,10 @@ impl<'b, 'a> Flattener<'b, 'a> {
         }
         self.builder.count_copies(axis, end, self.on_gpu);
         let (mut inside, mut body) = (Block::new(), Block::new());
+        let lanes = self.lanes_for(update, target, end).filter(|_| inner.is_empty());
+        self.uses_spare_lanes = lanes.is_some();
         self.reduce_in(inner, axes, &guards, update, target, &mut inside);
+        self.uses_spare_lanes = false;
         self.builder.check_unrolled_size(self.id, self.done.len(), Some(axis));
         (self.builder.copies, self.is_vectorized) = (copies, was_vectorized);
 
@@ -210,7 +271,18 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let condition = exprs.all(conditions);
         push_guarded(exprs, &mut body, condition, inside);
         let partitioning = axis.partitioning.map_or(reduction_partitioning(exprs.as_idx(end)), |asked| asked.value);
-        out.push(Stmt::For(Loop { partitioning, ..Loop::new(var, zero, end, axis.kind, body) }));
+        let each = Loop { partitioning, ..Loop::new(var, zero, end, axis.kind, body) };
+        out.push(if let Some(lanes) = lanes { in_vectors(exprs, &each, lanes) } else { Stmt::For(each) });
+    }
+
+    /// The spare lanes, if a plain reduction whose innermost loop ends at `end` can use them in their loop's place.
+    fn lanes_for(&self, update: &Definition, target: Target, end: ExprId) -> Option<i64> {
+        let (Target::Local(_, stage), exprs) = (target, &self.builder.exprs) else { return None };
+        let nest = &self.builder.plan.inline_reductions[&stage];
+        let is_plain = nest.transforms.is_empty()
+            && exprs.as_bool(update.condition) == Some(true)
+            && reductions_in(update).all(|number| self.accumulators.contains_key(&number));
+        self.spare_lanes.filter(|&lanes| is_plain && nest.may_reorder() && exprs.upper_bound(end) >= lanes.into())
     }
 
     fn remark(&mut self, id: RemarkId, is_failure: bool, condition: ExprId, shown: &[ExprId], out: &mut Block) {
@@ -261,6 +333,25 @@ impl<'b, 'a> Flattener<'b, 'a> {
         };
         exprs.transform(root, &mut self.done, |_, _| true, step)
     }
+}
+
+fn have_points(exprs: &mut Exprs, spans: &[Span]) -> ExprId {
+    let each: Vec<ExprId> = spans.iter().map(|span| exprs.gt(span.extent, 0)).collect();
+    exprs.all(each)
+}
+
+/// A loop from zero as `vectorize` would leave it.
+fn in_vectors(exprs: &mut Exprs, whole: &Loop, lanes: i64) -> Stmt {
+    let (name, vectors, width) = (exprs[whole.var].name.clone(), exprs.div_ceil(whole.end, lanes), exprs.idx(lanes));
+    exprs.serial_loop(name.clone(), whole.begin, vectors, |exprs, vector| {
+        let var = exprs.new_loop_var(format!("{name}.lanes"), whole.begin, width);
+        let (start, lane) = (exprs.mul(vector, lanes), exprs.var(var));
+        let (counter, mut inside, mut body) = (exprs.add(start, lane), Block::new(), Block::new());
+        Rewriter::substituting(exprs, whole.var, counter).copy(&whole.body, &mut inside);
+        let exists = exprs.lt(counter, whole.end);
+        push_guarded(exprs, &mut body, exists, inside);
+        vec![Stmt::For(Loop::new(var, whole.begin, width, LoopKind::Vector, body))]
+    })
 }
 
 /// A new temporary that holds `value`, and a load of it.

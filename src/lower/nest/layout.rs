@@ -164,7 +164,7 @@ impl Builder<'_> {
 
     fn automatic_fold(&mut self, id: StageId, d: usize, window: i64) -> Option<i64> {
         let (plan, is_innermost) = (self.plan, self.plan.stage(id).storage_order[0] == d);
-        let is_vectorized = |user| plan.nest(user).loops().any(|axis| axis.kind == LoopKind::Vector);
+        let is_vectorized = |user| self.has_vectors(user);
         // A vector would wrap around the ring.
         if plan.is_lent(id) || (is_innermost && plan.users(Source::Stage(id, 0)).any(is_vectorized)) {
             return None;

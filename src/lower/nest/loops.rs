@@ -5,10 +5,13 @@
 //! outermost loop where all its variables have values, and becomes the loop's end where it can. Merged definitions
 //! share a loop that is long enough for each, and each has a guard of its own inside.
 
+use super::accumulators::Update;
+use super::invariants::{Accumulators, Search, reductions_in};
 use super::{Builder, OpenLoop, Region};
-use crate::ir::loops::{Axes, Axis};
+use crate::ir::loops::{Axes, Axis, Transform};
 use crate::ir::{
-    Block, DefinitionId, Diagnostic, ExprId, Interval, Loop, LoopKind, Partitioning, Stmt, VarId, push_guarded, recurse,
+    Block, DefinitionId, Diagnostic, ExprId, Interval, Loop, LoopKind, Partitioning, Source, Stmt, VarId, push_guarded,
+    recurse,
 };
 use crate::lower::plan::Site;
 
@@ -27,6 +30,8 @@ pub struct Member<'a> {
     /// The guards that have come up, and those of them that have not been tested yet.
     seen: Vec<ExprId>,
     untested: Vec<ExprId>,
+    /// Of the inline reductions that went ahead of the loops that are still to be opened.
+    accumulators: Accumulators,
 }
 
 impl<'a> Member<'a> {
@@ -34,7 +39,8 @@ impl<'a> Member<'a> {
         let variables = builder.variables_over(id, region);
         let axes = Axes::new(builder.exprs, builder.plan.nest(id), &variables.dims, builder.plan.runs_on_gpu(id));
         let early = builder.definition(id).condition_parts(builder.exprs).0;
-        let mut member = Member { id, axes, early, seen: Vec::new(), untested: vec![variables.used] };
+        let (seen, accumulators) = Default::default();
+        let mut member = Member { id, axes, early, seen, untested: vec![variables.used], accumulators };
         let guards = member.advance(builder).1;
         member.untested.extend(guards);
         member
@@ -71,14 +77,72 @@ impl<'a> Builder<'a> {
                 self.probe_work(Some(group[0].id.stage), out);
             }
             let conditions = self.testable(&mut group, depth);
-            self.guarded(conditions, out, |this, out| match &group[..] {
+            let (alone, mut block) = (if let [member] = &group[..] { Some(member.id) } else { None }, Block::new());
+            self.guarded(conditions, &mut block, |this, out| match &mut group[..] {
                 [member] if depth == plan.nest(member.id).order.len() => {
                     let point: Vec<ExprId> = member.axes.covered(this.exprs).0.iter().map(|dim| dim.lo).collect();
-                    this.evaluate(member.id, &point, out);
+                    this.evaluate(member.id, &point, std::mem::take(&mut member.accumulators), out);
                 }
-                _ => recurse(|| this.one_loop(site, group, out)),
+                members => {
+                    if let [member] = members {
+                        this.hoist_reductions(member, depth, out);
+                    }
+                    recurse(|| this.one_loop(site, group, out))
+                }
             });
+            if let Some(id) = alone.filter(|_| depth == 0 || count > 1) {
+                self.accumulate_in_registers(id, &mut block);
+            }
+            out.extend(block);
         }
+    }
+
+    /// Builds the inline reductions that do not depend on the member's loops from `depth` in.
+    fn hoist_reductions(&mut self, member: &mut Member, depth: usize, out: &mut Block) {
+        let (id, plan, definition) = (member.id, self.plan, self.definition(member.id));
+        // A kernel's threads would each need the value, and its passes expect their loops to follow each other.
+        if reductions_in(definition).all(|number| member.accumulators.contains_key(&number)) || plan.runs_on_gpu(id) {
+            return;
+        }
+        let (dims, here) = (member.axes.covered(self.exprs).0, self.open.last().map(|open| open.site));
+        let moving = self.variables(id).into_iter().zip(&dims).filter(|(_, dim)| dim.lo != dim.hi).map(|each| each.0);
+        let mut search = Search {
+            exprs: self.exprs,
+            built: &member.accumulators,
+            is_computed: &|stage| stage != id.stage && plan.encloses(plan.stage(stage).site, here),
+            moving: moving.collect(),
+            found: Vec::new(),
+        };
+        search.run(definition, member.early.is_empty() && definition.condition_parts(self.exprs).1.is_empty(), &[]);
+        let (found, nest) = (search.found, plan.nest(id));
+        let lanes = nest.transforms.iter().find_map(|transform| match *transform {
+            Transform::Split { inner, factor, .. } if nest.axes[inner].kind == LoopKind::Vector => {
+                nest.order[depth..].contains(&inner).then_some(factor)
+            }
+            _ => None,
+        });
+        let point: Vec<ExprId> = dims.iter().map(|dim| dim.lo).collect();
+        self.evaluate_ahead(id, &point, &found, lanes, &mut member.accumulators, out);
+    }
+
+    /// `block` has the loops of one definition.
+    fn accumulate_in_registers(&mut self, id: DefinitionId, block: &mut Block) {
+        let Some(update) = self.program.update_at(id).filter(|_| self.convention.is_some()) else { return };
+        // A condition may be all that keeps another point in bounds.
+        let is_in_bounds =
+            update.pure.len() == update.point.len() || self.exprs.as_bool(self.definition(id).condition) == Some(true);
+        if is_in_bounds && !self.plan.runs_on_gpu(id) {
+            let buffer = |value: usize| self.layouts[&Source::Stage(id.stage, value as u8)].buffer;
+            let buffers: Vec<VarId> = (0..update.values.len()).map(buffer).collect();
+            Update { buffers: &buffers, unordered: &self.unordered }.accumulate_in_registers(self.exprs, block);
+        }
+    }
+
+    /// Whether a definition has a vectorized loop, of its own or in an inline reduction.
+    pub(super) fn has_vectors(&self, id: DefinitionId) -> bool {
+        let inlined = self.definitions[&id.stage].copies[id.index].keys();
+        let nests = inlined.filter_map(|stage| self.plan.inline_reductions.get(stage)).chain([self.plan.nest(id)]);
+        nests.flat_map(|nest| nest.loops()).any(|axis| axis.kind == LoopKind::Vector)
     }
 
     /// Takes the guards that can go around the loop at `depth`.
@@ -115,6 +179,7 @@ impl<'a> Builder<'a> {
             self.exprs.set_location(var, Some(axis.partitioning.map_or(axis.location, |asked| asked.location)));
             var
         });
+        self.unordered.extend(counter.filter(|_| !axis.is_ordered));
         let position = counter.map_or(zero, |var| self.exprs.var(var));
         let mut boxes = Vec::new();
         for member in &mut group {
@@ -163,7 +228,13 @@ impl<'a> Builder<'a> {
         let partitioning = axis.partitioning.map_or(by_default, |asked| asked.value);
         // `check_loop` has refused any more.
         let threads = axis.kind.thread_axis().map(|_| self.exprs.upper_bound(end).clamp(1, MAX_THREADS) as u32);
-        out.push(Stmt::For(Loop { partitioning, threads, ..Loop::new(var, zero, end, axis.kind, body) }));
+        // A thread's vectors would load what their own lanes have yet to store.
+        let is_scan = axis.is_ordered && self.plan.nest(site.definition).vectorized_scan().is_some();
+        let kind = match axis.kind {
+            LoopKind::Vector if is_scan && self.plan.runs_on_gpu(site.definition) => LoopKind::Unrolled,
+            kind => kind,
+        };
+        out.push(Stmt::For(Loop { partitioning, threads, ..Loop::new(var, zero, end, kind, body) }));
     }
 
     /// Enough iterations for each member's next loop.

@@ -13,11 +13,13 @@
 //! ```
 
 mod accesses;
+mod accumulators;
 mod arguments;
 mod checks;
 mod entry;
 mod externs;
 mod flatten;
+mod invariants;
 mod layout;
 mod loops;
 mod overflow;
@@ -45,7 +47,7 @@ use super::plan::{Plan, Site};
 use super::variants::Variant;
 use crate::ir::{
     Block, Data, DataId, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Extern, InputId, Map, Module, Program,
-    Signature, Source, StageId, Target, VarId, unless_mistaken,
+    Set, Signature, Source, StageId, Target, VarId, unless_mistaken,
 };
 
 /// What all variants add to.
@@ -100,6 +102,8 @@ struct Builder<'a> {
     open: Vec<OpenLoop>,
     /// The conditions under which the statement being built is reached.
     path: Vec<ExprId>,
+    /// The counters of the loops whose iterations never touch the same point.
+    unordered: Set<VarId>,
     /// How many copies unrolling will make of it.
     copies: usize,
     /// What the whole call needs of each stage, for the profiler.
@@ -166,6 +170,7 @@ impl<'a> Builder<'a> {
             allocations,
             open,
             path,
+            unordered: Set::default(),
             copies: 1,
             whole_regions: Map::default(),
             needed: None,

@@ -17,7 +17,7 @@ use super::arguments::Passed;
 use super::layout::{Room, row_padding};
 use super::{Builder, Layout, Region};
 use crate::ir::{
-    self, Block, ExprId, Exprs, Interval, LoopKind, MAX_COORDINATE, Memory, Message, Range, Scalar, Stmt, Type, brief,
+    self, Block, ExprId, Exprs, Interval, MAX_COORDINATE, Memory, Message, Range, Scalar, Stmt, Type, brief,
     dimension_name,
 };
 
@@ -25,7 +25,7 @@ impl Builder<'_> {
     /// The dimensions whose strides the code takes for granted, innermost first.
     fn assumed_strides(&self, passed: &Passed) -> Vec<(usize, i64)> {
         let (plan, strides) = (self.plan, &passed.layout.strides);
-        let is_vectorized = |user| plan.nest(user).loops().any(|axis| axis.kind == LoopKind::Vector);
+        let is_vectorized = |user| self.has_vectors(user);
         let is_worth_it = || {
             strides.first().is_some_and(|&stride| self.exprs.as_idx(stride).is_none())
                 && plan.users(passed.source).any(is_vectorized)

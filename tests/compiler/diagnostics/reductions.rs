@@ -8,7 +8,7 @@ use super::transcript::Transcript;
 fn order() {
     let (g, mut t) = (Graph::new(), Transcript::default());
     let ([i, j], scan) = (g.domain("r", (1, 1), (9, 9)).coords(), g.func("scan", |[_, _]| 1u32));
-    let update = scan.at_mut((i, j)).set(scan.at((i - 1, j)) + scan.at((i, j - 1)));
+    let update = scan.at_mut((i, j)).set(scan.at((i - 1, j)) * 2 + scan.at((i, j - 1)));
     let (p, [x, y]) = (Pipeline::new("p", (), scan), update.loops());
     t.refusal(&g, &p, |s| _ = s.parallel(y));
     t.refusal(&g, &p, |s| _ = s.vectorize(x, 4));

@@ -229,6 +229,43 @@ fn vectorize() {
 }
 
 #[test]
+fn partial_results() {
+    let g = Graph::new();
+    let (input, out) = (table(&g), g.func("out", |[_]| 0.0f32));
+    let sum = out.at_mut(0).add(input.at(g.domain("r", 0, 64).coords()));
+    assert_changes(out, sized(&g, out).atomic(sum).vectorize(sum.loops::<1>()[0], 2), CPU);
+}
+
+/// The running total of 64 points, and the loop that makes it.
+fn running_total(g: &Graph) -> (Func<'_, f32, 1>, tintype::Loop<'_>) {
+    let (out, [r]) = (doubled(g), g.domain("r", 1, 60).coords());
+    (out, out.at_mut(r).add(out.at(r - 1)).loops::<1>()[0])
+}
+
+#[test]
+fn scans() {
+    let g = Graph::new();
+    let (out, r) = running_total(&g);
+    assert_changes_in(WORK, &Pipeline::new("p", (), out).fast_math(), sized(&g, out).vectorize(r, 2), CPU);
+}
+
+#[test]
+fn recurrences() {
+    let g = Graph::new();
+    let (out, _) = running_total(&g);
+    assert_changes(out, &sized(&g, out), CPU);
+}
+
+#[test]
+fn pair_products() {
+    let g = Graph::new();
+    let (bytes, taps) = (g.table("in", [256], &[1u8; 256]), g.domain("r", 0, 5));
+    let [r] = taps.coords();
+    let out = g.func("out", |[x]| taps.sum(bytes.at(x + r).cast::<i32>() * bytes.at(r).cast::<i32>()).cast());
+    assert_changes(out, sized(&g, out).vectorize(out.loops()[0], 8), CPU);
+}
+
+#[test]
 fn promote_to_registers() {
     let g = Graph::new();
     let [first, out] = two_stages(&g, 1);

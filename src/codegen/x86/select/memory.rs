@@ -77,6 +77,10 @@ impl Selector<'_> {
             Op::Load => self.load(ty, place),
             Op::Field(field) => self.load(ty, Memory { offset: place.offset + field_offset(field), ..place }),
             Op::Unpack(slot) => self.load(ty, Memory { offset: place.offset + slot as i32 * SLOT_BYTES, ..place }),
+            Op::LoadFirst if !self.is_avx512() => {
+                let args = [self.first_words(ty, args[2]), Arg::Memory(Memory { bytes: width(ty), ..place })];
+                self.fresh(Form::Plain(Vmaskmovps), VECTOR, width(ty), &args)
+            }
             Op::LoadFirst => {
                 let args = [Arg::Memory(Memory { bytes: width(ty), ..place }), self.first_lanes(args[2])];
                 self.fresh(Form::Zeroing(masked_move(ty.scalar)), VECTOR, width(ty), &args)
@@ -115,6 +119,15 @@ impl Selector<'_> {
         Arg::Reg(self.mask(Kmovq, &[Arg::Reg(bits, 8)]), 8)
     }
 
+    /// For AVX2, which masks 32 bits at a time.
+    fn first_words(&mut self, ty: Type, count: ExprId) -> Arg {
+        let (bytes, count) = (width(ty), self.value(count));
+        let lanes: Vec<u8> = (0..bytes / 4).flat_map(|word| (4 * word / ty.scalar.bytes()).to_le_bytes()).collect();
+        let (count, lanes) = (self.in_vector(count), self.constant_operand(&lanes, bytes));
+        let counts = self.vector(Vpbroadcastd, bytes, &[Arg::Reg(count, 16)]);
+        Arg::Reg(self.binary(Vpcmpgtd, bytes, counts, lanes), bytes)
+    }
+
     fn gather(&mut self, ty: Type, start: Memory, offsets: ExprId) -> Reg {
         let start = if start.index.is_some() { Memory::at(Base::Reg(self.lea(start)), 0, 0) } else { start };
         let steps = self.exprs.ty(offsets);
@@ -130,13 +143,18 @@ impl Selector<'_> {
         match mode {
             StoreMode::Assign => self.write(place, value),
             StoreMode::Stream => self.stream(place, value),
+            StoreMode::First(count) if !self.is_avx512() => {
+                let place = Arg::Memory(Memory { bytes: width(ty), ..place });
+                let args = [place, self.first_words(ty, count), Arg::Reg(value, width(ty))];
+                self.effect(Form::Plain(Vmaskmovps), &args);
+            }
             StoreMode::First(count) => {
                 let place = Arg::Memory(Memory { bytes: width(ty), ..place });
                 let args = [place, Arg::Reg(value, width(ty)), self.first_lanes(count)];
                 self.effect(Form::Masked(masked_move(ty.scalar)), &args);
             }
             StoreMode::Atomic(op) => self.store_atomically(op, ty, place, value),
-            StoreMode::Combine(_) => unreachable!("{mode:?} is not legal"),
+            StoreMode::Combine(_) | StoreMode::Scan(..) => unreachable!("{mode:?} is not legal"),
         }
     }
 

@@ -1,0 +1,182 @@
+//! Keeps the points that an update accumulates into in registers, while the loops over its domain run.
+//!
+//! Each step of a sum would otherwise load and store its point, and wait for the store before. Only here is it known
+//! that the iterations of a loop touch different points, whatever the strides are. So where a loop leaves the point
+//! alone, and all that move it inside are unrolled or vectorized, the points are copied to a small array before the
+//! loop and back after it, under the same guards. `registers` later cuts that array into variables.
+//!
+//! ```text
+//! for r: vectorized l in 0..8                  allocate sums[8]; vectorized l: sums[l] = f[x + l]
+//!   f[x + l] = in[x + l + r] + f[x + l]        for r: vectorized l: sums[l] = in[x + l + r] + sums[l]
+//!                                              vectorized l: f[x + l] = sums[l]
+//! ```
+
+use crate::ir::{
+    Block, ExprId, Exprs, Loop, LoopKind, Map, Memory, Op, Partitioning, Scalar, Set, Stmt, StoreMode, VarId, contains,
+    push_guarded, roots_in, visit, visit_mut,
+};
+use crate::lower::registers::MAX_BYTES;
+
+pub struct Update<'a> {
+    /// One for each value of the stage.
+    pub buffers: &'a [VarId],
+    /// The counters of the loops whose iterations never touch the same point.
+    pub unordered: &'a Set<VarId>,
+}
+
+/// What lies between a loop and the stores inside it, and decides which points they touch.
+enum Level {
+    Points { var: VarId, kind: LoopKind, count: i64 },
+    Guard(ExprId),
+}
+
+/// The store of one of the stage's values.
+struct Place {
+    buffer: VarId,
+    index: ExprId,
+    element: Scalar,
+}
+
+impl Update<'_> {
+    /// `block` holds the update's loops. It must be safe to touch a point whose steps a condition turns away.
+    pub fn accumulate_in_registers(&self, exprs: &mut Exprs, block: &mut Block) {
+        for mut stmt in std::mem::take(block) {
+            if self.stores(&stmt) {
+                if let Some((levels, places)) = self.find(exprs, &stmt) {
+                    rewrite(exprs, stmt, &levels, &places, block);
+                    continue;
+                }
+                stmt.blocks_mut().into_iter().for_each(|inner| self.accumulate_in_registers(exprs, inner));
+            }
+            block.push(stmt);
+        }
+    }
+
+    fn stores(&self, stmt: &Stmt) -> bool {
+        let is_own = |stmt: &Stmt| matches!(stmt, Stmt::Store { buffer, .. } if self.buffers.contains(buffer));
+        contains(std::slice::from_ref(stmt), &is_own)
+    }
+
+    fn find(&self, exprs: &mut Exprs, outermost: &Stmt) -> Option<(Vec<Level>, Vec<Place>)> {
+        let Stmt::For(Loop { var, kind: LoopKind::Serial | LoopKind::Unrolled, body, .. }) = outermost else {
+            return None;
+        };
+        if self.unordered.contains(var) {
+            return None;
+        }
+        let (mut inside, mut places, mut is_plain) = (Set::from_iter([*var]), Vec::new(), true);
+        visit(body, &mut |stmt| match *stmt {
+            Stmt::Store { buffer, index, value, mode } if self.buffers.contains(&buffer) => {
+                is_plain &= mode == StoreMode::Assign;
+                places.push(Place { buffer, index, element: exprs.scalar(value) });
+            }
+            _ => inside.extend(stmt.bound_var()),
+        });
+        let stays = |exprs: &Exprs, id: ExprId, inside: &Set<VarId>| {
+            !exprs.reads_memory(id) && !exprs.vars_in(&[id]).iter().any(|var| inside.contains(var))
+        };
+
+        let (mut levels, mut block, mut points) = (Vec::new(), body, 1);
+        loop {
+            match block.iter().find(|stmt| self.stores(stmt))? {
+                Stmt::For(Loop { var, end, kind, body, .. }) => {
+                    if self.unordered.contains(var) {
+                        let is_written_out = matches!(kind, LoopKind::Unrolled | LoopKind::Vector);
+                        let count = exprs.as_idx(*end).filter(|_| is_written_out)?;
+                        levels.push(Level::Points { var: *var, kind: *kind, count });
+                        points = count.saturating_mul(points);
+                        inside.remove(var);
+                    } else if !matches!(kind, LoopKind::Serial | LoopKind::Unrolled) {
+                        return None;
+                    }
+                    block = body;
+                }
+                Stmt::If { condition, then, .. } => {
+                    let mut guards = exprs.conjuncts(*condition);
+                    guards.retain(|&guard| stays(exprs, guard, &inside));
+                    levels.push(Level::Guard(exprs.all(guards)));
+                    block = then;
+                }
+                _ => break,
+            }
+        }
+
+        let suits = |place: &Place| {
+            stays(exprs, place.index, &inside) && points <= MAX_BYTES / i64::from(place.element.bytes())
+        };
+        if !is_plain || !places.iter().all(suits) {
+            return None;
+        }
+        let own_reads = exprs.reads_in(&roots_in(body)).into_iter().filter_map(|read| {
+            let place = places.iter().find(|place| exprs.as_var(exprs[read].args[0]) == Some(place.buffer))?;
+            Some(exprs.op(read) == Op::Load && exprs[read].args[1] == place.index)
+        });
+        let are_at_point: Vec<bool> = own_reads.collect();
+        (!are_at_point.is_empty() && are_at_point.iter().all(|&is| is)).then_some((levels, places))
+    }
+}
+
+fn rewrite(exprs: &mut Exprs, mut stmt: Stmt, levels: &[Level], places: &[Place], out: &mut Block) {
+    let mut loops: Vec<(VarId, LoopKind, i64)> = Vec::new();
+    for level in levels {
+        if let Level::Points { var, kind, count } = *level {
+            loops.push((var, kind, count));
+        }
+    }
+    // Lanes lie side by side.
+    loops.sort_by_key(|each| each.1 == LoopKind::Vector);
+    let slot = loops.iter().fold(exprs.idx(0), |outer, &(var, _, count)| {
+        let (start, counter) = (exprs.mul(outer, count), exprs.var(var));
+        exprs.add(start, counter)
+    });
+    let count = exprs.idx(loops.iter().map(|each| each.2).product());
+
+    let (mut arrays, mut replaced, mut fill, mut empty) = (Map::default(), Map::default(), Vec::new(), Vec::new());
+    for &Place { buffer, index, element } in places {
+        let array = exprs.new_var(format!("{}.sums", exprs[buffer].name), Scalar::Ptr);
+        let (stored, kept) = (exprs.load(element, buffer, index), exprs.load(element, array, slot));
+        out.push(Stmt::Allocate { buffer: array, element, count, memory: Memory::Register });
+        fill.push(Stmt::store(array, slot, stored));
+        empty.push(Stmt::store(buffer, index, kept));
+        arrays.insert(buffer, array);
+        replaced.insert(stored, kept);
+    }
+    visit_mut(std::slice::from_mut(&mut stmt), &mut |stmt| {
+        for id in stmt.exprs_mut() {
+            *id = exprs.transform(*id, &mut replaced, Exprs::reads_memory, Exprs::rebuild);
+        }
+        match stmt {
+            Stmt::Store { buffer, index, .. } if let Some(&array) = arrays.get(buffer) => {
+                (*buffer, *index) = (array, slot)
+            }
+            Stmt::For(each) if loops.iter().any(|points| points.0 == each.var) => {
+                each.partitioning = Partitioning::Always
+            }
+            _ => {}
+        }
+    });
+    out.extend(at_each_point(exprs, levels, fill));
+    out.push(stmt);
+    out.extend(at_each_point(exprs, levels, empty));
+}
+
+/// `body` inside new loops and guards like those of `levels`.
+fn at_each_point(exprs: &mut Exprs, levels: &[Level], body: Block) -> Block {
+    levels.iter().rev().fold(body, |mut body, level| match *level {
+        Level::Guard(condition) => {
+            let mut guarded = Block::new();
+            push_guarded(exprs, &mut guarded, condition, body);
+            guarded
+        }
+        Level::Points { var: original, kind, count } => {
+            // It has no location, so that no warning about the schedule's loop depends on how this one fares.
+            let (zero, end) = (exprs.idx(0), exprs.idx(count));
+            let var = exprs.new_loop_var(exprs[original].name.clone(), zero, end);
+            let counter = [(original, exprs.var(var))];
+            visit_mut(&mut body, &mut |stmt| {
+                stmt.exprs_mut().into_iter().for_each(|id| *id = exprs.substitute(*id, &counter));
+            });
+            vec![Stmt::For(Loop { partitioning: Partitioning::Always, ..Loop::new(var, zero, end, kind, body) })]
+        }
+    })
+}
