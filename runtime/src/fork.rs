@@ -70,6 +70,12 @@ impl<T> InheritedMutex<T> {
         Self { mutex: Mutex::new(value), verdict: AtomicU64::new(u64::from(Process::current().0) << 32) }
     }
 
+    /// `None` if it is held, or was at a fork.
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        let is_usable = self.verdict.load(Acquire) == u64::from(GENERATION.load(Relaxed)) << 32 | Self::USABLE;
+        is_usable.then(|| self.mutex.try_lock().ok()).flatten()
+    }
+
     pub(crate) fn lock(&self) -> Result<MutexGuard<'_, T>> {
         let own = u64::from(GENERATION.load(Relaxed)) << 32;
         loop {

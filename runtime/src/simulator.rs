@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::bundle::{Api, Form, Kernel, Kind};
 use crate::device::driver::{Binary, Binding, Direction, Drain, Driver, KernelId, Limits, MemoryId};
+use crate::device::forwarding::Forwarding;
 use crate::error::{Result, bail};
 use crate::memory::POISON;
 use crate::{Context, ContextOptions, lock};
@@ -71,6 +72,13 @@ struct Record {
     allocated_bytes: usize,
     live_kernels: usize,
     locked_buffers: usize,
+}
+
+/// A context with a registered device, which passes its work on to the best real one of `api`.
+pub fn forwarding_context(api: Api) -> Result<Context> {
+    let context = Context::new();
+    // SAFETY: the runtime's own driver runs the kernels.
+    unsafe { context.register_device("forwarding", api, Forwarding::open(api)?) }.map(|()| context)
 }
 
 impl Simulator {

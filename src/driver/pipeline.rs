@@ -74,8 +74,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     }
 
     /// Lets the compiler fuse and reorder float operations, so that results may differ in their last
-    /// bits between schedules and targets. Coordinates are still computed exactly, and so is every stage that one
-    /// depends on.
+    /// bits between schedules and targets, and lets a GPU flush subnormal numbers. Coordinates are still computed
+    /// exactly, and so is every stage that one depends on.
     #[must_use]
     pub fn fast_math(mut self) -> Self {
         self.signature.fast_math = true;

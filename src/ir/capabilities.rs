@@ -52,13 +52,14 @@ pub struct KernelCapabilities {
     /// Whether the values of `gpu_constant` can be put into the code as it is loaded.
     pub load_time_constants: bool,
     pub fused_multiply_add: bool,
-    /// Whether `Op::Div` and `Op::Sqrt` of `f32` are rounded as IEEE says.
-    pub exact_rounding: bool,
-    /// Whether it has a quotient of `f32` that is cheaper than `Op::Div`.
-    pub rough_division: bool,
+    /// Whether the host code must find out if a driver reached `ITERATION_LIMIT`, as no runtime of ours does.
+    pub checks_iterations: bool,
     /// Those that legalising works around. A back end sees to the faults in code that it alone writes.
     pub faults: &'static [DriverFault],
 }
+
+/// Mesa's software driver gives a thread this many iterations for all its loops, and after that ends each loop at once.
+pub const ITERATION_LIMIT: i64 = 65_535;
 
 /// Integer operations that a driver compiles wrongly. All were seen in NVIDIA's 580.178.04, on Hopper.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,8 +83,7 @@ impl KernelCapabilities {
         wide_accesses: true,
         load_time_constants: true,
         fused_multiply_add: true,
-        exact_rounding: false,
-        rough_division: false,
+        checks_iterations: false,
         faults: &[
             DriverFault::NegationInMaximum,
             DriverFault::NarrowComparison,
@@ -93,25 +93,24 @@ impl KernelCapabilities {
         ],
     };
 
-    const CUDA: Self = Self {
-        name: "cuda",
-        exact_rounding: true,
-        rough_division: true,
-        faults: &[DriverFault::NegationInMaximum],
-        ..Self::VULKAN
-    };
+    const CUDA: Self = Self { name: "cuda", faults: &[DriverFault::NegationInMaximum], ..Self::VULKAN };
 
     const OPENCL: Self = Self {
         name: "opencl",
-        exact_rounding: true,
         faults: &[DriverFault::NegationInMaximum, DriverFault::NarrowComparison],
         ..Self::VULKAN
     };
 
     /// Plain WGSL has no subgroups, and fixes the type through which a buffer is accessed. Another runtime compiles
     /// the shaders as they are, and may hand them to Vulkan's drivers whichever API the target names.
-    pub const SHADERS: Self =
-        Self { name: "shaders", subgroups: false, wide_accesses: false, load_time_constants: false, ..Self::VULKAN };
+    pub const SHADERS: Self = Self {
+        name: "shaders",
+        subgroups: false,
+        wide_accesses: false,
+        load_time_constants: false,
+        checks_iterations: true,
+        ..Self::VULKAN
+    };
 
     pub fn of(api: GpuApi) -> &'static Self {
         match api {

@@ -118,7 +118,7 @@ pub struct Kernel {
     pub buffers: Vec<KernelBuffer>,
     /// Each is 32 or 64 bits wide and fills the low bytes of a `tin_value`.
     pub scalars: Vec<VarId>,
-    /// The last of the scalars. It is always 0, which no driver's compiler can know.
+    /// The first of the scalars. It is always 0, which no driver's compiler can know.
     pub zero: VarId,
     /// The scalars that are also among the module's constants, with their places there.
     pub constants: Map<VarId, u32>,
@@ -126,6 +126,10 @@ pub struct Kernel {
     pub block_ids: [VarId; 3],
     pub thread_ids: [VarId; 3],
     pub threads: [u32; 3],
+    /// Whether `fast_math` has relaxed all its floats, so that it need not keep subnormal numbers.
+    pub may_flush: bool,
+    /// Whether the last scalar is a bound on a thread's iterations, for the host alone.
+    pub has_iteration_bound: bool,
     pub body: Block,
 }
 

@@ -147,7 +147,7 @@ impl<'a> Verifier<'a> {
         }
         ensure(is_well_typed(op, ty, &args), || format!("{op:?} cannot give {ty} from {args:?}"))?;
         let is_available = match (op, self.api) {
-            (Op::RoughDiv, api) => api.is_some_and(|api| api.rough_division),
+            (Op::RoughDiv, api) => api.is_some(),
             (Op::SubgroupWidth, api) => api.is_some_and(|api| api.subgroups),
             (Op::Var(_) | Op::Load | Op::Build | Op::Broadcast, Some(api)) => !ty.is_vector() || api.wide_accesses,
             (_, Some(_)) => !ty.is_vector(),

@@ -9,10 +9,11 @@
 
 use crate::ir::{ExprId, Exprs, Map, Module, Op, Scalar, Stmt, roots_in, visit_mut};
 
-/// `exact_values` are those stored to stages that a coordinate depends on.
-pub fn relax(module: &mut Module, exact_values: &[ExprId]) {
+/// `exact_values` are those stored to stages that a coordinate depends on. Says whether no float has to stay exact.
+pub fn relax(module: &mut Module, exact_values: &[ExprId]) -> bool {
     let (exprs, body) = (&mut module.exprs, &mut module.functions[0].body);
     let exact = exprs.reachable(&[&exprs.coordinates_in(&roots_in(body))[..], exact_values].concat());
+    let relaxes_all = exact.iter().all(|&id| !exprs.scalar(id).is_float());
     let mut done: Map<ExprId, ExprId> = exact.into_iter().map(|id| (id, id)).collect();
     let step =
         |exprs: &mut Exprs, id, args: &[ExprId]| relaxed(exprs, id, args).unwrap_or_else(|| exprs.rebuild(id, args));
@@ -21,6 +22,7 @@ pub fn relax(module: &mut Module, exact_values: &[ExprId]) {
             *value = exprs.transform(*value, &mut done, |_, _| true, step);
         }
     });
+    relaxes_all
 }
 
 fn relaxed(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> Option<ExprId> {

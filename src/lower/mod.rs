@@ -69,8 +69,9 @@ pub fn lower(
 
     pass(Pass::KernelChecks, &mut gpu::report_failed_checks);
     pass(Pass::Lifetimes, &mut lifetimes::free_after_last_use);
+    let mut may_flush = false;
     if signature.fast_math {
-        pass(Pass::FastMath, &mut |module| fast_math::relax(module, &exact_values));
+        pass(Pass::FastMath, &mut |module| may_flush = fast_math::relax(module, &exact_values));
     }
     // Before loops are multiplied: the fewer statements there are, the fewer calls go between them.
     pass(Pass::InjectCopies, &mut |module| gpu::inject_copies(module, &mut buffers));
@@ -92,7 +93,7 @@ pub fn lower(
     pass(Pass::PackSharedMemory, &mut gpu::pack_shared_memory);
     pass(Pass::FuseThreads, &mut gpu::fuse_threads);
     pass(Pass::ForwardStores, &mut gpu::forward_stores);
-    pass(Pass::Offload, &mut |module| gpu::offload(module, &buffers, &constants, apis));
+    pass(Pass::Offload, &mut |module| gpu::offload(module, &buffers, &constants, apis, may_flush));
     if !is_exported {
         if target.is_profiled {
             pass(Pass::ProbeDeviceMemory, &mut profile::probe_device_memory);

@@ -81,6 +81,6 @@ fn each_api_has_only_its_own_workarounds() {
 }
 
 #[test]
-fn a_rough_quotient_reaches_only_the_apis_that_have_one() {
-    assert_eq!(apis_with("rough_div", |word| (1e9 / word.cast::<f32>()).cast::<u32>()), ["cuda"]);
+fn a_rough_quotient_reaches_every_api() {
+    assert_eq!(apis_with("rough_div", |word| (1e9 / word.cast::<f32>()).cast::<u32>()), APIS);
 }

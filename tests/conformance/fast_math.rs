@@ -24,7 +24,7 @@ fn check<'g>(g: &'g Graph, stored: &[AnyFunc<'g>], out: Func<'g, u8, 1>) {
         }
         case.on_cpu(&cpu);
         gpu.gpu_tile(out.loops(), [32]);
-        case.check(&gpu, machines::gpu().into_iter().filter(|machine| machine.is_exact()).collect());
+        case.check(&gpu, machines::gpu());
     }
 }
 

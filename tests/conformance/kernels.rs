@@ -74,8 +74,7 @@ fn an_atomic_sum_keeps_subnormal_numbers() {
     let update = total.at_mut(r % 2).add(r.cast::<f32>() * f32::from_bits(1));
     let mut s = g.schedule();
     s.gpu_single_thread(total).atomic(update).gpu_tile(update.loops::<1>(), [64]);
-    let exact = machines::gpu().into_iter().filter(|machine| machine.is_exact());
-    Case::new(list![], list![total]).call(list![], Region::row(2)).check_kernels(&s, exact.collect());
+    Case::new(list![], list![total]).call(list![], Region::row(2)).check_kernels(&s, machines::gpu());
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Every back end against the reference interpreter, through the public API alone.
 //!
 //! Each case is compiled by Cranelift and by the C back end, for the CPU and each GPU API, and run on
-//! buffers of several sizes, origins and strides. The CPU must give the interpreter's bits; `compare`
-//! in the harness says what a GPU may do differently. Every kernel must also pass its API's validator.
+//! buffers of several sizes, origins and strides. Each must give the interpreter's bits.
+//! Every kernel must also pass its API's validator.
 //!
 //! The CPUs are this one, the older ones that it can stand in for, and aarch64 under qemu-user.
 //! A case for GPUs is also exported as WGSL and run through wgpu, on the machine named `wgsl`.
@@ -47,6 +47,7 @@ mod pitfalls;
 mod placement;
 mod profiles;
 mod random;
+mod registered;
 mod schedule_pitfalls;
 mod shaders;
 #[path = "../support/mod.rs"]

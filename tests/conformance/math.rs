@@ -10,7 +10,7 @@ fn check(element: ElementType, define: impl for<'g> FnOnce(AnyExpr<'g>, AnyExpr<
     let near_overflow = [88.7, 88.8, -87.4, -103.0, 709.7, 709.8, -708.5, -744.0, 1e9, 1e22];
     Pointwise::new(element)
         .also(near_zero)
-        .also_on_cpu(near_overflow.map(|value| values::from_float(element, value)))
+        .also(near_overflow.map(|value| values::from_float(element, value)))
         .check(define);
 }
 

@@ -111,6 +111,28 @@ fn host_loops_that_are_unrolled_or_specialized() {
 }
 
 #[test]
+fn long_loops_finish_or_fail() {
+    if !shaders::can_run() {
+        return;
+    }
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let all = g.domain("all", (0, 0), input.extents());
+    let out = g.func("out", |[x]| all.sum(input.at(all.coords()).cast::<u32>() + x.cast::<u32>()));
+    let mut s = g.schedule();
+    s.gpu_tile(out.loops(), [8]);
+    let export = Export::new(&Pipeline::new("p", input, out), &s).unwrap();
+    for side in [250, 300, 20] {
+        let ones = Grid::from_raw(ElementType::U8, &Region::new([0, 0], [side; 2]), |_| 1);
+        let mut outputs = [Memory::new(&Grid::row([0u32; 3]), Layout::Dense)];
+        match export.run(&[ones.into()], Layout::Dense, &mut outputs) {
+            Ok(()) => assert_eq!(outputs[0].contents().unwrap().raw, [1, 2, 3].map(|each| each * side.pow(2) as u64)),
+            Err(message) => assert!(side == 300 && message.contains("65535"), "{message}"),
+        }
+    }
+}
+
+#[test]
 fn failed_checks_give_their_messages() {
     if !shaders::can_run() {
         return;

@@ -101,7 +101,7 @@ impl Settings {
 
     fn case(&self, number: u64) -> Case {
         let device = match self.gpu {
-            Some(gpu) => Device::Gpu { has_floats: gpu.is_exact },
+            Some(_) => Device::Gpu,
             None if self.simulated_gpu(number).is_some() => Device::Simulator,
             None => Device::Cpu,
         };

@@ -9,8 +9,6 @@ use super::{note, opencl, ptx, skip, spirv};
 pub struct Gpu {
     /// As in a target, and in a choice of device.
     pub name: &'static str,
-    /// Whether it must give the CPU's very bits.
-    pub is_exact: bool,
     /// Checks the kernels that emitted C source embeds, and needs no device.
     pub validate: fn(&str) -> Result<(), String>,
     /// Whether its software driver compiles so slowly that it gets only a sample of the cases, unless all are asked for.
@@ -25,26 +23,17 @@ pub static GPUS: [&Gpu; 3] = [&VULKAN, &CUDA, &OPENCL];
 
 pub static VULKAN: Gpu = Gpu {
     name: "vulkan",
-    is_exact: false,
     validate: spirv::validate,
     is_slow: false,
     has_software_driver: true,
     opened: OnceLock::new(),
 };
 
-pub static CUDA: Gpu = Gpu {
-    name: "cuda",
-    is_exact: true,
-    validate: ptx::validate,
-    is_slow: false,
-    has_software_driver: false,
-    opened: OnceLock::new(),
-};
+pub static CUDA: Gpu =
+    Gpu { name: "cuda", validate: ptx::validate, is_slow: false, has_software_driver: false, opened: OnceLock::new() };
 
-/// Exact on a device that has subnormal numbers and rounds divisions and square roots correctly, as PoCL and NVIDIA's do.
 pub static OPENCL: Gpu = Gpu {
     name: "opencl",
-    is_exact: true,
     validate: opencl::validate,
     is_slow: true,
     has_software_driver: true,

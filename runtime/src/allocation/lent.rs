@@ -8,6 +8,8 @@ use std::sync::Arc;
 use super::{Allocation, Residency, State};
 use crate::device::{Device, exit};
 use crate::error::{Error, Result};
+use crate::footprint::Footprint;
+use crate::zeroed::ZeroedBytes;
 
 impl Allocation {
     pub(super) fn is_lent(&self) -> bool {
@@ -48,15 +50,15 @@ impl Allocation {
     }
 
     /// Makes the user's memory current. A failure is an error only if it is news to this thread, which may well be
-    /// dropping the buffer because the device has failed. Nor is it one in a forked child, or once the process is
-    /// exiting, where the driver is known to be gone.
+    /// dropping the buffer because the device has failed. Nor is it one in a forked child, or for memory on a
+    /// device once the process is exiting, where the driver is known to be gone.
     pub(crate) fn give_back(&self) -> Result<()> {
         let Ok(mut state) = self.state.lock() else { return Ok(()) };
         // A current host needs nothing of the device, whose lock another thread may hold for long.
         let is_due = self.wrapped.is_some() || self.is_lent_memory_stale(&state);
         let Some(claimed_at) = state.claimed_at.filter(|_| is_due) else { return Ok(()) };
         let is_gone = |device: &Arc<Device>| device.driver.is_inherited() || device.driver.has_failed_since(claimed_at);
-        let is_known = exit::has_begun() || self.devices(&state).any(is_gone);
+        let is_known = (self.wrapped.is_some() && exit::has_begun()) || self.devices(&state).any(is_gone);
         let hand_over = |()| self.wrapped.as_ref().map_or(Ok(()), |wrapped| wrapped.block.hand_over());
         match self.refresh_lent_memory(&mut state).and_then(hand_over) {
             Err(error) if !is_known => {
@@ -65,6 +67,24 @@ impl Allocation {
                 Err(Error::new(error.kind(), message))
             }
             _ => Ok(()),
+        }
+    }
+}
+
+/// A global's destructor may want the result after the driver has stopped. It goes to memory of our own until then,
+/// because a buffer that was leaked may no longer have the user's.
+impl exit::Dependant for Allocation {
+    fn before_drivers_stop(&self) {
+        if let Some(mut state) = self.state.try_lock()
+            && let (Residency::Device, Some(mirror)) = (state.residency, &state.mirror)
+            && mirror.device().driver.is_free()
+            && let Some(copy) = ZeroedBytes::new(self.footprint.span)
+        {
+            // SAFETY: the copy has the span.
+            let outcome = unsafe {
+                mirror.download(&Footprint { start: copy.aligned(), ..self.footprint.clone() }, self.element)
+            };
+            state.rescued = outcome.ok().map(|()| copy);
         }
     }
 }

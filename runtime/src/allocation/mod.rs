@@ -5,12 +5,12 @@
 mod lent;
 mod outputs;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use crate::ElementType;
 use crate::device::driver::Direction;
-use crate::device::{Block, Device, Route};
+use crate::device::{Block, Device, Route, exit};
 use crate::error::{Result, bail};
 use crate::footprint::Footprint;
 use crate::fork::InheritedMutex;
@@ -26,6 +26,7 @@ pub(crate) struct Allocation {
     /// Whether the host memory is the user's, and must be current when the allocation ends.
     copies_back: bool,
     wrapped: Option<Wrapped>,
+    this: Weak<Allocation>,
 }
 
 /// The user's device memory, which must be current when the allocation ends, and the host's copy of it.
@@ -58,6 +59,9 @@ struct State {
     /// Of memory that the user lent: when it was last claimed, and whether a call has copied its result back.
     claimed_at: Option<Instant>,
     has_been_delivered: bool,
+    /// Whether it will hear that the process is exiting, and what it then took from the device, laid out as the span is.
+    awaits_exit: bool,
+    rescued: Option<ZeroedBytes>,
 }
 
 /// What may be done with the host memory.
@@ -73,7 +77,8 @@ impl Allocation {
     /// writable too once `claim_on_device` has been called.
     pub(crate) unsafe fn new(footprint: Footprint, element: ElementType, terms: Terms) -> Arc<Self> {
         let state = InheritedMutex::new(State { route: Route::new(terms.may_lock), ..State::default() });
-        Arc::new(Self { footprint, element, state, copies_back: terms.copies_back, wrapped: None })
+        let copies_back = terms.copies_back;
+        Arc::new_cyclic(|this| Self { footprint, element, state, copies_back, wrapped: None, this: this.clone() })
     }
 
     /// The user's device memory. The pages of the host's copy are not touched until the host needs them.
@@ -99,12 +104,13 @@ impl Allocation {
             route: Route::new(true),
             ..State::default()
         });
-        Ok(Arc::new(Self {
+        Ok(Arc::new_cyclic(|this| Self {
             footprint,
             element,
             state,
             copies_back: false,
             wrapped: Some(Wrapped { block, _host: host }),
+            this: this.clone(),
         }))
     }
 
@@ -162,6 +168,10 @@ impl Allocation {
     fn make_current(&self, state: &mut State, side: Residency) {
         state.residency = side;
         state.claimed_at = self.is_lent().then(Instant::now);
+        state.rescued = None;
+        if self.copies_back && side == Residency::Device && !std::mem::replace(&mut state.awaits_exit, true) {
+            exit::add_dependant(self.this.clone());
+        }
     }
 
     fn memory_on(&self, device: &Arc<Device>) -> Result<Arc<Block>> {
@@ -180,7 +190,14 @@ impl Allocation {
 
     fn refresh_host(&self, state: &mut State) -> Result<()> {
         self.require_host_memory()?;
-        if let (Residency::Device, Some(mirror)) = (state.residency, &state.mirror) {
+        if let (Residency::Device, Some(rescued)) = (state.residency, state.rescued.take()) {
+            self.footprint.for_each_run(&(0..self.footprint.span), |run| {
+                let [to, from] = [self.footprint.start, rescued.aligned()].map(|start| start.wrapping_add(run.start));
+                // SAFETY: both sides have the span, and the host's is writable, as below.
+                unsafe { to.copy_from_nonoverlapping(from, run.len()) };
+            });
+            state.residency = Residency::Both;
+        } else if let (Residency::Device, Some(mirror)) = (state.residency, &state.mirror) {
             // SAFETY: the buffer was claimed on the device, so `new` vouches that it is writable.
             unsafe { state.route.copy(mirror, &self.footprint, self.element, Direction::ToHost)? };
             state.residency = Residency::Both;

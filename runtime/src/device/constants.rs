@@ -5,11 +5,10 @@
 
 use std::collections::HashMap;
 
+use super::spirv::{HEADER_WORDS, OP_DECORATE};
 use crate::bundle::{Api, Kernel};
 
-const SPIRV_HEADER_WORDS: usize = 5;
 const OP_SPEC_CONSTANT: u32 = 50;
-const OP_DECORATE: u32 = 71;
 const SPEC_ID: u32 = 1;
 
 pub(super) fn fold(api: Api, kernel: &Kernel, values: &[u64]) -> Kernel {
@@ -26,7 +25,7 @@ pub(super) fn fold(api: Api, kernel: &Kernel, values: &[u64]) -> Kernel {
 
 /// Sets the specialization constants' defaults, so that the code alone says what is built, whoever builds it.
 fn into_spirv(code: &mut [u8], values: &[u64]) {
-    let mut rest = code.as_chunks_mut::<4>().0.get_mut(SPIRV_HEADER_WORDS..).unwrap_or_default();
+    let mut rest = code.as_chunks_mut::<4>().0.get_mut(HEADER_WORDS..).unwrap_or_default();
     let mut halves = HashMap::new();
     let word = |bytes: &[u8; 4]| u32::from_le_bytes(*bytes);
     while let Some(head) = rest.first().map(word)
@@ -71,7 +70,7 @@ mod tests {
         let module = |defaults: [u32; 5]| {
             let decorations = (0..5).map(|id| [4 << 16 | OP_DECORATE, id, SPEC_ID, [0, 1, 3, 4, 5][id as usize]]);
             let constants = (0..5).map(|id| [4 << 16 | OP_SPEC_CONSTANT, 9, id, defaults[id as usize]]);
-            let words = [0; SPIRV_HEADER_WORDS].into_iter().chain(decorations.chain(constants).flatten());
+            let words = [0; HEADER_WORDS].into_iter().chain(decorations.chain(constants).flatten());
             words.flat_map(u32::to_le_bytes).collect::<Vec<_>>()
         };
         let mut code = module([1; 5]);

@@ -69,6 +69,11 @@ impl Gate {
         Ok(work(&mut *lock(&self.state).driver))
     }
 
+    /// Whether no thread is in the driver just now.
+    pub(crate) fn is_free(&self) -> bool {
+        !self.is_inherited() && self.state.try_lock().is_ok()
+    }
+
     /// Whether this thread has had an error from the device since then.
     pub(crate) fn has_failed_since(&self, time: Instant) -> bool {
         !self.is_inherited()

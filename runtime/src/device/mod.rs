@@ -18,6 +18,8 @@ mod cuda;
 mod custom;
 pub(crate) mod driver;
 pub(crate) mod exit;
+#[cfg(any(test, feature = "_simulator"))]
+pub(crate) mod forwarding;
 mod gate;
 mod images;
 mod launches;
@@ -25,13 +27,16 @@ mod launches;
 mod loading;
 #[cfg(feature = "opencl")]
 mod opencl;
+mod opencl_c;
 mod pinning;
 mod program;
 mod registered;
 mod replay;
 mod slot;
+mod spirv;
 mod streaming;
 mod transfer;
+mod turns;
 #[cfg(feature = "vulkan")]
 mod vulkan;
 

@@ -1,9 +1,10 @@
 //! What the driver of every API must do.
 
-use std::thread;
+use std::sync::Mutex;
+use std::{env, thread};
 
 use super::processes::succeeds_in_a_child;
-use super::{add, add_with, assert_fails, load};
+use super::{add, add_with, assert_fails, load, rerun};
 use crate::abi::tin_claim_on_device;
 use crate::bundle::Kernel;
 use crate::error::Result;
@@ -24,6 +25,11 @@ macro_rules! test_driver {
             threads_repeat_calls_at_once
             a_large_buffer_comes_back_whole
             a_forked_child_is_refused_and_may_drop_everything
+        }
+
+        #[test]
+        fn a_global_gets_its_result_after_the_driver_has_stopped() -> crate::error::Result<()> {
+            crate::tests::drivers::a_global_gets_its_result_after_the_driver_has_stopped($set_up)
         }
     };
     ($set_up:ident: $($name:ident)+) => {
@@ -228,5 +234,33 @@ pub(super) fn a_forked_child_is_refused_and_may_drop_everything(context: Context
     assert_eq!(borrowed.read()?.to_vec(), [110, 111, 112]);
     add(&context, &kernel, &owned, &mut borrowed, 200)?;
     assert_eq!(borrowed.into_vec()?, [210, 211, 212]);
+    Ok(())
+}
+
+pub(super) fn a_global_gets_its_result_after_the_driver_has_stopped(
+    set_up: fn() -> Option<(Context, Kernel)>,
+) -> Result<()> {
+    static KEPT: Mutex<Option<Buffer<'static, i32, 2>>> = Mutex::new(None);
+    static mut ELEMENTS: [i32; 3] = [-1; 3];
+    extern "C" fn release() {
+        let Some(buffer) = KEPT.lock().unwrap().take() else { return };
+        // A buffer that is never dropped may have outlived its memory, which so far must have been left alone.
+        assert_eq!(unsafe { ELEMENTS }, [10, -1, 11]);
+        drop(buffer);
+        assert_eq!(unsafe { ELEMENTS }, [20, -1, 21]);
+    }
+    if env::var_os("TINTYPE_TEST_SECOND_RUN").is_none() {
+        rerun(thread::current().name().unwrap(), &[("TINTYPE_TEST_SECOND_RUN", "1")]);
+        return Ok(());
+    }
+    // Handlers run in reverse, so this follows the driver's.
+    unsafe { libc::atexit(release) };
+    let Some((context, kernel)) = set_up() else { return Ok(()) };
+    let elements = unsafe { std::slice::from_raw_parts_mut((&raw mut ELEMENTS).cast(), 3) };
+    let mut output = Buffer::from_strided_mut(elements, [2, 1], [2, 3])?;
+    add(&context, &kernel, &ramp([2, 1])?, &mut output, 10)?;
+    output.read()?;
+    add(&context, &kernel, &ramp([2, 1])?, &mut output, 20)?;
+    *KEPT.lock().unwrap() = Some(output);
     Ok(())
 }

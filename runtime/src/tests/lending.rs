@@ -1,9 +1,6 @@
 //! What the runtime does with memory that is the user's, on the simulated device.
 
-use std::env;
-use std::sync::Mutex;
-
-use super::{assert_fails, rerun};
+use super::assert_fails;
 use crate::abi::*;
 use crate::error::Result;
 use crate::simulator::Simulator;
@@ -37,27 +34,6 @@ fn only_memory_that_is_owned_or_offered_is_locked() -> Result<()> {
         }
     }
     assert_eq!(simulator.locked_buffers(), 0);
-    Ok(())
-}
-
-#[test]
-fn a_copy_back_may_fail_while_the_process_exits() -> Result<()> {
-    static KEPT: Mutex<Option<Buffer<'static, u8, 1>>> = Mutex::new(None);
-    extern "C" fn release() {
-        KEPT.lock().unwrap().take();
-    }
-    if env::var_os("TINTYPE_TEST_SECOND_RUN").is_none() {
-        rerun("lending::a_copy_back_may_fail", &[("TINTYPE_TEST_SECOND_RUN", "1")]);
-        return Ok(());
-    }
-    // As for a global that is older than the driver.
-    unsafe { libc::atexit(release) };
-    crate::device::exit::watch(crate::bundle::Api::Cuda);
-    let simulator = Simulator::new(|_| {});
-    let (context, buffer) = (simulator.context(), Buffer::from_slice_mut(vec![0u8; 4].leak(), [4])?);
-    context.check(unsafe { tin_claim_on_device(context.as_raw(), &buffer.descriptor()) })?;
-    simulator.fail_at(0);
-    *KEPT.lock().unwrap() = Some(buffer);
     Ok(())
 }
 

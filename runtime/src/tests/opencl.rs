@@ -143,6 +143,30 @@ fn a_direct_copy_that_failed_in_the_queue_gives_no_result() -> Result<()> {
     Ok(())
 }
 
+/// On NVIDIA's driver, launches have no events. Its own queue must then go on reporting a kernel's failure.
+#[test]
+fn a_kernel_that_faults_gives_no_result() -> Result<()> {
+    let Some((context, kernel)) = set_up() else { return Ok(()) };
+    if !context.device_name().unwrap().contains("NVIDIA") {
+        return Ok(());
+    }
+    let Ok(way) = env::var("TINTYPE_TEST_SECOND_RUN") else {
+        for way in ["staged", "direct", "synchronize"] {
+            rerun("opencl::a_kernel_that_faults", &[("TINTYPE_TEST_SECOND_RUN", way)]);
+        }
+        return Ok(());
+    };
+    let source = String::from_utf8_lossy(&kernel.code).replace("const long x", "asm volatile(\"trap;\"); const long x");
+    let mut output = if way == "direct" { locked_result(&context)? } else { Buffer::new([1, 1])? };
+    let (input, faulty) = (Buffer::new([1, 1])?, add_kernel(source.into()));
+    let launched = add(&context, &faulty, &input, &mut output.crop_mut([0, 0], [1, 1])?, 1);
+    assert!(way != "synchronize" || launched.is_err() || context.synchronize().is_err());
+    for _ in 0..2 {
+        assert!(output.read().is_err() && context.synchronize().is_err());
+    }
+    Ok(())
+}
+
 #[test]
 fn unlocking_pages_does_not_wait_for_the_users_queue() -> Result<()> {
     if set_up().is_none() {

@@ -20,7 +20,7 @@ pub fn named(features: Features, op: Op, to: Type, from: Type) -> Option<Instruc
     let from = if op == Op::LoadFirst { to } else { from };
     let found = match op {
         Op::AnyLane => features.contains(Features::SSE2).then(|| any_sign_bit(from)),
-        Op::Mul | Op::Div if to.scalar.is_float() => features.has_vectors().then(|| never_fused(features, op, to)),
+        Op::Mul | Op::Div if to.scalar.is_float() => Some(never_fused(features, op, to)),
         _ if !to.is_vector() || to.bytes().min(from.bytes()) < 8 => None,
         _ if features.contains(Features::AVX2) && to.bytes().max(from.bytes()) >= 16 => x86(features, op, to, from),
         _ if features.contains(Features::NEON) && to.bytes() == from.bytes() => neon(op, to, from),
@@ -102,11 +102,21 @@ fn never_fused(features: Features, op: Op, ty: Type) -> Instruction {
         (if op == Op::Mul { "a * b" } else { "a / b" }, if features.contains(Features::NEON) { 'w' } else { 'v' });
     let hide = |operand: &str| format!("__asm__(\"\" : \"+{class}\"({operand}));");
     let clangs = match ty.is_vector() && ty.bytes() == 8 {
+        _ if !features.has_vectors() => format!("{name} r = {value};\n{}\n    return r;", hidden_anywhere(ty)),
         // No register of x86 takes a vector of this size.
         true => format!("union {{ {name} r; double d; }} u = {{{value}}};\n    {}\n    return u.r;", hide("u.d")),
         false => format!("{name} r = {value};\n    {}\n    return r;", hide("r")),
     };
     Instruction::Apart(clangs, format!("return {value};"))
+}
+
+/// Passes `r` through assembly on a machine that is not known yet.
+fn hidden_anywhere(ty: Type) -> String {
+    let [x86, arm, memory] = ['x', 'w', 'm'].map(|class| format!("    __asm__(\"\" : \"+{class}\"(r));"));
+    match ty.is_vector() {
+        true => memory,
+        false => format!("#if defined(__SSE2__)\n{x86}\n#elif defined(__aarch64__)\n{arm}\n#else\n{memory}\n#endif"),
+    }
 }
 
 /// For every x86.

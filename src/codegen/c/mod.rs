@@ -98,13 +98,16 @@ pub fn source(module: &Module) -> String {
     let is_portable = module.target.platform == Platform::PORTABLE;
     let library: &[&str] = if is_portable { &["math", "string"] } else { &[] };
     let includes = ["stdalign", "stdbool", "stddef", "stdint"].iter().chain(library);
+    let preamble = preamble.definitions();
+    let has_floats = [&preamble, &code].iter().any(|text| text.contains("float ") || text.contains("double "));
+    let flag_check = if has_floats { NO_PART_OF_FAST_MATH } else { "" };
     let sections = [
         format!("/* The pipeline `{}` for {}, written by tintype. */\n", module.name, module.targets()),
         includes.map(|name| format!("#include <{name}.h>\n")).collect(),
         OPEN_C_LINKAGE.to_owned() + &declarations::used_by(&code),
         extern_prototypes(module),
-        format!("{NO_FAST_MATH}{}{OPEN_OPTIONS}", if is_portable { ONLY_64_BITS } else { "" }),
-        preamble.definitions(),
+        format!("{NO_FAST_MATH}{flag_check}{}{OPEN_OPTIONS}", if is_portable { ONLY_64_BITS } else { "" }),
+        preamble,
         format!("{code}\n{CLOSE_OPTIONS}{CLOSE_C_LINKAGE}"),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
@@ -124,6 +127,22 @@ fn definitions(module: &Module, mut support: Support<'_>, linkage: &str) -> Stri
 /// A `clamp` must bound even a NaN, or a look-up by a float could leave its table.
 const NO_FAST_MATH: &str = r#"#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
 #error "compile this without -ffast-math, which could undo its bounds; use the pipeline's fast_math instead"
+#endif
+"#;
+
+/// clang has no macro for these flags, and its pragmas do not reach the code generator. So this looks for their effects.
+const NO_PART_OF_FAST_MATH: &str = r#"#if defined(__clang__) && !defined(TIN_HAS_CHECKED_FLAGS)
+#define TIN_HAS_CHECKED_FLAGS
+#if __has_attribute(error)
+__attribute__((error("compile this without -fassociative-math or any other part of -ffast-math; use the pipeline's fast_math instead")))
+#endif
+void tin_needs_no_part_of_fast_math(void);
+#define TIN_SEEM_EQUAL(a, b) ({ union { float f; uint32_t u; } l = {a}, r = {b}; __builtin_constant_p(l.u ^ r.u); })
+__attribute__((used)) static void tin_check_flags(float x) {
+    if (__extension__(TIN_SEEM_EQUAL(x + 0.0f, x) || TIN_SEEM_EQUAL(x / 3.0f, x * (1.0f / 3.0f))
+        || TIN_SEEM_EQUAL(x * 3.0f * 5.0f, x * 15.0f) || __builtin_constant_p(x != x) || __builtin_constant_p(__builtin_isinf(x))))
+        tin_needs_no_part_of_fast_math();
+}
 #endif
 "#;
 

@@ -70,6 +70,8 @@ impl Writer<'_> {
                 self.define_exchange();
                 Code::postfix("SUBGROUP_WIDTH".into())
             }
+            _ if let Some(function) = self.routine(op, exprs.scalar(args[0]), ty) => self.call(function, args),
+            Op::RoughDiv => self.write(args[0]).infix(Op::Div, ty, self.write(args[1]), COMPARED),
             Op::Select => Code::conditional([0, 1, 2].map(|arg| self.write(args[arg])), COMPARED),
             Op::Bitcast if ty.is_float() || exprs.scalar(args[0]).is_float() => {
                 let function = format!("as_{}", self.type_name(ty));

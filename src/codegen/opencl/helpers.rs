@@ -44,9 +44,10 @@ static uint exchange(uint value, int mask) {{
 
     /// The function for `Min` or `Max` of floats. OpenCL's `fmin` passes over a NaN on either side.
     pub fn float_extreme(&mut self, op: Op, ty: Scalar) -> String {
-        let (ty, order) = (self.type_name(ty), if op == Op::Min { '<' } else { '>' });
+        let [lesser, greater] = if op == Op::Min { ["a", "b"] } else { ["b", "a"] };
+        let (takes_first, ty) = (self.float_infix(Op::Lt, ty, lesser, greater), self.type_name(ty));
         let name = format!("{}_of_{ty}s", word(op));
-        self.helpers.insert(format!("static {ty} {name}({ty} a, {ty} b) {{\n    return a {order} b ? a : b;\n}}"));
+        self.helpers.insert(format!("static {ty} {name}({ty} a, {ty} b) {{\n    return {takes_first} ? a : b;\n}}"));
         name
     }
 
@@ -55,7 +56,7 @@ static uint exchange(uint value, int mask) {{
         let space = self.space(buffer);
         let updated = match (op, ty) {
             (Op::Min | Op::Max, Scalar::F32) => format!("{}(value, as_float(old))", self.float_extreme(op, ty)),
-            (_, Scalar::F32) => format!("value {} as_float(old)", op.infix().expect("it is an operator")),
+            (_, Scalar::F32) => self.float_infix(op, ty, "value", "as_float(old)"),
             (Op::Mul, _) => "(uint)value * old".into(),
             _ => return format!("atomic_{}", word(op)),
         };

@@ -7,6 +7,7 @@
 mod expressions;
 mod helpers;
 mod names;
+mod routines;
 mod statements;
 
 use indexmap::IndexSet;
@@ -24,6 +25,10 @@ struct Writer<'a> {
     memories: Map<VarId, Memory>,
     /// The definitions of the functions that the body calls.
     helpers: IndexSet<String>,
+    /// The names of those that are routines.
+    routines: IndexSet<&'static str>,
+    /// As for the kernel. `None` in a routine, where operations are plain.
+    may_flush: Option<bool>,
     has_doubles: bool,
     warp_width: u32,
     text: String,
@@ -31,15 +36,7 @@ struct Writer<'a> {
 
 /// `symbol` names the kernel's function.
 pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
-    let mut writer = Writer {
-        exprs,
-        names: Names::default(),
-        memories: Map::default(),
-        helpers: IndexSet::new(),
-        has_doubles: false,
-        warp_width: kernel.warp_width(),
-        text: String::new(),
-    };
+    let mut writer = Writer::new(exprs, kernel.warp_width(), Some(kernel.may_flush));
     writer.declare_shared_memory(&kernel.body);
     let parameters = writer.read_arguments(kernel).join(",\n    ");
     writer.block(1, &kernel.body);
@@ -57,7 +54,12 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
     .into_bytes()
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(exprs: &'a Exprs, warp_width: u32, may_flush: Option<bool>) -> Self {
+        let (names, memories, helpers, routines, text) = Default::default();
+        Writer { exprs, names, memories, helpers, routines, may_flush, has_doubles: false, warp_width, text }
+    }
+
     fn name(&mut self, var: VarId) -> String {
         self.names.of(var, || identifier(&self.exprs[var].name))
     }

@@ -1,11 +1,12 @@
 //! What a kernel and its launch agree on.
 //!
 //! Binding 0 is a uniform block of 32-bit words, in the order of `Interface::words`. Bindings from 1 on are the
-//! buffers.
+//! buffers. A kernel whose loops may be too long for a driver has one more, a word that it sets if they were cut short.
 
 use super::spelled;
 use crate::ir::{Exprs, Kernel, KernelBuffer, free_vars};
 
+#[derive(Default)]
 pub struct Interface {
     pub entry: String,
     /// With each one's place among the kernel's arguments.

@@ -96,7 +96,19 @@ fn to_hlsl(module: &Module, info: &ModuleInfo) -> Result<String, String> {
     };
     let mut text = String::new();
     let written = hlsl::Writer::new(&mut text, &options, &Default::default()).write(module, info, None);
-    all_written(written.map_err(|error| error.to_string())?.entry_point_names, text)
+    all_written(written.map_err(|error| error.to_string())?.entry_point_names, with_precise_arithmetic(text))
+}
+
+/// Every float result passes through `opaque`, and HLSL keeps to IEEE in whatever a `precise` variable is computed from.
+fn with_precise_arithmetic(mut hlsl: String) -> String {
+    const HEAD: &str = "float opaque(float ";
+    if let Some(start) = hlsl.find(HEAD) {
+        let name: String = hlsl[start + HEAD.len()..].chars().take_while(|&c| c != ',').collect();
+        let body = start + hlsl[start..].find('{').expect("it has a body");
+        let kept = hlsl[body..].replacen(&format!("asuint({name})"), "asuint(kept)", 1);
+        hlsl.replace_range(body.., &kept.replacen('{', &format!("{{\n    precise float kept = {name};"), 1));
+    }
+    hlsl
 }
 
 /// A writer leaves out an entry that it cannot translate, and says so only here.

@@ -9,12 +9,16 @@ use super::interface::{binding, block, decorate};
 use super::{IN_ORDER, Writer};
 use crate::ir::{Kernel, Scalar, Stmt, contains};
 
+/// Tells the runtime that the first scalar is 0, and so has the place and the value of one more buffer's offset.
+const ZERO_FIRST: &str = "tintype_zero_first";
+
 impl Writer<'_> {
     pub fn check_iteration_limit(&mut self, kernel: &Kernel) {
         if !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::For(_))) {
             return;
         }
         let module = &mut self.module;
+        module.builder.source_extension(ZERO_FIRST);
         let (word, truth, class) =
             (module.scalar(Scalar::U32), module.scalar(Scalar::Bool), StorageClass::StorageBuffer);
         let is_wanted = module.builder.spec_constant_false(truth);

@@ -8,6 +8,7 @@ mod long_division;
 mod operations;
 mod private;
 mod rounding;
+mod routines;
 mod statements;
 mod subgroups;
 mod vectors;
@@ -19,10 +20,14 @@ use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, 
 use self::declarations::Declarations;
 use self::interface::{Array, Interface};
 pub use self::private::check_private_memory;
+use crate::ir::math::Routine;
 use crate::ir::{Exprs, Kernel, Map, Scalar, Type, VarId};
 
 /// rspirv fails only when an instruction is out of place.
 const IN_ORDER: &str = "instructions are written inside a block";
+
+/// Tells the runtime that the kernel needs no float modes.
+const FAST_MATH: &str = "tintype_fast_math";
 
 /// Writes the body of a kernel.
 struct Writer<'a> {
@@ -38,6 +43,9 @@ struct Writer<'a> {
     block: Word,
     /// The kernel's own, which the driver cannot see.
     zero: VarId,
+    may_flush: bool,
+    /// Those that the entry has called, by name, with their functions. `None` inside one, where operations are plain.
+    routines: Option<Map<&'static str, (&'static Routine, Word)>>,
 }
 
 pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
@@ -51,25 +59,35 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     module.name(main, &kernel.name);
 
     let (views, (vars, vectors, arrays)) = (interface.views.clone(), Default::default());
-    let mut writer = Writer { exprs, module, vars, vectors, arrays, views, subgroup: None, block, zero: kernel.zero };
+    let (&Kernel { zero, may_flush, .. }, routines) = (kernel, Some(Map::default()));
+    let mut writer =
+        Writer { exprs, module, vars, vectors, arrays, views, subgroup: None, block, zero, may_flush, routines };
     writer.declare_allocations(kernel, &atomic);
     writer.read_arguments(&interface, kernel);
     writer.statements(&kernel.body);
     writer.check_iteration_limit(kernel);
+    writer.module.builder.ret().expect(IN_ORDER);
+    writer.module.builder.end_function().expect(IN_ORDER);
+    writer.define_routines();
 
     let float_widths = [Scalar::F32, Scalar::F64].into_iter().filter(|&float| writer.module.uses(float));
     let float_widths: Vec<u32> = float_widths.map(Scalar::bits).collect();
     let mut module = writer.module;
-    module.builder.ret().expect(IN_ORDER);
-    module.builder.end_function().expect(IN_ORDER);
     module.builder.memory_model(AddressingModel::Logical, MemoryModel::GLSL450);
     module.builder.entry_point(ExecutionModel::GLCompute, main, "main", interface.built_ins());
     let size = if kernel.exchanges() { [kernel.threads.iter().product(), 1, 1] } else { kernel.threads };
     module.builder.execution_mode(main, ExecutionMode::LocalSize, size);
-    // Without this mode a driver may assume that there is no NaN, infinity or negative zero.
     for width in float_widths {
+        // Without this mode a driver may assume that there is no NaN, infinity or negative zero.
         module.require(Capability::SignedZeroInfNanPreserve, Some("SPV_KHR_float_controls"));
         module.builder.execution_mode(main, ExecutionMode::SignedZeroInfNanPreserve, [width]);
+        if !may_flush {
+            module.require(Capability::RoundingModeRTE, None);
+            module.builder.execution_mode(main, ExecutionMode::RoundingModeRTE, [width]);
+        }
+    }
+    if may_flush {
+        module.builder.source_extension(FAST_MATH);
     }
     module.builder.module().assemble().into_iter().flat_map(u32::to_le_bytes).collect()
 }

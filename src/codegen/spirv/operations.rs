@@ -44,6 +44,7 @@ impl Writer<'_> {
     /// `from` is the type of the first operand.
     pub fn operation(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[Word]) -> Word {
         match op {
+            _ if let Some(result) = self.call_routine(op, from, to, operands) => result,
             Op::Select => self.module.emit(Opcode::Select, to, operands),
             Op::Cast => self.cast(operands[0], from, to),
             Op::Bitcast => self.bitcast(operands[0], from, to),
@@ -83,7 +84,7 @@ impl Writer<'_> {
             Op::Add => self.module.emit(Opcode::FAdd, to, operands),
             Op::Sub => self.module.emit(Opcode::FSub, to, operands),
             Op::Mul => self.module.emit(Opcode::FMul, to, operands),
-            Op::Div => self.module.emit(Opcode::FDiv, to, operands),
+            Op::Div | Op::RoughDiv => self.module.emit(Opcode::FDiv, to, operands),
             Op::Neg => self.module.emit(Opcode::FNegate, to, operands),
             Op::Eq => self.module.emit(Opcode::FOrdEqual, to, operands),
             Op::Ne => self.module.emit(Opcode::FUnordNotEqual, to, operands),
@@ -99,16 +100,20 @@ impl Writer<'_> {
             Op::Fma => self.extended(Glsl::Fma, to, operands),
             // GLSL's own leave the result for a NaN open.
             Op::Min | Op::Max => {
-                let order = if op == Op::Min { Opcode::FOrdLessThan } else { Opcode::FOrdGreaterThan };
-                let takes_first = self.module.emit(order, Scalar::Bool, operands);
+                let ordered = if op == Op::Min { [operands[0], operands[1]] } else { [operands[1], operands[0]] };
+                let takes_first = self.operation(Op::Lt, to, Scalar::Bool, &ordered);
                 self.module.emit(Opcode::Select, to, &[takes_first, operands[0], operands[1]])
             }
             _ => unreachable!("{op:?} is not legal on floats"),
         };
-        if matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Neg | Op::Fma) {
+        self.forbid_contraction(op, result);
+        result
+    }
+
+    pub fn forbid_contraction(&mut self, op: Op, result: Word) {
+        if matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::RoughDiv | Op::Neg | Op::Fma) {
             self.module.builder.decorate(result, Decoration::NoContraction, []);
         }
-        result
     }
 
     fn integer(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[Word]) -> Word {

@@ -9,13 +9,15 @@ mod logarithm;
 mod power;
 mod roots;
 mod rounding;
+mod routines;
+mod subnormals;
 #[cfg(test)]
 mod tests;
 mod trigonometry;
 mod value;
 
 pub use half::{half_from_f32, half_from_f64, half_to_f32};
-pub use rounding::{exact_quotient, exact_root};
+pub use routines::{Routine, Steps};
 use value::Value;
 
 use super::{ExprId, Exprs, MathFn, Scalar};

@@ -29,6 +29,8 @@ fn in_kernel(mut module: Module) -> Module {
         block_ids: [zero; 3],
         thread_ids: [zero; 3],
         threads: [1; 3],
+        may_flush: false,
+        has_iteration_bound: false,
         body,
     };
     let set =

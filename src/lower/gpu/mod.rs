@@ -4,6 +4,7 @@ mod checks;
 mod constants;
 mod copies;
 mod exported;
+mod iterations;
 mod lanes;
 mod offload;
 mod owned;

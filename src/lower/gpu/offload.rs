@@ -10,12 +10,13 @@
 //!
 //! ```text
 //! gpu_blocks b in 0..n: gpu_threads t in 0..32        tin_initialize_kernels(context, data, size, constants, 0, program)
-//!   out[32 b + t] = k                                 let arguments = [out.tracked, k, 0]
+//!   out[32 b + t] = k                                 let arguments = [out.tracked, 0, k]
 //!                                                     tin_run(context, program[0], 0, n, 1, 1, arguments)
 //!                                                     finally: tin_release_kernels(context, program[0])
 //! ```
 
 use super::constants::Constants;
+use super::iterations::iteration_bound;
 use super::uniform::hoist_uniform_values;
 use super::{Buffers, accesses, block_size, is_kernel};
 use crate::ir::{
@@ -29,6 +30,7 @@ pub fn offload(
     buffers: &Buffers,
     constant_params: &[(VarId, Location)],
     apis: &[&'static KernelCapabilities],
+    may_flush: bool,
 ) {
     let mut constants = Constants::new(&mut module.exprs, constant_params, &module.functions[0].body);
     if !contains(&module.entry().body, &is_kernel) {
@@ -60,8 +62,17 @@ pub fn offload(
         .expect("there is a kernel");
 
     let descriptors = buffers.descriptors.iter().map(|(&buffer, &own)| (exprs.var(buffer), exprs.var(own))).collect();
-    let mut offloader =
-        Offloader { exprs, descriptors, context, program, constants: &mut constants, kernels: Vec::new() };
+    let checks_iterations = apis.iter().any(|api| api.checks_iterations);
+    let mut offloader = Offloader {
+        exprs,
+        descriptors,
+        context,
+        program,
+        constants: &mut constants,
+        may_flush,
+        checks_iterations,
+        kernels: Vec::new(),
+    };
     let mut work = entry.body.split_off(start);
     offloader.block(&mut work);
     let kernels = offloader.kernels;
@@ -87,6 +98,8 @@ struct Offloader<'a> {
     context: ExprId,
     program: ExprId,
     constants: &'a mut Constants,
+    may_flush: bool,
+    checks_iterations: bool,
     kernels: Vec<Kernel>,
 }
 
@@ -127,7 +140,9 @@ impl Offloader<'_> {
             _ => out.push(stmt),
         });
 
-        let stays = counters.iter().flatten().map(|counter| counter.0).chain(self.constants.variables()).collect();
+        let counter_vars = || counters.iter().flatten().map(|counter| counter.0);
+        let bound = self.checks_iterations.then(|| iteration_bound(exprs, &body, counter_vars().collect())).flatten();
+        let stays = counter_vars().chain(self.constants.variables()).collect();
         hoist_uniform_values(exprs, &mut body, stays, out);
         let touched = accesses(exprs, &body);
         let (mut renamed, mut arguments) = (Map::default(), Vec::new());
@@ -138,7 +153,9 @@ impl Offloader<'_> {
             arguments.push(self.descriptors[&exprs.var(buffer)]);
             buffers.push(KernelBuffer { var, element: access.element, written: access.written });
         }
-        let (mut scalars, mut constants) = (Vec::new(), Map::default());
+        let zero = exprs.new_var("zero", Scalar::I32);
+        arguments.push(exprs.int(Scalar::I32, 0));
+        let (mut scalars, mut constants) = (vec![zero], Map::default());
         for outer in free_vars(exprs, &body) {
             if touched.contains_key(&outer) || counters.iter().flatten().any(|counter| counter.0 == outer) {
                 continue;
@@ -152,9 +169,10 @@ impl Offloader<'_> {
             let ty = exprs.scalar(passed);
             constants.extend(self.constants.place_of(exprs, outer, ty).map(|place| (inner, place)));
         }
-        let zero = exprs.new_var("zero", Scalar::I32);
-        scalars.push(zero);
-        arguments.push(exprs.int(Scalar::I32, 0));
+        if let Some(bound) = bound {
+            scalars.push(exprs.new_var("iterations", Scalar::I32));
+            arguments.push(exprs.cast(Scalar::I32, bound));
+        }
         let ids: [VarId; 6] = std::array::from_fn(|position| {
             let name = format!("{}.{}", ["block", "thread"][position / 3], position % 3);
             let last = counters[position].map_or(0, |(var, _)| exprs[var].range.ints().1.min(i32::MAX.into()));
@@ -186,6 +204,8 @@ impl Offloader<'_> {
             block_ids: [ids[0], ids[1], ids[2]],
             thread_ids: [ids[3], ids[4], ids[5]],
             threads,
+            may_flush: self.may_flush,
+            has_iteration_bound: bound.is_some(),
             body: code,
         });
     }

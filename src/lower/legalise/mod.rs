@@ -21,7 +21,6 @@ mod loads;
 mod masks;
 mod narrow;
 mod operations;
-mod rounding;
 mod shuffles;
 mod split;
 mod substitutes;
@@ -50,13 +49,10 @@ pub fn legalise_host(module: &mut Module, host: &Capabilities) {
 
 pub fn legalise_kernels(module: &mut Module) {
     for KernelSet { capabilities: api, exprs, kernels } in module.kernel_sets_mut() {
-        let floats = Floats { has_fma: api.fused_multiply_add, has_rough_div: api.rough_division };
+        let floats = Floats { has_fma: api.fused_multiply_add, has_rough_div: true };
         for kernel in kernels {
             narrow::narrow(exprs, &mut kernel.body, true);
             half::Halves::default().lower(exprs, &mut kernel.body);
-            if !api.exact_rounding {
-                rounding::make_exact(exprs, &mut kernel.body);
-            }
             operations::expand(exprs, &mut kernel.body, floats);
             workarounds::hide_constants(exprs, kernel, api);
             words::wrap_once(exprs, &mut kernel.body);

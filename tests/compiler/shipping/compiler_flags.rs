@@ -40,10 +40,29 @@ fn clang_fuses_nothing_even_when_told_to() {
         ("x86-64-linux", "x86_64-linux-gnu -march=haswell", "vmulps"),
         ("x86-64-linux-avx512", "x86_64-linux-gnu", "vmulps"),
         ("arm-64-linux", "aarch64-linux-gnu", "fmul"),
+        ("portable", "x86_64-linux-gnu -march=haswell", "vmul"),
+        ("portable", "aarch64-linux-gnu -isystem /usr/aarch64-linux-gnu/include", "fmul"),
     ] {
         let code = assembly(&source(target), &format!("clang -ffp-contract=fast --target={machine}"));
         let fused = ["fmadd", "fmsub", "fnmadd", "fnmsub", "fmla", "fmls"].map(|name| code.contains(name));
         assert!(code.contains(multiply) && !fused.contains(&true), "{target}: {fused:?}");
+    }
+}
+
+#[test]
+fn clang_refuses_each_part_of_fast_math() {
+    if !has_tool("clang") {
+        return;
+    }
+    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    fs::write(&file, source("host")).unwrap();
+    for flags in
+        ["-fassociative-math -fno-signed-zeros", "-freciprocal-math", "-fno-honor-nans", "-fno-honor-infinities"]
+    {
+        let mut command = Command::new("clang");
+        let output = command.args(flags.split(' ')).args(["-O2", "-S", "-o", "-"]).arg(file.path()).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && printed.contains("any other part of -ffast-math"), "{flags}: {printed}");
     }
 }
 

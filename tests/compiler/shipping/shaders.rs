@@ -78,6 +78,13 @@ fn msl_asks_for_exact_arithmetic() {
 }
 
 #[test]
+fn hlsl_asks_for_exact_arithmetic() {
+    let source = with_floats(Artifact::Hlsl);
+    let body = source.split_once("float opaque(").unwrap().1.split_once('}').unwrap().0;
+    assert!(body.contains("{\n    precise float kept = value") && body.contains("asuint(kept) ^ zero"), "{body}");
+}
+
+#[test]
 fn a_nan_is_found_by_its_bits() {
     for kind in [Artifact::Wgsl, Artifact::Msl, Artifact::Hlsl] {
         let source = with_floats(kind);

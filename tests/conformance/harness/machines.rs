@@ -15,11 +15,6 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Whether it must give the interpreter's very bits.
-    pub fn is_exact(&self) -> bool {
-        self.gpu.is_none_or(|gpu| gpu.is_exact)
-    }
-
     pub fn is_emulated(&self) -> bool {
         emulator::is_needed_for(&self.target)
     }

@@ -191,7 +191,7 @@ impl<'g> Case<'g> {
         }
         let export = Export::new(&self.pipeline, schedule)
             .inspect_err(|error| assert!(!error.mistakes().is_empty(), "{error}"))?;
-        let outcome = self.check_calls(false, |call, layout, outputs| export.run(&call.arguments, layout, outputs));
+        let outcome = self.check_calls(|call, layout, outputs| export.run(&call.arguments, layout, outputs));
         outcome.unwrap_or_else(|fault| panic!("as WGSL: {fault}"));
         Ok(())
     }
@@ -212,7 +212,7 @@ impl<'g> Case<'g> {
 
     fn check_machine(&self, schedule: &Schedule<'g>, machine: &Machine) -> Result<(), String> {
         let compiled = Code::new(&self.pipeline, schedule, &machine.target).map_err(|error| error.to_string())?;
-        self.check_calls(machine.is_exact(), |call, layout, outputs| {
+        self.check_calls(|call, layout, outputs| {
             invoke(call, layout, outputs, |inputs, outputs| {
                 compiled.run(self.context(machine), inputs, outputs)?;
                 self.context(machine).synchronize()
@@ -225,14 +225,10 @@ impl<'g> Case<'g> {
     }
 
     /// `run` gets the layout for the inputs, and the outputs.
-    fn check_calls(
-        &self,
-        is_exact: bool,
-        run: impl Fn(&Call, Layout, &mut [Memory]) -> Result<(), String>,
-    ) -> Result<(), String> {
+    fn check_calls(&self, run: impl Fn(&Call, Layout, &mut [Memory]) -> Result<(), String>) -> Result<(), String> {
         for call in &self.calls {
             for layouts in LAYOUTS {
-                let outcome = self.check_call(call, is_exact, layouts.1, |outputs| run(call, layouts.0, outputs));
+                let outcome = self.check_call(call, layouts.1, |outputs| run(call, layouts.0, outputs));
                 outcome.map_err(|fault| format!("{:?}, laid out {layouts:?}:\n{fault}", call.region))?;
             }
         }
@@ -242,7 +238,6 @@ impl<'g> Case<'g> {
     fn check_call(
         &self,
         call: &Call,
-        is_exact: bool,
         output_layout: Layout,
         run: impl FnOnce(&mut [Memory]) -> Result<(), String>,
     ) -> Result<(), String> {
@@ -254,8 +249,7 @@ impl<'g> Case<'g> {
 
         let mut faults = Vec::new();
         for ((output, memory), expected) in self.outputs.iter().zip(&outputs).zip(expected) {
-            let outcome =
-                memory.contents().and_then(|actual| compare::grids(&actual, expected, !is_exact, &call.arguments));
+            let outcome = memory.contents().and_then(|actual| compare::grids(&actual, expected, &call.arguments));
             faults.extend(outcome.err().map(|fault| format!("  {}: {fault}", output.name)));
         }
         if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }

@@ -28,7 +28,6 @@ pub(crate) use operations;
 pub struct Pointwise {
     element: ElementType,
     operands: Vec<(u64, u64)>,
-    cpu_operands: Vec<(u64, u64)>,
     representative: bool,
 }
 
@@ -37,24 +36,21 @@ fn pairs(values: &[u64]) -> Vec<(u64, u64)> {
 }
 
 impl Pointwise {
-    /// Takes every pair of edge values and some random ones; on all but Vulkan, extreme floats too.
+    /// Takes every pair of edge values, of extreme floats, and some random ones.
     pub fn new(element: ElementType) -> Pointwise {
         let mut random = fastrand::Rng::with_seed(1);
         let mut next = || values::random(element, &mut random);
         let mut operands = pairs(&values::edges(element));
         operands.extend((0..131).map(|_| (next(), next())));
-        let cpu_operands = if values::is_float(element) { pairs(&values::extremes(element)) } else { Vec::new() };
-        Pointwise { element, operands, cpu_operands, representative: false }
+        if values::is_float(element) {
+            operands.extend(pairs(&values::extremes(element)));
+        }
+        Pointwise { element, operands, representative: false }
     }
 
     /// Adds values for the first operand.
     pub fn also(mut self, values: impl IntoIterator<Item = u64>) -> Self {
         self.operands.splice(..0, values.into_iter().map(|value| (value, value)));
-        self
-    }
-
-    pub fn also_on_cpu(mut self, values: impl IntoIterator<Item = u64>) -> Self {
-        self.cpu_operands.extend(values.into_iter().map(|value| (value, value)));
         self
     }
 
@@ -84,10 +80,6 @@ impl Pointwise {
         gpu.gpu_tile([x], [32]);
         case.check_kernels(&gpu, if self.representative { machines::gpu() } else { machines::quick_gpu() });
 
-        if !self.cpu_operands.is_empty() {
-            self.call(&mut case, &self.cpu_operands);
-            case.check(&gpu, machines::quick_gpu().into_iter().filter(Machine::is_exact).collect());
-        }
         let vectorized = |lanes: u32| g.schedule().vectorize(x, lanes).clone();
         for machine in if self.representative { machines::every_cpu() } else { machines::cpu() } {
             case.check(&vectorized(machine.target.lanes::<u8>() / self.element.bytes() as u32), vec![machine]);

@@ -293,7 +293,7 @@ impl<'g> Trial<'g> {
                     self.note(Event::ToleranceWasTight);
                 }
             }
-            compare::grids(&settled, expected, false, &[])
+            compare::grids(&settled, expected, &[])
                 .map_err(|fault| format!("an output differs:\nbuffer {index}, {:?}: {fault}", expected.region))?;
         }
         Ok(())
@@ -303,7 +303,7 @@ impl<'g> Trial<'g> {
     fn is_close(&self, index: usize, element: ElementType, actual: u64, expected: u64) -> bool {
         let distance = values::as_float(element, actual).zip(values::as_float(element, expected));
         let tolerance = self.tolerances.get(index).copied().unwrap_or(0.0);
-        compare::agree(element, actual, expected, false) || distance.is_some_and(|(a, b)| (a - b).abs() < tolerance)
+        compare::agree(element, actual, expected) || distance.is_some_and(|(a, b)| (a - b).abs() < tolerance)
     }
 
     /// One for each value of a tuple.

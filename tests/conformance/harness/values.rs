@@ -71,6 +71,7 @@ fn normal_limits(element: ElementType) -> (u64, u64) {
     }
 }
 
+#[allow(dead_code, reason = "only the fuzzer asks")]
 pub fn is_subnormal(element: ElementType, raw: u64) -> bool {
     (1..normal_limits(element).0).contains(&(raw & mask(element) >> 1))
 }
@@ -99,7 +100,7 @@ pub fn edges(element: ElementType) -> Vec<u64> {
     edges
 }
 
-/// Subnormal floats and the ends of the normal range, for which Vulkan promises nothing.
+/// Subnormal floats and the ends of the normal range.
 pub fn extremes(element: ElementType) -> Vec<u64> {
     let ((least, greatest), sign) = (normal_limits(element), 1 << (bits(element) - 1));
     let ordinary = [0.0, 0.75, -3.0].map(|value| from_float(element, value));

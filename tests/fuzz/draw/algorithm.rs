@@ -33,7 +33,7 @@ pub fn draw(dice: &mut Dice) -> Case {
     let (mut rank, mut element, mut wildness) =
         (dice.weighted(&[1, 20, 55, 18, 4, 1, 1]), any_element(dice), dice.pick(&[0, 8, 20, 45]));
     let aim = dice.1;
-    if aim.has_fast_math || (aim.has_extremes && aim.has_floats && dice.chance(30)) {
+    if aim.has_fast_math || (aim.has_extremes && dice.chance(30)) {
         element = dice.pick(&[ElementType::F32, ElementType::F32, ElementType::F64]);
     }
     if aim.fills_stack {
@@ -74,8 +74,7 @@ pub fn draw(dice: &mut Dice) -> Case {
 
 fn any_element(dice: &mut Dice) -> ElementType {
     let weights = [1, 4, 6, 16, 4, 12, 10, 6, 4, 2, 10, 4];
-    // The last three are floats.
-    ALL_TYPES[dice.weighted(&weights[..if dice.1.has_floats { 12 } else { 9 }])]
+    ALL_TYPES[dice.weighted(&weights)]
 }
 
 impl Author<'_> {

@@ -217,7 +217,7 @@ impl Author<'_> {
         if !self.dice.chance(self.wildness) {
             return self.remarked(base, scope, 6);
         }
-        if self.dice.1.has_floats && self.dice.chance(10) {
+        if self.dice.chance(10) {
             return self.scaled(base);
         }
         match self.dice.weighted(&[16, 16, 8, 7, 6, 6, 6, 5, 4, 4, 3, 5, if scope.depth < 2 { 16 } else { 0 }]) {

@@ -58,7 +58,7 @@ impl Author<'_> {
                 let angle = apply("a * b", [value, constant(self.dice.angle(element(ty)))]);
                 return apply(self.dice.pick(&["a.sin()", "a.cos()", "a.tan()"]), [angle]);
             }
-            2 if self.dice.1.has_floats && self.dice.chance(60) => self.known_angles(scope),
+            2 if self.dice.chance(60) => self.known_angles(scope),
             2 => self.known_casts(scope),
             _ if self.dice.chance(50) => self.huge(scope, 2).cast(ElementType::I64),
             _ => self.huge_coordinate(scope),

@@ -18,10 +18,7 @@ use crate::reach;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Device {
     Cpu,
-    /// Without floats if it may round them otherwise than the interpreter, which casts and tests would amplify.
-    Gpu {
-        has_floats: bool,
-    },
+    Gpu,
     /// Its kernels have neither vectors nor lanes.
     Simulator,
 }
@@ -31,7 +28,6 @@ pub enum Device {
 pub struct Aim {
     on_gpu: bool,
     is_simulated: bool,
-    has_floats: bool,
     has_fast_math: bool,
     has_remarks: bool,
     has_extremes: bool,
@@ -42,12 +38,12 @@ pub struct Aim {
 impl Aim {
     fn draw(random: &mut fastrand::Rng, device: Device) -> Aim {
         let mut chance = |percent| random.u32(..100) < percent;
-        let (on_gpu, has_floats) = (device != Device::Cpu, device != Device::Gpu { has_floats: false });
+        let on_gpu = device != Device::Cpu;
         let fills_stack = !on_gpu && chance(3);
-        let has_fast_math = has_floats && !fills_stack && chance(12);
+        let has_fast_math = !fills_stack && chance(12);
         let (has_remarks, has_extremes) = (chance(18), !has_fast_math && !fills_stack && chance(20));
         let is_simulated = device == Device::Simulator;
-        Aim { on_gpu, is_simulated, has_floats, has_fast_math, has_remarks, has_extremes, fills_stack }
+        Aim { on_gpu, is_simulated, has_fast_math, has_remarks, has_extremes, fills_stack }
     }
 
     fn lanes(self) -> u32 {

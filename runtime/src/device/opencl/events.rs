@@ -83,6 +83,16 @@ impl Unconfirmed {
         {
             self.failure = event.wait("run its queued work").err();
         }
+        self.require_no_failure()
+    }
+
+    /// Takes note of the outcome of a wait for the whole queue.
+    pub(super) fn note(&mut self, outcome: Result<()>) -> Result<()> {
+        self.failure = self.failure.take().or(outcome.err());
+        self.require_no_failure()
+    }
+
+    pub(super) fn require_no_failure(&mut self) -> Result<()> {
         let Some(failure) = &self.failure else { return Ok(()) };
         self.events.clear();
         Err(Error::new(failure.kind(), format!("{failure}. That work is lost, so only a new context can go on")))

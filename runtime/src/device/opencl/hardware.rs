@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use super::library::{Handle, Library, Status, unavailable};
 use super::object::Properties;
 use crate::device::driver::{Class, Limits};
+use crate::device::opencl_c::Flaws;
 use crate::error::Result;
 use crate::lock;
 
@@ -35,6 +36,7 @@ const PLATFORM_NAME: u32 = 0x0902;
 const TYPE_CPU: u64 = 1 << 1;
 const TYPE_GPU: u64 = 1 << 2;
 const TYPE_ALL: u64 = 0xFFFF_FFFF;
+const DENORM: u64 = 1;
 const CORRECTLY_ROUNDED_DIVIDE_SQRT: u64 = 1 << 7;
 
 /// A kernel's indices are `i32`, and its elements may be bytes.
@@ -129,11 +131,16 @@ impl Hardware {
         self.properties().text(EXTENSIONS).split_whitespace().any(|extension| extension == name)
     }
 
+    pub(super) fn flaws(self) -> Flaws {
+        let lacks = |flag: u64| self.properties().one::<u64>(SINGLE_FP_CONFIG) & flag == 0;
+        Flaws { flushes_subnormals: lacks(DENORM), rounds_loosely: lacks(CORRECTLY_ROUNDED_DIVIDE_SQRT) }
+    }
+
     pub(super) fn build_options(self, source: &[u8]) -> String {
         // Some drivers print warnings to the program's standard error.
         let mut options = String::from("-cl-std=CL1.2 -w");
         // Asking for rounding that is not offered is an error.
-        if self.properties().one::<u64>(SINGLE_FP_CONFIG) & CORRECTLY_ROUNDED_DIVIDE_SQRT != 0 {
+        if !self.flaws().rounds_loosely {
             options += " -cl-fp32-correctly-rounded-divide-sqrt";
         }
         // From optimised code, PoCL can drop all that lies between two barriers.
@@ -153,6 +160,11 @@ impl Hardware {
     fn platform_text(self, property: u32) -> String {
         // SAFETY: a platform lasts as long as the process.
         unsafe { Properties::of(self.cl.clGetPlatformInfo, self.platform()) }.text(property)
+    }
+
+    /// Whether a kernel that fails makes `clFinish`, and every later command, fail too. OpenCL leaves that to the driver.
+    pub(super) fn has_lasting_failures(self) -> bool {
+        self.platform_text(PLATFORM_NAME) == "NVIDIA CUDA"
     }
 
     pub(super) fn parameter_bytes(self) -> usize {

@@ -90,11 +90,14 @@ impl Built {
             let is_wide = global.iter().any(|&threads| threads >= WIDE_GRID);
             let (enqueue, global, local) = (cl.clEnqueueNDRangeKernel, global.as_ptr(), local.as_ptr());
             // SAFETY: every argument is set, and both sizes have three axes.
-            queued.add(unsafe {
-                Event::of(cl, format_args!("launch kernel `{}`", self.name), |event| {
-                    enqueue(queue.handle(), kernel, 3, null(), global, local, 0, null(), event)
-                })
-            }?)?;
+            let enqueue =
+                |event| unsafe { enqueue(queue.handle(), kernel, 3, null(), global, local, 0, null(), event) };
+            if queue.needs_launch_events {
+                // SAFETY: it writes the event to the place that it is given.
+                queued.add(unsafe { Event::of(cl, format_args!("launch kernel `{}`", self.name), enqueue) }?)?;
+            } else {
+                queued.require_no_failure().and_then(|()| check(enqueue(null_mut())))?;
+            }
             // PoCL compiles on a thread of its own, which crashes if the process exits meanwhile. An adopted queue may
             // be waiting for its owner, who must finish it.
             let is_first = !mem::replace(&mut self.has_run[usize::from(is_wide)], true);
@@ -149,15 +152,15 @@ fn require_support(queue: &Queue, kernel: &Kernel) -> Result<()> {
 
 fn create(queue: &Queue, kernel: &Kernel, binary: &Binary<'_>) -> Result<Object> {
     let (cl, context, device) = (queue.cl, queue.context(), queue.device.handle);
-    // The NUL ends an empty source, whose length of 0 says that there is one.
-    let source = [&kernel.code[..], &[0]].concat();
+    // With a length of 0, the NUL ends it.
+    let source = [&queue.device.flaws().declared_in(&kernel.code)[..], &[0]].concat();
     // SAFETY: each call copies its one text or binary, which has the length given.
     unsafe {
         Object::new(cl.clReleaseProgram, format_args!("read kernel `{}`", kernel.name), |status| match binary {
             Binary::Reuse(bytes) => {
                 (cl.clCreateProgramWithBinary)(context, 1, &device, &bytes.len(), &bytes.as_ptr(), null_mut(), status)
             }
-            _ => (cl.clCreateProgramWithSource)(context, 1, &source.as_ptr(), &kernel.code.len(), status),
+            _ => (cl.clCreateProgramWithSource)(context, 1, &source.as_ptr(), &0, status),
         })
     }
 }

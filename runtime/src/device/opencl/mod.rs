@@ -231,9 +231,11 @@ impl Driver for OpenCl {
     fn sync(&mut self) -> Result<()> {
         // First, so that the early commands are confirmed while the device runs the later ones.
         let confirmed = self.queued.confirm();
-        self.queue.finish()?;
-        self.staging.iter_mut().for_each(Staging::rewind);
-        confirmed
+        let finished = self.queue.finish();
+        if finished.is_ok() {
+            self.staging.iter_mut().for_each(Staging::rewind);
+        }
+        confirmed.and(self.queued.note(finished))
     }
 }
 

@@ -20,6 +20,8 @@ pub(super) struct Queue {
     pub(super) cl: &'static Library,
     pub(super) device: Hardware,
     pub(super) is_adopted: bool,
+    /// Whether only its own event says that a kernel failed, as behind an event of the user's. Each takes about 2 µs.
+    pub(super) needs_launch_events: bool,
     queue: Object,
     /// For mapping host memory, which need not wait for the work, least of all for the user's.
     mapping_queue: Object,
@@ -45,7 +47,8 @@ impl Queue {
                 (cl.clCreateContext)(properties.as_ptr(), 1, &device.handle, null(), null(), status)
             })?;
             let (queue, mapping_queue) = (new_queue(device, &context)?, new_queue(device, &context)?);
-            Ok(Queue { cl, device, is_adopted: false, queue, mapping_queue, context })
+            let needs_launch_events = !device.has_lasting_failures();
+            Ok(Queue { cl, device, is_adopted: false, needs_launch_events, queue, mapping_queue, context })
         }
     }
 
@@ -67,7 +70,15 @@ impl Queue {
         unsafe {
             let context = Object::share(properties.one(QUEUE_CONTEXT), cl.clRetainContext, cl.clReleaseContext)?;
             let queue = Object::share(queue, cl.clRetainCommandQueue, cl.clReleaseCommandQueue)?;
-            Ok(Queue { cl, device, is_adopted: true, queue, mapping_queue: new_queue(device, &context)?, context })
+            Ok(Queue {
+                cl,
+                device,
+                is_adopted: true,
+                needs_launch_events: true,
+                queue,
+                mapping_queue: new_queue(device, &context)?,
+                context,
+            })
         }
     }
 

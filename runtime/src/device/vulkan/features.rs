@@ -5,7 +5,7 @@
 use ash::vk;
 
 use super::floats::{WIDTHS, controls};
-use super::spirv::{OP_CAPABILITY, OP_EXECUTION_MODE, instructions};
+use crate::device::spirv::{OP_CAPABILITY, OP_EXECUTION_MODE, instructions};
 
 /// The features to enable, which are all the useful ones that the device has.
 #[derive(Default)]
@@ -15,6 +15,7 @@ pub(super) struct Features {
     pub(super) v1_2: vk::PhysicalDeviceVulkan12Features<'static>,
     /// Float controls are properties, and need no enabling.
     pub(super) floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
+    pub(super) driver: vk::DriverId,
     shuffles: bool,
 }
 
@@ -27,7 +28,11 @@ impl Features {
         let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
         let mut features = vk::PhysicalDeviceFeatures2::default().push_next(&mut v1_1).push_next(&mut v1_2);
         let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
-        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut floats).push_next(&mut subgroups);
+        let mut driver = vk::PhysicalDeviceDriverProperties::default();
+        let mut properties = vk::PhysicalDeviceProperties2::default()
+            .push_next(&mut floats)
+            .push_next(&mut subgroups)
+            .push_next(&mut driver);
         // SAFETY: by the caller.
         unsafe {
             instance.get_physical_device_features2(device, &mut features);
@@ -54,6 +59,7 @@ impl Features {
                 ..Default::default()
             },
             floats,
+            driver: driver.driver_id,
             shuffles: subgroups.supported_operations.contains(vk::SubgroupFeatureFlags::SHUFFLE),
         }
     }

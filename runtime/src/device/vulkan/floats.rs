@@ -1,11 +1,11 @@
 //! Has a kernel ask for IEEE 754's rounding and subnormal numbers, wherever the device offers them.
 //!
 //! Vulkan promises neither unless the kernel asks, and a kernel that asks for what the device lacks is invalid. So the
-//! compiler leaves them out, and they are added as the kernel is loaded.
+//! compiler asks only for the rounding, and keeps subnormal numbers with functions that a device may not need.
 
 use ash::vk::{self, ShaderFloatControlsIndependence as Independence};
 
-use super::spirv::{OP_CAPABILITY, OP_EXECUTION_MODE, instructions};
+use crate::device::spirv::{self, OP_CAPABILITY, OP_EXECUTION_MODE, instructions, push};
 
 const OP_EXTENSION: u32 = 10;
 const OP_ENTRY_POINT: u32 = 15;
@@ -78,25 +78,51 @@ impl Control {
     }
 }
 
-/// The words after a module's header, with each of the controls that it does not have already.
-pub(super) fn with_controls(module: &[u32], controls: &[Control]) -> Vec<u32> {
+/// The words after a module's header, as they suit a device.
+pub(super) fn for_device(
+    module: &[u32],
+    device: &vk::PhysicalDeviceFloatControlsProperties<'_>,
+    driver: vk::DriverId,
+) -> Vec<u32> {
+    if spirv::has_note(module, spirv::FAST_MATH) {
+        return module.to_vec();
+    }
+    let (controls, used) = (controls(device), float_widths(module));
+    // These two do not offer the mode, but keep subnormal numbers in a kernel that asks for rounding to nearest.
+    let keeps_them_unasked = matches!(driver, vk::DriverId::NVIDIA_PROPRIETARY | vk::DriverId::MESA_LLVMPIPE);
+    let keeping = controls[0].widths(&used);
+    if keeps_them_unasked || used.iter().all(|width| keeping.contains(width)) {
+        with_controls(&spirv::without_subnormal_functions(module), &controls)
+    } else {
+        with_controls(module, &controls)
+    }
+}
+
+fn float_widths(module: &[u32]) -> Vec<u32> {
+    instructions(module).filter(|each| each.0 == OP_TYPE_FLOAT).filter_map(|each| each.1.get(1).copied()).collect()
+}
+
+/// With each of the controls that it does not have already.
+fn with_controls(module: &[u32], controls: &[Control]) -> Vec<u32> {
     let operands = |opcode| instructions(module).filter(move |each| each.0 == opcode).map(|each| each.1);
-    let used: Vec<u32> = operands(OP_TYPE_FLOAT).filter_map(|operands| operands.get(1).copied()).collect();
-    let added: Vec<_> = (controls.iter())
-        .filter(|control| !operands(OP_CAPABILITY).any(|declared| declared == [control.capability]))
-        .map(|control| (control, control.widths(&used)))
-        .filter(|(_, widths)| !widths.is_empty())
-        .collect();
+    let (used, modes) = (float_widths(module), Vec::from_iter(operands(OP_EXECUTION_MODE)));
+    let missing = |control: &Control| {
+        let is_new = |&width: &u32| !modes.iter().any(|mode| mode.ends_with(&[control.mode, width]));
+        Vec::from_iter(control.widths(&used).into_iter().filter(is_new))
+    };
+    let added: Vec<_> =
+        (controls.iter()).map(|control| (control, missing(control))).filter(|(_, widths)| !widths.is_empty()).collect();
     let extension: Vec<u32> = EXTENSION.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
     let mut lacks_extension = !added.is_empty() && !operands(OP_EXTENSION).any(|declared| declared == extension);
 
     // SPIR-V fixes the order: capabilities, extensions, the entry point, and then its modes.
     let mut words = Vec::with_capacity(module.len());
-    let mut write = |opcode: u32, operands: &[u32]| {
-        words.push((operands.len() as u32 + 1) << 16 | opcode);
-        words.extend(operands);
-    };
-    added.iter().for_each(|(control, _)| write(OP_CAPABILITY, &[control.capability]));
+    let mut write = |opcode: u32, operands: &[u32]| push(&mut words, opcode, operands);
+    let capabilities = added.iter().map(|(control, _)| [control.capability]);
+    for capability in capabilities.filter(|capability| !operands(OP_CAPABILITY).any(|declared| declared == capability))
+    {
+        write(OP_CAPABILITY, &capability);
+    }
     for (opcode, operands) in instructions(module) {
         if opcode != OP_CAPABILITY && std::mem::take(&mut lacks_extension) {
             write(OP_EXTENSION, &extension);

@@ -11,6 +11,7 @@ use super::features::Features;
 use super::import::{self, Importer};
 use crate::device::driver::Class;
 use crate::error::{Error, ErrorKind, Result, bail};
+use crate::float_mode::IeeeMode;
 use crate::lock;
 
 /// The first version whose core has 8-bit storage, 16-bit floats and float controls.
@@ -90,6 +91,8 @@ impl Instance {
 }
 
 fn with_instance<T>(body: impl FnOnce(&Instance) -> Result<T>) -> Result<T> {
+    // A software driver's threads inherit the mode, and kernels run in it.
+    let _mode = IeeeMode::enter();
     body(match &mut *lock(&INSTANCE) {
         Some(instance) => instance,
         none => none.insert(Instance::new()?),

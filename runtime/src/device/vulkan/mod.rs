@@ -10,7 +10,6 @@ mod import;
 mod memory;
 mod pages;
 mod pipeline;
-mod spirv;
 mod stream;
 mod turns;
 
@@ -97,6 +96,7 @@ impl Vulkan {
     }
 
     fn new(gpu: Gpu) -> Result<Self> {
+        super::exit::watch(Api::Vulkan);
         let gpu = Arc::new(gpu);
         Ok(Self {
             stream: Stream::new(&gpu)?,

@@ -7,20 +7,17 @@ use ash::prelude::VkResult;
 use ash::vk;
 
 use super::failed_to;
-use super::floats::{controls, with_controls};
+use super::floats;
 use super::gpu::Gpu;
-use super::spirv::instructions;
 use crate::bundle::Kernel;
 use crate::device::driver::Binary;
+use crate::device::spirv::{HEADER_WORDS, OP_DECORATE, OP_SPEC_CONSTANT_FALSE, instructions, words_of};
 use crate::error::{Result, bail};
 
 const SPIRV_MAGIC: u32 = 0x0723_0203;
-const SPIRV_HEADER_WORDS: usize = 5;
 const OP_TYPE_STRUCT: u32 = 30;
 const OP_TYPE_POINTER: u32 = 32;
-const OP_SPEC_CONSTANT_FALSE: u32 = 49;
 const OP_VARIABLE: u32 = 59;
-const OP_DECORATE: u32 = 71;
 const ARRAY_STRIDE: u32 = 6;
 const NON_WRITABLE: u32 = 24;
 const BINDING: u32 = 33;
@@ -59,9 +56,9 @@ impl Pipeline {
             layout: vk::PipelineLayout::null(),
             set_layout: vk::DescriptorSetLayout::null(),
             name: kernel.name.to_string(),
-            counts_turns: instructions(&words[SPIRV_HEADER_WORDS..]).any(|each| each.0 == OP_SPEC_CONSTANT_FALSE),
-            writes: written_buffers(&words[SPIRV_HEADER_WORDS..], kernel.buffers),
-            element_bytes: element_bytes(&words[SPIRV_HEADER_WORDS..], kernel.buffers),
+            counts_turns: instructions(&words[HEADER_WORDS..]).any(|each| each.0 == OP_SPEC_CONSTANT_FALSE),
+            writes: written_buffers(&words[HEADER_WORDS..], kernel.buffers),
+            element_bytes: element_bytes(&words[HEADER_WORDS..], kernel.buffers),
         };
 
         let describe = |binding| {
@@ -169,12 +166,11 @@ fn element_bytes(words: &[u32], buffers: u32) -> Vec<u32> {
 }
 
 fn checked_words(gpu: &Gpu, kernel: &Kernel) -> Result<Vec<u32>> {
-    let (words, rest) = kernel.code.as_chunks();
-    let words: Vec<_> = words.iter().copied().map(u32::from_le_bytes).collect();
-    if !rest.is_empty() || words.len() <= SPIRV_HEADER_WORDS || words[0] != SPIRV_MAGIC {
+    let words = words_of(&kernel.code);
+    if !kernel.code.len().is_multiple_of(size_of::<u32>()) || words.len() <= HEADER_WORDS || words[0] != SPIRV_MAGIC {
         bail!(Argument, "kernel `{}` is not SPIR-V; compile the pipeline again", kernel.name);
     }
-    if let Some(feature) = gpu.features.first_missing(&words[SPIRV_HEADER_WORDS..]) {
+    if let Some(feature) = gpu.features.first_missing(&words[HEADER_WORDS..]) {
         bail!(
             Device,
             "kernel `{}` needs the Vulkan feature {feature}, which {} lacks; use other types in \
@@ -183,8 +179,8 @@ fn checked_words(gpu: &Gpu, kernel: &Kernel) -> Result<Vec<u32>> {
             gpu.name
         );
     }
-    let (header, module) = words.split_at(SPIRV_HEADER_WORDS);
-    Ok([header, &with_controls(module, &controls(&gpu.features.floats))].concat())
+    let (header, module) = words.split_at(HEADER_WORDS);
+    Ok([header, &floats::for_device(module, &gpu.features.floats, gpu.features.driver)].concat())
 }
 
 impl Drop for Pipeline {

@@ -1,4 +1,4 @@
-//! Where a kernel says that a software driver cut its loops short, which Mesa's does in silence.
+//! The memory in which kernels say that their loops were cut short.
 
 use std::sync::Arc;
 
@@ -6,10 +6,8 @@ use ash::vk;
 
 use super::gpu::Gpu;
 use super::memory::{GpuBuffer, Purpose};
-use crate::error::{Result, bail};
-
-/// The length of the loop that a kernel ends with, and whether that one was cut short.
-const FRESH: [u32; 2] = [2, 0];
+use crate::device::turns::{self, FRESH};
+use crate::error::Result;
 
 pub(super) struct TurnRecord(GpuBuffer);
 
@@ -29,14 +27,7 @@ impl TurnRecord {
     /// No queued kernel may write the record.
     pub(super) unsafe fn check(&mut self, kernel: &str, device: &str) -> Result<()> {
         // SAFETY: by the caller.
-        if unsafe { self.take() } != FRESH {
-            bail!(
-                Device,
-                "kernel `{kernel}` needs more turns of its loops in one thread, but the limit of {device} is 65535; \
-                 spread the work over more threads, or use another device"
-            );
-        }
-        Ok(())
+        turns::check(unsafe { self.take() }, &format!("kernel `{kernel}`"), device)
     }
 
     /// # Safety

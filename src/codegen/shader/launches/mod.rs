@@ -53,6 +53,7 @@ pub fn describe(module: &Module) -> Value {
 fn describe_kernel(exprs: &Exprs, index: usize, kernel: &Kernel) -> Value {
     let Interface { entry, buffers, .. } = Interface::new(exprs, index, kernel);
     let access = buffers.iter().map(|(_, buffer)| if buffer.written { "read_write" } else { "read" });
+    let access = access.chain(kernel.has_iteration_bound.then_some("read_write"));
     // Metal takes these sizes only in multiples of 16.
     let shared = wgsl::workgroup_bytes(exprs, kernel).into_iter().map(|bytes| bytes.next_multiple_of(16));
     json!({

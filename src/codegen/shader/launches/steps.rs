@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Describer;
 use crate::codegen::shader::interface::{Interface, Word};
 use crate::codegen::shader::{identifier, kernels};
-use crate::ir::{Data, ExprId, Loop, Message, Op, Runtime, Scalar, Stmt, recurse};
+use crate::ir::{Data, ExprId, ITERATION_LIMIT, Loop, Message, Op, Runtime, Scalar, Stmt, recurse};
 
 /// The most blocks along one axis that every API launches at once.
 const MAX_BLOCKS: i128 = 65_535;
@@ -160,10 +160,33 @@ impl<'a> Describer<'a> {
             Word::High(number) => json!(["shr", self.value(scalars[number]), 32]),
         });
         let uniforms: Vec<Value> = uniforms.collect();
-        let buffers: Vec<usize> = buffers.iter().map(|&(place, _)| self.number(descriptors[place])).collect();
+        let flag = kernel.has_iteration_bound.then_some(self.buffers.len());
+        let buffers = Vec::from_iter(buffers.iter().map(|&(place, _)| self.number(descriptors[place])).chain(flag));
         let launch = json!({ "do": "launch", "kernel": index, "grid": grid, "uniforms": uniforms, "buffers": buffers });
-        self.steps.push(loops.into_iter().fold(launch, |inner, (first, count)| {
+        let launch = loops.into_iter().fold(launch, |inner, (first, count)| {
             json!({ "do": "for", "variable": first, "from": 0, "to": count, "by": MAX_BLOCKS, "steps": [inner] })
-        }));
+        });
+        match (flag, scalars) {
+            (Some(flag), &[.., bound]) => self.checked_launch(launch, &kernel.name, flag, bound),
+            _ => self.steps.push(launch),
+        }
+    }
+
+    /// Waits for the launch only if `bound` says that it could reach the limit. `flag` is the number of the next buffer.
+    fn checked_launch(&mut self, launch: Value, kernel: &str, flag: usize, bound: ExprId) {
+        self.buffers.push(json!({ "role": "scratch", "name": "cut_short", "type": "u32" }));
+        let is_long = json!(["lt", ITERATION_LIMIT - 1, self.value(bound)]);
+        let message = format!(
+            "kernel `{kernel}` needs more turns of its loops in one thread, but the device's limit is {ITERATION_LIMIT}; \
+             spread the work over more threads, or use another device"
+        );
+        let check = json!({ "do": "check", "condition": ["eq", ["word", flag, 0], 0], "message": [message] });
+        let (clear, read) =
+            (json!({ "do": "write", "buffer": flag, "word": 0, "value": 0 }), json!({ "do": "read", "buffer": flag }));
+        self.steps.extend([
+            json!({ "do": "allocate", "buffer": flag, "bytes": 4 }),
+            json!({ "do": "if", "condition": is_long, "then": [clear, launch, read, check], "else": [launch] }),
+            json!({ "do": "free", "buffer": flag }),
+        ]);
     }
 }

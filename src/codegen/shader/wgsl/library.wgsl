@@ -20,15 +20,6 @@ fn float_equal(a: f32, b: f32) -> bool {
     return select(false, (a == b), are_numbers(a, b));
 }
 
-// WGSL's own `min` and `max` leave the result for a NaN open.
-fn lesser(a: f32, b: f32) -> f32 {
-    return select(b, a, float_less(a, b));
-}
-
-fn greater(a: f32, b: f32) -> f32 {
-    return select(b, a, float_less(b, a));
-}
-
 // A 64-bit integer is its low and its high word.
 fn extend64(value: i32) -> vec2<u32> {
     return bitcast<vec2<u32>>(vec2(value, value >> 31u));

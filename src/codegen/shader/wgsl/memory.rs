@@ -156,13 +156,15 @@ impl Writer<'_> {
 
     fn retry_until_alone(&mut self, place: Place, op: Op, ty: Scalar, value: String) {
         let (value, pointer, seen) = (self.bind(value), self.bind(format!("&{}", place.entry)), self.new_name());
-        let new = self.operation(op, ty, ty, &[value, reinterpret(&seen, place.array.held(), ty)]);
-        let new = reinterpret(&new, ty, place.array.held());
         self.line(format!("var {seen} = atomicLoad({pointer});"));
         self.line("loop {");
-        self.line(format!("    let attempt = atomicCompareExchangeWeak({pointer}, {seen}, {new});"));
-        self.line("    if attempt.exchanged { break; }");
-        self.line(format!("    {seen} = attempt.old_value;"));
+        self.depth += 1;
+        let new = self.operation(op, ty, ty, &[value, reinterpret(&seen, place.array.held(), ty)]);
+        let new = reinterpret(&new, ty, place.array.held());
+        self.line(format!("let attempt = atomicCompareExchangeWeak({pointer}, {seen}, {new});"));
+        self.line("if attempt.exchanged { break; }");
+        self.line(format!("{seen} = attempt.old_value;"));
+        self.depth -= 1;
         self.line("}");
     }
 }

@@ -5,6 +5,7 @@
 
 mod memory;
 mod operations;
+mod routines;
 mod statements;
 
 use self::memory::Array;
@@ -12,12 +13,13 @@ pub use self::memory::workgroup_bytes;
 use self::operations::{convert, type_name};
 use super::interface::{Interface, Word};
 use super::{identifier, kernels};
+use crate::ir::math::Routine;
 use crate::ir::{Exprs, Kernel, Map, Module, Scalar, VarId};
 
 /// Functions, with a blank line between them. Each comes after those that it calls.
 const LIBRARY: &str = include_str!("library.wgsl");
 
-/// Writes one kernel.
+/// Writes one kernel at a time.
 struct Writer<'a> {
     exprs: &'a Exprs,
     interface: Interface,
@@ -26,12 +28,19 @@ struct Writer<'a> {
     depth: usize,
     temporaries: usize,
     arrays: Map<VarId, Array>,
+    may_flush: bool,
+    /// Those that the kernels have called, by name. `None` inside one, where operations are plain.
+    routines: Option<Map<&'static str, &'static Routine>>,
 }
 
 pub fn write(module: &Module) -> String {
     let (exprs, kernels) = kernels(module);
-    let each = |(index, kernel)| write_kernel(exprs, index, kernel);
-    let mut text: String = kernels.iter().enumerate().map(each).collect();
+    let (interface, globals, body, arrays) = Default::default();
+    let routines = Some(Map::default());
+    let mut writer =
+        Writer { exprs, interface, globals, body, depth: 1, temporaries: 0, arrays, may_flush: false, routines };
+    let mut text: String = kernels.iter().enumerate().map(|(index, kernel)| writer.kernel(index, kernel)).collect();
+    text += &writer.define_routines();
     for function in LIBRARY.rsplit("\n\n") {
         let (_, header) = function.split_once("fn ").expect("it is a function");
         if text.contains(header.split_inclusive('(').next().expect("it has a name")) {
@@ -41,19 +50,32 @@ pub fn write(module: &Module) -> String {
     format!("// The kernels of `{}`, written by tintype.\n{text}", module.name.escape_default())
 }
 
-fn write_kernel(exprs: &Exprs, index: usize, kernel: &Kernel) -> String {
-    let (interface, (globals, body, arrays)) = (Interface::new(exprs, index, kernel), Default::default());
-    let mut writer = Writer { exprs, interface, globals, body, depth: 1, temporaries: 0, arrays };
-    writer.read_arguments(kernel);
-    writer.declare_arrays(kernel);
-    writer.statements(&kernel.body);
-
-    let (Writer { globals, body, interface: Interface { entry, .. }, .. }, [x, y, z]) = (writer, kernel.threads);
-    let ids = "@builtin(workgroup_id) block_id: vec3<u32>, @builtin(local_invocation_id) thread_id: vec3<u32>";
-    format!("\n{globals}\n@compute @workgroup_size({x}, {y}, {z})\nfn {entry}({ids}) {{\n{body}}}\n")
-}
-
 impl Writer<'_> {
+    fn kernel(&mut self, index: usize, kernel: &Kernel) -> String {
+        (self.interface, self.temporaries) = (Interface::new(self.exprs, index, kernel), 0);
+        self.may_flush = kernel.may_flush;
+        self.read_arguments(kernel);
+        self.declare_arrays(kernel);
+        self.statements(&kernel.body);
+        if kernel.has_iteration_bound {
+            self.check_iteration_limit();
+        }
+
+        let (globals, body) = (std::mem::take(&mut self.globals), std::mem::take(&mut self.body));
+        let (entry, [x, y, z]) = (&self.interface.entry, kernel.threads);
+        let ids = "@builtin(workgroup_id) block_id: vec3<u32>, @builtin(local_invocation_id) thread_id: vec3<u32>";
+        format!("\n{globals}\n@compute @workgroup_size({x}, {y}, {z})\nfn {entry}({ids}) {{\n{body}}}\n")
+    }
+
+    /// A driver that has reached its limit ends every later loop at once, and so this one too.
+    fn check_iteration_limit(&mut self) {
+        let (binding, flag) = (self.interface.buffers.len() + 1, format!("{}_cut_short", self.interface.entry));
+        self.globals += &format!("@group(0) @binding({binding}) var<storage, read_write> {flag}: atomic<u32>;\n");
+        self.line("var turns = 0u;");
+        self.line("while turns < zero + 2u { turns++; }");
+        self.line(format!("if turns != zero + 2u {{ atomicStore(&{flag}, 1u); }}"));
+    }
+
     fn read_arguments(&mut self, kernel: &Kernel) {
         let (entry, groups) = (&self.interface.entry, self.interface.words.len() / 4);
         self.globals += &format!("@group(0) @binding(0) var<uniform> {entry}_words: array<vec4<u32>, {groups}>;\n");

@@ -90,6 +90,13 @@ impl Writer<'_> {
     /// `from` is the type of the first operand.
     pub fn operation(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[String]) -> String {
         match (op, operands) {
+            _ if let Some(call) = self.call_routine(op, from, to, operands) => call,
+            // WGSL's own leave the result for a NaN open.
+            (Op::Min | Op::Max, [a, b]) if from.is_float() => {
+                let (a, b) = (self.bind(a), self.bind(b));
+                let ordered = if op == Op::Min { [a.clone(), b.clone()] } else { [b.clone(), a.clone()] };
+                format!("select({b}, {a}, {})", self.operation(Op::Lt, from, Scalar::Bool, &ordered))
+            }
             (Op::Select, [condition, then, otherwise]) => format!("select({otherwise}, {then}, {condition})"),
             (Op::Cast, [value]) => convert(value, from, to),
             (Op::Bitcast, [value]) => reinterpret(value, from, to),
@@ -144,12 +151,13 @@ fn logical(op: Op, operands: &[String]) -> String {
     }
 }
 
-fn opaque(float: &str) -> String {
+pub fn opaque(float: &str) -> String {
     format!("opaque({float}, zero)")
 }
 
 fn float(op: Op, operands: &[String]) -> String {
     let function = match (op, operands) {
+        (Op::RoughDiv, _) => return float(Op::Div, operands),
         // A compiler may take `x - x` for 0 and `x / x` for 1.
         (Op::Sub | Op::Div, [a, b]) if a == b => return float(op, &[a.clone(), opaque(b)]),
         (Op::Add | Op::Sub | Op::Mul | Op::Div, [a, b]) => return opaque(&infix(op, a, b)),
@@ -165,8 +173,6 @@ fn float(op: Op, operands: &[String]) -> String {
         (Op::Round, _) => "round",
         (Op::Trunc, _) => "trunc",
         (Op::Fma, _) => "fma",
-        (Op::Min, _) => "lesser",
-        (Op::Max, _) => "greater",
         _ => unreachable!("{op:?} is not legal on floats"),
     };
     format!("{function}({})", operands.join(", "))

@@ -147,7 +147,7 @@ impl Subject<'_, '_> {
                 self.trial.is_close(index, *element, raw[place], self.expected[index].raw[place])
                     || (has_updates && may_be_partial(raw[place]))
             };
-            let is_kept = |place: usize| compare::agree(*element, raw[place], before[index].raw[place], false);
+            let is_kept = |place: usize| compare::agree(*element, raw[place], before[index].raw[place]);
             if let Some(place) = (0..raw.len()).find(|&place| !is_kept(place) && !is_computed(place)) {
                 let (point, value) = (region.point(place), values::show(*element, raw[place]));
                 return Err(format!("a failed call spoilt an output:\nbuffer {index} is {value} at {point:?}"));

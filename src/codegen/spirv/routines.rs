@@ -1,0 +1,60 @@
+//! The functions that give float operations IEEE's bits on any device.
+//!
+//! One that only keeps subnormal numbers has the control `Const`, and starts with the plain instruction. On a device
+//! that keeps them itself, the runtime puts that instruction in place of each call.
+
+use rspirv::spirv::{FunctionControl, Op as Opcode, Word};
+
+use super::{IN_ORDER, Writer};
+use crate::ir::math::{Routine, Steps};
+use crate::ir::{Map, Op, Scalar};
+
+impl<'a> Writer<'a> {
+    /// `None` if the device's own instruction will do.
+    pub fn call_routine(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[Word]) -> Option<Word> {
+        let called = self.routines.as_mut()?;
+        let routine = Routine::of(op, from, to, self.may_flush)?;
+        let (_, function) = *called.entry(&routine.name).or_insert_with(|| (routine, self.module.builder.id()));
+        let result = self.module.emit(Opcode::FunctionCall, to, &[&[function], operands].concat());
+        if routine.own.is_some() {
+            self.forbid_contraction(op, result);
+        }
+        Some(result)
+    }
+
+    /// Comes after the entry's end.
+    pub fn define_routines(&mut self) {
+        self.routines.take().into_iter().flat_map(Map::into_values).for_each(|(routine, id)| self.define(routine, id));
+    }
+
+    fn define(&mut self, routine: &'a Routine, function: Word) {
+        let [from, to] = [routine.from, routine.to].map(|ty| self.module.scalar(ty));
+        let control = if routine.own.is_some() { FunctionControl::CONST } else { FunctionControl::INLINE };
+        let builder = &mut self.module.builder;
+        let signature = builder.type_function(to, routine.operands.iter().map(|_| from));
+        builder.begin_function(to, Some(function), control, signature).expect(IN_ORDER);
+        let operands: Vec<Word> =
+            routine.operands.iter().map(|_| builder.function_parameter(from).expect(IN_ORDER)).collect();
+        self.block = builder.begin_block(None).expect(IN_ORDER);
+        self.exprs = &routine.exprs;
+        self.vars = routine.operands.iter().copied().zip(operands.iter().copied()).collect();
+        if let Some(own) = routine.own {
+            let value = self.operation(routine.op, routine.from, routine.to, &operands);
+            self.vars.insert(own, value);
+        }
+
+        let mut result = self.steps(&routine.usual);
+        if let Some((condition, rare)) = &routine.rare {
+            let (condition, mut ways) = (self.value(*condition), vec![(result, self.block)]);
+            self.when(condition, |this| ways.push((this.steps(rare), this.block)));
+            result = self.module.builder.phi(to, None, ways).expect(IN_ORDER);
+        }
+        self.module.builder.ret_value(result).expect(IN_ORDER);
+        self.module.builder.end_function().expect(IN_ORDER);
+    }
+
+    fn steps(&mut self, steps: &Steps) -> Word {
+        self.statements(&steps.bindings);
+        self.value(steps.value)
+    }
+}
