@@ -3,6 +3,7 @@
 use tintype::Type;
 
 use crate::case::{Arg, Case, Loop, flattened};
+use crate::draw::totals::is_scan;
 use crate::expr::{Expr, Op, Source, element, is_float};
 use crate::harness::values;
 
@@ -17,7 +18,7 @@ const fn feature(name: &'static str, is_on_gpus: bool, is_in: fn(&Case) -> bool)
 }
 
 /// Those with floats are not on every GPU. The report counts on `fast_math` being the first.
-pub const FEATURES: [Feature; 17] = [
+pub const FEATURES: [Feature; 18] = [
     feature("fast_math", false, |case| case.has_fast_math),
     feature("float coordinates", false, |case| case.has_fast_math && has_stored_float_coordinate(case)),
     feature("scaled coordinates", false, |case| case.coordinates().into_iter().flat_map(Expr::nodes).any(is_scaled)),
@@ -33,6 +34,7 @@ pub const FEATURES: [Feature; 17] = [
     feature("known angles", false, |case| has(case, |node| node.op == Op::Known && is_float(node.ty))),
     feature("subnormals", false, |case| has(case, is_subnormal)),
     feature("inline loops", true, schedules_inline_reduction),
+    feature("vector scans", false, vectorizes_scan),
     feature("small stacks", true, |case| case.caller.has_small_stack),
     feature("large tiles", false, |case| case.caller.has_small_stack && has_large_tiles(case)),
     feature("float modes", true, |case| case.caller.float_mode.is_some()),
@@ -75,6 +77,15 @@ fn has_checked_coordinate(case: &Case) -> bool {
 fn has_large_tiles(case: &Case) -> bool {
     let mut args = flattened(&case.schedule).into_iter().flat_map(|directive| &directive.args);
     args.any(|arg| matches!(arg, Arg::Sizes(sizes) if sizes[0] >= 64))
+}
+
+fn vectorizes_scan(case: &Case) -> bool {
+    flattened(&case.schedule).into_iter().any(|directive| match (directive.method, &directive.args[..]) {
+        ("vectorize", [Arg::Loop(Loop::Of(definition, 0)), ..]) if definition.index > 0 => (case.stages)
+            .get(definition.stage)
+            .is_some_and(|stage| is_scan(&stage.updates[definition.index - 1], definition.stage)),
+        _ => false,
+    })
 }
 
 fn schedules_inline_reduction(case: &Case) -> bool {

@@ -153,7 +153,8 @@ impl Author<'_> {
         self.case.stages.push(stage);
         for index in 0..updates {
             let sources = if index == 0 { sources } else { &sources[self.dice.below(sources.len())..] };
-            let update = self.update(id, sources, is_whole);
+            let total = if is_whole { None } else { self.total(id, sources) };
+            let update = total.unwrap_or_else(|| self.update(id, sources, is_whole));
             self.case.stages[id].updates.push(update);
         }
         id

@@ -62,6 +62,8 @@ pub struct Axis {
     pub step: Option<u32>,
     pub is_reduction: bool,
     pub is_ordered: bool,
+    /// Whether its iterations are consecutive steps of a running total that may be vectorized.
+    pub is_scan: bool,
     is_fused: bool,
     overlaps: bool,
 }
@@ -73,7 +75,8 @@ impl Axis {
 
     pub fn reduction(name: Loop, extent: Option<u32>, is_ordered: bool) -> Axis {
         let (name, kind, dims, step) = (Some(name), Kind::Serial, Vec::new(), Some(1));
-        Axis { name, kind, extent, dims, step, is_reduction: true, is_ordered, is_fused: false, overlaps: false }
+        let (is_scan, is_fused, overlaps) = Default::default();
+        Axis { name, kind, extent, dims, step, is_reduction: true, is_ordered, is_scan, is_fused, overlaps }
     }
 
     pub fn single_block() -> Axis {
@@ -128,7 +131,7 @@ impl Nest {
         let mut within_lanes = self.axes.iter().skip_while(|axis| axis.kind != Kind::Vector).skip(1);
         let is_allowed = |axis: &Axis| match axis.kind {
             kind if kind.is_concurrent() => !axis.overlaps && (!axis.is_ordered || self.freedom == Freedom::Atomic),
-            Kind::Vector => !axis.is_ordered || self.freedom > Freedom::None,
+            Kind::Vector => !axis.is_ordered || axis.is_scan || self.freedom > Freedom::None,
             _ => true,
         };
         within_lanes.all(|axis| matches!(axis.kind, Kind::Serial | Kind::Unrolled))
@@ -198,7 +201,7 @@ impl Scheduler<'_> {
         let (whole, made) = (nest.axes[place].clone(), [self.new_id(), self.new_id()]);
         let [outer, inner] = made.map(|id| Some(Loop::Made(id)));
         let (extent, step) = (whole.extent.map(|extent| extent.div_ceil(factor)), whole.step.map(|step| step * factor));
-        nest.axes[place] = Axis { name: outer, extent, step, ..whole.clone() };
+        nest.axes[place] = Axis { name: outer, extent, step, is_scan: false, ..whole.clone() };
         nest.axes.insert(place + 1, Axis { name: inner, kind: Kind::Serial, extent: Some(factor), ..whole });
         made
     }
@@ -266,6 +269,7 @@ impl Scheduler<'_> {
             step: None,
             is_reduction: inner.is_reduction || outer.is_reduction,
             is_ordered: inner.is_ordered || outer.is_ordered,
+            is_scan: false,
             is_fused: true,
             overlaps: inner.overlaps || outer.overlaps,
         };
@@ -302,6 +306,8 @@ impl Scheduler<'_> {
         let named = Some(nest.places(|axis| axis.name.is_some())).filter(|_| !self.aim.is_simulated)?;
         let along_rows = nest.places(|axis| axis.name.is_some() && axis.dims.contains(&0));
         let usual = if self.dice.chance(60) { along_rows.last().or(named.last()) } else { named.last() };
+        let scans = nest.places(|axis| axis.name.is_some() && axis.is_scan);
+        let usual = scans.last().or(usual);
         let place = if self.dice.chance(80) { *usual? } else { self.dice.any_of(named)? };
         let (whole, lanes) = (nest.axes[place].clone(), self.dice.pick(&[2, 2, 4, 4, 4, 4, 8, 8, 8, 16, 16, 32, 3, 6]));
         self.peel(nest, place, Kind::Vector, lanes);

@@ -11,6 +11,7 @@ mod reductions;
 mod remarks;
 mod schedule;
 mod stages;
+pub mod totals;
 
 use crate::case::Case;
 use crate::reach;

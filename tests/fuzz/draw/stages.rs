@@ -3,6 +3,7 @@
 use super::loops::{Axis, Freedom, Nest};
 use super::placement::Place;
 use super::schedule::Scheduler;
+use super::totals::is_scan;
 use crate::case::{Arg, Case, Definition, Loop, StageKind, Update};
 use crate::expr::{Expr, Op, Source, is_float};
 
@@ -75,6 +76,9 @@ fn update_nest(definition: Definition, update: &Update, origin: usize, case: &Ca
             let is_ordered = !update.point.iter().enumerate().any(is_apart);
             axes.push(Axis::reduction(Loop::Made(0), extent.as_idx().map(|extent| extent as u32), is_ordered));
         }
+    }
+    if is_scan(update, origin) {
+        axes[0].is_scan = case.has_fast_math || !is_float(update.values[0].ty);
     }
     axes.extend(pure_axes(update.pure_dims()));
     let is_free =
