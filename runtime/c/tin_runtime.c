@@ -60,18 +60,19 @@ const char *tin_error_message(tin_context *context) {
 }
 
 /* Fills `text`, and cuts off what does not fit. */
-static void expand(char text[MESSAGE_BYTES], const char *format, const tin_value *values) {
+static void expand(tin_context *context, char text[MESSAGE_BYTES], const char *format, const tin_value *values) {
     size_t length = 0;
     text[0] = 0;
     for (const char *at = format; *at && length + 1 < MESSAGE_BYTES; at++) {
         char *end = text + length;
         const size_t room = MESSAGE_BYTES - length;
-        const bool is_placeholder = at[0] == '%' && at[1] && (at[1] == '%' || (values && strchr("dufg", at[1])));
+        const bool is_placeholder = at[0] == '%' && at[1] && (strchr("%m", at[1]) || (values && strchr("dufg", at[1])));
         switch (is_placeholder ? *++at : 0) {
         case 'd': snprintf(end, room, "%" PRId64, values++->i64); break;
         case 'u': snprintf(end, room, "%" PRIu64, values++->u64); break;
         case 'f': snprintf(end, room, "%.9g", (double)values++->f32); break;
         case 'g': snprintf(end, room, "%.17g", values++->f64); break;
+        case 'm': snprintf(end, room, "%s", tin_error_message(context)); break;
         default: end[0] = *at, end[1] = 0;
         }
         length += strlen(end);
@@ -81,14 +82,14 @@ static void expand(char text[MESSAGE_BYTES], const char *format, const tin_value
 int32_t tin_error(tin_context *context, int32_t code, const char *format, const tin_value *values) {
     char text[MESSAGE_BYTES];
     if (!context || !format) return fail(context, TIN_ERROR_ARGUMENT, "the message is null; pass a format");
-    expand(text, format, values);
+    expand(context, text, format, values);
     return fail(context, code, "%s", text);
 }
 
 void tin_print(tin_context *context, const char *format, const tin_value *values) {
     char text[MESSAGE_BYTES];
     if (!context || !format) return;
-    expand(text, format, values);
+    expand(context, text, format, values);
     fprintf(stderr, "%s\n", text);
 }
 

@@ -389,7 +389,7 @@ int32_t tin_register_device(struct tin_context *context, const struct tin_device
 
 // For generated code and extern stages: sets the calling thread's error message and returns `code`.
 // In `format`, "%d", "%u", "%f" and "%g" take the `i64`, `u64`, `f32` and `f64` of the next value,
-// and "%%" is a percent sign.
+// "%m" is the thread's last error message, and "%%" is a percent sign.
 int32_t tin_error(struct tin_context *context, int32_t code, const char *format, const union tin_value *values);
 
 // Describes plain host memory with origin 0, no gaps and dimension 0 innermost. Bad arguments give

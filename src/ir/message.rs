@@ -19,6 +19,12 @@ impl Message {
         self
     }
 
+    /// Appends the message of the error before this one.
+    pub fn last_error(mut self) -> Message {
+        self.format += "%m";
+        self
+    }
+
     pub fn interval(mut self, interval: Interval) -> Message {
         self.format += "%d to %d";
         self.values.extend([interval.lo, interval.hi]);

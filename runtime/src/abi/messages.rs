@@ -9,7 +9,7 @@ use crate::error::{Result, bail};
 
 /// # Safety
 /// `format` is null or a C string, and `values` is null or has a value for each placeholder.
-unsafe fn formatted(format: *const c_char, mut values: *const tin_value) -> Result<String> {
+unsafe fn formatted(services: &Services, format: *const c_char, mut values: *const tin_value) -> Result<String> {
     if format.is_null() {
         bail!(Argument, "the message is null; pass a format");
     }
@@ -19,11 +19,17 @@ unsafe fn formatted(format: *const c_char, mut values: *const tin_value) -> Resu
     let mut message = String::new();
     while let Some(character) = characters.next() {
         let has_values = !values.is_null();
-        let is_placeholder = |next: &char| character == '%' && (*next == '%' || has_values && "dufg".contains(*next));
+        let is_placeholder =
+            |next: &char| character == '%' && ("%m".contains(*next) || has_values && "dufg".contains(*next));
         let Some(letter) = characters.next_if(is_placeholder).filter(|&letter| letter != '%') else {
             message.push(character);
             continue;
         };
+        if letter == 'm' {
+            // SAFETY: this thread sets no message meanwhile.
+            message += &unsafe { CStr::from_ptr(services.errors.peek()) }.to_string_lossy();
+            continue;
+        }
         // SAFETY: by the caller; the letter says which member was set.
         message += &unsafe {
             match letter {
@@ -40,7 +46,7 @@ unsafe fn formatted(format: *const c_char, mut values: *const tin_value) -> Resu
 
 /// For generated code and extern stages: sets the calling thread's error message and returns `code`.
 /// In `format`, "%d", "%u", "%f" and "%g" take the `i64`, `u64`, `f32` and `f64` of the next value,
-/// and "%%" is a percent sign.
+/// "%m" is the thread's last error message, and "%%" is a percent sign.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tin_error(
     context: *mut tin_context,
@@ -50,7 +56,7 @@ pub unsafe extern "C" fn tin_error(
 ) -> i32 {
     let body = |services: &Services| {
         // SAFETY: the caller passes a value for each placeholder.
-        services.errors.set(&unsafe { formatted(format, values) }?);
+        services.errors.set(&unsafe { formatted(services, format, values) }?);
         Ok(())
     };
     // SAFETY: the context is null or live.
@@ -65,7 +71,7 @@ pub unsafe extern "C" fn tin_error(
 pub unsafe extern "C" fn tin_print(context: *mut tin_context, format: *const c_char, values: *const tin_value) {
     let body = |services: &Services| {
         // SAFETY: the caller passes a value for each placeholder.
-        (services.printer)(&unsafe { formatted(format, values) }?);
+        (services.printer)(&unsafe { formatted(services, format, values) }?);
         Ok(())
     };
     // SAFETY: the context is null or live.

@@ -9,7 +9,7 @@
 //! returns a status.
 //!
 //! ```text
-//! allocate p[n]        let p = tin_alloc(context, 4 n); if p == null: return TIN_ERROR_MEMORY; held[0] = p
+//! allocate p[n]        let p = tin_alloc(context, 4 n); if p == null: return tin_error(..); held[0] = p
 //! tin_run(..)          let status = tin_run(..); if status != 0: return status
 //! free p               tin_free(context, p); held[0] = null
 //! ```
@@ -119,12 +119,12 @@ impl Expander<'_> {
         let bytes = exprs.mul(count, i64::from(element.bytes()));
         out.push(Stmt::Call { result: Some(buffer), callee: Runtime::Alloc, args: vec![self.context, bytes] });
         let (pointer, null) = (exprs.var(buffer), exprs.null());
-        out.push(Stmt::when(
-            exprs.eq(pointer, null),
-            vec![Stmt::Return(exprs.int(Scalar::I32, TIN_ERROR_MEMORY.into()))],
-        ));
+        // The runtime has said why.
+        let message = Message::new(format!("no memory for `{}`: ", exprs[buffer].name)).last_error();
+        let (failed, report) = (exprs.eq(pointer, null), self.report(TIN_ERROR_MEMORY, message));
+        out.push(Stmt::when(failed, report));
         if must_be_held {
-            let index = exprs.idx(self.slots.len() as i64);
+            let index = self.exprs.idx(self.slots.len() as i64);
             self.slots.insert(buffer, index);
             out.push(Stmt::store(self.held, index, pointer));
         }

@@ -180,6 +180,7 @@ fn hooks_take_over_memory_and_threads_and_may_fail() {
             format!("status {TIN_ERROR_MEMORY}, 3 tasks, 1 allocated, 1 freed, sum 22"),
             "{runtime:?}"
         );
+        assert!(lines[2].contains("no memory for `across`: "), "{runtime:?}: {output}");
         assert!(lines[2].contains("bytes for an intermediate stage"), "{runtime:?}: {output}");
     }
 }
