@@ -271,8 +271,8 @@ methods!(Float {
     fn log2(self) -> T { self.unary("log2", Class::FLOAT, Op::Math(MathFn::Log2)) }
     /// The logarithm in base 10; exact for a power of ten that the type holds.
     fn log10(self) -> T { self.unary("log10", Class::FLOAT, Op::Math(MathFn::Log10)) }
-    /// This to a power, with the special cases of C's `pow`.
-    fn pow(self, exponent) -> T { self.binary("pow", Class::FLOAT, Op::Math(MathFn::Pow), exponent) }
+    /// This to a power, with the special cases of C's `pow`. It is far cheaper for the literals ±0.5, ±1, 1.5, 2 and 3.
+    fn pow(self, exponent) -> T { self.power("pow", MathFn::Pow, exponent) }
     /// The sine of an angle in radians.
     fn sin(self) -> T { self.unary("sin", Class::FLOAT, Op::Math(MathFn::Sin)) }
     /// The cosine of an angle in radians.
@@ -310,5 +310,5 @@ methods!(Float {
     /// A cheaper, rougher [`log`](Self::log), for positive finite numbers.
     fn fast_log(self) -> T { self.unary("fast_log", Class::FLOAT, Op::Math(MathFn::FastLog)) }
     /// A cheaper, rougher [`pow`](Self::pow), for a base that is not negative.
-    fn fast_pow(self, exponent) -> T { self.binary("fast_pow", Class::FLOAT, Op::Math(MathFn::FastPow), exponent) }
+    fn fast_pow(self, exponent) -> T { self.power("fast_pow", MathFn::FastPow, exponent) }
 });

@@ -13,6 +13,7 @@ mod input;
 mod lookup;
 mod operators;
 mod owned;
+mod powers;
 mod product;
 mod random;
 mod remarks;

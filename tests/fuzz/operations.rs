@@ -94,7 +94,8 @@ operations! {
     Comparison any |a, b| a.eq(b), a.ne(b);
     Costly is_float |a| a.sin(), a.cos(), a.tan(), a.tanh(), a.abs().log();
     Costly wide_float |a| a.clamp(-99.0, 99.0).fast_sin(), a.clamp(-99.0, 99.0).fast_cos();
-    Costly wide_float |a| a.clamp(-9.0, 2.0).fast_exp(), a.clamp(1.0, 9.0).fast_log(), a.clamp(1.0, 9.0).fast_pow(1.5);
+    Costly wide_float |a| a.clamp(-9.0, 2.0).fast_exp(), a.clamp(1.0, 9.0).fast_log(), a.clamp(1.0, 9.0).fast_pow(1.25);
+    Lossy wide_float |a| a.pow(2.0), a.pow(0.5), a.pow(-1.0);
     Costly integer |a| a.count_ones(), a.leading_zeros();
 }
 
