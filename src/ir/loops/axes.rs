@@ -54,18 +54,20 @@ impl<'a> Axes<'a> {
                     let [across, within] = [outer, inner].map(|axis| self.span(exprs, &spans, axis));
                     let extent = self.extents[whole];
                     let tail = tail.map(|asked| asked.value);
+                    let remainder = exprs.rem(extent, factor);
+                    let has_tail = exprs.as_idx(remainder) != Some(0);
                     let [lo, mut hi] = [(across.lo, within.lo), (across.hi, within.hi)].map(|(part, offset)| {
                         let mut start = exprs.mul(part, factor);
                         let last_start = exprs.sub(extent, factor);
                         match tail {
+                            _ if !has_tail => {}
                             Some(Tail::ShiftInwards) => start = exprs.min(start, last_start),
                             None if self.shifts_inwards(outer, inner) => start = exprs.clamp(start, 0, last_start),
                             _ => {}
                         }
                         exprs.add(start, offset)
                     });
-                    let remainder = exprs.rem(extent, factor);
-                    if matches!(tail, None | Some(Tail::Guard)) && exprs.as_idx(remainder) != Some(0) {
+                    if matches!(tail, None | Some(Tail::Guard)) && has_tail {
                         if exprs.as_idx(within.lo) != Some(0) {
                             guards.push(exprs.lt(lo, extent));
                         }

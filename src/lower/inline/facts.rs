@@ -1,13 +1,31 @@
-//! What a specialization or a query knows about the arguments.
+//! What a specialization, a requirement or a query knows about the arguments.
+//!
+//! A fact is put to use by writing the argument in a form that has the same value and shows the fact. Ranges and the
+//! algebra of `Idx` then carry it to all that follows from the argument.
+//!
+//! ```text
+//! n <= 16              n is min(n, 16)
+//! n % 32 == 0          n is 32 * (n / 32)
+//! ```
 
-use crate::ir::{ExprId, Exprs, Interval, Map, Op, Scalar};
+use crate::ir::{ExprId, Exprs, Interval, MAX_COORDINATE, Map, Op, Scalar};
 
-/// Expressions, and the constants that they equal.
+/// Expressions, and others that they equal.
 #[derive(Clone, Default)]
 pub struct Facts {
     values: Map<ExprId, ExprId>,
-    /// The parameter that each of the clamps among `values` stands for.
-    clamped: Map<ExprId, ExprId>,
+    arguments: Map<ExprId, Known>,
+    /// The argument that each form among `values` stands for.
+    forms: Map<ExprId, ExprId>,
+}
+
+/// Of a parameter, or of a buffer's origin, extent or stride.
+#[derive(Clone, Copy)]
+struct Known {
+    /// The argument, clamped to the constants that it does not pass.
+    clamped: ExprId,
+    modulus: i64,
+    remainder: i64,
 }
 
 impl Facts {
@@ -45,32 +63,106 @@ impl Facts {
                 (Op::Eq, true, &[a, b]) | (Op::Ne, false, &[a, b])
                     if exprs.as_constant(b).is_some() && exprs.as_float(b) != Some(0.0) =>
                 {
-                    self.insert(self.parameter_in(exprs, a).unwrap_or(a), b);
+                    self.equate(exprs, a, b);
                 }
-                (op @ (Op::Le | Op::Lt), true, &[a, b]) => {
-                    let gap = i64::from(op == Op::Lt && exprs.scalar(a).is_integer());
-                    self.limit(exprs, a, Op::Min, b, -gap);
-                    self.limit(exprs, b, Op::Max, a, gap);
+                (op @ (Op::Le | Op::Lt), _, &[a, b]) if holds || exprs.scalar(a).is_integer() => {
+                    let (less, more) = if holds { (a, b) } else { (b, a) };
+                    let gap = i128::from((op == Op::Lt) == holds);
+                    self.limit(exprs, less, Op::Min, more, -gap);
+                    self.limit(exprs, more, Op::Max, less, gap);
                 }
                 _ => {}
             }
         }
+        self.follow_new_forms(exprs);
     }
 
-    /// The parameter that `id` is, perhaps as earlier facts have clamped it.
-    fn parameter_in(&self, exprs: &Exprs, id: ExprId) -> Option<ExprId> {
-        let is_param = exprs.as_var(id).is_some() && exprs.scalar(id) != Scalar::Idx;
-        is_param.then_some(id).or(self.clamped.get(&id).copied())
-    }
-
-    /// Clamps a parameter to a constant that it does not pass, which shows its range to all that follows from it.
-    fn limit(&mut self, exprs: &mut Exprs, value: ExprId, clamp: Op, limit: ExprId, gap: i64) {
-        let is_usable = exprs.as_constant(limit).is_some() && exprs.as_float(limit) != Some(0.0);
-        if let Some(param) = self.parameter_in(exprs, value).filter(|_| is_usable) {
-            let limit = exprs.add(limit, gap);
-            let clamped = exprs.binary(clamp, self.value_of(param), limit);
-            self.insert(param, clamped);
-            self.clamped.extend(exprs.as_constant(clamped).is_none().then_some((clamped, param)));
+    /// An expression whose value is known must also be recognised once its arguments are in their latest forms.
+    fn follow_new_forms(&mut self, exprs: &mut Exprs) {
+        let mut settled = Vec::from_iter(self.values.iter().map(|(&id, &value)| (id, value)));
+        settled.retain(|&(id, value)| !exprs[id].args.is_empty() && exprs.as_constant(value).is_some());
+        settled.sort_unstable();
+        let mut done = self.values.clone();
+        for (id, value) in settled {
+            let mut args = exprs.args(id);
+            args.iter_mut().for_each(|arg| *arg = exprs.transform(*arg, &mut done, |_, _| true, Exprs::rebuild));
+            let renewed = exprs.rebuild(id, &args);
+            if !exprs[renewed].args.is_empty() && !self.forms.contains_key(&renewed) {
+                self.values.entry(renewed).or_insert(value);
+            }
         }
     }
+
+    fn equate(&mut self, exprs: &mut Exprs, id: ExprId, constant: ExprId) {
+        if let Some((argument, known)) = self.argument_in(exprs, id) {
+            let clamped = exprs.cast(exprs.scalar(argument), constant);
+            return self.restate(exprs, argument, Known { clamped, ..known });
+        }
+        self.insert(id, constant);
+        if let (Op::Mod, &[dividend, divisor]) = (exprs.op(id), &exprs[id].args[..])
+            && let Some((argument, known)) = self.argument_in(exprs, dividend)
+            && let (Some(modulus @ 2..MAX_COORDINATE), Some(remainder)) =
+                (exprs.as_idx(divisor), exprs.as_idx(constant))
+            && modulus > known.modulus
+            && (is_narrow(exprs.scalar(argument)) || exprs.range(argument).is_small())
+        {
+            self.restate(exprs, argument, Known { modulus, remainder, ..known });
+        }
+    }
+
+    /// Clamps an argument by `limit + gap`, which it does not pass.
+    fn limit(&mut self, exprs: &mut Exprs, id: ExprId, clamp: Op, limit: ExprId, gap: i128) {
+        let Some((argument, known)) = self.argument_in(exprs, id) else { return };
+        let ty = exprs.scalar(argument);
+        let limit = if ty.is_integer() {
+            let (least, greatest) = exprs.range(limit).ints();
+            let end = gap + if clamp == Op::Min { greatest } else { least };
+            // A clamp that says no more than that a value is a coordinate would only be in the way.
+            let is_telling = least == greatest || end.abs() < (MAX_COORDINATE / 2).into();
+            (is_telling && (ty.limits().0..=ty.limits().1).contains(&end)).then(|| exprs.int(ty, end))
+        } else {
+            exprs.as_float(limit).filter(|&limit| limit != 0.0).map(|_| limit)
+        };
+        if let Some(limit) = limit {
+            let clamped = exprs.binary(clamp, known.clamped, limit);
+            self.restate(exprs, argument, Known { clamped, ..known });
+        }
+    }
+
+    /// The argument that `id` equals, perhaps as an `Idx`, or in a form that earlier facts gave it.
+    fn argument_in(&self, exprs: &Exprs, id: ExprId) -> Option<(ExprId, Known)> {
+        let argument = match (exprs.op(id), &exprs[id].args[..]) {
+            (Op::Var(_), _) => id,
+            _ if let Some(&argument) = self.forms.get(&id) => argument,
+            (Op::Cast, &[inner]) if exprs.scalar(id) == Scalar::Idx && is_narrow(exprs.scalar(inner)) => {
+                self.argument_in(exprs, inner)?.0
+            }
+            _ => return None,
+        };
+        let unknown = Known { clamped: argument, modulus: 1, remainder: 0 };
+        Some((argument, self.arguments.get(&argument).copied().unwrap_or(unknown)))
+    }
+
+    fn restate(&mut self, exprs: &mut Exprs, argument: ExprId, known: Known) {
+        let mut forms = vec![(argument, known.clamped)];
+        if known.modulus > 1 {
+            // Only `Idx` has the algebra that makes use of it.
+            let index = exprs.cast(Scalar::Idx, known.clamped);
+            let aligned = exprs.sub(index, known.remainder);
+            let count = exprs.div(aligned, known.modulus);
+            let multiple = exprs.mul(count, known.modulus);
+            let replaced = if exprs.scalar(argument) == Scalar::Idx { argument } else { index };
+            forms.push((replaced, exprs.add(multiple, known.remainder)));
+        }
+        for (id, form) in forms.into_iter().filter(|&(id, _)| exprs.as_constant(id).is_none()) {
+            self.insert(id, form);
+            self.forms.extend(exprs.as_constant(form).is_none().then_some((form, argument)));
+        }
+        self.arguments.insert(argument, known);
+    }
+}
+
+/// Whether a cast to `Idx` keeps every value.
+fn is_narrow(ty: Scalar) -> bool {
+    ty.is_integer() && ty.bits() < 64
 }

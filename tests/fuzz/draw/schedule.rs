@@ -330,8 +330,10 @@ impl Scheduler<'_> {
                 compare(comparison, Expr::leaf(Op::Extent(source, d), Type::Idx), idx(self.dice.pick(&[1, 2, 4, 8])))
             }
             (3, Some((source, d))) => {
-                let extent = Expr::leaf(Op::Extent(source, d), Type::Idx);
-                compare("a.eq(b)", extent.with("a % b", self.dice.pick(&[2, 4])), idx(0))
+                let param = Expr::leaf(Op::Param(self.dice.below(2)), ElementType::I32.into());
+                let size = if self.dice.chance(75) { Expr::leaf(Op::Extent(source, d), Type::Idx) } else { param };
+                let remainder = Expr::number(size.ty, self.dice.pick(&[0, 0, 1]));
+                compare("a.eq(b)", size.with("a % b", self.dice.pick(&[2, 2, 4])), remainder)
             }
             (4, Some((source, _))) => {
                 compare("a.eq(b)", Expr::leaf(Op::Stride(source, 0), Type::Idx), idx(self.dice.pick(&[1, 1, -1, 3])))
