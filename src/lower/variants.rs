@@ -2,6 +2,7 @@
 
 use super::algorithm::Scope;
 use super::inline::{self, Definitions, Facts, Fixed};
+use super::nest::{Overruns, find_overruns};
 use super::plan::{self, Plan};
 use crate::ir::{Diagnosed, Directive, ExprId, Exprs, Location, Program, Signature, Step};
 
@@ -20,6 +21,7 @@ pub struct Variant {
     /// The arguments, if only one call is of interest. The definitions are the same as for any call.
     pub call: Facts,
     pub definitions: Definitions,
+    pub overruns: Overruns,
 }
 
 /// A variant's conditions, its location and its steps.
@@ -47,18 +49,24 @@ pub fn prepare(
         let (condition, mut facts) = (exprs.all(values), facts_so_far.clone());
         facts.learn(exprs, condition, true);
         facts_so_far.learn(exprs, condition, false);
-        let mut definitions = super::step("inline", || inline::inline(&scheduled, signature, &plan, exprs, &facts))?;
-        plan.order.iter().for_each(|id| definitions.get_mut(id).expect("it is planned").set_sizes(exprs, call));
-        Ok(Variant {
+        let definitions = super::step("inline", || inline::inline(&scheduled, signature, &plan, exprs, &facts))?;
+        let mut variant = Variant {
             condition: call.apply(exprs, condition),
-            call: call.clone(),
+            call: Facts::default(),
             condition_arithmetic: arithmetic,
             location,
             program: scheduled,
             plan,
             facts,
             definitions,
-        })
+            overruns: Overruns::default(),
+        };
+        // Before the arguments go in, so that a query finds what the compiler does.
+        super::step("nest", || find_overruns(signature, &mut variant, exprs));
+        for id in &variant.plan.order {
+            variant.definitions.get_mut(id).expect("it is planned").set_sizes(exprs, call);
+        }
+        Ok(Variant { call: call.clone(), ..variant })
     };
     choices.into_iter().map(prepare).collect()
 }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use tintype::{ElementType, Expr, Graph, Idx, Pipeline};
+use tintype::{Artifact, Buffer, Context, ElementType, Expr, Graph, Idx, Pipeline, Tail, Target};
 
 use crate::harness::{Case, Grid, Region, list, rows, scalar};
 
@@ -117,6 +117,104 @@ fn a_stored_index_has_the_bounds_of_an_inlined_one() {
         let mut case = Case::new(list![input, k], list![out]);
         let input = || Grid::noise(ElementType::U8, &Region::new([-200], [400]), 1).into();
         case.call_each(rows(), |_| vec![input(), scalar(0.5f32)]).call_each(rows(), |_| vec![input(), scalar(-2f32)]);
+        case.on_cpu(&s);
+    }
+}
+
+#[test]
+fn memory_that_runs_out_names_its_stage() {
+    let g = Graph::new();
+    let step = g.param::<i32>("step");
+    let sparse = g.func("sparse", |[x, y]| (x + y).cast::<i64>());
+    let out = g.func("out", |[x]| sparse.at((x * step.cast(), x * step.cast())));
+    let compiled = Pipeline::new("p", step, out).jit(g.schedule().compute_root(sparse), &Target::host()).unwrap();
+    let error = compiled.run(&Context::new(), 1 << 27, &mut Buffer::new([2]).unwrap()).unwrap_err().to_string();
+    assert!(error.contains("no memory for `sparse`: cannot allocate 144115"), "{error}");
+}
+
+#[test]
+fn pieces_that_fit_their_vectors_need_no_more() {
+    let g = Graph::new();
+    let input = g.input::<i32, 1>("input");
+    let first = g.func("first", |[x]| input.at(x) + 1);
+    let second = g.func("second", |[x]| first.at(x) * 3);
+    // The reach of the stencil, and what 32 outputs read.
+    for (reach, needed) in [(0, 32), (2, 48)] {
+        for is_nested in [false, true] {
+            let out = g.func("out", |[x]| second.at(x) - second.at(x + reach) * 2);
+            let ([x], mut s) = (out.loops(), g.schedule());
+            let (piece, _) = s.bound(x, 0, 32).split(x, 16);
+            for [x] in [first.loops(), second.loops()] {
+                s.vectorize(x, 16).tail(x, Tail::RoundUp);
+            }
+            s.compute_at(second, piece).compute_at(first, if is_nested { second.loops()[0] } else { piece });
+            let read = Pipeline::new("p", input, out).query(&s).output(out, [0..32]).region(input).unwrap();
+            assert_eq!(read, Some(vec![0..needed]), "{reach} {is_nested}");
+            let mut case = Case::new(list![input], list![out]);
+            case.call(list![Grid::noise(ElementType::I32, &Region::row(needed as usize), 1)], Region::row(32));
+            case.on_cpu(&s);
+        }
+    }
+}
+
+#[test]
+fn a_requirement_on_an_extent_sizes_shared_memory() {
+    let g = Graph::new();
+    let (input, taps) = (g.input::<i32, 1>("input"), g.input::<i32, 1>("taps"));
+    let (src, [count]) = (input.repeat_edge(), taps.extents());
+    let (doubled, r) = (g.func("doubled", |[x]| src.at(x) * 2), g.domain("r", 0, count));
+    let out = g.func("out", |[x]| r.sum(doubled.at(x + r.coords()[0]) * taps.at(r.coords())));
+    let mut s = g.schedule();
+    let tile = s.gpu_tile(out.loops(), [32]);
+    s.compute_at(doubled, tile.blocks[0]).gpu_threads(doubled.loops());
+    for condition in [count.le(16), count.lt(17), !count.gt(16), count.ge(1) & count.le(16)] {
+        let p = Pipeline::new("p", (input, taps), out).require(condition, "at most 16 taps");
+        let loops = p.query(&s).shape(taps, [0..16]).loop_nest().unwrap();
+        assert!(loops.contains("store doubled: i32[47]"), "{loops}");
+        let stmt = p.emit(&s, &"host-vulkan".parse().unwrap(), Artifact::Stmt).unwrap();
+        assert!(String::from_utf8(stmt).unwrap().contains("; 48] in shared memory"));
+    }
+
+    let (mut case, mut either) = (Case::new(list![input, taps], list![out]), g.schedule());
+    for count in [1, 16, 17] {
+        let noise = |length| Grid::noise(ElementType::I32, &Region::row(length), 1);
+        case.call(list![noise(50), noise(count)], Region::new([-3], [70]));
+    }
+    either.gpu_tile(out.loops(), [32]);
+    case.on_gpu(either.specialize(count.le(16), s));
+}
+
+#[test]
+fn an_extent_that_is_a_multiple_leaves_no_tail() {
+    let g = Graph::new();
+    let (input, n) = (g.input::<i32, 1>("input"), g.param::<i32>("n"));
+    let r = g.domain("r", 0, n.cast::<Idx>());
+    let total = g.func("total", |[]| 0);
+    let add = total.at_mut(()).add(input.at(r.coords()));
+    let out = g.func("out", |[x]| input.at(x) + total.at(()));
+    let mut plain = g.schedule();
+    plain.vectorize(out.loops()[0], 8).unroll(add.loops::<1>()[0], 4);
+    let (width, p) = (plain.extent(out, 0), Pipeline::new("p", (input, n), out));
+    let multiples = (width % 32).eq(0) & (n % 4).eq(0);
+    for condition in [multiples, multiples & width.ge(64) & n.lt(1000), (width % 8).eq(0) & (n.cast::<Idx>() % 8).eq(0)]
+    {
+        let mut s = plain.clone();
+        s.specialize(condition, plain.clone());
+        let stmt = p.emit(&s, &"x86-64-linux-avx2".parse().unwrap(), Artifact::Stmt).unwrap();
+        let stmt = String::from_utf8(stmt).unwrap();
+        let loops = |name: &str| stmt.lines().filter(|line| line.trim().starts_with(&format!("for {name}."))).count();
+        let general = p.emit(&plain, &"x86-64-linux-avx2".parse().unwrap(), Artifact::Stmt).unwrap();
+        let general = String::from_utf8(general).unwrap();
+        for name in ["total", "out"] {
+            let with_tails = general.matches(&format!("for {name}.")).count();
+            assert!(with_tails > 1 && loops(name) == with_tails + 1, "{name}:\n{stmt}");
+        }
+        let mut case = Case::new(list![input, n], list![out]);
+        for n in [-8, 0, 7, 8, 24] {
+            case.call_each(rows(), |_| {
+                vec![Grid::noise(ElementType::I32, &Region::new([-70], [140]), 1).into(), scalar(n)]
+            });
+        }
         case.on_cpu(&s);
     }
 }

@@ -45,11 +45,13 @@ mod owned;
 mod parameters;
 mod pitfalls;
 mod placement;
+mod powers;
 mod profiles;
 mod random;
 mod registered;
 mod schedule_pitfalls;
 mod shaders;
+mod skipping;
 #[path = "../support/mod.rs"]
 mod support;
 mod validation;

@@ -59,6 +59,16 @@ fn each_point_is_computed_once() {
 }
 
 #[test]
+fn storage_holds_only_what_is_used_again() {
+    let g = Graph::new();
+    let at = |read| points_computed(&g, read, |s, p, o| _ = s.compute_at(p, o.loops()[0]).store_root(p));
+    let apart = at(|p, [x, y]| p.at((2 * x, 2 * y)) + p.at((2 * x + 1, 2 * y + 1)));
+    assert_eq!(apart, (40 * 20, "store p: i32[2, 2], 16 B".into()));
+    let along_rows = at(|p, [x, y]| p.at((x, 2 * y)) + p.at((x + 1, 2 * y + 1)));
+    assert_eq!(along_rows, (21 * 20, "store p: i32[2, 2], 16 B, x folded".into()));
+}
+
+#[test]
 fn hoisted_storage_keeps_no_values() {
     let g = Graph::new();
     let hoisted = points_computed(

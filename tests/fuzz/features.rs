@@ -25,6 +25,7 @@ pub const FEATURES: [Feature; 18] = [
     feature("fast_ functions", false, |case| {
         has(case, |node| matches!(node.op, Op::Apply(text) if text.contains("fast_")))
     }),
+    feature("stages to skip", true, has_stage_to_skip),
     feature("require", true, |case| has(case, |node| matches!(node.op, Op::Require(_)))),
     feature("checked coordinates", true, has_checked_coordinate),
     feature("print", false, |case| has(case, |node| matches!(node.op, Op::Print(_)))),
@@ -59,11 +60,26 @@ fn is_subnormal(node: &Expr) -> bool {
     is_float(node.ty) && matches!(node.op, Op::Constant(bits) if values::is_subnormal(element(node.ty), bits))
 }
 
-fn has_stored_float_coordinate(case: &Case) -> bool {
-    let stored = flattened(&case.schedule).into_iter().filter_map(|each| match (each.method, &each.args[..]) {
+fn stored_stages(case: &Case) -> impl Iterator<Item = usize> {
+    flattened(&case.schedule).into_iter().filter_map(|each| match (each.method, &each.args[..]) {
         ("compute_root" | "compute_at", [Arg::Source(Source::Stage(id)), ..]) => Some(*id),
         _ => None,
-    });
+    })
+}
+
+/// Whether every read of some stored stage is on one side of a `select`.
+fn has_stage_to_skip(case: &Case) -> bool {
+    let nodes = case.live_nodes();
+    stored_stages(case).any(|id| {
+        let is_read = |node: &&Expr| matches!(node.op, Op::Read(Source::Stage(read), _) if read == id);
+        let count = nodes.iter().copied().filter(is_read).count();
+        let mut sides = nodes.iter().filter(|node| node.op == Op::Select).flat_map(|node| &node.args[1..]);
+        count > 0 && sides.any(|side| side.nodes().into_iter().filter(is_read).count() == count)
+    })
+}
+
+fn has_stored_float_coordinate(case: &Case) -> bool {
+    let stored = stored_stages(case);
     let behind = case.stages_behind_coordinates();
     let mut exprs = stored.filter(|id| behind.contains(id)).flat_map(|id| case.stages[id].exprs());
     exprs.any(|expr| expr.nodes().iter().any(|node| is_float(node.ty) && matches!(node.op, Op::Apply(_))))

@@ -130,6 +130,9 @@ impl Builder<'_> {
 
     /// Checks what each definition works on, last first. `asked` has been checked.
     pub(super) fn check_definitions(&mut self, stage: StageId, asked: &Region, regions: &[Region], out: &mut Block) {
+        if self.is_trial {
+            return;
+        }
         let mut checked = asked;
         for id in self.program.definitions_of(stage).rev() {
             let region = &regions[id.index];

@@ -23,18 +23,22 @@ mod invariants;
 mod layout;
 mod loops;
 mod overflow;
+mod overruns;
 mod prefetch;
 mod probes;
 mod query;
 mod regions;
 mod repack;
 mod sites;
+mod skipping;
 mod sliding;
 mod stencils;
 mod summarise;
 mod summary;
+mod uses;
 
 use layout::Layout;
+pub use overruns::{Overruns, find_overruns};
 pub use query::{Query, required_region};
 use regions::{Fit, Needs, Region};
 pub use summarise::summarise;
@@ -61,6 +65,7 @@ struct Parts {
     handles: Vec<VarId>,
     buffers: Buffers,
     exact_values: Vec<ExprId>,
+    overruns: Map<overruns::Tailed, overruns::Overrun>,
     warnings: Vec<Diagnostic>,
     mistakes: Vec<Diagnostic>,
 }
@@ -82,6 +87,10 @@ struct Builder<'a> {
     plan: &'a Plan,
     definitions: &'a Definitions,
     has_traces: bool,
+    overruns: &'a Overruns,
+    /// Whether regions are only inferred, to find those overruns.
+    is_trial: bool,
+    skipping: skipping::Skipping,
     facts: &'a Facts,
     /// The arguments of the call that a query is about.
     call: &'a Facts,
@@ -140,7 +149,7 @@ pub fn build(
 impl<'a> Builder<'a> {
     fn new(
         signature: &'a Signature,
-        Variant { program, plan, facts, call, definitions, .. }: &'a Variant,
+        Variant { program, plan, facts, call, definitions, overruns, .. }: &'a Variant,
         convention: Option<Convention>,
         context: VarId,
         exprs: &'a mut Exprs,
@@ -150,6 +159,7 @@ impl<'a> Builder<'a> {
         for &id in &plan.order {
             plan.sites_from(plan.stage(id).site).for_each(|site| guests.entry(site).or_default().push(id));
         }
+        let skipping = skipping::Skipping::new(program, signature, plan, definitions, exprs);
         let (layouts, stored, allocated, allocations, open, path) = Default::default();
         Builder {
             program,
@@ -157,6 +167,9 @@ impl<'a> Builder<'a> {
             plan,
             definitions,
             has_traces: definitions.values().any(|stage| !stage.traces.is_empty()),
+            overruns,
+            is_trial: false,
+            skipping,
             facts,
             call,
             convention,

@@ -8,7 +8,6 @@
 
 use super::Builder;
 use super::accesses::domain_region;
-use crate::ir::loops::Demand;
 use crate::ir::{DefinitionId, ExprId, Exprs, Interval, Map, Source, StageId};
 
 /// A box of points. It is not empty where `used` holds, and means nothing elsewhere.
@@ -46,11 +45,15 @@ pub enum Fit {
 
 /// The regions that are required of inputs and stages. The values of a tuple are computed together.
 #[derive(Clone, Default)]
-pub struct Needs(Map<Source, Region>);
+pub struct Needs {
+    regions: Map<Source, Region>,
+    /// When a value of a stage may matter, as `skipping` finds it.
+    pub wants: Map<StageId, ExprId>,
+}
 
 impl Needs {
     pub fn of(&self, source: Source) -> Option<Region> {
-        self.0.get(&source.whole()).cloned()
+        self.regions.get(&source.whole()).cloned()
     }
 
     pub fn of_stage(&self, id: StageId) -> Option<Region> {
@@ -58,8 +61,8 @@ impl Needs {
     }
 
     pub fn add(&mut self, exprs: &mut Exprs, source: Source, region: Region) {
-        let region = self.0.get(&source.whole()).map(|earlier| earlier.hull(exprs, &region)).unwrap_or(region);
-        self.0.insert(source.whole(), region);
+        let region = self.regions.get(&source.whole()).map(|earlier| earlier.hull(exprs, &region)).unwrap_or(region);
+        self.regions.insert(source.whole(), region);
     }
 }
 
@@ -98,7 +101,7 @@ impl Builder<'_> {
     /// The region that each definition of a stage works on, so that the last gives `region`; each covers
     /// those after it. What they read of others goes in `needs`.
     pub(super) fn cover(&mut self, stage: StageId, mut region: Region, fit: Fit, needs: &mut Needs) -> Vec<Region> {
-        let mut regions = Vec::new();
+        let (mut regions, want) = (Vec::new(), self.settle_want(stage, needs));
         for id in self.program.definitions_of(stage).rev() {
             let pure = self.program.pure_dims(id);
             for (&d, demand) in pure.iter().zip(&self.plan.nest(id).demands[self.definition(id).spans.len()..]) {
@@ -106,10 +109,11 @@ impl Builder<'_> {
                 // A `bound` is the same for every piece.
                 let fit =
                     if self.definitions[&stage].bounds[d].is_some() && regions.is_empty() { Fit::Exact } else { fit };
-                region.dims[d] = with_tail(self.exprs, region.dims[d], demand, fit);
+                region.dims[d] = self.with_tail((id, d), region.dims[d], demand, fit);
             }
             regions.push(region.clone());
             let variables = self.variables_over(id, &region);
+            self.pass_on_wants(id, &variables, want, needs);
             for (source, touched) in self.accesses(id, &variables) {
                 if source.stage() != Some(stage) {
                     needs.add(self.exprs, source, touched);
@@ -128,17 +132,4 @@ impl Builder<'_> {
         regions.reverse();
         regions
     }
-}
-
-fn with_tail(exprs: &mut Exprs, dim: Interval, Demand { multiple_of, at_least, .. }: Demand, fit: Fit) -> Interval {
-    if fit == Fit::Covering {
-        return Interval { lo: dim.lo, hi: exprs.add(dim.hi, at_least - 1 + multiple_of - 1) };
-    }
-    let mut extent = dim.extent(exprs);
-    if at_least > 1 {
-        extent = exprs.max(extent, at_least);
-    }
-    let pieces = exprs.div_ceil(extent, multiple_of);
-    let extent = exprs.mul(pieces, multiple_of);
-    Interval::from_extent(exprs, dim.lo, extent)
 }

@@ -40,6 +40,8 @@ impl Builder<'_> {
             for (source, region) in self.accesses(*id, covered) {
                 needs.add(self.exprs, source, region);
             }
+            let always = self.exprs.bool(true);
+            self.pass_on_wants(*id, covered, always, &mut needs);
         }
         let realizations = self.infer(site, &guests[first..], &mut needs);
         prefetches.into_iter().flatten().for_each(|prefetch| self.prefetch(*prefetch, &needs, out));
@@ -70,11 +72,15 @@ impl Builder<'_> {
             let around = unslid.as_mut().map(|unslid| self.cover(id, whole.clone(), whole_fit, unslid).swap_remove(0));
             let mut realization = Realization::new(id, self.cover(id, fresh, fit, needs));
             self.note_storage(id, Some(site), &realization.window);
-            if let (Some(slide), Some(around)) = (slide, around) {
+            if let (Some(slide), Some(around)) = (&slide, around) {
                 realization.window = whole.hull(self.exprs, &realization.window);
                 (realization.around_window, realization.may_fold) = (around.dims, slide.may_fold);
             }
-            realizations.extend(is_here.then_some(realization));
+            if is_here {
+                let counters = slide.map(|slide| slide.counters).unwrap_or_default();
+                self.shrink_storage(id, &realization.around_window, &counters);
+                realizations.push(realization);
+            }
         }
         realizations
     }
@@ -129,12 +135,22 @@ impl Builder<'_> {
             }
             self.define(&together, out);
         }
+        group.iter().for_each(|each| self.skipping.note_computed(each.id));
+    }
+
+    fn has_guests(&self, id: DefinitionId) -> bool {
+        (0..self.plan.nest(id).order.len()).any(|depth| self.guests.contains_key(&self.plan.site(id, depth)))
     }
 
     /// Runs definitions that share their outer loops.
     fn define(&mut self, definitions: &[(DefinitionId, &Region)], out: &mut Block) {
+        if self.is_trial && !definitions.iter().any(|&(id, _)| self.has_guests(id)) {
+            return;
+        }
         let mut members = Vec::new();
         for &(id, region) in definitions {
+            self.check_overruns(id, region.used, out);
+            let region = &self.unless_skipped(id.stage, region);
             out.push(self.describe_definition(id, region));
             self.probe_definition(id, region, out);
             match self.plan.nest(id).is_extern {

@@ -18,6 +18,8 @@ pub struct Slide {
     pub fresh: Region,
     /// A dimension that can be folded without the loss of anything that is used again.
     pub may_fold: Option<usize>,
+    /// The counters of the outermost loop along which it slides, and of those inside that.
+    pub counters: Vec<VarId>,
 }
 
 impl Builder<'_> {
@@ -49,7 +51,9 @@ impl Builder<'_> {
             let reached = [&self.path[path_start..], &[whole.used]].concat();
             let Some(overlap) = Overlap::find(self.exprs, whole, counter, &reached, &pure) else { continue };
             let may_fold = overlap.moving.map(|(d, _)| d).filter(|&d| stands_within(self.exprs, d, position));
-            overlap.remove_from(self.exprs, &mut slide.get_or_insert(Slide { fresh: whole.clone(), may_fold }).fresh);
+            let counters = loops[position..].iter().map(|&(var, _)| var).collect();
+            let slide = slide.get_or_insert(Slide { fresh: whole.clone(), may_fold, counters });
+            overlap.remove_from(self.exprs, &mut slide.fresh);
         }
         if slide.is_none() && !loops.is_empty() {
             let name = &program.stage(id).name;
@@ -60,6 +64,16 @@ impl Builder<'_> {
             self.parts.warnings.push(Diagnostic::new(stage.stored_at, cause, remedy));
         }
         slide
+    }
+
+    /// Values are kept only while `counters` run. So in a dimension that those do not move, the storage need hold no
+    /// more than `window`, however far out the schedule put it.
+    pub(super) fn shrink_storage(&mut self, id: StageId, window: &[Interval], counters: &[VarId]) {
+        let moves = |end| counters.iter().any(|&counter| self.exprs.uses(end, counter));
+        let stored = self.stored.get_mut(&id).expect("it is stored here or further out");
+        for (dim, &held) in stored.dims.iter_mut().zip(window).filter(|(_, held)| !moves(held.lo) && !moves(held.hi)) {
+            *dim = held;
+        }
     }
 }
 

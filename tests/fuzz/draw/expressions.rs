@@ -58,8 +58,8 @@ impl Author<'_> {
             terms.push(self.leaf(ty, scope));
         }
         let first = terms.remove(0);
-        let value = terms.into_iter().fold(first, |all, term| match self.dice.chance(7) {
-            true => select(self.condition(scope), all, term),
+        let value = terms.into_iter().fold(first, |all, term| match self.dice.chance(12) {
+            true => select(self.choice(scope), all, term),
             false => self.combine(all, term),
         });
         let value = if self.wants_extreme(60) { self.made_extreme(value, scope) } else { value };
@@ -159,6 +159,21 @@ impl Author<'_> {
             _ => apply("a + b", [self.variable(scope).with("a * b", 7), self.variable(scope)]),
         };
         if self.is_bounded { index.cast(ElementType::I8) } else { index }.cast(ty)
+    }
+
+    /// The condition of a `select`. Often it is the same all over a tile, so that a stage may be skipped there.
+    fn choice(&mut self, scope: &Scope) -> Expr {
+        match self.dice.weighted(&[45, 25, if scope.depth < 2 { 30 } else { 0 }]) {
+            0 => self.condition(scope),
+            1 => self.param(2),
+            _ => {
+                let size = self.dice.pick(&[4, 8, 16, 64]);
+                let point = scope.point.iter().map(|at| at.clone().with("a / b", size)).collect();
+                let cell = self.any_read(&Scope { point, window: Vec::new(), ..scope.clone() });
+                let ty = if is_float(cell.ty) { cell.ty } else { ElementType::I8.into() };
+                compare("a.lt(b)", cell.cast(ty), Expr::number(ty, 1))
+            }
+        }
     }
 
     pub fn condition(&mut self, scope: &Scope) -> Expr {

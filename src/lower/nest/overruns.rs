@@ -1,0 +1,92 @@
+//! How far the tails of a stage run past what is asked of it.
+//!
+//! A tail without a guard makes a region larger. If the stage is computed in pieces, any piece may run over, and the
+//! loops further out must allow for that before the pieces are known: by 15 points for vectors of 16, and again for each
+//! stage of a chain. Yet pieces often have a constant size, and may not run over at all. So such a schedule's regions are
+//! first inferred in a trial, which makes no code, and the overruns that it finds are what the outer loops allow.
+
+use tintype_runtime::abi::TIN_ERROR_BOUNDS;
+
+use super::arguments::Arguments;
+use super::{Builder, Fit, Parts};
+use crate::ir::loops::Demand;
+use crate::ir::{Block, DefinitionId, ExprId, Exprs, Interval, Map, Message, Scalar, Signature};
+use crate::lower::variants::Variant;
+
+/// A smaller overrun changes the pieces of the stages further out, so trials go on until they agree.
+const MAX_TRIALS: usize = 6;
+
+/// A definition, and a dimension in which it is pure.
+pub type Tailed = (DefinitionId, usize);
+
+/// Where they are less than the tails could make them.
+pub type Overruns = Map<Tailed, i64>;
+
+/// By how much the last piece that was inferred runs over, and the most that its tails could.
+#[derive(Clone, Copy)]
+pub struct Overrun {
+    excess: ExprId,
+    worst: i64,
+}
+
+/// Sets the variant's overruns.
+pub fn find_overruns(signature: &Signature, variant: &mut Variant, exprs: &Exprs) {
+    let pieced = variant.plan.order.iter().map(|&id| variant.plan.stage(id)).filter(|stage| stage.site.is_some());
+    if !pieced.flat_map(|stage| &stage.nests).any(|nest| nest.demands.iter().any(Option::is_some)) {
+        return;
+    }
+    let exprs = &mut exprs.clone();
+    let context = exprs.new_var("context", Scalar::Ptr);
+    let passed = Arguments::new(&variant.program, signature, exprs).buffers;
+    for _ in 0..MAX_TRIALS {
+        let mut parts = Parts::default();
+        let builder = Builder::new(signature, variant, None, context, exprs, &mut parts);
+        Builder { is_trial: true, needed: Some(Map::default()), ..builder }.root(&passed);
+        let found = parts.overruns.iter().filter_map(|(&tailed, &Overrun { excess, worst })| {
+            let most = exprs.upper_bound(excess).max(0);
+            (most < worst.into()).then_some((tailed, most as i64))
+        });
+        let found: Overruns = found.collect();
+        if found == variant.overruns {
+            return;
+        }
+        variant.overruns = found;
+    }
+    variant.overruns.clear();
+}
+
+impl Builder<'_> {
+    /// `dim`, with room for what its tails add.
+    pub(super) fn with_tail(&mut self, tailed: Tailed, dim: Interval, demand: Demand, fit: Fit) -> Interval {
+        let (exprs, Demand { multiple_of, at_least, .. }) = (&mut *self.exprs, demand);
+        let worst = at_least - 1 + multiple_of - 1;
+        if fit == Fit::Covering {
+            return Interval { lo: dim.lo, hi: exprs.add(dim.hi, *self.overruns.get(&tailed).unwrap_or(&worst)) };
+        }
+        let mut extent = dim.extent(exprs);
+        if at_least > 1 {
+            extent = exprs.max(extent, at_least);
+        }
+        let pieces = exprs.div_ceil(extent, multiple_of);
+        let extent = exprs.mul(pieces, multiple_of);
+        let rounded = Interval::from_extent(exprs, dim.lo, extent);
+        if self.plan.stage(tailed.0.stage).site.is_some() {
+            self.parts.overruns.insert(tailed, Overrun { excess: exprs.sub(rounded.hi, dim.hi), worst });
+        }
+        rounded
+    }
+
+    /// Tests what a trial found, should the prover not find it again. Memory depends on it.
+    pub(super) fn check_overruns(&mut self, id: DefinitionId, used: ExprId, out: &mut Block) {
+        for d in self.program.pure_dims(id) {
+            let (Some(&allowed), Some(found)) = (self.overruns.get(&(id, d)), self.parts.overruns.get(&(id, d))) else {
+                continue;
+            };
+            if self.exprs.upper_bound(found.excess) > allowed.into() {
+                let text = format!("a tail of {} runs too far; use `Tail::Guard`", self.program.describe(id));
+                let fits = self.exprs.le(found.excess, allowed);
+                self.require(used, fits, TIN_ERROR_BOUNDS, Message::new(text), out);
+            }
+        }
+    }
+}
