@@ -14,8 +14,8 @@ pub struct Capabilities {
     /// Whether the back end takes `op` giving the first type from a first operand of the second.
     /// It is asked about `MulHigh`, on scalars too, and about these on vectors: `Mul`, `Min`, `Max`,
     /// `Shl` and `Shr` by a count that differs between lanes, `Cast`, `Convert`, `Floor`, `Ceil`,
-    /// `Round`, `Trunc`, `Average` to `MulHalves`, `Permute`, `PermutePair`, `Pack`, `LoadFirst`, which stands for its store too, and `Gather` from its offsets.
-    /// What it declines is
+    /// `Round`, `Trunc`, `Average` to `MulHalves`, `Permute`, `PermutePair`, `PermuteBytes`, `Pack`, `LoadFirst`, which
+    /// stands for its store too, and `Gather` from its offsets, which stands for `GatherWords` too. What it declines is
     /// expanded, or done lane by lane. It must take integer casts that keep, double or halve the width. It never
     /// sees a vector `TruncDiv` or `TruncRem`.
     pub has: fn(Features, Op, Type, Type) -> bool,

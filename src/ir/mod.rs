@@ -1,6 +1,7 @@
 //! Everything the language, the passes and the back ends share: algorithms and schedules as data,
 //! expressions, statements, targets, and the analyses over them.
 
+mod boundary;
 mod capabilities;
 mod diagnostic;
 mod evaluate;
@@ -8,6 +9,7 @@ mod expr;
 mod gpu_target;
 pub mod interpret;
 mod interval;
+mod lanes;
 mod linear;
 mod location;
 pub mod loops;
@@ -37,12 +39,14 @@ mod types;
 mod verify;
 mod walk;
 
+pub use boundary::*;
 pub use capabilities::*;
 pub use diagnostic::*;
 pub use evaluate::*;
 pub use expr::*;
 pub use gpu_target::{Gpu, GpuApi, VendorBinary};
 pub use interval::*;
+pub use lanes::ANY_LANE;
 pub use linear::*;
 pub use location::{Location, brief};
 pub use message::*;

@@ -1,6 +1,6 @@
 //! The operations of expressions. All are pure and total; `evaluate` defines the lane-wise ones.
 
-use super::{DataId, FunctionId, InputId, MistakeId, PatternId, RemarkId, Scalar, StageId, Type, VarId};
+use super::{Boundary, DataId, FunctionId, InputId, MistakeId, PatternId, RemarkId, Scalar, StageId, VarId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -102,17 +102,17 @@ pub enum Op {
 
     /// `[buffer, index]`: as many consecutive elements as the type has lanes, from a scalar index.
     Load,
-    /// `[buffer, index, offsets]`: each lane is `buffer[index + offset]`.
+    /// `[buffer, index, offsets]`: each lane is `buffer[index + offset]`. Until legalised, offsets are `Idx`, or else
+    /// `i32` that still fit when they count the bytes of narrow elements. A cast of them from `Idx` then loses nothing.
     Gather,
-    /// `[buffer, index, start, lo, hi]`: lane `l` is `buffer[index + clamp(start + l, lo, hi)]`.
-    /// From `lo` to `hi` there are at least as many elements as lanes, all readable.
-    LoadClamped,
+    /// The same for 4 bytes in each lane, at any address: the index and the `i32` offsets count bytes.
+    GatherWords,
+    /// `[buffer, index, x, lo, hi, first, last]`, a scalar: `buffer[index + step * x]`, once the boundary condition has
+    /// moved `x` to between `lo` and `hi`. For every `x` from `first` to `last`, that element is readable.
+    LoadExtended(Boundary, u8),
     /// `[buffer, index, count]`: as `Load`, but lanes from `count` on hold anything, and their elements need not exist.
     /// Once legal, the count is from 0 to the number of lanes.
     LoadFirst,
-    /// `[buffer, index, picks]`: the memory from `index` on, all of it readable, is a table of this type. Takes
-    /// the table as elements of the result's type, and picks among them by signed integers of that width.
-    Lookup(Type),
     /// `[descriptor]`: a field of a `tin_buffer`.
     Field(Field),
     /// `[values]`: that entry of an array of `tin_value`.
@@ -144,14 +144,17 @@ pub enum Op {
     Concat,
     /// Takes a lane from each operand in turn, and gives this part of the result, of the operands' type.
     Interleave(u16),
-    /// Lanes picked from two vectors of one type, numbered end to end.
+    /// Lanes picked from two vectors of one type, numbered end to end, or `ANY_LANE`.
     Shuffle(PatternId),
     /// `[values, picks]`: lane `l` is `values[picks[l]]`. Picks are in range, and signed integers
     /// of the values' width.
     Permute,
     /// `[a, b, picks]`: the same from two vectors end to end. Picks are taken modulo the number of their lanes.
     PermutePair,
-    /// Two vectors of signed integers end to end, saturated to a type of half their width.
+    /// As `Permute`, of `i8` and within each 16 lanes.
+    PermuteBytes,
+    /// Two vectors of signed integers, saturated to a type of half their width. Each 16 bytes of the result come from
+    /// those of the first vector and then those of the second.
     Pack,
 }
 
@@ -250,7 +253,7 @@ impl Op {
 
     /// Whether it reads elements of the buffer that is its first operand.
     pub fn is_load(self) -> bool {
-        matches!(self, Op::Load | Op::Gather | Op::LoadClamped | Op::LoadFirst | Op::Lookup(_))
+        matches!(self, Op::Load | Op::Gather | Op::GatherWords | Op::LoadExtended(..) | Op::LoadFirst)
     }
 
     /// Whether each lane of the result depends on that lane of the operands alone.
@@ -279,6 +282,7 @@ impl Op {
                     | Shuffle(_)
                     | Permute
                     | PermutePair
+                    | PermuteBytes
                     | Pack
             )
     }

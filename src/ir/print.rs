@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use super::{
-    Data, ExprId, Exprs, Field, Kernel, Loop, LoopKind, Map, Memory, Module, Op, Scalar, Source, Stmt, StoreMode,
-    VarId, decode_float, decode_int, snake_case,
+    ANY_LANE, Data, ExprId, Exprs, Field, Kernel, Loop, LoopKind, Map, Memory, Module, Op, Scalar, Source, Stmt,
+    StoreMode, VarId, decode_float, decode_int, snake_case,
 };
 
 /// Gives each variable a name that no other has.
@@ -215,17 +215,17 @@ impl Printer<'_> {
             }
             Op::Cast => ty.to_string(),
             Op::Broadcast => format!("x{}", ty.lanes),
-            Op::Bitcast | Op::Convert | Op::Ramp | Op::LoadClamped | Op::LoadFirst => {
+            Op::Bitcast | Op::Convert | Op::Ramp | Op::LoadFirst => {
                 format!("{}<{ty}>", snake_case(op))
             }
-            Op::Lookup(table) => format!("lookup<{table}>"),
+            Op::LoadExtended(boundary, step) => format!("{}<{ty}, {step}>", snake_case(boundary)),
             Op::Math(function) => snake_case(function),
             Op::RoughMath(function) => format!("rough_{}", snake_case(function)),
             Op::Call(Source::Input(input)) => format!("input{}", input.index()),
             Op::Call(Source::Stage(stage, value)) => format!("stage{}.{value}", stage.index()),
             Op::Extract(lane) => format!("lane<{lane}>"),
             Op::Slice(start) => format!("lanes<{start}; {}>", ty.lanes),
-            Op::Shuffle(pattern) => format!("shuffle{:?}", &self.exprs[pattern]),
+            Op::Shuffle(pattern) => format!("shuffle{:?}", &self.exprs[pattern]).replace(&ANY_LANE.to_string(), "_"),
             _ => snake_case(op),
         };
         format!("{function}({})", self.list(&args))

@@ -197,12 +197,11 @@ pub(super) fn is_well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         (Call(_), _) => args.iter().all(|&arg| arg == Type::IDX),
         (Load | Address { .. }, &[Type::PTR, index]) => is_index(index),
         (Interleave(part), _) => all_alike(args.len()) && usize::from(part) < args.len(),
-        (Gather, &[Type::PTR, index, offsets]) => {
+        (Gather | GatherWords, &[Type::PTR, index, offsets]) => {
             is_index(index) && offsets.lanes == ty.lanes && offsets.scalar.is_signed()
         }
-        (LoadClamped, [Type::PTR, Type::IDX, Type::IDX, Type::IDX, Type::IDX]) => true,
+        (LoadExtended(..), [Type::PTR, rest @ ..]) => *rest == [Type::IDX; 6] && !ty.is_vector(),
         (LoadFirst, [Type::PTR, Type::IDX, Type::IDX]) => ty.is_vector(),
-        (Lookup(_), &[Type::PTR, Type::IDX, picks]) => picks == ty.with_scalar(ty.scalar.signed()),
         (Field(_) | Unpack(_), [Type::PTR]) => !ty.is_vector(),
         (Broadcast, &[value]) => value == element,
         (Ramp, &[base, stride]) => base == element && stride == element,
@@ -213,7 +212,7 @@ pub(super) fn is_well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         (AnyLane, &[mask]) => ty == Type::BOOL && mask.scalar.is_signed() && mask.bytes() >= 16,
         (Concat, &[a, b]) => a == b && a.is_vector() && ty == a.with_lanes(2 * a.lanes),
         (Shuffle(_), &[a, b]) => a == b && a.scalar == ty.scalar,
-        (Permute, &[values, picks]) => values == ty && picks == ty.with_scalar(ty.scalar.signed()),
+        (Permute | PermuteBytes, &[values, picks]) => values == ty && picks == ty.with_scalar(ty.scalar.signed()),
         (PermutePair, &[a, b, picks]) => a == ty && b == ty && picks == ty.with_scalar(ty.scalar.signed()),
         (Pack, &[a, b]) => a == b && a.scalar.is_signed() && a.bytes() == ty.bytes() && 2 * a.lanes == ty.lanes,
         _ => false,
@@ -228,8 +227,8 @@ fn is_legal(op: Op, ty: Type, args: &[Type], vector_bytes: u32) -> bool {
                 && !matches!(ty.scalar, Scalar::Bool | Scalar::Idx)));
     legal_type
         && match op {
-            Op::Call(_) | Op::Math(_) | Op::Likely | Op::Ramp | Op::LoadClamped | Op::Mod => false,
-            Op::Interleave(_) | Op::Lookup(_) | Op::RareSelect => false,
+            Op::Call(_) | Op::Math(_) | Op::Likely | Op::Ramp | Op::LoadExtended(..) | Op::Mod => false,
+            Op::Interleave(_) | Op::RareSelect => false,
             Op::MulAdd | Op::RoughMath(_) => false,
             Op::Div => ty.scalar.is_float(),
             Op::Load => ty.scalar != Scalar::Bool,

@@ -2,8 +2,8 @@
 //!
 //! Each ends in a clamp, which bounds the access, and which loop partitioning removes away from the edges.
 
-use super::{AnyExpr, AnyFunc, AnyInput, Expr, Func, Idx, Input, IntoAnyExpr, IntoExpr, Scalar, select};
-use crate::ir::{self, Op};
+use super::{AnyExpr, AnyFunc, AnyInput, Expr, Func, Idx, Input, IntoAnyExpr, IntoExpr, Scalar};
+use crate::ir::{Boundary, ExprId, Exprs, likely_inside};
 
 type Coordinate<'g> = Expr<'g, Idx>;
 
@@ -15,18 +15,17 @@ struct Span<'g> {
 }
 
 impl<'g> Span<'g> {
-    fn clamp(self, x: Coordinate<'g>) -> Coordinate<'g> {
-        x.clamp(self.min, self.min + self.extent - 1)
+    fn apply(self, boundary: Boundary, x: Coordinate<'g>) -> Coordinate<'g> {
+        Expr::new(self.build(x, |exprs, [x, min, extent]| boundary.coordinate(exprs, Exprs::intern, x, min, extent)))
     }
 
     fn likely_contains(self, x: Coordinate<'g>) -> Expr<'g, bool> {
-        let inside = AnyExpr::from(x.ge(self.min) & x.lt(self.min + self.extent));
-        Expr::new(inside.node(Op::Likely, ir::Scalar::Bool, &[inside.id]))
+        Expr::new(self.build(x, |exprs, [x, min, extent]| likely_inside(exprs, Exprs::intern, x, min, extent)))
     }
 
-    /// `x` inside the span. Outside it, `fold` maps the distance from `min` to one within the extent.
-    fn wrap(self, x: Coordinate<'g>, fold: impl FnOnce(Coordinate<'g>) -> Coordinate<'g>) -> Coordinate<'g> {
-        self.clamp(select(self.likely_contains(x), x, self.min + fold(x - self.min)))
+    fn build(self, x: Coordinate<'g>, make: impl FnOnce(&mut Exprs, [ExprId; 3]) -> ExprId) -> AnyExpr<'g> {
+        let operands = [x, self.min, self.extent].map(AnyExpr::from);
+        operands[0].graph.expr(|exprs| make(exprs, operands.map(|operand| operand.id)))
     }
 }
 
@@ -34,31 +33,25 @@ impl<'g> AnyInput<'g> {
     /// See [`Input::repeat_edge`].
     #[track_caller]
     pub fn repeat_edge(self) -> AnyFunc<'g> {
-        self.remapped("repeat_edge", Span::clamp)
+        self.remapped("repeat_edge", Boundary::RepeatEdge)
     }
 
     /// See [`Input::repeat_image`].
     #[track_caller]
     pub fn repeat_image(self) -> AnyFunc<'g> {
-        self.remapped("repeat_image", |span, x| span.wrap(x, |offset| offset % span.extent))
+        self.remapped("repeat_image", Boundary::RepeatImage)
     }
 
     /// See [`Input::mirror_image`].
     #[track_caller]
     pub fn mirror_image(self) -> AnyFunc<'g> {
-        self.remapped("mirror_image", |span, x| {
-            let period = span.extent * 2;
-            span.wrap(x, |offset| (offset % period).min(period - 1 - offset % period))
-        })
+        self.remapped("mirror_image", Boundary::MirrorImage)
     }
 
     /// See [`Input::mirror_interior`].
     #[track_caller]
     pub fn mirror_interior(self) -> AnyFunc<'g> {
-        self.remapped("mirror_interior", |span, x| {
-            let period = span.extent * 2 - 2;
-            span.wrap(x, |offset| (offset % period).min(period - offset % period))
-        })
+        self.remapped("mirror_interior", Boundary::MirrorInterior)
     }
 
     /// See [`Input::constant_exterior`].
@@ -67,7 +60,8 @@ impl<'g> AnyInput<'g> {
         let spans = self.spans();
         let outside = self.at(&self.origin()).partner("constant_exterior", value);
         self.graph.any_func(&format!("{}.constant_exterior", self.name()), spans.len(), |point| {
-            let clamped: Vec<_> = spans.iter().zip(point).map(|(span, &x)| span.clamp(x)).collect();
+            let clamped: Vec<_> =
+                spans.iter().zip(point).map(|(span, &x)| span.apply(Boundary::RepeatEdge, x)).collect();
             let inside = spans.iter().zip(point).map(|(span, &x)| span.likely_contains(x)).reduce(|a, b| a & b);
             let value = self.at(&clamped);
             vec![inside.map_or(value, |inside| AnyExpr::from(inside).select(value, outside))]
@@ -75,10 +69,10 @@ impl<'g> AnyInput<'g> {
     }
 
     #[track_caller]
-    fn remapped(self, kind: &str, map: impl Fn(Span<'g>, Coordinate<'g>) -> Coordinate<'g>) -> AnyFunc<'g> {
+    fn remapped(self, kind: &str, boundary: Boundary) -> AnyFunc<'g> {
         let spans = self.spans();
         self.graph.any_func(&format!("{}.{kind}", self.name()), spans.len(), |point| {
-            vec![self.at(&spans.iter().zip(point).map(|(&span, &x)| map(span, x)).collect::<Vec<_>>())]
+            vec![self.at(&spans.iter().zip(point).map(|(&span, &x)| span.apply(boundary, x)).collect::<Vec<_>>())]
         })
     }
 

@@ -6,6 +6,7 @@ mod algorithm;
 mod dispatch;
 mod fast_math;
 mod finish;
+mod gathers;
 mod gpu;
 mod inline;
 mod legalise;
@@ -17,6 +18,7 @@ mod profile;
 mod reductions;
 mod registers;
 mod runner;
+mod shuffles;
 mod stack;
 mod variants;
 
@@ -62,7 +64,7 @@ pub fn lower(
     if is_exported {
         variants.iter().try_for_each(|variant| gpu::check_all_on_gpu(&exprs, variant))?;
     }
-    let nest::Built { mut module, mut buffers, exact_values } =
+    let nest::Built { mut module, mut buffers, reaches, assumptions, exact_values } =
         step("nest", || nest::build(signature, target, &variants, exprs, convention))?;
     runner.after(Pass::Nest, &module);
     let mut pass = |pass: Pass, run: &mut dyn FnMut(&mut Module)| runner.run(pass, &mut module, run);
@@ -75,14 +77,17 @@ pub fn lower(
     }
     // Before loops are multiplied: the fewer statements there are, the fewer calls go between them.
     pass(Pass::InjectCopies, &mut |module| gpu::inject_copies(module, &mut buffers));
+    pass(Pass::Assume, &mut |module| loops::assume(module, &assumptions));
     // While indices are still scalar, and before unrolling, which edges can often do without.
     pass(Pass::Partition, &mut loops::partition);
     pass(Pass::OwnStages, &mut gpu::keep_owned_stages_in_registers);
     if apis.iter().all(|api| api.wide_accesses) {
         pass(Pass::WidenAccesses, &mut gpu::widen_accesses);
     }
+    pass(Pass::FlattenPixels, &mut loops::flatten_pixels);
+    pass(Pass::Jam, &mut |module| loops::jam(module, capabilities));
     pass(Pass::Unroll, &mut loops::unroll);
-    pass(Pass::Vectorize, &mut |module| loops::vectorize(module, capabilities));
+    pass(Pass::Vectorize, &mut |module| loops::vectorize(module, capabilities, reaches.clone()));
     pass(Pass::PartialResults, &mut |module| reductions::keep_partial_results(module, capabilities));
     pass(Pass::Scans, &mut |module| reductions::expand_scans(module, capabilities));
     // While the parallel loops still show which buffers are private to one thread.
@@ -98,7 +103,7 @@ pub fn lower(
         if target.is_profiled {
             pass(Pass::ProbeDeviceMemory, &mut profile::probe_device_memory);
         }
-        pass(Pass::LookUp, &mut |module| loops::look_up_small_tables(module, capabilities));
+        pass(Pass::Gathers, &mut |module| gathers::replace_gathers(module, capabilities));
         pass(Pass::Outline, &mut loops::outline_parallel_loops);
         // After outlining, because each function has its own stack and its own way out.
         pass(Pass::PlaceArrays, &mut stack::place_arrays);
@@ -119,6 +124,7 @@ pub fn lower(
     }
     // From here on nothing may simplify: that would undo the chosen order of sums and casts.
     pass(Pass::OrderSums, &mut finish::order_sums);
+    pass(Pass::RelievePressure, &mut |module| finish::relieve_pressure(module, capabilities));
     pass(Pass::Place, &mut finish::place_expressions);
     pass(Pass::RareValues, &mut |module| finish::branch_to_rare_values(module, !is_exported));
     if !is_exported {

@@ -196,7 +196,7 @@ impl Survey<'_> {
             for buffer in exprs[id].args.iter().filter_map(|&arg| exprs.as_var(arg)) {
                 let access = match exprs.op(id) {
                     Op::Load | Op::LoadFirst => self.access(exprs[id].args[1], id, false),
-                    Op::Gather | Op::LoadClamped => Err(Obstacle::Layout),
+                    Op::Gather | Op::LoadExtended(..) => Err(Obstacle::Layout),
                     _ => Err(Obstacle::Shared),
                 };
                 self.note(buffer, access);

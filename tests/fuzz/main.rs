@@ -13,6 +13,7 @@ mod features;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the conformance suite uses the rest")]
 #[path = "../conformance/harness/mod.rs"]
 mod harness;
+mod images;
 mod operations;
 mod print;
 mod reach;
@@ -58,6 +59,8 @@ const PROFILE_PERIOD: u64 = 5;
 const SIMULATOR_PERIOD: u64 = 13;
 /// For so many cases that run, one has its schedule saved and loaded.
 const SAVED_PERIOD: usize = 8;
+/// For so many cases, there is one filter of an image besides.
+const IMAGE_PERIOD: usize = 4;
 /// The run stops once this many cases have failed.
 const MAX_FAULTS: usize = 32;
 const PROGRESS_PERIOD: u64 = 10_000;
@@ -114,10 +117,17 @@ impl Settings {
         is_simulated.then(|| GPUS[(number / SIMULATOR_PERIOD) as usize % GPUS.len()])
     }
 
+    fn cpu(&self, number: u64) -> Target {
+        CPUS.get((number % 7) as usize).unwrap_or(&CPUS[0]).clone()
+    }
+
     fn target(&self, number: u64) -> Target {
+        self.on(self.gpu.or(self.simulated_gpu(number)).map_or_else(|| self.cpu(number), Gpu::target), number)
+    }
+
+    /// `target` with the case's back end, and perhaps the profiler.
+    fn on(&self, mut target: Target, number: u64) -> Target {
         let backend = if number % C_PERIOD == C_PERIOD - 1 { Backend::C } else { Backend::Cranelift };
-        let cpu = CPUS.get((number % 7) as usize).unwrap_or(&CPUS[0]);
-        let mut target = self.gpu.or(self.simulated_gpu(number)).map_or_else(|| cpu.clone(), Gpu::target);
         if number.is_multiple_of(PROFILE_PERIOD) {
             target = format!("{target}-profile").parse().unwrap();
         }
@@ -164,6 +174,23 @@ fn a_saved_schedule_gives_the_same_code() {
     let compiled = compiled.into_inner();
     note(&format!("{count} schedules were saved and loaded; {compiled} gave the same code, and the rest were refused"));
     assert!(count < 20 || compiled > count / 2);
+}
+
+#[test]
+fn nor_does_one_for_an_image() {
+    let settings = Settings::from_environment();
+    let count = if settings.gpu.is_some() { 0 } else { settings.numbers.clone().count().div_ceil(IMAGE_PERIOD) };
+    let (numbers, faults) = (Mutex::new(settings.numbers.clone().take(count)), AtomicUsize::new(0));
+    let next = || numbers.lock().unwrap().next().filter(|_| faults.load(Ordering::Relaxed) < MAX_FAULTS);
+    on_every_core(|| {
+        while let Some(number) = next() {
+            if let Some(fault) = images::fault(settings.seed, number, &settings.on(settings.cpu(number), number)) {
+                note(&fault);
+                faults.fetch_add(1, Ordering::Relaxed);
+            }
+        }
+    });
+    assert_eq!(faults.into_inner(), 0);
 }
 
 fn on_every_core(work: impl Fn() + Sync) {

@@ -4,7 +4,7 @@ use super::functions::Writer;
 use super::names::{constant, scalar_type, string_literal, value_member};
 use super::support::math_function;
 use crate::codegen::c_like::{self, Code, Precedence};
-use crate::ir::{Data, ExprId, Op, Scalar, Type, field_path};
+use crate::ir::{ANY_LANE, Data, ExprId, Op, Scalar, Type, field_path};
 
 impl Writer<'_, '_> {
     pub fn expr(&mut self, id: ExprId) -> String {
@@ -37,7 +37,8 @@ impl Writer<'_, '_> {
 
     fn shuffle(&mut self, ty: Type, vectors: [ExprId; 2], lanes: impl Iterator<Item = u16>) -> Code {
         self.support.type_name(ty);
-        let lanes: String = lanes.map(|lane| format!(", {lane}")).collect();
+        let lanes: String =
+            lanes.map(|lane| if lane == ANY_LANE { ", -1".into() } else { format!(", {lane}") }).collect();
         Code::postfix(format!("__builtin_shufflevector({}{lanes})", self.list(&vectors)))
     }
 

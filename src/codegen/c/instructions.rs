@@ -26,7 +26,10 @@ pub fn named(features: Features, op: Op, to: Type, from: Type) -> Option<Instruc
         _ if features.contains(Features::NEON) && to.bytes() == from.bytes() => neon(op, to, from),
         _ => None,
     };
-    found.or_else(|| (op == Op::Permute).then(|| Instruction::ForGcc("return __builtin_shuffle(a, b);".into())))
+    found.or_else(|| {
+        matches!(op, Op::Permute | Op::PermuteBytes)
+            .then(|| Instruction::ForGcc("return __builtin_shuffle(a, b);".into()))
+    })
 }
 
 fn assembly(to: Type, text: &str, outputs: &str, inputs: &str) -> String {
@@ -42,7 +45,7 @@ fn x86(features: Features, op: Op, to: Type, from: Type) -> Option<Instruction> 
     Some(match op {
         Op::Min | Op::Max if to.scalar.is_float() => ForGcc(binary(lanewise()?)),
         Op::Min | Op::Max | Op::Average | Op::SaturatingAdd | Op::SaturatingSub => ForBoth(binary(lanewise()?)),
-        Op::MulHigh | Op::MulPairs | Op::MulHalves => ForBoth(binary(lanewise()?)),
+        Op::MulHigh | Op::MulPairs | Op::MulHalves | Op::Pack => ForBoth(binary(lanewise()?)),
         Op::Mul if bits == 16 => ForBoth(run(format!("{} %1, %2, %0", lanewise()?), "TIN_OPERAND(a), \"v\"(b)")),
         Op::Sqrt => ForBoth(unary(lanewise()?)),
         _ if let Some(mode) = table::rounding_mode(op) => ForBoth(unary(format!("{} ${mode},", lanewise()?))),
@@ -58,20 +61,11 @@ fn x86(features: Features, op: Op, to: Type, from: Type) -> Option<Instruction> 
                 _ => format!("return __builtin_ia32_vfmadd{precision}(a, b, c);"),
             })
         }
-        Op::Pack => {
-            let (name, pieces, ty) = (lanewise()?, to.bytes() / 8, short_type(to));
-            let order: String = (0..pieces).map(|piece| format!(", {}", table::packed_piece(piece, pieces))).collect();
-            ForBoth(format!(
-                "int64_t r __attribute__((vector_size({})));\n    \
-                 __asm__(\"{name} %2, %1, %0\" : \"=v\"(r) : \"v\"(a), TIN_OPERAND(b));\n    \
-                 return ({ty})__builtin_shufflevector(r, r{order});",
-                to.bytes()
-            ))
-        }
         Op::Permute if to.bytes() >= 32 => {
             let name = name(table::permute(features, to.scalar)?);
             ForBoth(run(format!("{name} %2, %1, %0"), "\"v\"(b), TIN_OPERAND(a)"))
         }
+        Op::PermuteBytes => ForBoth(binary("vpshufb".into())),
         Op::PermutePair => ForBoth(format!(
             "__asm__(\"{} %2, %1, %0\" : \"+v\"(c) : \"v\"(a), TIN_OPERAND(b));\n    return ({})c;",
             name(table::permute_pair(features, to.scalar)?),
@@ -89,7 +83,8 @@ fn x86(features: Features, op: Op, to: Type, from: Type) -> Option<Instruction> 
             let load = assembly(to, "vmaskmovps %1, %2, %0", "\"=x\"(r)", &format!("\"m\"({place}), \"x\"(mask)"));
             ForBoth(format!("{}\n    {load}", first_words(to, "c")))
         }
-        Op::Gather if bits == 32 => return gather(to, from),
+        Op::Gather if bits == 32 => return gather(to, from, 4),
+        Op::GatherWords => return gather(to, from, 1),
         _ => return None,
     })
 }
@@ -126,8 +121,8 @@ fn any_sign_bit(mask: Type) -> Instruction {
     Instruction::ForBoth(format!("return __builtin_expect(__builtin_ia32_{name}(({bytes})a) != 0, 0);"))
 }
 
-/// From the pointer `a`, the index `b` and the offsets `c`. Assembly could not say which memory it reads.
-fn gather(to: Type, offsets: Type) -> Option<Instruction> {
+/// From the pointer `a`, the index `b` and the offsets `c`, in units of `scale` bytes. Assembly could not say which memory it reads.
+fn gather(to: Type, offsets: Type, scale: u8) -> Option<Instruction> {
     let (clangs, gccs, mask) = match (offsets.scalar, offsets.lanes) {
         (Scalar::I32, 16) => ("gathersiv16si", "gathersiv16si", "0xffff"),
         (Scalar::I64, 8) => ("gatherdiv16si", "gatherdiv16si", "0xff"),
@@ -139,7 +134,7 @@ fn gather(to: Type, offsets: Type) -> Option<Instruction> {
         let vector = |element: &str, ty: Type| format!("{element} __attribute__((vector_size({})))", ty.bytes());
         let steps = vector(if offsets.scalar == Scalar::I32 { "int" } else { "long long" }, offsets);
         format!(
-            "{} none = {{0}};\n    return ({})__builtin_ia32_{name}(none, (const int *)a + b, ({steps})c, {mask}, 4);",
+            "{} none = {{0}};\n    return ({})__builtin_ia32_{name}(none, (const int *)(const void *)((const char *)a + {scale} * b), ({steps})c, {mask}, {scale});",
             vector("int", to),
             short_type(to)
         )
@@ -192,6 +187,7 @@ fn neon(op: Op, to: Type, from: Type) -> Option<Instruction> {
             );
             format!("{} high;\n    {}", short_type(to), assembly(to, &text, "\"=&w\"(r), \"=w\"(high)", both))
         }
+        Op::PermuteBytes => assembly(to, "tbl %0.16b, {%1.16b}, %2.16b", "\"=w\"(r)", both),
         Op::Pack => {
             let (name, wide) = (if to.scalar.is_signed() { "sqxtn" } else { "sqxtun" }, shape(from));
             assembly(to, &format!("{name} %0.{half}, %1.{wide}; {name}2 %0.{all}, %2.{wide}"), "\"=&w\"(r)", both)

@@ -102,7 +102,7 @@ impl<'a> Support<'a> {
     pub fn helper(&mut self, op: Op, to: Type, operands: &[Type]) -> String {
         let from = *operands.last().expect("a helper has operands");
         let name = match op {
-            Op::Cast | Op::Bitcast | Op::Gather => {
+            Op::Cast | Op::Bitcast | Op::Gather | Op::GatherWords => {
                 format!("{}{op:?}_{}_to_{}", self.prefix, short_type(from), short_type(to))
             }
             Op::AnyLane => format!("{}any_{}", self.prefix, short_type(from)),
@@ -219,7 +219,7 @@ impl<'a> Support<'a> {
                 let wide = scalar_type(from.scalar.with_bits(32));
                 each_lane(&format!("({})(({wide})a[i] * b[i] >> 16)", scalar_type(to.scalar)))
             }
-            Op::Permute => each_lane("a[b[i]]"),
+            Op::Permute | Op::PermuteBytes => each_lane("a[b[i]]"),
             Op::Fma => format!(
                 "#if __has_builtin(__builtin_elementwise_fma)\n    return __builtin_elementwise_fma(a, b, c);\n#else\n    {}\n#endif",
                 each_lane(&format!("__builtin_{}(a[i], b[i], c[i])", math_function(op, to.scalar)))

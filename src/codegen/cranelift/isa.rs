@@ -63,7 +63,7 @@ fn has(features: Features, op: Op, to: Type, from: Type) -> bool {
     let bits = to.scalar.bits();
     match op {
         _ if !to.is_vector() => true,
-        Op::Floor | Op::Ceil | Op::Round | Op::Trunc | Op::Permute if lacks_sse41(features) => false,
+        Op::Floor | Op::Ceil | Op::Round | Op::Trunc | Op::Permute | Op::PermuteBytes if lacks_sse41(features) => false,
         Op::Average => to.scalar.is_unsigned() && bits <= 16,
         Op::SaturatingAdd | Op::SaturatingSub => bits <= 16,
         Op::Mul | Op::Floor | Op::Ceil | Op::Round | Op::Trunc => true,
@@ -74,7 +74,8 @@ fn has(features: Features, op: Op, to: Type, from: Type) -> bool {
         }
         Op::Cast => matches!((from.scalar, to.scalar), (I32 | U32 | F64, F32) | (I32 | F32, F64)),
         Op::Convert => (from.scalar, to.scalar) == (F32, I32),
-        Op::Permute => bits < 64,
+        Op::Permute => bits == 32,
+        Op::PermuteBytes => to.bytes() == VECTOR_BYTES,
         _ => false,
     }
 }

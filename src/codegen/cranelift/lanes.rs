@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{self as clif, ConstantData, Endianness, InstBuilder,
 use super::function::{Translator, machine_type};
 use super::isa::{VECTOR_BYTES, lacks_sse41};
 use super::vectors::Narrowing;
-use crate::ir::{ExprId, Features, Scalar, Type, to_memory};
+use crate::ir::{ANY_LANE, ExprId, Features, Scalar, Type, to_memory};
 
 const BYTES: usize = VECTOR_BYTES as usize;
 
@@ -152,6 +152,8 @@ impl Translator<'_, '_> {
     /// `pattern` numbers the lanes of `a` and `b`, each of type `ty`, end to end.
     pub fn shuffle(&mut self, a: Value, b: Value, ty: Type, pattern: &[u16]) -> Value {
         let (size, lanes, used) = (ty.scalar.bytes() as usize, usize::from(ty.lanes), ty.bytes() as usize);
+        let known = pattern.iter().copied().find(|&lane| lane != ANY_LANE).expect("some lane is wanted");
+        let pattern: Vec<u16> = pattern.iter().map(|&lane| if lane == ANY_LANE { known } else { lane }).collect();
         let indices: ByteIndices = from_fn(|byte| {
             let lane = usize::from(pattern[byte / size % lanes]);
             (lane / lanes * BYTES + lane % lanes * size + byte % size) as u8
@@ -162,7 +164,7 @@ impl Translator<'_, '_> {
         let source = |lane: u16| if lane < ty.lanes { a } else { b };
         if lacks_sse41(self.features) {
             // Cranelift would call a library function for a general shuffle.
-            return (0u8..).zip(pattern).fold(a, |vector, (position, &lane)| {
+            return (0u8..).zip(&pattern).fold(a, |vector, (position, &lane)| {
                 let lane = self.at.ins().extractlane(source(lane), (lane % ty.lanes) as u8);
                 self.at.ins().insertlane(vector, lane, position)
             });

@@ -58,7 +58,7 @@ impl Translator<'_, '_> {
             (Op::AnyLane, &[mask]) => self.at.ins().vany_true(mask),
             (Op::Concat, &[low, high]) => self.concat(low, high, from),
             (Op::Shuffle(pattern), &[a, b]) => self.shuffle(a, b, ty, &self.exprs[pattern]),
-            (Op::Permute, &[values, indices]) => self.permute(values, indices, ty),
+            (Op::Permute | Op::PermuteBytes, &[values, indices]) => self.permute(values, indices, ty),
             (Op::Select, &[condition, a, b]) => self.select(condition, a, b),
             (Op::Fma, &[a, b, c]) => self.at.ins().fma(a, b, c),
             (_, &[a, b]) if op.is_comparison() => self.compare(op, from.scalar, a, b),

@@ -28,8 +28,12 @@ pub fn has(features: Features, op: Op, to: Type, from: Type) -> bool {
         // A shuffle of bytes halves their width.
         Op::Cast if to.scalar.is_integer() => 2 * bits >= from.scalar.bits() || converts(),
         Op::Cast | Op::Convert => converts(),
-        // A shuffle of bytes serves narrow lanes, and `vpermilpd` two wide ones.
-        Op::Permute => bits <= 16 || to.bytes() == 16 || instructions::permute(features, to.scalar).is_some(),
+        // `vpermilps` and `vpermilpd` serve 16 bytes.
+        Op::Permute => {
+            (bits >= 32 && to.bytes() == 16)
+                || (to.bytes() >= 16 && instructions::permute(features, to.scalar).is_some())
+        }
+        Op::PermuteBytes => true,
         Op::PermutePair | Op::Pack if to.bytes() < 16 => false,
         Op::PermutePair => instructions::permute_pair(features, to.scalar).is_some(),
         Op::LoadFirst => bits >= 32 || features.contains(Features::AVX512),

@@ -92,12 +92,6 @@ pub fn rounding_mode(op: Op) -> Option<i64> {
     (8..).zip([Op::Round, Op::Floor, Op::Ceil, Op::Trunc]).find_map(|(mode, each)| (each == op).then_some(mode))
 }
 
-/// `Pack` works within each 16 bytes, so its operands alternate in pieces of 8 bytes. This is where it leaves the one
-/// that belongs at `piece`, out of `pieces`.
-pub fn packed_piece(piece: u32, pieces: u32) -> u32 {
-    2 * piece % pieces + 2 * piece / pieces
-}
-
 /// Picks lanes by a vector of indices, across a register of 32 bytes or more.
 pub fn permute(features: Features, scalar: Scalar) -> Option<Mnemonic> {
     let avx512 = only_avx512(features);

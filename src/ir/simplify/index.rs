@@ -16,7 +16,24 @@ pub fn simplify(exprs: &mut Exprs, op: Op, args: &[ExprId]) -> Option<ExprId> {
         }
         _ => return None,
     };
-    Some(if is_exact { exprs.sum(&sum) } else { exprs.intern(op, Type::IDX, args) })
+    if !is_exact {
+        return Some(exprs.intern(op, Type::IDX, args));
+    }
+    let sum = without_remainder(exprs, &sum).unwrap_or(sum);
+    Some(exprs.sum(&sum))
+}
+
+/// `k (a / k) + a % k = a`, which is the index of interleaved pixels whose loops are fused.
+fn without_remainder(exprs: &Exprs, sum: &Linear) -> Option<Linear> {
+    sum.terms.iter().filter(|term| exprs.op(term.0) == Op::Mod).find_map(|&(remainder, factor)| {
+        let operands = &exprs[remainder].args;
+        let multiple = exprs.as_idx(operands[1]).filter(|&divisor| divisor > 0)?.checked_mul(factor)?;
+        let is_quotient = |atom: ExprId| exprs.op(atom) == Op::Div && exprs[atom].args == *operands;
+        let &(quotient, _) = sum.terms.iter().find(|term| term.1 == multiple && is_quotient(term.0))?;
+        let mut shorter = sum.clone();
+        shorter.take_terms(|atom, _| atom == remainder || atom == quotient);
+        shorter.add(exprs, operands[0], factor).then_some(shorter)
+    })
 }
 
 /// Takes whole multiples of the divisor out of the dividend: `(4x + y + 5) / 4 = x + 1 + (y + 1) / 4`.

@@ -42,6 +42,9 @@ impl Exprs {
         if let Some(constants) = constants {
             return Some(self.constant(ty, evaluate(op, ty.scalar, from.scalar, &constants)));
         }
+        if let Some(folded) = vectors::fold_lanes(self, op, ty, args) {
+            return Some(folded);
+        }
         if commutes(op, from.scalar) && self.as_constant(args[0]).is_some() {
             return Some(self.build(op, ty, &[args[1], args[0]]));
         }

@@ -1,6 +1,8 @@
 //! Simplifies the operations that move lanes about.
 
-use crate::ir::{ExprId, Exprs, Op, Type};
+use smallvec::SmallVec;
+
+use crate::ir::{ExprId, Exprs, Op, Type, evaluate};
 
 pub fn simplify(exprs: &mut Exprs, op: Op, ty: Type, args: &[ExprId]) -> Option<ExprId> {
     match op {
@@ -15,6 +17,21 @@ pub fn simplify(exprs: &mut Exprs, op: Op, ty: Type, args: &[ExprId]) -> Option<
         }
         _ => None,
     }
+}
+
+/// A lane-wise operation on constants that differ between lanes.
+pub fn fold_lanes(exprs: &mut Exprs, op: Op, ty: Type, args: &[ExprId]) -> Option<ExprId> {
+    let is_leaf = |&arg: &ExprId| matches!(exprs.op(arg), Op::Build | Op::Ramp | Op::Broadcast | Op::Const(_));
+    if !ty.is_vector() || !args.iter().all(is_leaf) {
+        return None;
+    }
+    let from = exprs.scalar(args[0]);
+    let operands: Vec<Vec<u64>> = args.iter().map(|&arg| exprs.constant_lanes(arg, ty.lanes)).collect::<Option<_>>()?;
+    let lane = |lane: usize| {
+        let constants: SmallVec<[u64; 3]> = operands.iter().map(|operand| operand[lane]).collect();
+        evaluate(op, ty.scalar, from, &constants)
+    };
+    Some(exprs.constant_vector(ty, (0..ty.lanes.into()).map(lane)))
 }
 
 fn part_of(exprs: &mut Exprs, vector: ExprId, start: u16, ty: Type) -> Option<ExprId> {

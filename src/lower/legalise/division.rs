@@ -2,7 +2,8 @@
 //!
 //! The language's remainder is never negative, and division by zero gives zero. A machine's division truncates, traps,
 //! is slow, and has no vector form. So a constant divisor becomes a shift, or a multiply by its rounded reciprocal
-//! where the dividend's range makes that exact. Any other is kept from the values that trap, and the result is
+//! where the dividend's range makes that exact. So does one that all lanes share, with a reciprocal that is worked out at
+//! run time, outside the loops (Granlund and Montgomery, 1994). Any other is kept from the values that trap, and the result is
 //! corrected for signs unless ranges show that both operands are at least zero.
 
 use crate::ir::{ExprId, Exprs, Op, Scalar};
@@ -11,6 +12,9 @@ pub fn expand(exprs: &mut Exprs, op: Op, a: ExprId, b: ExprId) -> ExprId {
     match exprs.as_int(b) {
         Some(0) => b,
         Some(divisor) => by_constant(exprs, op, a, divisor),
+        None if exprs.op(b) == Op::Broadcast && exprs.scalar(a).bits() <= 32 => {
+            by_scalar(exprs, op, a, exprs[b].args[0])
+        }
         None if exprs.range(a).ints().0 >= 0 && exprs.range(b).ints().0 >= 0 => of_naturals(exprs, op, a, b),
         None => of_signed(exprs, op, a, b),
     }
@@ -47,25 +51,96 @@ fn of_signed(exprs: &mut Exprs, op: Op, a: ExprId, b: ExprId) -> ExprId {
 
 fn by_constant(exprs: &mut Exprs, op: Op, a: ExprId, divisor: i128) -> ExprId {
     let (ty, magnitude) = (exprs.ty(a), divisor.unsigned_abs());
-    let (lo, hi) = exprs.range(a).ints();
     if op == Op::Mod && magnitude.is_power_of_two() {
         let low_bits = exprs.int(ty, magnitude as i128 - 1);
         return exprs.and(a, low_bits);
     }
     let floor = if magnitude.is_power_of_two() {
         exprs.shr(a, i64::from(magnitude.ilog2()))
-    } else if lo >= 0 {
-        natural_quotient(exprs, a, hi as u128, magnitude)
     } else {
-        // For a negative `a`, the floor of `a / d` is `!(!a / d)`.
-        let sign = exprs.shr(a, i64::from(ty.scalar.bits() - 1));
-        let flipped = exprs.xor(a, sign);
-        let quotient = natural_quotient(exprs, flipped, hi.max(!lo) as u128, magnitude);
-        exprs.xor(quotient, sign)
+        floor_quotient(exprs, a, |exprs, a, most| natural_quotient(exprs, a, most, magnitude))
     };
     let factor = exprs.int(ty, if op == Op::Mod { magnitude as i128 } else { divisor.signum() });
     let scaled = exprs.mul(floor, factor);
     if op == Op::Mod { exprs.sub(a, scaled) } else { scaled }
+}
+
+/// The floor of a quotient by a positive divisor, from `natural`, which takes a dividend from 0 to its last argument.
+fn floor_quotient(exprs: &mut Exprs, a: ExprId, natural: impl FnOnce(&mut Exprs, ExprId, u128) -> ExprId) -> ExprId {
+    let (lo, hi) = exprs.range(a).ints();
+    if lo >= 0 {
+        return natural(exprs, a, hi as u128);
+    }
+    // For a negative `a`, the floor of `a / d` is `!(!a / d)`.
+    let sign = exprs.shr(a, i64::from(exprs.scalar(a).bits() - 1));
+    let flipped = exprs.xor(a, sign);
+    let quotient = natural(exprs, flipped, hi.max(!lo) as u128);
+    exprs.xor(quotient, sign)
+}
+
+/// A vector of at most 32 bits by a scalar.
+fn by_scalar(exprs: &mut Exprs, op: Op, a: ExprId, divisor: ExprId) -> ExprId {
+    let (ty, divisor) = (exprs.ty(a), exprs.cast(Scalar::I64, divisor));
+    let in_lanes = |exprs: &mut Exprs, value: ExprId| {
+        let narrow = exprs.cast(ty.scalar, value);
+        exprs.broadcast(narrow, ty.lanes)
+    };
+    let (signum, negated) = (exprs.clamp(divisor, -1, 1), exprs.mul(divisor, -1));
+    let magnitude = if ty.scalar.is_signed() { exprs.max(divisor, negated) } else { divisor };
+    let magnitude = exprs.max(magnitude, 1);
+    let floor = floor_quotient(exprs, a, |exprs, a, _| quotient_by_reciprocal(exprs, a, magnitude));
+    // Dividing by 0 has been dividing by 1, which leaves no remainder.
+    if op == Op::Mod {
+        let magnitude = in_lanes(exprs, magnitude);
+        let product = exprs.mul(floor, magnitude);
+        return exprs.sub(a, product);
+    }
+    let (odd, sign) = (exprs.and(signum, 1), exprs.shr(signum, 63));
+    let kept = exprs.mul(odd, -1);
+    let [kept, sign] = [kept, sign].map(|mask| in_lanes(exprs, mask));
+    let defined = if exprs.range(divisor).ints().0 > 0 { floor } else { exprs.and(floor, kept) };
+    let flipped = exprs.xor(defined, sign);
+    exprs.sub(flipped, sign)
+}
+
+/// `a / divisor` for a vector that is not negative, and a positive `i64` that is the magnitude of a value of its type.
+fn quotient_by_reciprocal(exprs: &mut Exprs, a: ExprId, divisor: ExprId) -> ExprId {
+    let (ty, bits) = (exprs.ty(a), i64::from(exprs.scalar(a).bits()));
+    let in_lanes = |exprs: &mut Exprs, value: ExprId| {
+        let narrow = exprs.cast(ty.scalar.unsigned(), value);
+        exprs.broadcast(narrow, ty.lanes)
+    };
+    // The divisor's logarithm, rounded up, is the exponent of twice the divisor less one.
+    let (doubled, one) = (exprs.mul(divisor, 2), exprs.int(Scalar::U64, 1));
+    let odd = exprs.sub(doubled, 1);
+    let float = exprs.cast(Scalar::F64, odd);
+    let float = exprs.bitcast(Scalar::U64, float);
+    let exponent = exprs.shr(float, 52);
+    let logarithm = exprs.sub(exponent, 1023);
+    let (power, divisor) = (exprs.binary(Op::Shl, one, logarithm), exprs.cast(Scalar::U64, divisor));
+    let a = exprs.cast(ty.scalar.unsigned(), a);
+    let (scaled, shift) = if ty.scalar.is_signed() {
+        // With a bit to spare in the dividend and the divisor, the reciprocal fits the type.
+        let unit = exprs.binary(Op::Shl, power, bits - 1);
+        let below = exprs.sub(unit, 1);
+        let reciprocal = exprs.binary(Op::TruncDiv, below, divisor);
+        let reciprocal = exprs.add(reciprocal, 1);
+        let (reciprocal, doubled) = (in_lanes(exprs, reciprocal), exprs.add(a, a));
+        (exprs.binary(Op::MulHigh, doubled, reciprocal), logarithm)
+    } else {
+        let excess = exprs.sub(power, divisor);
+        let unit = exprs.binary(Op::Shl, excess, bits);
+        let reciprocal = exprs.binary(Op::TruncDiv, unit, divisor);
+        let (reciprocal, first_shift) = (exprs.add(reciprocal, 1), exprs.min(logarithm, 1));
+        let [reciprocal, halving] = [reciprocal, first_shift].map(|value| in_lanes(exprs, value));
+        let high = exprs.binary(Op::MulHigh, a, reciprocal);
+        let rest = exprs.sub(a, high);
+        let half = exprs.shr(rest, halving);
+        (exprs.add(half, high), exprs.sub(logarithm, first_shift))
+    };
+    let shift = in_lanes(exprs, shift);
+    let quotient = exprs.shr(scaled, shift);
+    exprs.cast(ty.scalar, quotient)
 }
 
 /// `a / divisor` for `a` from 0 to `most`, where the divisor is no power of two.

@@ -157,6 +157,13 @@ impl Finder<'_> {
                 let scalar = self.exprs.cast(wrapping, scalar);
                 return Some(self.exprs.broadcast(scalar, ty.lanes));
             }
+            Op::Build if self.exprs.constant_lanes(id, ty.lanes).is_some() => {
+                return Some(self.exprs.cast(wrapping, id));
+            }
+            Op::Ramp => {
+                let line = [args[0], args[1]].map(|arg| self.whole(arg)).map(|arg| self.exprs.cast(wrapping, arg));
+                return Some(self.exprs.build(op, ty.with_scalar(wrapping), &line));
+            }
             Op::Cast if !self.exprs.scalar(args[0]).is_integer() => return None,
             Op::Cast if self.exprs.scalar(args[0]).bits() > bits => return self.low(args[0], bits),
             Op::Cast => {

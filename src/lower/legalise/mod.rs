@@ -21,7 +21,6 @@ mod loads;
 mod masks;
 mod narrow;
 mod operations;
-mod shuffles;
 mod split;
 mod substitutes;
 mod words;
@@ -63,13 +62,18 @@ pub fn legalise_kernels(module: &mut Module) {
 }
 
 /// The type in which memory holds `element`.
-fn stored_as(element: Scalar) -> Scalar {
+pub fn stored_as(element: Scalar) -> Scalar {
     match element {
         Scalar::Bool => Scalar::U8,
         Scalar::F16 => Scalar::U16,
         Scalar::Idx => Scalar::I64,
         _ => element,
     }
+}
+
+/// The value of type `element` that has been loaded as `stored_as(element)`.
+pub fn from_stored(exprs: &mut Exprs, element: Scalar, stored: ExprId) -> ExprId {
+    if element == Scalar::F16 { exprs.bitcast(element, stored) } else { exprs.cast(element, stored) }
 }
 
 /// Rebuilds every expression of `block` from its leaves up.

@@ -57,12 +57,12 @@ impl Narrower<'_> {
         let args: Args = match (op, &args[..]) {
             (_, []) => return id,
             (Op::Load, &[buffer, index]) if self.in_kernel => [buffer, self.low(index)][..].into(),
-            // The splitter makes a ramp of offsets into scalar addresses or shuffles.
+            // The splitter makes a ramp of offsets into scalar addresses.
             (Op::Gather, &[buffer, index, offsets]) if self.exprs.op(offsets) == Op::Ramp => {
                 let line: Args = self.exprs.args(offsets).into_iter().map(|arg| self.whole(arg)).collect();
                 [buffer, self.whole(index), self.exprs.rebuild(offsets, &line)][..].into()
             }
-            (Op::Gather, &[buffer, index, offsets]) if self.fits(offsets) => {
+            (Op::Gather, &[buffer, index, offsets]) if self.is_subject(offsets) && self.fits(offsets) => {
                 [buffer, self.whole(index), self.low(offsets)][..].into()
             }
             (Op::Cast, &[value])
@@ -71,12 +71,8 @@ impl Narrower<'_> {
             {
                 [self.low(value)][..].into()
             }
-            (_, &[a, b])
-                if op.is_comparison()
-                    && self.is_subject(a)
-                    && let Some(operands) = self.comparands(a, b) =>
-            {
-                operands[..].into()
+            (_, &[a, b]) if op.is_comparison() && self.is_subject(a) && self.fits(a) && self.fits(b) => {
+                [self.low(a), self.low(b)][..].into()
             }
             (Op::Extract(lane), &[vector]) if ty.scalar == Scalar::Idx => {
                 let vector = self.whole(vector);
@@ -100,27 +96,6 @@ impl Narrower<'_> {
         } else {
             self.exprs.build(op, ty.with_scalar(wide), &args)
         }
-    }
-
-    /// 32-bit operands that compare as `a` and `b` do.
-    fn comparands(&mut self, a: ExprId, b: ExprId) -> Option<[ExprId; 2]> {
-        if self.fits(a) && self.fits(b) {
-            return Some([self.low(a), self.low(b)]);
-        }
-        // Against a short ramp, a distant value may as well be just past its end.
-        let exprs = &mut *self.exprs;
-        let (ramp, level) = match (exprs.op(a), exprs.op(b)) {
-            (Op::Ramp, Op::Broadcast) => (a, b),
-            (Op::Broadcast, Op::Ramp) => (b, a),
-            _ => return None,
-        };
-        let (base, stride, ty) = (exprs[ramp].args[0], exprs[ramp].args[1], exprs.ty(ramp));
-        let reach = exprs.as_idx(stride).filter(|stride| stride.unsigned_abs() < 1 << 16)?.abs() * i64::from(ty.lanes);
-        let (distance, zero) = (exprs.sub(exprs[level].args[0], base), exprs.idx(0));
-        let distance = exprs.clamp(distance, -reach, reach);
-        let near = [exprs.build(Op::Ramp, ty, &[zero, stride]), exprs.broadcast(distance, ty.lanes)];
-        let [steps, distance] = near.map(|id| self.low(id));
-        Some(if ramp == a { [steps, distance] } else { [distance, steps] })
     }
 
     /// The low 32 bits of an `Idx`.

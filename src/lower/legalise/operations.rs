@@ -25,18 +25,18 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, floats: Floats) {
             exprs.add(product, c)
         }
         (Op::RoughDiv, &[a, b]) if !floats.has_rough_div || exprs.scalar(id) != Scalar::F32 => exprs.div(a, b),
-        (Op::Likely, _) => args[0],
         (Op::Address { element, written }, _) => {
             exprs.build(Op::Address { element: stored_as(element), written }, exprs.ty(id), args)
         }
-        (Op::Load | Op::Gather | Op::LoadClamped, _) => load(exprs, id, args),
+        (Op::Load | Op::Gather | Op::LoadExtended(..), _) => load(exprs, id, args),
         _ => exprs.rebuild(id, args),
     });
-    // A second round, because math functions expand into these.
+    // A second round, because math functions and boundary conditions expand into these.
     transform_block(exprs, block, &mut Map::default(), |exprs, id, args| {
         let (op, ty) = (exprs.op(id), exprs.ty(id));
         match (op, args) {
             (Op::Div | Op::Mod, &[a, b]) if ty.scalar.is_integer() => division::expand(exprs, op, a, b),
+            (Op::Likely, &[condition]) => condition,
             (Op::Cast, &[value]) => casts::expand(exprs, ty.scalar, value),
             (Op::Shl | Op::Shr, &[value, count]) => {
                 let count = count_in_range(exprs, count);
@@ -50,13 +50,12 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, floats: Floats) {
 fn load(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
     let ty = exprs.ty(id);
     let stored = ty.with_scalar(stored_as(ty.scalar));
-    let value = match *args {
-        [buffer, row, x, lo, hi] if !ty.is_vector() => {
-            let x = exprs.clamp(x, lo, hi);
-            let index = exprs.add(row, x);
-            exprs.build(Op::Load, stored, &[buffer, index])
+    let value = match exprs.op(id) {
+        Op::LoadExtended(boundary, step) => {
+            let index = boundary.index(exprs, step, args);
+            exprs.build(Op::Load, stored, &[args[0], index])
         }
-        _ => exprs.build(exprs.op(id), stored, args),
+        op => exprs.build(op, stored, args),
     };
     exprs.cast(ty.scalar, value)
 }

@@ -2,8 +2,8 @@
 //!
 //! A schedule chooses a number of lanes, whatever the types and the machine, while a back end takes only what fits a
 //! register. So each vector expression becomes a list of pieces, and a cast between widths changes how many there are.
-//! An operation that the back end declines is rewritten with others (`substitutes`), or else done lane by lane. Loads
-//! that are not of consecutive elements are in `loads`, and interleaving is in `shuffles`.
+//! An operation that the back end declines is rewritten with others (`substitutes`), or else done lane by lane. Gathers
+//! are in `loads`. A shuffle or a permute already fits a register.
 //!
 //! ```text
 //! out[x; 16] = u16(in[x; 16]) + 1        out[x; 8] = u16(in[x; 8]) + 1
@@ -13,12 +13,12 @@
 //! Pieces are interned and not simplified, which would merge the steps of a cast again.
 
 use super::fixed_point::saturated;
-use super::shuffles::interleave;
 use super::substitutes::substitute;
 use crate::ir::{
     Args, Block, Capabilities, ExprId, Exprs, Map, Memory, Op, Scalar, Stmt, StoreMode, Type, VarId, recurse,
     replace_stmts,
 };
+use crate::lower::shuffles::{interleave, pack};
 
 pub fn split(exprs: &mut Exprs, block: &mut Block, capabilities: &Capabilities) {
     let mut splitter = Splitter { exprs, capabilities, pieces: Map::default(), variables: Map::default() };
@@ -126,9 +126,9 @@ impl Splitter<'_> {
             return self.exprs.intern(op, ty, &args);
         }
         // Arithmetic is done once at full width, however narrow the pieces that its users want.
-        if lanes < native
-            && (op.is_lanewise() || matches!(op, Op::Lookup(_) | Op::LoadFirst | Op::Shuffle(_)) || lanes == 1)
-        {
+        let moves_lanes = matches!(op, Op::Shuffle(_) | Op::Permute | Op::PermutePair | Op::PermuteBytes);
+        let is_one_instruction = op.is_lanewise() || moves_lanes || matches!(op, Op::GatherWords | Op::LoadFirst);
+        if lanes < native && (is_one_instruction || lanes == 1) {
             let wide = self.piece(id, start / native * native, native);
             return self.exprs.slice(wide, start % native, lanes);
         }
@@ -160,11 +160,9 @@ impl Splitter<'_> {
                 let number = usize::from(part) * usize::from(whole.lanes / lanes) + usize::from(start / lanes);
                 let from = (number / args.len()) as u16 * lanes;
                 let operands: Vec<ExprId> = args.iter().map(|&arg| self.piece(arg, from, lanes)).collect();
-                interleave(self.exprs, &operands, number % args.len())
+                interleave(self.exprs, self.capabilities, &operands, number % args.len())
             }
             Op::Gather => self.gather(ty, &args, start),
-            Op::LoadClamped => self.load_clamped(ty, &args, start),
-            Op::Lookup(table) => self.lookup(ty, table, &args, start),
             Op::Bitcast if self.exprs.ty(args[0]).lanes != whole.lanes => {
                 let from = u32::from(self.exprs.ty(args[0]).lanes);
                 let [start, count] =
@@ -199,7 +197,7 @@ impl Splitter<'_> {
         value = if fits { clamped.unwrap_or(value) } else { self.exprs.and(value, (1 << bits) - 1) };
         value = self.exprs.cast(half.scalar, value);
         let halves = [start, start + half.lanes].map(|start| self.piece(value, start, half.lanes));
-        let result = self.exprs.intern(Op::Pack, packed, &halves);
+        let result = pack(self.exprs, packed, halves);
         Some(self.exprs.cast(ty.scalar, result))
     }
 

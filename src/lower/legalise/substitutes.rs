@@ -38,6 +38,19 @@ pub fn substitute(exprs: &mut Exprs, capabilities: &Capabilities, id: ExprId) ->
             let part = exprs.shr(product, if op == Op::Mul { 0 } else { i64::from(from.bits()) });
             Some(cast(exprs, from, part))
         }
+        // A quotient that is no integer is too far from one to round to it, if the float has bits to spare.
+        Op::TruncDiv | Op::TruncRem
+            if from.bits() < 32 || args.iter().all(|&arg| exprs.range(arg).fits(Scalar::I32)) =>
+        {
+            let is_short = |&arg: &ExprId| matches!(exprs.range(arg).ints(), (lo, hi) if hi.max(-lo) < 1 << 23);
+            let float = if args.iter().all(is_short) { Scalar::F32 } else { Scalar::F64 };
+            let [a, b] = [args[0], args[1]].map(|arg| exprs.cast(Scalar::I32, arg)).map(|arg| cast(exprs, float, arg));
+            let quotient = exprs.div(a, b);
+            let quotient = exprs.intern(Op::Convert, ty.with_scalar(Scalar::I32), &[quotient]);
+            let quotient = exprs.cast(ty.scalar, quotient);
+            let product = exprs.mul(quotient, args[1]);
+            Some(if op == Op::TruncDiv { quotient } else { exprs.sub(args[0], product) })
+        }
         Op::Shl | Op::Shr if from.bits() < 32 && capabilities.has_in_pieces(op, ty.with_scalar(from.with_bits(32))) => {
             let wide = from.with_bits(from.bits() * 2);
             let operands = [args[0], args[1]].map(|arg| cast(exprs, wide, arg));

@@ -1,10 +1,14 @@
 //! Passes that reshape loops.
 
+mod assume;
+mod edges;
+mod indices;
 mod interleave;
-mod lookups;
+mod jam;
 mod parallel;
 mod partition;
 mod pieces;
+mod pixels;
 mod private;
 mod shortfalls;
 mod solve;
@@ -14,10 +18,12 @@ mod unroll;
 mod vectorize;
 mod widen;
 
-pub use lookups::look_up_small_tables;
+pub use assume::assume;
+pub use jam::jam;
 pub use parallel::outline_parallel_loops;
 pub use partition::partition;
 pub use pieces::cut_long_functions;
+pub use pixels::flatten_pixels;
 pub use shortfalls::Shortfalls;
 pub use solve::{away_from_edges, worst_margin};
 pub use stores::{Store, across_lanes};

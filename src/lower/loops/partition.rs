@@ -5,7 +5,7 @@
 //! is index-set splitting: each clamp is expected to leave alone the operand that depends on the counter, and each
 //! guard or `Likely` condition to hold. Those expectations are inequalities, which `solve` turns into bounds on the
 //! counter, taking the worst case over short inner loops. Between the bounds runs a copy of the body with the clamps
-//! and guards removed.
+//! and guards removed, and without the selects that test for the same edges.
 //!
 //! The iterations keep their order, and both edges share one copy of the general body, so a partitioned loop doubles
 //! the code instead of tripling it. A parallel loop stays whole, and chooses its body in each iteration.
@@ -22,11 +22,13 @@ use super::Shortfalls;
 use super::solve::{Limit, away_from_edges, solve, worst_margin};
 use crate::ir::{
     Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Range, Rewriter,
-    Set, Stmt, Type, VarId, roots_in, visit, visit_mut,
+    Scalar, Set, Stmt, Type, VarId, roots_in, visit, visit_mut,
 };
 
 /// An inner loop this short can be assumed to lie wholly in the interior, most of the time.
 const SHORT_LOOP: i128 = 1024;
+/// The interior may lose this many iterations in order to lose a `select`.
+const NEAR: i128 = 16;
 /// Edges of edges are too rare to be worth more code.
 const MAX_EDGE_DEPTH: u32 = 1;
 
@@ -195,10 +197,12 @@ impl Interior {
         counters.extend(lane.map(|lane| (lane, Uses { wide: true, ..Uses::default() })));
         let (mut conditions, mut positions, mut is_innermost) = (Vec::new(), Vec::new(), true);
         let (mut ranges, mut has_long_loop) = (Vec::new(), false);
+        let taps = tap_loops(exprs, whole);
         visit(&whole.body, &mut |stmt| {
             let mut uses = Uses::default();
             match *stmt {
                 Stmt::For(Loop { kind: LoopKind::Vector | LoopKind::Unrolled, .. }) => uses.wide = true,
+                Stmt::For(Loop { var, .. }) if taps.contains_key(&var) => (is_innermost, has_long_loop) = (false, true),
                 Stmt::For(Loop { var, begin, end, partitioning, .. }) => {
                     let (lo, hi) = exprs[var].range.ints();
                     uses.unknown = hi - lo >= SHORT_LOOP;
@@ -234,11 +238,14 @@ impl Interior {
         positions.extend(nodes.iter().filter(|&&id| exprs.op(id).reads_memory()).chain(&conditions));
         let expected: Set<ExprId> = conditions.iter().flat_map(|&condition| exprs.conjuncts(condition)).collect();
         let candidates = exprs.postorder(&positions, |id| moves(exprs, id));
+        let choices: Vec<ExprId> =
+            nodes.iter().filter(|&&id| exprs.op(id) == Op::Select).map(|&id| exprs[id].args[0]).collect();
+        let tests = exprs.postorder(&choices, |id| exprs.scalar(id) == Scalar::Bool && moves(exprs, id));
 
         let inner = counters[1..]
             .iter()
             .filter(|(_, uses)| !uses.unknown)
-            .map(|&(var, _)| (var, constant_interval(exprs, var)));
+            .map(|&(var, _)| (var, taps.get(&var).copied().unwrap_or_else(|| constant_interval(exprs, var))));
         let inner: Vec<_> = inner.collect();
         let mut finder = Finder { var: whole.var, intervals: Intervals::new(exprs, inner), limits: Vec::new() };
         let mut uses: Map<ExprId, Uses> = counters.iter().map(|&(var, uses)| (exprs.var(var), uses)).collect();
@@ -247,9 +254,13 @@ impl Interior {
             if exprs[id].args.is_empty() {
                 continue;
             }
-            let used =
-                exprs[id].args.iter().filter_map(|arg| uses.get(arg)).fold(Uses::default(), |all, &each| all.or(each));
-            uses.insert(id, used);
+            let of = |args: &[ExprId]| {
+                args.iter().filter_map(|arg| uses.get(arg)).fold(Uses::default(), |all, &each| all.or(each))
+            };
+            let all = of(&exprs[id].args);
+            // Whether a load passes the edge does not depend on its row.
+            let used = if matches!(exprs.op(id), Op::LoadExtended(..)) { of(&exprs[id].args[2..]) } else { all };
+            uses.insert(id, all);
             let args: Args = exprs[id].args.iter().map(|arg| *replaced.get(arg).unwrap_or(arg)).collect();
             let mut simpler = exprs.rebuild(id, &args);
             if used.own
@@ -258,7 +269,9 @@ impl Interior {
                 && let Some(interior) = finder.in_interior(exprs, simpler, expected.contains(&id))
             {
                 simpler = interior;
-                is_worthwhile |= is_forced || steps.contains(&id) || (!used.short_loop && (used.wide || is_innermost));
+                // Beside vectors, a clamp of a scalar costs less than a second loop does.
+                let is_costly = used.wide || (is_innermost && (lane.is_none() || expected.contains(&id)));
+                is_worthwhile |= is_forced || steps.contains(&id) || (!used.short_loop && is_costly);
             }
             // A guard inside a stage that is computed here goes with the clamp that cuts its region short.
             let is_gone = expected.contains(&id) && exprs.as_bool(simpler) == Some(true);
@@ -267,8 +280,36 @@ impl Interior {
                 replaced.insert(id, simpler);
             }
         }
+        for test in tests.into_iter().filter(|_| is_worthwhile) {
+            let args: Args =
+                exprs.args(test).into_iter().map(|arg| finder.simplified(exprs, arg, &mut replaced)).collect();
+            let simpler = exprs.rebuild(test, &args);
+            let is_known = exprs
+                .vars_in(&[simpler])
+                .into_iter()
+                .all(|var| uses.get(&exprs.var(var)).is_none_or(|uses| !uses.unknown));
+            let settled = is_known.then(|| finder.settled(exprs, simpler)).flatten();
+            replaced.entry(test).or_insert(settled.unwrap_or(simpler));
+        }
         is_worthwhile.then_some(Interior { replaced, limits: finder.limits })
     }
+}
+
+/// The ranges of the serial loops inside vectorized ones, such as a filter's taps, that no iteration of `whole` changes.
+fn tap_loops(exprs: &mut Exprs, whole: &Loop) -> Map<VarId, Interval> {
+    let mut found = Map::default();
+    visit(&whole.body, &mut |stmt| {
+        let Stmt::For(Loop { kind: LoopKind::Vector, body, .. }) = stmt else { return };
+        visit(body, &mut |stmt| match *stmt {
+            Stmt::For(Loop { var, begin, end, kind: LoopKind::Serial, partitioning: Partitioning::Auto, .. })
+                if ![begin, end].iter().any(|&id| exprs.may_use(id, whole.var) || exprs.reads_memory(id)) =>
+            {
+                found.insert(var, Interval { lo: begin, hi: exprs.sub(end, 1) });
+            }
+            _ => {}
+        });
+    });
+    found
 }
 
 fn constant_interval(exprs: &mut Exprs, var: VarId) -> Interval {
@@ -283,6 +324,29 @@ struct Finder {
 }
 
 impl Finder {
+    fn simplified(&self, exprs: &mut Exprs, id: ExprId, replaced: &mut Map<ExprId, ExprId>) -> ExprId {
+        exprs.transform(id, replaced, |exprs, id| exprs.may_use(id, self.var), Exprs::rebuild)
+    }
+
+    /// The value of a comparison in the interior, if it changes just where that ends anyway, or very near.
+    fn settled(&mut self, exprs: &mut Exprs, test: ExprId) -> Option<ExprId> {
+        let mut cases = [(test, true), (exprs.not(test), false)].into_iter();
+        cases.find_map(|(condition, value)| {
+            let margin = worst_margin(exprs, condition, &mut self.intervals)?;
+            let limit = solve(exprs, margin, self.var)?;
+            let is_near = |other: &Limit| match (limit, *other) {
+                (Limit::AtLeast(a), Limit::AtLeast(b)) | (Limit::AtMost(a), Limit::AtMost(b)) => {
+                    exprs.proves_at_most(a, b, NEAR) && exprs.proves_at_most(b, a, NEAR)
+                }
+                _ => false,
+            };
+            self.limits.iter().any(is_near).then(|| {
+                self.limits.push(limit);
+                exprs.bool(value)
+            })
+        })
+    }
+
     /// What `id` is in the interior, if limits on the counter can make it so.
     fn in_interior(&mut self, exprs: &mut Exprs, id: ExprId, is_expected: bool) -> Option<ExprId> {
         let (conditions, value) = away_from_edges(exprs, id, is_expected, |exprs, side| exprs.uses(side, self.var))?;

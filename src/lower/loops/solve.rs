@@ -29,8 +29,9 @@ pub fn away_from_edges(
             };
             (vec![if op == Op::Min { exprs.le(moving, limit) } else { exprs.le(limit, moving) }], moving)
         }
-        (Op::LoadClamped, &[buffer, row, x, lo, hi]) => {
-            let index = exprs.add(row, x);
+        (Op::LoadExtended(_, step), &[buffer, row, x, lo, hi, ..]) => {
+            let offset = exprs.mul(x, i64::from(step));
+            let index = exprs.add(row, offset);
             (vec![exprs.le(lo, x), exprs.le(x, hi)], exprs.build(Op::Load, exprs.ty(id), &[buffer, index]))
         }
         _ => return None,

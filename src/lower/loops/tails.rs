@@ -13,6 +13,7 @@
 
 use std::ops::Range;
 
+use super::indices::clamped_in_lanes;
 use super::solve::{Limit, solve, worst_margin};
 use crate::ir::{
     Block, Capabilities, ExprId, Exprs, Intervals, Loop, LoopKind, Map, Op, Rewriter, Scalar, Set, Stmt, StoreMode,
@@ -108,7 +109,8 @@ pub fn masked(exprs: &mut Exprs, capabilities: &Capabilities, mut vectors: Block
 /// The first `count` lanes of `first`, and the rest of `rest`.
 pub fn first_lanes_of(exprs: &mut Exprs, count: ExprId, first: ExprId, rest: ExprId) -> ExprId {
     let (lanes, line) = (exprs.ty(first).lanes, [exprs.idx(0), exprs.idx(1)]);
-    let (numbers, count) = (exprs.build(Op::Ramp, Scalar::Idx.lanes(lanes), &line), exprs.broadcast(count, lanes));
+    let numbers = exprs.build(Op::Ramp, Scalar::Idx.lanes(lanes), &line);
+    let count = clamped_in_lanes(exprs, count, [0, lanes.into()], lanes);
     let is_first = exprs.lt(numbers, count);
     exprs.select(is_first, first, rest)
 }

@@ -22,14 +22,17 @@ use super::private::Private;
 use super::solve::worst_margin;
 use super::stores::{Store, across_lanes};
 use super::tails::{Guarded, as_guarded, masked, narrower};
-use super::widen::Widener;
+use super::widen::{Loads, Widener};
 use crate::ir::{
     Block, Capabilities, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Rewriter, Set, Stmt,
-    StoreMode, VarId, contains, push_guarded, replace_stmts,
+    StoreMode, VarId, contains, push_guarded, replace_stmts, roots_in,
 };
 
-pub fn vectorize(module: &mut Module, capabilities: &Capabilities) {
+/// `reaches` bounds the magnitude of the indices into each buffer that the module does not allocate.
+pub fn vectorize(module: &mut Module, capabilities: &Capabilities, mut reaches: Map<VarId, ExprId>) {
     let (exprs, block) = (&mut module.exprs, &mut module.functions[0].body);
+    add_allocations(block, &mut reaches);
+    let loads = Loads { capabilities, reaches: &reaches };
     let mut shortfalls = Shortfalls::default();
     replace_stmts(block, &mut |stmt, out| match stmt {
         Stmt::For(each @ Loop { kind: LoopKind::Vector, .. }) if capabilities.vector_bytes == 0 => {
@@ -40,7 +43,7 @@ pub fn vectorize(module: &mut Module, capabilities: &Capabilities) {
             let mut first = 0;
             while first < lanes {
                 let count = 1 << (lanes - first).ilog2();
-                let fallback = Vectorizer::new(exprs, var, first, count).run(exprs, capabilities, &body, out);
+                let fallback = Vectorizer::new(exprs, loads, var, first, count).run(exprs, &body, out);
                 match fallback {
                     _ if first > 0 => {}
                     Some(fallback) => fallback.report(exprs, var, &mut shortfalls),
@@ -49,10 +52,42 @@ pub fn vectorize(module: &mut Module, capabilities: &Capabilities) {
                 first += count;
             }
         }
+        Stmt::For(each) => out.push(unswitched(exprs, each)),
         _ => out.push(stmt),
     });
     merge_strided_stores(exprs, block);
     module.warnings.extend(shortfalls.warnings());
+}
+
+fn add_allocations(block: &Block, reaches: &mut Map<VarId, ExprId>) {
+    for stmt in block {
+        match *stmt {
+            Stmt::Allocate { buffer, count, .. } => _ = reaches.insert(buffer, count),
+            Stmt::For(Loop { kind: LoopKind::Vector, .. }) => {}
+            _ => stmt.blocks().into_iter().for_each(|inner| add_allocations(inner, reaches)),
+        }
+    }
+}
+
+/// Tests before a loop what chooses between vectors and scalars for all of it, since nothing is hoisted out of a branch.
+fn unswitched(exprs: &mut Exprs, each: Loop) -> Stmt {
+    match &each.body[..] {
+        [Stmt::If { condition, then, otherwise }]
+            if each.kind == LoopKind::Serial
+                && !otherwise.is_empty()
+                && !exprs.uses(*condition, each.var)
+                && !exprs.reads_memory(*condition) =>
+        {
+            let [then, otherwise] = [then, otherwise].map(|body| {
+                let (copy, mut out) =
+                    (Loop::new(each.var, each.begin, each.end, each.kind, body.clone()), Block::new());
+                Rewriter::new(exprs, each.var, Map::default()).copy(&[Stmt::For(copy)], &mut out);
+                out
+            });
+            Stmt::If { condition: *condition, then, otherwise }
+        }
+        _ => Stmt::For(each),
+    }
 }
 
 /// Why scalar code runs in the steady state.
@@ -86,33 +121,28 @@ impl Fallback {
     }
 }
 
-struct Vectorizer {
+struct Vectorizer<'a> {
+    loads: Loads<'a>,
     var: VarId,
     first: i64,
     count: i64,
-    widener: Widener,
+    widener: Widener<'a>,
     private: Private,
     /// What is bound inside the vectorized loop, so that no test before it can use it.
     inner: Set<VarId>,
     fallback: Option<Fallback>,
 }
 
-impl Vectorizer {
+impl<'a> Vectorizer<'a> {
     /// For `count` iterations, from `var = first` on.
-    fn new(exprs: &mut Exprs, var: VarId, first: i64, count: i64) -> Vectorizer {
+    fn new(exprs: &mut Exprs, loads: Loads<'a>, var: VarId, first: i64, count: i64) -> Self {
         let counter = exprs.var(var);
         let private = Private::new(exprs.sub(counter, first), count);
-        let widener = Widener::new(exprs, var, first, count as u16);
-        Vectorizer { var, first, count, widener, private, inner: Set::default(), fallback: None }
+        let widener = Widener::new(exprs, loads, var, first, count as u16);
+        Vectorizer { loads, var, first, count, widener, private, inner: Set::default(), fallback: None }
     }
 
-    fn run(
-        mut self,
-        exprs: &mut Exprs,
-        capabilities: &Capabilities,
-        body: &[Stmt],
-        out: &mut Block,
-    ) -> Option<Fallback> {
+    fn run(mut self, exprs: &mut Exprs, body: &[Stmt], out: &mut Block) -> Option<Fallback> {
         if self.count == 1 {
             out.extend(self.scalar_loop(exprs, body.to_vec()));
             return None;
@@ -120,7 +150,7 @@ impl Vectorizer {
         let vectors = self.block(exprs, body.to_vec());
         let condition = exprs.all(std::mem::take(&mut self.widener.preconditions));
         if exprs.as_bool(condition) == Some(false) {
-            out.extend(self.tail(exprs, capabilities, body));
+            out.extend(self.tail(exprs, body));
             return Some(Fallback::NeverFull);
         }
         // The copy renames inner counters, which other groups of lanes bind too.
@@ -128,28 +158,28 @@ impl Vectorizer {
         Rewriter::new(exprs, self.var, Map::default()).copy(&vectors, &mut then);
         match exprs.as_bool(condition) {
             Some(_) => out.extend(then),
-            None => out.push(Stmt::If { condition, then, otherwise: self.tail(exprs, capabilities, body) }),
+            None => out.push(Stmt::If { condition, then, otherwise: self.tail(exprs, body) }),
         }
         self.fallback
     }
 
     /// What runs in place of a vector that cannot.
-    fn tail(&self, exprs: &mut Exprs, capabilities: &Capabilities, body: &[Stmt]) -> Block {
+    fn tail(&self, exprs: &mut Exprs, body: &[Stmt]) -> Block {
         let in_vectors = |exprs: &mut Exprs, var, lanes, body: &[Stmt], out: &mut Block| {
-            Vectorizer::new(exprs, var, 0, lanes).run(exprs, capabilities, body, out);
+            Vectorizer::new(exprs, self.loads, var, 0, lanes).run(exprs, body, out);
         };
         let lanes = self.first..self.first + self.count;
-        (self.masked_tail(exprs, capabilities, body))
-            .or_else(|| narrower(exprs, capabilities, self.var, lanes, body, in_vectors))
+        (self.masked_tail(exprs, body))
+            .or_else(|| narrower(exprs, self.loads.capabilities, self.var, lanes, body, in_vectors))
             .unwrap_or_else(|| self.scalar_tail(exprs, body))
     }
 
-    fn masked_tail(&self, exprs: &mut Exprs, capabilities: &Capabilities, body: &[Stmt]) -> Option<Block> {
+    fn masked_tail(&self, exprs: &mut Exprs, body: &[Stmt]) -> Option<Block> {
         let Guarded { condition, end, body } = as_guarded(exprs, self.var, body)?;
-        let mut unguarded = Vectorizer::new(exprs, self.var, self.first, self.count);
+        let mut unguarded = Vectorizer::new(exprs, self.loads, self.var, self.first, self.count);
         let (vectors, count) = (unguarded.block(exprs, body.to_vec()), exprs.sub(end, self.first));
-        let vectors =
-            masked(exprs, capabilities, vectors, count).filter(|_| unguarded.widener.preconditions.is_empty())?;
+        let vectors = masked(exprs, self.loads.capabilities, vectors, count)
+            .filter(|_| unguarded.widener.preconditions.is_empty())?;
         let (has_lanes, mut out) = (exprs.gt(count, 0), Block::new());
         let tail = Stmt::when(exprs.and(condition, has_lanes), vectors);
         Rewriter::new(exprs, self.var, Map::default()).copy(&[tail], &mut out);
@@ -244,6 +274,7 @@ impl Vectorizer {
                 self.fallback.get_or_insert(Fallback::InnerLoop);
                 out.extend(self.lane_by_lane(exprs, stmt));
             }
+            Stmt::For(Loop { kind: LoopKind::Serial, .. }) => self.inner_loop(exprs, stmt, out),
             _ if varies || matches!(stmt, Stmt::Print(_)) => out.extend(self.lane_by_lane(exprs, stmt)),
             _ => {
                 for inner in stmt.blocks_mut() {
@@ -251,6 +282,30 @@ impl Vectorizer {
                 }
                 out.push(stmt);
             }
+        }
+    }
+
+    /// A loop that all lanes run alike. One that gathers needs registers for each lane's address besides its sums, so it
+    /// runs for a register's worth of lanes at a time.
+    fn inner_loop(&mut self, exprs: &mut Exprs, stmt: Stmt, out: &mut Block) {
+        let Stmt::For(each) = stmt else { unreachable!("the caller saw it") };
+        let body = self.block(exprs, each.body.clone());
+        let is_gather = |&id: &ExprId| exprs.op(id) == Op::Gather && !exprs.is_regular(exprs[id].args[2]);
+        let is_sum = |stmt: &Stmt| matches!(*stmt, Stmt::Store { buffer, .. } if self.private.owns(buffer));
+        let group = i64::from(self.loads.capabilities.vector_bytes / 4);
+        if self.count <= group
+            || !each.body.iter().all(is_sum)
+            || !exprs.reads_in(&roots_in(&body)).iter().any(is_gather)
+        {
+            return out.push(Stmt::For(Loop { body, ..each }));
+        }
+        for first in (self.first..self.first + self.count).step_by(group as usize) {
+            let narrow = Widener::new(exprs, self.loads, self.var, first, group as u16);
+            let whole = std::mem::replace(&mut self.widener, narrow);
+            let body = self.block(exprs, each.body.clone());
+            let narrow = std::mem::replace(&mut self.widener, whole);
+            self.widener.preconditions.extend(narrow.preconditions);
+            Rewriter::new(exprs, each.var, Map::default()).copy(&[Stmt::For(Loop { body, ..each.clone() })], out);
         }
     }
 

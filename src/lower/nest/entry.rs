@@ -24,6 +24,7 @@ pub(super) fn entry(
     let context = exprs.new_var("context", Scalar::Ptr);
     let (mut arguments, mut body) = (Arguments::new(&variants[0].program, signature, exprs), Block::new());
     arguments.check(exprs, &mut parts.data, context, &mut body);
+    parts.reaches.extend(arguments.buffers.iter().map(|each| (each.layout.buffer, each.layout.reach(exprs))));
     let success = Stmt::Return(exprs.int(Scalar::I32, TIN_OK.into()));
     let outputs = arguments.buffers.iter().filter(|buffer| matches!(buffer.source, Source::Stage(_, 0)));
     let any_used = outputs.fold(exprs.bool(false), |any, buffer| {
@@ -106,6 +107,7 @@ impl Builder<'_> {
             let repacked = region
                 .filter(|_| self.needed.is_none())
                 .and_then(|region| self.repack(buffer, region, &mut body, &mut copies_back));
+            self.parts.reaches.extend(repacked.as_ref().map(|layout| (layout.buffer, layout.reach(self.exprs))));
             let layout = repacked.unwrap_or_else(|| buffer.layout.clone());
             if self.keeps_contents(buffer.source) {
                 [buffer.layout.buffer, layout.buffer].into_iter().for_each(|var| self.parts.buffers.keep_contents(var));
@@ -161,6 +163,7 @@ impl Builder<'_> {
         out.push(Stmt::Let { var: buffer, value: address });
         let strides = (0..table.extents.len()).map(|d| exprs.idx(table.extents[..d].iter().product())).collect();
         let layout = Layout::new(buffer, input.dims(exprs), strides);
+        parts.reaches.insert(buffer, layout.reach(exprs));
         if self.plan.readers(Source::Input(id)).any(|reader| self.plan.runs_on_gpu(reader)) {
             let var = exprs.new_var(format!("{}.buffer", input.name), Scalar::Ptr);
             out.push(Stmt::Pack { var, values: descriptor(exprs, input.element, address, &layout, false) });

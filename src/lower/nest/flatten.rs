@@ -4,6 +4,7 @@ use tintype_runtime::abi::TIN_ERROR_REQUIREMENT;
 
 use super::invariants::{Accumulators, Invariant, Search, reductions_in};
 use super::loops::reduction_partitioning;
+use super::reads::{Read, uses_floats};
 use super::stencils::regroup;
 use super::{Builder, Layout};
 use crate::ir::loops::{Axes, Axis};
@@ -305,16 +306,19 @@ impl<'b, 'a> Flattener<'b, 'a> {
     }
 
     fn flat(&mut self, root: ExprId) -> ExprId {
-        let Builder { program, layouts, exprs, facts, .. } = self.builder;
+        let Builder { program, layouts, exprs, facts, parts, .. } = self.builder;
         let step = |exprs: &mut Exprs, node, args: &[ExprId]| match exprs.op(node) {
             Op::Call(source) => {
-                let row = match source {
-                    Source::Input(input) => {
-                        program.input(input).dims(exprs).first().map(|row| facts.apply_to(exprs, *row))
+                let read = Read { call: node, layout: &layouts[&source], point: args.to_vec() };
+                match source {
+                    _ if self.on_gpu => read.in_kernel(exprs),
+                    Source::Input(input) if self.is_vectorized => {
+                        let mut dims = program.input(input).dims(exprs);
+                        dims.iter_mut().for_each(|dim| *dim = facts.apply_to(exprs, *dim));
+                        read.for_vectors(exprs, &dims, &mut parts.assumptions)
                     }
-                    Source::Stage(..) => None,
-                };
-                load(exprs, node, &layouts[&source], row, args, self.on_gpu)
+                    _ => read.plain(exprs),
+                }
             }
             Op::Local(number, value) => {
                 let first = exprs.idx(0);
@@ -360,45 +364,4 @@ fn saved(exprs: &mut Exprs, name: &str, value: ExprId, out: &mut Block) -> (VarI
     out.push(Stmt::Allocate { buffer, element, count: exprs.idx(1), memory: Memory::Register });
     out.push(Stmt::store(buffer, first, value));
     (buffer, exprs.load(element, buffer, first))
-}
-
-/// A GPU, or fast math, may round such a coordinate otherwise than the bounds assumed.
-fn uses_floats(exprs: &Exprs, coordinate: ExprId) -> bool {
-    exprs.reachable(&[coordinate]).iter().any(|&id| exprs.scalar(id).is_float())
-}
-
-/// `call` at `point`. `row` is the range of dimension 0 in the caller's buffer.
-fn load(
-    exprs: &mut Exprs,
-    call: ExprId,
-    layout: &Layout,
-    row: Option<Interval>,
-    point: &[ExprId],
-    on_gpu: bool,
-) -> ExprId {
-    let (ty, mut point) = (exprs.ty(call), point.to_vec());
-    if on_gpu {
-        for ((coordinate, dim), original) in point.iter_mut().zip(&layout.dims).zip(exprs.args(call)) {
-            if uses_floats(exprs, original) {
-                *coordinate = exprs.clamp(*coordinate, dim.lo, dim.hi);
-            }
-        }
-    } else if let Some(x) = row.and_then(|row| clamped_to(exprs, point[0], row))
-        && exprs.as_idx(layout.strides[0]) == Some(1)
-    {
-        // The layout covers every point that is read, so clamping to it gives the same point.
-        point[0] = exprs.idx(0);
-        let args = [exprs.var(layout.buffer), layout.index(exprs, &point), x, layout.dims[0].lo, layout.dims[0].hi];
-        return exprs.build(Op::LoadClamped, ty, &args);
-    }
-    let index = layout.index(exprs, &point);
-    exprs.load(ty, layout.buffer, index)
-}
-
-/// `x`, if `coordinate` is `clamp(x, row.lo, row.hi)`.
-fn clamped_to(exprs: &Exprs, coordinate: ExprId, row: Interval) -> Option<ExprId> {
-    let operand = |id: ExprId, op: Op, limit: ExprId| {
-        (exprs.op(id) == op && exprs[id].args[1] == limit).then(|| exprs[id].args[0])
-    };
-    operand(operand(coordinate, Op::Max, row.lo)?, Op::Min, row.hi)
 }

@@ -27,6 +27,7 @@ mod overruns;
 mod prefetch;
 mod probes;
 mod query;
+mod reads;
 mod regions;
 mod repack;
 mod sites;
@@ -64,6 +65,8 @@ struct Parts {
     /// The variable for each extern's handle, under the packed convention.
     handles: Vec<VarId>,
     buffers: Buffers,
+    reaches: Map<VarId, ExprId>,
+    assumptions: Set<ExprId>,
     exact_values: Vec<ExprId>,
     overruns: Map<overruns::Tailed, overruns::Overrun>,
     warnings: Vec<Diagnostic>,
@@ -124,6 +127,10 @@ struct Builder<'a> {
 pub struct Built {
     pub module: Module,
     pub buffers: Buffers,
+    /// For each buffer that is not allocated here, a bound on the magnitude of its indices.
+    pub reaches: Map<VarId, ExprId>,
+    /// Conditions that are fixed for a call, and almost always hold.
+    pub assumptions: Set<ExprId>,
     /// The stored values that a coordinate depends on, in a pipeline with `fast_math`.
     pub exact_values: Vec<ExprId>,
 }
@@ -138,12 +145,12 @@ pub fn build(
 ) -> Diagnosed<Built> {
     let mut parts = Parts { is_profiled: target.is_profiled && convention != Convention::Exported, ..Parts::default() };
     let entry = entry::entry(signature, variants, convention, &mut exprs, &mut parts);
-    let Parts { data, externs, buffers, exact_values, warnings, mistakes, .. } = parts;
+    let Parts { data, externs, buffers, reaches, assumptions, exact_values, warnings, mistakes, .. } = parts;
     let (name, parameters) = (signature.name.clone(), signature.parameters(&variants[0].program));
     let (target, functions, variants) = (target.clone(), vec![entry], Vec::new());
     let module =
         Module { name, target, exprs, parameters, functions, data, offloaded: None, externs, warnings, variants };
-    unless_mistaken(Built { module, buffers, exact_values }, mistakes)
+    unless_mistaken(Built { module, buffers, reaches, assumptions, exact_values }, mistakes)
 }
 
 impl<'a> Builder<'a> {

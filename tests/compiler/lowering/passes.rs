@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::{env, fs, thread};
 
-use tintype::{Artifact, Func, Graph, Input, Pipeline, Schedule, Storage};
+use tintype::{Artifact, Expr, Func, Graph, Input, Pipeline, Schedule, Storage};
 
 use crate::fixtures::{emit, rerun_with, succeed, target};
 
@@ -339,7 +339,35 @@ fn probe_device_memory() {
 }
 
 #[test]
-fn look_up() {
+fn assume() {
+    let g = Graph::new();
+    let rgb = g.input::<u8, 2>("rgb");
+    let out = g.func("out", |[x]| rgb.repeat_edge().at((x, 1)));
+    let (x, mut s) = (out.loops()[0], g.schedule());
+    s.bound(x, 0, 16).interleaved(rgb, 3).vectorize(x, 16);
+    assert_changes_in(WORK, &Pipeline::new("p", rgb, out), &s, CPU);
+}
+
+#[test]
+fn flatten_pixels() {
+    let g = Graph::new();
+    let rgb = g.table("rgb", [3, 64], &[1u8; 192]);
+    let out = g.func("out", |[x, c]| rgb.at((c, x)) / 2);
+    let (x, mut s) = (out.loops()[0], g.schedule());
+    s.bound(x, 0, 64).interleaved(out, 3).vectorize(x, 16);
+    assert_changes_in(WORK, &Pipeline::new("p", (), out), &s, CPU);
+}
+
+#[test]
+fn jam() {
+    let g = Graph::new();
+    let (input, taps) = (table(&g), g.domain("taps", 0, 100));
+    let out = g.func("out", |[x]| taps.sum(input.at(x + taps.coords()[0])));
+    assert_changes(out, sized(&g, out).unroll(out.loops()[0], 2), CPU);
+}
+
+#[test]
+fn gathers() {
     let g = Graph::new();
     let curve = g.table("curve", [8], &[1.0f32; 8]);
     let out = g.func("out", |[x]| curve.at(x * 3 % 8));
@@ -427,6 +455,16 @@ fn order_sums() {
     let mut s = sized(&g, out);
     let (_, inner) = s.split(out.loops()[0], 16);
     assert_changes(out, s.vectorize(inner, 8), CPU);
+}
+
+#[test]
+fn relieve_pressure() {
+    let g = Graph::new();
+    let input = table(&g);
+    let out = g.func("out", |[x, c]| (0..4).map(|k| input.at(x + k) * (c + k + 2).cast::<f32>()).sum::<Expr<f32>>());
+    let ([x, c], mut s) = (out.loops(), g.schedule());
+    s.bound(x, 0, 64).bound(c, 0, 2).reorder([c, x]).unroll(c, 2).vectorize(x, 64);
+    assert_changes_in(WORK, &Pipeline::new("p", (), out), &s, CPU);
 }
 
 #[test]

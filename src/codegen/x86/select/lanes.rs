@@ -5,7 +5,7 @@ use iced_x86::Mnemonic::*;
 use super::{Selector, class_of, legal, width};
 use crate::codegen::x86::instructions::{self, by_size};
 use crate::codegen::x86::machine::{Arg, Form, GENERAL, Reg, VECTOR};
-use crate::ir::{ExprId, Op, Scalar, Type};
+use crate::ir::{ANY_LANE, ExprId, Op, Scalar, Type};
 
 impl Selector<'_> {
     pub fn move_lanes(&mut self, op: Op, ty: Type, args: &[ExprId]) -> Reg {
@@ -13,6 +13,17 @@ impl Selector<'_> {
         match op {
             Op::Broadcast => return self.broadcast(ty, args[0]),
             Op::Build => return self.build(ty, args),
+            Op::Concat
+                if let Some(high) =
+                    (bytes == ty.bytes() && bytes == 16).then(|| self.place_of(args[1], 8)).flatten() =>
+            {
+                let low = self.value(args[0]);
+                return self.binary(Vmovhps, 16, low, Arg::Memory(high));
+            }
+            Op::Concat if ty.bytes() >= 32 => {
+                let (low, high) = (self.value(args[0]), self.operand(args[1], ty.bytes() / 2));
+                return self.concat(low, high, ty.bytes() / 2);
+            }
             _ => {}
         }
         let from = self.exprs.ty(args[0]);
@@ -24,23 +35,20 @@ impl Selector<'_> {
             (Op::Extract(lane) | Op::Slice(lane), &[vector]) => {
                 self.slice(vector, from, u32::from(lane) * size, ty.bytes())
             }
-            (Op::Concat, &[low, high]) => self.concat(low, high, from.bytes()),
+            (Op::Concat, &[low, high]) => self.concat(low, Arg::Any(high, 16), from.bytes()),
             (Op::Shuffle(pattern), &[a, b]) => {
                 let start = |lane: u16| u32::from(lane / ty.lanes) * bytes + u32::from(lane % ty.lanes) * size;
-                let indices = self.exprs[pattern].iter().flat_map(|&lane| start(lane)..start(lane) + size);
-                self.shuffle_bytes([a, b], bytes, indices)
+                let each = |&lane: &u16| (0..size).map(move |byte| (lane != ANY_LANE).then(|| start(lane) + byte));
+                self.shuffle_some_bytes([a, b], bytes, self.exprs[pattern].iter().flat_map(each).collect())
             }
             (Op::Permute, &[values, indices]) => self.permute(ty, values, indices),
+            (Op::PermuteBytes, &[values, indices]) => self.binary(Vpshufb, bytes, values, Arg::Any(indices, bytes)),
             (Op::PermutePair, &[a, b, indices]) => {
                 let mnemonic = legal(instructions::permute_pair(self.features, ty.scalar));
                 let args = [Arg::Reg(indices, bytes), Arg::Reg(a, bytes), Arg::Any(b, bytes)];
                 self.compute(Form::InPlace(mnemonic), VECTOR, bytes, &args)
             }
-            (Op::Pack, &[a, b]) => {
-                let packed = self.on_registers(op, ty, a, b);
-                let indices = (0..bytes).map(|byte| instructions::packed_piece(byte / 8, bytes / 8) * 8 + byte % 8);
-                self.shuffle_bytes([packed; 2], bytes, indices)
-            }
+            (Op::Pack, &[a, b]) => self.on_registers(op, ty, a, b),
             _ => unreachable!("{op:?} is not legal"),
         }
     }
@@ -60,7 +68,7 @@ impl Selector<'_> {
         if ty.bytes() > 16 || (ty.scalar == Scalar::F64 && ty.is_vector()) {
             let (half, (low, high)) = (ty.with_lanes(ty.lanes / 2), lanes.split_at(lanes.len() / 2));
             let [low, high] = [low, high].map(|lanes| self.build(half, lanes));
-            return self.concat(low, high, half.bytes());
+            return self.concat(low, Arg::Any(high, width(half)), half.bytes());
         }
         let first = self.value(lanes[0]);
         let mut vector = if first.class() == GENERAL { self.in_vector(first) } else { first };
@@ -102,7 +110,7 @@ impl Selector<'_> {
     }
 
     /// Each has `bytes` bytes.
-    fn concat(&mut self, low: Reg, high: Reg, bytes: u32) -> Reg {
+    fn concat(&mut self, low: Reg, high: Arg, bytes: u32) -> Reg {
         let mnemonic = match bytes {
             2 => Vpunpcklwd,
             4 => Vpunpckldq,
@@ -112,9 +120,9 @@ impl Selector<'_> {
             _ => Vinserti64x4,
         };
         if bytes < 16 {
-            return self.binary(mnemonic, 16, low, Arg::Any(high, 16));
+            return self.binary(mnemonic, 16, low, high);
         }
-        self.vector(mnemonic, 2 * bytes, &[Arg::Reg(low, 2 * bytes), Arg::Any(high, bytes), Arg::Immediate(1)])
+        self.vector(mnemonic, 2 * bytes, &[Arg::Reg(low, 2 * bytes), high, Arg::Immediate(1)])
     }
 
     fn permute(&mut self, ty: Type, values: Reg, indices: Reg) -> Reg {
@@ -126,13 +134,6 @@ impl Selector<'_> {
                 let doubled = self.binary(Vpaddq, bytes, indices, Arg::Any(indices, bytes));
                 self.binary(Vpermilpd, bytes, values, Arg::Any(doubled, bytes))
             }
-            1 => self.permute_bytes(bytes, values, indices),
-            2 if !self.is_avx512() => {
-                let words = ty.with_scalar(Scalar::U16);
-                let doubled = self.with_constant(Op::Mul, words, indices, 0x0202);
-                let indices = self.with_constant(Op::Add, words, doubled, 0x0100);
-                self.permute_bytes(bytes, values, indices)
-            }
             _ => self.binary(
                 legal(instructions::permute(self.features, ty.scalar)),
                 bytes,
@@ -140,21 +141,5 @@ impl Selector<'_> {
                 Arg::Any(values, bytes),
             ),
         }
-    }
-
-    /// `vpshufb` reaches 16 bytes, and gives zero where an index has its top bit set. So each 16 need one.
-    fn permute_bytes(&mut self, bytes: u32, values: Reg, indices: Reg) -> Reg {
-        if bytes == 16 {
-            return self.binary(Vpshufb, bytes, values, Arg::Any(indices, bytes));
-        }
-        let (ty, mut result) = (Scalar::U8.lanes(bytes as u16), None);
-        for start in (0..bytes).step_by(16) {
-            let part = self.shuffle_bytes([values; 2], bytes, (0..bytes).map(|byte| start + byte % 16));
-            let within = self.with_constant(Op::Xor, ty, indices, start.into());
-            let within = self.with_constant(Op::Add, ty, within, 0x70);
-            let shuffled = self.binary(Vpshufb, bytes, part, Arg::Any(within, bytes));
-            result = Some(result.map_or(shuffled, |so_far| self.on_registers(Op::Or, ty, so_far, shuffled)));
-        }
-        result.expect("a register has bytes")
     }
 }

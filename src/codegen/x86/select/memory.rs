@@ -71,6 +71,7 @@ impl Selector<'_> {
         let place = match op {
             Op::Load if let Some(value) = self.variable(args[0]) => return value,
             Op::Field(_) | Op::Unpack(_) => self.start_of(args[0], ty.bytes()),
+            Op::GatherWords => self.element(args[0], args[1], Scalar::U8, ty.bytes()),
             _ => self.element(args[0], args[1], ty.scalar, ty.bytes()),
         };
         match op {
@@ -85,7 +86,8 @@ impl Selector<'_> {
                 let args = [Arg::Memory(Memory { bytes: width(ty), ..place }), self.first_lanes(args[2])];
                 self.fresh(Form::Zeroing(masked_move(ty.scalar)), VECTOR, width(ty), &args)
             }
-            Op::Gather => self.gather(ty, place, args[2]),
+            Op::Gather => self.gather(ty, place, args[2], 4),
+            Op::GatherWords => self.gather(ty, place, args[2], 1),
             _ => unreachable!("{op:?} is not legal"),
         }
     }
@@ -128,10 +130,10 @@ impl Selector<'_> {
         Arg::Reg(self.binary(Vpcmpgtd, bytes, counts, lanes), bytes)
     }
 
-    fn gather(&mut self, ty: Type, start: Memory, offsets: ExprId) -> Reg {
+    fn gather(&mut self, ty: Type, start: Memory, offsets: ExprId, scale: u8) -> Reg {
         let start = if start.index.is_some() { Memory::at(Base::Reg(self.lea(start)), 0, 0) } else { start };
         let steps = self.exprs.ty(offsets);
-        let place = Memory { index: Some((self.value(offsets), steps.bytes() as u8)), scale: 4, bytes: 4, ..start };
+        let place = Memory { index: Some((self.value(offsets), steps.bytes() as u8)), scale, bytes: 4, ..start };
         let scratch = Arg::Reg(self.new_register(if self.is_avx512() { MASK } else { VECTOR }), width(ty));
         let mnemonic = if steps.scalar == Scalar::I32 { Vpgatherdd } else { Vpgatherqd };
         self.fresh(Form::Gather(mnemonic), VECTOR, width(ty), &[Arg::Memory(place), scratch])

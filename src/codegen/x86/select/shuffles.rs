@@ -52,7 +52,10 @@ fn immediate(indices: &Indices, bits: usize) -> Arg {
 impl Selector<'_> {
     /// The registers have `bytes` bytes. Those of the result past the indices hold anything.
     pub fn shuffle_bytes(&mut self, sources: [Reg; 2], bytes: u32, indices: impl Iterator<Item = u32>) -> Reg {
-        let mut indices: Indices = indices.map(Some).collect();
+        self.shuffle_some_bytes(sources, bytes, indices.map(Some).collect())
+    }
+
+    pub fn shuffle_some_bytes(&mut self, sources: [Reg; 2], bytes: u32, mut indices: Indices) -> Reg {
         indices.resize(bytes as usize, None);
         self.shuffle(sources, indices)
     }
@@ -85,13 +88,17 @@ impl Selector<'_> {
                 }
             }
         }
-        let whole_lanes =
-            if self.is_avx512() { self.permute_avx512(a, b, &indices) } else { self.permute_avx2(a, b, &indices) };
+        let whole_lanes = match self.is_avx512() {
+            true => self.permute_avx512(a, b, &indices),
+            false => (self.in_pairs(a, b, &indices))
+                .or_else(|| self.permute_avx2(a, b, &indices))
+                .or_else(|| self.blend_bytes(a, b, &indices)),
+        };
         whole_lanes.unwrap_or_else(|| self.in_rounds([a, b], &indices))
     }
 
     /// Bytes with no index are zero.
-    fn within_segments(&mut self, value: Reg, indices: &Indices) -> Reg {
+    pub fn within_segments(&mut self, value: Reg, indices: &Indices) -> Reg {
         let control: Vec<u8> =
             indices.iter().map(|index| index.map_or(ZERO, |index| (index % SEGMENT) as u8)).collect();
         let bytes = indices.len() as u32;
@@ -115,6 +122,31 @@ impl Selector<'_> {
         }
         let args = [Arg::Reg(a, bytes), Arg::Reg(control, bytes), Arg::Any(b, bytes)];
         Some(self.compute(Form::InPlace(of_two), VECTOR, bytes, &args))
+    }
+
+    /// `vshufps` fills each segment with two words from that of one register, and then two from the other's.
+    fn in_pairs(&mut self, a: Reg, b: Reg, indices: &Indices) -> Option<Reg> {
+        let (words, bytes) = (in_lanes(indices, 4)?, indices.len() as u32);
+        let is_blend = (0..).zip(&words).all(|(lane, word)| word.is_none_or(|word| word % (bytes / 4) == lane));
+        let control: Indices =
+            (0..4).map(|lane| words[lane..].iter().step_by(4).find_map(|&word| Some(word? % 4))).collect();
+        let word = |first: u32, lane: u32| {
+            (lane % 4 / 2 + first) % 2 * bytes / 4 + lane / 4 * 4 + control[lane as usize % 4].unwrap_or(0)
+        };
+        let first = (0..2).find(|&first| a != b && !is_blend && follows(&words, |lane| word(first, lane)))?;
+        let [low, high] = if first == 0 { [a, b] } else { [b, a] };
+        Some(self.vector(Vshufps, bytes, &[Arg::Reg(low, bytes), Arg::Any(high, bytes), immediate(&control, 2)]))
+    }
+
+    /// For two registers of which one has its bytes in place.
+    fn blend_bytes(&mut self, a: Reg, b: Reg, indices: &Indices) -> Option<Reg> {
+        let bytes = indices.len() as u32;
+        let from = |source: u32| -> Indices { indices.iter().map(|at| at.filter(|at| at / bytes == source)).collect() };
+        (0..2).find(|&source| a != b && follows(&from(source), |byte| source * bytes + byte))?;
+        let [first, second] = [0, 1].map(|source| self.shuffle([a, b], from(source)));
+        let mask: Vec<u8> = from(1).iter().map(|index| if index.is_some() { 0xff } else { 0 }).collect();
+        let mask = Arg::Reg(self.constant_register(&mask), bytes);
+        Some(self.vector(Vpblendvb, bytes, &[Arg::Reg(first, bytes), Arg::Any(second, bytes), mask]))
     }
 
     fn permute_avx2(&mut self, a: Reg, b: Reg, indices: &Indices) -> Option<Reg> {

@@ -46,6 +46,10 @@ impl Selector<'_> {
                 let value = self.value(value);
                 self.shift_lanes(op, ty, value, Arg::Immediate(by & i64::from(ty.scalar.bits() - 1)))
             }
+            (Op::And, &[shifted, mask]) if let Some((value, byte)) = self.single_byte(shifted, mask) => {
+                let (value, size) = (self.value(value), ty.scalar.bytes());
+                self.within_segments(value, &(0..bytes).map(|at| (at % size == 0).then_some(at + byte)).collect())
+            }
             // Then legalisation left the same count in every lane.
             (Op::Shl | Op::Shr, &[value, by]) if !has(self.features, op, ty, ty) => {
                 let (value, mut by) = (self.value(value), self.value(by));
@@ -67,6 +71,13 @@ impl Selector<'_> {
             }
             _ => unreachable!("{op:?} is not legal on {ty}"),
         }
+    }
+
+    /// The value and the number of its byte that `shifted & mask` keeps.
+    fn single_byte(&self, shifted: ExprId, mask: ExprId) -> Option<(ExprId, u32)> {
+        let (Op::Shr, &[value, by]) = (self.exprs.op(shifted), &self.exprs[shifted].args[..]) else { return None };
+        let by = u32::try_from(self.exprs.as_idx(by)?).ok().filter(|&by| by < self.exprs.scalar(value).bits())?;
+        (self.exprs.as_idx(mask) == Some(0xff) && by % 8 == 0).then_some((value, by / 8))
     }
 
     fn best_last(&self, a: ExprId, b: ExprId) -> [ExprId; 2] {

@@ -1,0 +1,56 @@
+//! Look-ups in a few vectors' worth of memory, which are loaded whole and permuted.
+//!
+//! The range of the offsets, or the size of the buffer, shows that all lanes fall within those vectors. They hold more
+//! than the lanes pick, which could leave a caller's buffer, so this serves only the pipeline's own.
+
+use super::{Gather, Owned};
+use crate::ir::{Capabilities, ExprId, Exprs, Op, Scalar};
+use crate::lower::shuffles::Permuter;
+
+pub fn look_up(exprs: &mut Exprs, capabilities: &Capabilities, owned: &mut Owned, gather: Gather) -> Option<ExprId> {
+    let Gather { ty, buffer, index, offsets } = gather;
+    let (storage, each) = (owned.get(buffer).filter(|_| exprs.op(offsets) != Op::Ramp)?, i64::from(ty.scalar.bytes()));
+    let (lo, hi) = exprs.range(offsets).ints();
+    let window = i64::try_from((hi - lo + 1) * i128::from(each)).unwrap_or(i64::MAX);
+    let whole = storage.bytes.filter(|&bytes| bytes <= window);
+    let needed = whole.unwrap_or(window);
+
+    // A permute of words reaches much further than one of bytes.
+    let words = capabilities.piece_of(ty.with_scalar(Scalar::U16));
+    let by_words = each == 1 && needed > words.bytes().into() && capabilities.has_in_pieces(Op::PermutePair, words);
+    let piece = if by_words { words } else { capabilities.piece_of(ty) };
+    let (permuter, unit) = (Permuter::new(capabilities, piece)?, i64::from(piece.scalar.bytes()));
+    if !(1..=permuter.largest_table() * unit).contains(&needed) {
+        return None;
+    }
+    let part_bytes = i64::from(permuter.part) * unit;
+    let count = (needed + part_bytes - 1) / part_bytes;
+    storage.read_past_end(count * part_bytes - whole.unwrap_or(0));
+
+    // No lane need have the least offset, so that might lie before the buffer.
+    let first = if whole.is_some() { exprs.idx(0) } else { exprs.add(index, lo as i64) };
+    let first = exprs.max(first, 0);
+    let part = |number: i64| {
+        let start = exprs.add(first, number * part_bytes / each);
+        let loaded = exprs.load(ty.with_lanes((part_bytes / each) as u16), buffer, start);
+        exprs.build(Op::Bitcast, piece.with_lanes(permuter.part), &[loaded])
+    };
+    let parts: Vec<ExprId> = (0..count).map(part).collect();
+    let shift = exprs.sub(index, first);
+    let shift = exprs.cast(exprs.scalar(offsets), shift);
+    let shift = exprs.broadcast(shift, ty.lanes);
+    let picks = exprs.add(offsets, shift);
+    let picks = exprs.cast(piece.scalar.signed(), picks);
+    let numbers = if by_words { exprs.shr(picks, 1) } else { picks };
+    let picked = gather.in_pieces(exprs, piece.lanes, |exprs, start| {
+        let numbers = exprs.slice(numbers, start, piece.lanes);
+        permuter.permute(exprs, &parts, numbers)
+    });
+    if !by_words {
+        return Some(picked);
+    }
+    let (is_upper, upper) = (exprs.and(picks, 1), exprs.shr(picked, 8));
+    let is_upper = exprs.ne(is_upper, 0);
+    let bytes = exprs.select(is_upper, upper, picked);
+    Some(exprs.cast(ty.scalar, bytes))
+}

@@ -1,0 +1,101 @@
+//! Turns a read at a point into a load.
+
+use super::Layout;
+use crate::ir::{Boundary, ExprId, Exprs, Interval, Op, Set};
+
+/// Beyond this many channels, neighbouring pixels are too far apart to be loaded together.
+const MAX_STEP: i64 = 8;
+
+impl Layout {
+    /// No index is further from zero than this, whatever the signs of the strides.
+    pub fn reach(&self, exprs: &mut Exprs) -> ExprId {
+        self.dims.iter().zip(&self.strides).fold(exprs.idx(0), |reach, (dim, &stride)| {
+            let (steps, negated) = (exprs.sub(dim.hi, dim.lo), exprs.mul(stride, -1));
+            let length = exprs.max(stride, negated);
+            let distance = exprs.mul(steps, length);
+            exprs.add(reach, distance)
+        })
+    }
+}
+
+/// A GPU, or fast math, may round such a coordinate otherwise than the bounds assumed.
+pub fn uses_floats(exprs: &Exprs, coordinate: ExprId) -> bool {
+    exprs.reachable(&[coordinate]).iter().any(|&id| exprs.scalar(id).is_float())
+}
+
+/// One read of an input or a stage.
+pub struct Read<'a> {
+    pub call: ExprId,
+    pub layout: &'a Layout,
+    pub point: Vec<ExprId>,
+}
+
+impl Read<'_> {
+    pub fn in_kernel(mut self, exprs: &mut Exprs) -> ExprId {
+        for ((coordinate, dim), original) in self.point.iter_mut().zip(&self.layout.dims).zip(exprs.args(self.call)) {
+            if uses_floats(exprs, original) {
+                *coordinate = exprs.clamp(*coordinate, dim.lo, dim.hi);
+            }
+        }
+        self.plain(exprs)
+    }
+
+    pub fn plain(self, exprs: &mut Exprs) -> ExprId {
+        let index = self.layout.index(exprs, &self.point);
+        exprs.load(exprs.ty(self.call), self.layout.buffer, index)
+    }
+
+    /// For vectors on the CPU, from a caller's buffer that has these `dims`. Adds to what the loops may `assume`.
+    pub fn for_vectors(mut self, exprs: &mut Exprs, dims: &[Interval], assumptions: &mut Set<ExprId>) -> ExprId {
+        let layout = self.layout;
+        let Some(step @ 1..=MAX_STEP) = layout.strides.first().and_then(|&stride| exprs.as_idx(stride)) else {
+            return self.plain(exprs);
+        };
+        let last = dims.len() - 1;
+        if step > 1
+            && exprs.as_idx(layout.strides[last]) == Some(1)
+            && let Some((_, channel, span)) = extended(exprs, self.point[last], dims[last], dims[last])
+            && let (lo @ 0.., hi) = exprs.range(channel).ints()
+            && hi < step.into()
+            && span == dims[last]
+        {
+            let used = Interval { lo: exprs.idx(lo as i64), hi: exprs.idx(hi as i64) };
+            let has_all = span.contains(exprs, used);
+            assumptions.extend(exprs.as_bool(has_all).is_none().then_some(has_all));
+            self.point[last] = exprs.select(has_all, channel, self.point[last]);
+        }
+        let Some((boundary, x, span)) = extended(exprs, self.point[0], dims[0], layout.dims[0]) else {
+            return self.plain(exprs);
+        };
+        self.point[0] = exprs.idx(0);
+        let (start, readable) = (layout.index(exprs, &self.point), layout.dims[0]);
+        let args = [exprs.var(layout.buffer), start, x, span.lo, span.hi, readable.lo, readable.hi];
+        exprs.build(Op::LoadExtended(boundary, step as u8), exprs.ty(self.call), &args)
+    }
+}
+
+/// The boundary condition, the `x` and the span that `coordinate` comes from. It lies in `readable`, a part of `row`.
+fn extended(
+    exprs: &mut Exprs,
+    coordinate: ExprId,
+    row: Interval,
+    readable: Interval,
+) -> Option<(Boundary, ExprId, Interval)> {
+    let limited = |exprs: &Exprs, id: ExprId, op: Op| (exprs.op(id) == op).then(|| exprs[id].args.clone());
+    let floored = limited(exprs, coordinate, Op::Max)?;
+    let capped = limited(exprs, floored[0], Op::Min)?;
+    // The simplifier puts a constant second.
+    let [x, hi] = if capped[0] == row.hi { [capped[1], capped[0]] } else { [capped[0], capped[1]] };
+    let span = Interval { lo: floored[1], hi };
+    if span != row {
+        // A clamp written by hand, unless it keeps data within a table.
+        return (!exprs.reads_memory(coordinate)).then_some((Boundary::RepeatEdge, x, span));
+    }
+    if let Some(&[_, inside, _]) = limited(exprs, x, Op::Select).as_deref() {
+        let folding = [Boundary::RepeatImage, Boundary::MirrorImage, Boundary::MirrorInterior];
+        let boundary = folding.into_iter().find(|boundary| boundary.within(exprs, inside, row) == coordinate);
+        return boundary.map(|boundary| (boundary, inside, row));
+    }
+    // Clamping to what is readable gives the same point, and its ends are known to be coordinates.
+    Some((Boundary::RepeatEdge, x, readable))
+}
