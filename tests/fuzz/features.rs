@@ -18,7 +18,7 @@ const fn feature(name: &'static str, is_on_gpus: bool, is_in: fn(&Case) -> bool)
 }
 
 /// Those with floats are not on every GPU. The report counts on `fast_math` being the first.
-pub const FEATURES: [Feature; 18] = [
+pub const FEATURES: [Feature; 19] = [
     feature("fast_math", false, |case| case.has_fast_math),
     feature("float coordinates", false, |case| case.has_fast_math && has_stored_float_coordinate(case)),
     feature("scaled coordinates", false, |case| case.coordinates().into_iter().flat_map(Expr::nodes).any(is_scaled)),
