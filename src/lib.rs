@@ -67,6 +67,10 @@ struct Readme;
 struct Tutorial;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/cookbook.md")]
+struct Cookbook;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/saved-schedules.md")]
 struct SavedSchedules;
 

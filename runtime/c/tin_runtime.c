@@ -25,7 +25,7 @@
 #include <pthread.h>
 #endif
 
-enum { ALIGNMENT = 64, MESSAGE_BYTES = 2048 };
+enum { ALIGNMENT = 64, MESSAGE_BYTES = 2048, MAX_WARNINGS = 64 };
 #define MAX_COORDINATE (INT64_C(1) << 30)
 #define MAX_SPAN (UINT64_C(1) << 60)
 
@@ -37,6 +37,8 @@ struct tin_context {
     tin_context_options options;
     /* Until it is, a pipeline that has a GPU variant takes that, and fails. */
     _Atomic bool is_cpu_chosen;
+    /* The formats of the warnings that have been printed, and then nulls. */
+    _Atomic(const char *) warned[MAX_WARNINGS];
 };
 
 /* Messages */
@@ -326,6 +328,69 @@ int32_t tin_parallel_for_with_stack(tin_context *context, tin_task task, int64_t
         run_without_hook(&all, count);
     }
     return all.status == TIN_OK ? TIN_OK : fail(context, all.status, "%s", all.message);
+}
+
+/* Repacking */
+
+enum { WARNED_ELEMENTS = 1 << 14 };
+/* The values of a shape, and those of each of its dimensions. */
+enum { SHAPE_ELEMENT_BYTES = 2, SHAPE_IS_PARALLEL, SHAPE_RANK, SHAPE_DIMS };
+enum { DIM_EXTENT, DIM_FROM, DIM_TO, DIM_VALUES };
+
+static void warn_once(tin_context *context, const char *format, const tin_value *values) {
+    for (int i = 0; i < MAX_WARNINGS; i++) {
+        const char *earlier = NULL;
+        if (atomic_compare_exchange_strong(&context->warned[i], &earlier, format)) tin_print(context, format, values);
+        if (!earlier || earlier == format) return;
+    }
+}
+
+/* With a constant for `bytes`, a copy is one move. */
+static inline void copy_row(const char *from, char *to, const tin_value *dim, int64_t bytes) {
+    const int64_t extent = dim[DIM_EXTENT].i64, from_step = dim[DIM_FROM].i64 * bytes, to_step = dim[DIM_TO].i64 * bytes;
+    for (int64_t x = 0; x < extent; x++) memcpy(to + x * to_step, from + x * from_step, (size_t)bytes);
+}
+
+/* Copies all that has this position in dimension 1, so that the channels of a row follow each other. The closure has
+ * the source, the destination and the shape. */
+static int32_t repack_rows(tin_context *context, int64_t y, const tin_value *closure) {
+    const tin_value *shape = closure[2].ptr, *dims = shape + SHAPE_DIMS;
+    const int64_t bytes = shape[SHAPE_ELEMENT_BYTES].i64, rank = shape[SHAPE_RANK].i64;
+    (void)context;
+    for (int64_t row = 0;; row++) {
+        const char *from = closure[0].ptr;
+        char *to = closure[1].ptr;
+        int64_t rest = row;
+        for (int64_t d = 1; d < rank; d++) {
+            const tin_value *dim = dims + d * DIM_VALUES;
+            const int64_t at = d == 1 ? y : rest % dim[DIM_EXTENT].i64;
+            if (d > 1) rest /= dim[DIM_EXTENT].i64;
+            from += at * dim[DIM_FROM].i64 * bytes;
+            to += at * dim[DIM_TO].i64 * bytes;
+        }
+        if (rest > 0) return TIN_OK;
+        if (bytes == 1) copy_row(from, to, dims, 1);
+        else if (bytes == 2) copy_row(from, to, dims, 2);
+        else if (bytes == 4) copy_row(from, to, dims, 4);
+        else copy_row(from, to, dims, 8);
+    }
+}
+
+int32_t tin_repack(tin_context *context, uint64_t *words, const char *name, const char *warning, const void *from,
+                   void *to, const tin_value *shape) {
+    const tin_value *dims = shape + SHAPE_DIMS;
+    const tin_value closure[] = {{.ptr = (void *)(uintptr_t)from}, {.ptr = to}, {.ptr = (void *)(uintptr_t)shape}};
+    const int64_t rank = shape[SHAPE_RANK].i64, height = rank > 1 ? dims[DIM_VALUES + DIM_EXTENT].i64 : 1;
+    int64_t elements = 1;
+    (void)words, (void)name;
+    if (!context) return TIN_ERROR_ARGUMENT;
+    for (int64_t d = 0; d < rank; d++) elements *= dims[d * DIM_VALUES + DIM_EXTENT].i64;
+    if (elements >= WARNED_ELEMENTS) {
+        warn_once(context, warning, shape);
+        if (shape[SHAPE_IS_PARALLEL].i64) return tin_parallel_for(context, repack_rows, 0, height, closure);
+    }
+    for (int64_t y = 0; y < height; y++) repack_rows(context, y, closure);
+    return TIN_OK;
 }
 
 /* Overlap: whether bounded multiples of some strides can add up to a distance. That is hard in general, so the

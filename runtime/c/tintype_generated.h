@@ -126,8 +126,8 @@ int32_t tin_run(struct tin_context *context,
                 const union tin_value *arguments);
 
 // For generated code: starts to profile a call. `description` has lines with the pipeline's name,
-// its target and its stages. Gives the words in which the calling thread counts, or NULL with the
-// error message set.
+// its target and its stages, and then one that starts with a tab for each warning. Gives the words
+// in which the calling thread counts, or NULL with the error message set.
 uint64_t *tin_profile_begin(struct tin_context *context, const char *description);
 
 // For generated code: ends the call that `tin_profile_begin` gave these words. Ignores NULL.
@@ -157,5 +157,18 @@ int32_t tin_profile_run(struct tin_context *context,
                         int64_t blocks_y,
                         int64_t blocks_z,
                         const union tin_value *arguments);
+
+// For generated code: copies the elements of the buffer `name` from one layout to another. `shape`
+// has, as `i64`: two values for `warning`, the bytes of an element, whether to use threads, the
+// rank, and for each dimension its extent and the strides of `from` and `to`. No extent is 0.
+// A large copy prints `warning`, in the format of `tin_error`, unless the context already has.
+// `words` is NULL unless the call is profiled. Since version 2.
+int32_t tin_repack(struct tin_context *context,
+                   uint64_t *words,
+                   const char *name,
+                   const char *warning,
+                   const void *from,
+                   void *to,
+                   const union tin_value *shape);
 
 #endif

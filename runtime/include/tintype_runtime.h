@@ -124,6 +124,9 @@
 // All its copies back.
 #define TIN_PROFILE_TO_HOST 4
 
+// The copies of a buffer that did not have the layout that the last pipeline was compiled for.
+#define TIN_PROFILE_REPACK 5
+
 // Records whether a buffer's contents are on the host, the device or both. Views share it.
 typedef struct tin_allocation tin_allocation;
 

@@ -179,6 +179,8 @@ pub const TIN_PROFILE_KERNEL: u32 = 2;
 pub const TIN_PROFILE_TO_DEVICE: u32 = 3;
 /// All its copies back.
 pub const TIN_PROFILE_TO_HOST: u32 = 4;
+/// The copies of a buffer that did not have the layout that the last pipeline was compiled for.
+pub const TIN_PROFILE_REPACK: u32 = 5;
 
 /// One row of a profile, with totals over all calls. What does not apply to its kind is 0.
 #[repr(C)]

@@ -1,11 +1,13 @@
 //! The owner of everything that pipelines share.
 
+use std::collections::BTreeSet;
+use std::ffi::CString;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::abi_types::{TIN_OK, tin_context};
 use crate::cache::{CacheCounts, DiskCache};
@@ -34,6 +36,8 @@ pub(crate) struct Services {
     pub(crate) disk: DiskCache,
     pub(crate) profiler: PerProcess<Profiler>,
     pub(crate) printer: Box<dyn Fn(&str) + Send + Sync>,
+    /// The formats of the warnings that have been printed.
+    pub(crate) warned: PerProcess<Mutex<BTreeSet<CString>>>,
 }
 
 impl Services {
@@ -83,10 +87,11 @@ impl Context {
             disk: DiskCache::new(&options),
             profiler: PerProcess::default(),
             printer: Box::new(move |line| print_to_standard_error(line, creator)),
+            warned: PerProcess::default(),
         }))
     }
 
-    /// Sends each line that a pipeline prints to `printer`, in place of standard error.
+    /// Sends each line that a pipeline prints, and each warning of a hidden copy, to `printer`, in place of standard error.
     #[must_use]
     pub fn with_printer(mut self, printer: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.0.printer = Box::new(printer);

@@ -46,6 +46,7 @@ mod native_thread;
 mod options;
 mod overlap;
 mod profile;
+mod repack;
 #[cfg(any(test, feature = "_simulator"))]
 #[doc(hidden)]
 pub mod simulator;

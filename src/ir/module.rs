@@ -217,6 +217,7 @@ pub enum Runtime {
     ParallelForWithStack,
     Error,
     Print,
+    Repack,
     /// One of the module's externs, by its symbol.
     Extern(usize),
     /// An extern, by a handle that the driver passed in.
@@ -255,6 +256,7 @@ impl Runtime {
             Self::SwapFloatMode => "tin_swap_float_mode",
             Self::Callback => Self::CALLBACK,
             Self::Print => "tin_print",
+            Self::Repack => "tin_repack",
             Self::CheckVersion => "tin_check_version",
             Self::CheckBuffer => "tin_check_buffer",
             Self::CheckDisjoint => "tin_check_disjoint",
@@ -301,6 +303,7 @@ impl Runtime {
             Self::CheckAllDisjoint => &[CONTEXT, "tin_value *"],
             Self::ParallelFor | Self::ParallelForWithStack => &[CONTEXT, "tin_task", VALUES],
             Self::CheckVersion | Self::Error | Self::Print => &[CONTEXT, TEXT, VALUES],
+            Self::Repack => &[CONTEXT, WORDS, TEXT, TEXT, "const void *", "void *", VALUES],
             Self::Extern(_) | Self::Callback => &[CONTEXT, BUFFER, "void *"],
             Self::BufferTrack => &[CONTEXT, BUFFER, "tin_buffer *"],
             Self::BufferScratch => &[CONTEXT, "void *", "tin_buffer *"],

@@ -116,7 +116,11 @@ pub fn lower(
         pass(Pass::Recurrences, &mut reductions::carry_stored_values);
         pass(Pass::PairProducts, &mut |module| reductions::pair_products(module, capabilities));
     }
-    pass(Pass::Legalise, &mut |module| legalise::legalise_host(module, capabilities));
+    pass(Pass::Legalise, &mut |module| {
+        legalise::legalise_host(module, capabilities);
+        // No later pass warns.
+        profile::list_warnings(module);
+    });
     pass(Pass::LegaliseKernels, &mut legalise::legalise_kernels);
     if !is_exported {
         pass(Pass::FenceStreams, &mut |module| finish::fence_streams(module, capabilities));

@@ -16,8 +16,8 @@ use tintype_runtime::abi::TIN_ERROR_REQUIREMENT;
 use tintype_runtime::abi::profile_words::{COMPUTED, CURRENT, IDLE, NEEDED, STACK_BYTES, of_stage};
 
 use crate::ir::{
-    Block, ExprId, Exprs, Function, Map, Memory, Module, Op, Probe, Program, Runtime, Scalar, StageId, Stmt, Type,
-    VarId, replace_stmts, text_constant, visit,
+    Block, Data, ExprId, Exprs, Function, Map, Memory, Module, Op, Probe, Program, Runtime, Scalar, StageId, Stmt,
+    Type, VarId, brief, replace_stmts, text_constant, visit,
 };
 
 /// Needs offloaded kernels. Marks the life of each stage's device memory, while that still lies in one function.
@@ -64,6 +64,21 @@ pub fn expand_probes(module: &mut Module, program: &Program) {
         match index {
             0 => expander.wrap_entry(function, description),
             _ => expander.wrap_task(function, handed_over[&index]),
+        }
+    }
+}
+
+/// Adds the warnings to a profiled module's description, so that its profile can show them.
+pub fn list_warnings(module: &mut Module) {
+    for stmt in &module.functions[0].prologue {
+        if let Stmt::Call { callee: Runtime::ProfileBegin, args, .. } = stmt
+            && let Op::DataAddress(id) = module.exprs.op(args[1])
+            && let Data::Text(description) = &mut module.data[id.index()]
+        {
+            for warning in &module.warnings {
+                let line = format!("{}: {}; {}", brief(warning.location()), warning.cause(), warning.remedy());
+                *description += &format!("\n\t{}", line.replace(char::is_control, "?"));
+            }
         }
     }
 }
@@ -151,6 +166,7 @@ impl Expander<'_> {
                     block.extend([stmt, Stmt::call(Runtime::ProfileDevice, [self.context])]);
                 }
                 Stmt::Call { callee: Runtime::Run, args, .. } => block.push(self.call(Runtime::ProfileRun, &args[1..])),
+                Stmt::Call { callee: Runtime::Repack, args, .. } => block.push(self.call(Runtime::Repack, &args[2..])),
                 Stmt::Call { callee: Runtime::ParallelFor, .. } => self.parallel_loop(stmt, handed_over, block),
                 _ => block.push(stmt),
             }

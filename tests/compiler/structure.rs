@@ -13,7 +13,7 @@ const BELOW_THE_DRIVER: [&str; 4] = ["ir", "lang", "lower", "codegen"];
 /// The runtime's modules, from the bottom layer up. None uses one of a higher layer.
 const RUNTIME_LAYERS: [&str; 6] = [
     "abi_types bundle element error float_mode footprint fork options overlap stack",
-    "cache cpus hooks memory native_thread profile threads zeroed",
+    "cache cpus hooks memory native_thread profile repack threads zeroed",
     "allocation device",
     "adopt context simulator",
     "buffer wrapper",

@@ -5,6 +5,7 @@
 mod arrays;
 mod commands;
 mod definitions;
+mod everyday;
 mod halide_export;
 mod manual;
 mod memory;

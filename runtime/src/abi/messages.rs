@@ -9,7 +9,11 @@ use crate::error::{Result, bail};
 
 /// # Safety
 /// `format` is null or a C string, and `values` is null or has a value for each placeholder.
-unsafe fn formatted(services: &Services, format: *const c_char, mut values: *const tin_value) -> Result<String> {
+pub(super) unsafe fn formatted(
+    services: &Services,
+    format: *const c_char,
+    mut values: *const tin_value,
+) -> Result<String> {
     if format.is_null() {
         bail!(Argument, "the message is null; pass a format");
     }

@@ -26,6 +26,8 @@ mod kernels;
 
 mod profile;
 
+mod repack;
+
 /// cbindgen:ignore
 mod versions;
 
@@ -41,6 +43,7 @@ pub use kernels::*;
 pub use messages::*;
 pub use outputs::*;
 pub use profile::*;
+pub use repack::*;
 pub use table::*;
 
 pub use crate::abi_types::*;
@@ -87,6 +90,7 @@ pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {
         tin_profile_phase,
         tin_profile_run,
         tin_release_kernels,
+        tin_repack,
         tin_run,
         tin_swap_float_mode,
         tin_synchronize,

@@ -44,8 +44,8 @@ pub unsafe extern "C" fn tin_profile_row_at(context: *mut tin_context, position:
 }
 
 /// For generated code: starts to profile a call. `description` has lines with the pipeline's name,
-/// its target and its stages. Gives the words in which the calling thread counts, or NULL with the
-/// error message set.
+/// its target and its stages, and then one that starts with a tab for each warning. Gives the words
+/// in which the calling thread counts, or NULL with the error message set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tin_profile_begin(context: *mut tin_context, description: *const c_char) -> *mut u64 {
     let mut words = ptr::null_mut();

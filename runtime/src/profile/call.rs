@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use std::{iter, ptr};
 
+use super::CopyProfile;
 use super::record::Record;
 use super::words::{COMPUTED, CURRENT, IDLE, NEEDED, OWNER, STACK_BYTES, of_stage};
 use crate::lock;
@@ -86,6 +87,11 @@ impl Call {
         let (launches, total) = kernels.entry((index, name.to_owned())).or_default();
         *launches += 1;
         *total += time;
+    }
+
+    pub(crate) fn add_repack(&self, buffer: &str, bytes: u64, time: Duration) {
+        let record = &mut lock(&self.progress).record;
+        record.add_repacks(buffer.replace(char::is_control, "?"), &CopyProfile { copies: 1, bytes, time });
     }
 
     pub(super) fn sample(&self) {

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{KernelProfile, PipelineProfile, StageProfile};
+use super::{CopyProfile, KernelProfile, PipelineProfile, StageProfile};
 
 #[derive(Clone)]
 pub(super) struct Record {
-    /// Lines with the pipeline's name, its target, and the names of its stages from number 1 on.
+    /// Lines with the pipeline's name, its target, and the names of its stages from number 1 on. After them, each
+    /// line that starts with a tab has a warning.
     pub description: String,
     calls: u64,
     /// Number 0 stands for work outside any stage, and has the peak of the whole call.
@@ -16,6 +17,8 @@ pub(super) struct Record {
     pub phases: BTreeMap<usize, Phase>,
     /// The launches and their time, by the kernel's number and name.
     pub kernels: BTreeMap<(i32, String), (u64, Duration)>,
+    /// By the buffer.
+    pub repacks: BTreeMap<String, CopyProfile>,
 }
 
 #[derive(Clone, Default)]
@@ -59,10 +62,22 @@ impl Phase {
     }
 }
 
+fn names_and_warnings(description: &str) -> (impl Iterator<Item = String>, impl Iterator<Item = String>) {
+    let mut parts = description.split("\n\t");
+    (parts.next().unwrap_or_default().split('\n').map(String::from), parts.map(String::from))
+}
+
 impl Record {
     pub fn new(description: &str) -> Record {
-        let stages = vec![Counts::default(); 1 + description.split('\n').skip(2).count()];
-        Record { description: description.into(), calls: 1, stages, phases: BTreeMap::new(), kernels: BTreeMap::new() }
+        let stages = vec![Counts::default(); 1 + names_and_warnings(description).0.skip(2).count()];
+        let (phases, kernels, repacks) = Default::default();
+        Record { description: description.into(), calls: 1, stages, phases, kernels, repacks }
+    }
+
+    pub fn add_repacks(&mut self, buffer: String, more: &CopyProfile) {
+        let all = self.repacks.entry(buffer).or_default();
+        *all =
+            CopyProfile { copies: all.copies + more.copies, bytes: all.bytes + more.bytes, time: all.time + more.time };
     }
 
     /// `other` has the same description.
@@ -83,6 +98,7 @@ impl Record {
             let kernel = self.kernels.entry(key).or_default();
             *kernel = (kernel.0 + launches, kernel.1 + time);
         }
+        other.repacks.into_iter().for_each(|(buffer, more)| self.add_repacks(buffer, &more));
     }
 
     pub fn results(&self) -> PipelineProfile {
@@ -96,7 +112,7 @@ impl Record {
                 sightings.see(stage, seen);
             }
         }
-        let mut lines = self.description.split('\n').map(String::from);
+        let (mut lines, warnings) = names_and_warnings(&self.description);
         let (name, target) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
         let stage = |(name, number): (String, usize)| StageProfile {
             name,
@@ -120,6 +136,8 @@ impl Record {
             peak_bytes: self.stages[0].peak_bytes,
             stages: lines.zip(1..).map(stage).collect(),
             kernels: self.kernels.iter().map(kernel).collect(),
+            repacks: self.repacks.clone().into_iter().collect(),
+            warnings: warnings.collect(),
         }
     }
 }

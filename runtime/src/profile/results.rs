@@ -37,6 +37,10 @@ pub struct PipelineProfile {
     pub stages: Vec<StageProfile>,
     /// Those that were launched.
     pub kernels: Vec<KernelProfile>,
+    /// The copies of each buffer that did not have the layout that the pipeline was compiled for, by its name.
+    pub repacks: Vec<(String, CopyProfile)>,
+    /// The compiler's warnings, a line each.
+    pub warnings: Vec<String>,
 }
 
 /// One stage of a [`PipelineProfile`], with its updates.
@@ -70,7 +74,7 @@ pub struct KernelProfile {
     pub time: Duration,
 }
 
-/// The copies in one direction between the host and a GPU, in a [`Profile`].
+/// Copies in a [`Profile`]: those in one direction between the host and a GPU, or those that repack a buffer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CopyProfile {

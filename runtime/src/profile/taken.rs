@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Profile;
 use crate::abi_types::{
-    TIN_ABI_VERSION, TIN_PROFILE_KERNEL, TIN_PROFILE_PIPELINE, TIN_PROFILE_STAGE, TIN_PROFILE_TO_DEVICE,
-    TIN_PROFILE_TO_HOST, tin_profile_row,
+    TIN_ABI_VERSION, TIN_PROFILE_KERNEL, TIN_PROFILE_PIPELINE, TIN_PROFILE_REPACK, TIN_PROFILE_STAGE,
+    TIN_PROFILE_TO_DEVICE, TIN_PROFILE_TO_HOST, tin_profile_row,
 };
 
 #[derive(Default)]
@@ -32,6 +32,9 @@ impl Taken {
             }
             for kernel in &pipeline.kernels {
                 taken.add(TIN_PROFILE_KERNEL, &kernel.name, kernel.launches, kernel.time, 0);
+            }
+            for (buffer, all) in &pipeline.repacks {
+                taken.add(TIN_PROFILE_REPACK, buffer, all.copies, all.time, all.bytes);
             }
         }
         for (kind, all) in [(TIN_PROFILE_TO_DEVICE, &profile.to_device), (TIN_PROFILE_TO_HOST, &profile.to_host)] {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{KernelProfile, PipelineProfile, Profile, StageProfile};
+use super::{CopyProfile, KernelProfile, PipelineProfile, Profile, StageProfile};
 
 /// Rows of cells, the first of which has the headings.
 type Table = Vec<Vec<String>>;
@@ -46,7 +46,7 @@ impl PipelineProfile {
         format!("{:.1}%", self.percent(time))
     }
 
-    /// A row for each stage, and a last one for the rest of the time.
+    /// A row for each stage and each buffer that was repacked, and a last one for the rest of the time.
     pub fn stage_table(&self) -> Table {
         let row = |stage: &StageProfile| {
             let threads = stage.threads.map_or(UNKNOWN.into(), |threads| format!("{threads:.1}"));
@@ -57,10 +57,13 @@ impl PipelineProfile {
             let (time, share) = (milliseconds(stage.time, self.calls), self.share(stage.time));
             [stage.name.clone(), time, share, threads, size(stage.peak_bytes), recompute]
         };
-        let rest = self.time.saturating_sub(self.stages.iter().map(|stage| stage.time).sum());
-        let other = ["(other)", &milliseconds(rest, self.calls), &self.share(rest), "", "", ""].map(String::from);
+        let timed =
+            |name: &str, time| [name, &milliseconds(time, self.calls), &self.share(time), "", "", ""].map(String::from);
+        let repack = |(buffer, all): &(String, CopyProfile)| timed(&format!("(copy of {buffer})"), all.time);
+        let times = self.stages.iter().map(|stage| stage.time).chain(self.repacks.iter().map(|repack| repack.1.time));
+        let other = timed("(other)", self.time.saturating_sub(times.sum()));
         let headings = ["stage", "ms/call", "share", "threads", "peak memory", "recompute"];
-        table(headings, self.stages.iter().map(row).chain([other]))
+        table(headings, self.stages.iter().map(row).chain(self.repacks.iter().map(repack)).chain([other]))
     }
 
     pub fn kernel_table(&self) -> Table {
@@ -107,6 +110,7 @@ impl fmt::Display for Profile {
             writeln!(f, "{} on {}: {}", pipeline.name, pipeline.target, pipeline.summary())?;
             write_table(f, &pipeline.stage_table())?;
             write_table(f, &pipeline.kernel_table())?;
+            pipeline.warnings.iter().try_for_each(|warning| writeln!(f, "  warning: {warning}"))?;
         }
         write_table(f, &self.copy_table())
     }

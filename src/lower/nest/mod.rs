@@ -28,6 +28,7 @@ mod prefetch;
 mod probes;
 mod query;
 mod reads;
+mod recomputation;
 mod regions;
 mod repack;
 mod sites;

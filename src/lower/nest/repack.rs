@@ -3,11 +3,12 @@
 //! Vector loads need a stride that is known at compile time, but a caller may pass any view. A second copy of the loops
 //! for other strides would double the code. Instead the strides are tested on entry, and a buffer that does not match
 //! is copied to a temporary that does, or from one if it is an output. The one body reads through a pointer and strides
-//! that are chosen at run time.
+//! that are chosen at run time. The runtime makes the copy, so that no pipeline has to compile it, and
+//! it warns of a large one, which only a call can reveal.
 //!
 //! ```text
 //! allocate packed[strided ? size : 0]
-//! if strided: for y, x: packed[..] = input[..]
+//! if strided: tin_repack(context, .., &input[..], &packed[0], shape)
 //! let rows = strided ? packed : input
 //! ```
 
@@ -17,8 +18,8 @@ use super::arguments::Passed;
 use super::layout::{Room, row_padding};
 use super::{Builder, Layout, Region};
 use crate::ir::{
-    self, Block, ExprId, Exprs, Interval, MAX_COORDINATE, Memory, Message, Range, Scalar, Stmt, Type, brief,
-    dimension_name,
+    self, Block, ExprId, Interval, LoopKind, MAX_COORDINATE, Memory, Message, Op, Range, Runtime, Scalar, Stmt, Type,
+    brief, dimension_name, text_constant,
 };
 
 impl Builder<'_> {
@@ -97,16 +98,16 @@ impl Builder<'_> {
         let (strides, count) = self.dense_strides(name, &rooms, strided, before);
 
         let (is_output, keeps_contents) = (passed.source.stage().is_some(), self.keeps_contents(passed.source));
-        let exprs = &mut *self.exprs;
-        let packed = Layout::new(exprs.new_var(format!("{name}.packed"), Scalar::Ptr), region.dims, strides);
+        let packed = Layout::new(self.exprs.new_var(format!("{name}.packed"), Scalar::Ptr), region.dims, strides);
         before.push(Stmt::Allocate { buffer: packed.buffer, element, count, memory: Memory::Any });
         if !is_output || keeps_contents {
-            before.push(Stmt::when(strided, copy(exprs, element, given, &packed, &packed.dims, &[])));
+            before.push(Stmt::when(strided, self.copy(passed, &assumed, [given, &packed], &packed.dims)));
         }
         if is_output {
-            after.push(Stmt::when(strided, copy(exprs, element, &packed, given, &packed.dims, &[])));
+            after.push(Stmt::when(strided, self.copy(passed, &assumed, [&packed, given], &packed.dims)));
         }
 
+        let exprs = &mut *self.exprs;
         let mut either = |part: String, if_strided: ExprId, otherwise: ExprId, is_coordinate: bool| {
             if if_strided == otherwise {
                 return otherwise;
@@ -135,19 +136,53 @@ impl Builder<'_> {
         self.parts.buffers.add_argument(buffer, passed.descriptor);
         Some(Layout::new(buffer, dims, strides))
     }
-}
 
-/// Loops over `dims`, inside loops that have fixed the later coordinates at `outer`.
-fn copy(exprs: &mut Exprs, element: Scalar, from: &Layout, to: &Layout, dims: &[Interval], outer: &[ExprId]) -> Block {
-    let Some((dim, inner)) = dims.split_last() else {
-        let (source, index) = (from.index(exprs, outer), to.index(exprs, outer));
-        return vec![Stmt::store(to.buffer, index, exprs.load(element, from.buffer, source))];
-    };
-    let end = exprs.add(dim.hi, 1);
-    let name = dimension_name(inner.len());
-    vec![
-        exprs.serial_loop(name, dim.lo, end, |exprs, at| {
-            copy(exprs, element, from, to, inner, &[&[at], outer].concat())
-        }),
-    ]
+    /// What the runtime prints of a copy. Its placeholders take the caller's strides in the `assumed` dimensions.
+    fn warning(&self, passed: &Passed, assumed: &[(usize, i64)]) -> String {
+        let declared = self.plan.layouts.get(&passed.source.whole()).map(|asked| asked.location);
+        let loops = self.plan.users(passed.source).flat_map(|user| self.plan.nest(user).loops());
+        let vectorized = loops.filter(|axis| axis.kind == LoopKind::Vector).map(|axis| axis.location).next();
+        let at = brief(declared.or(vectorized).unwrap_or(self.signature.location));
+        let (pipeline, name) = (&self.signature.name, &passed.parameter.name);
+        let role = if passed.source.stage().is_some() { "output" } else { "input" };
+        let start = Message::new(format!("warning: {at}: `{pipeline}` copies {role} `{name}` in each call, "));
+        let cause = match *assumed {
+            [_, (_, channels)] => {
+                format!("since its channels have the stride %d and its pixels %d, not 1 and {channels}")
+            }
+            _ => "since its first dimension has the stride %d, not 1".into(),
+        };
+        format!("{}{cause}\n  help: say how it lies in memory, with `interleaved` or `layout`", start.format)
+    }
+
+    /// Copies `dims` of a buffer between the caller's layout and the `assumed` one.
+    fn copy(
+        &mut self,
+        passed: &Passed,
+        assumed: &[(usize, i64)],
+        [from, to]: [&Layout; 2],
+        dims: &[Interval],
+    ) -> Block {
+        // A pipeline that asks for no threads starts none.
+        let mut nests = self.plan.order.iter().flat_map(|&id| &self.plan.stage(id).nests);
+        let is_parallel = nests.any(|nest| nest.loops().any(|axis| axis.kind == LoopKind::Parallel));
+        let (warning, element, exprs) = (self.warning(passed, assumed), passed.parameter.element, &mut *self.exprs);
+        let mut shape = [assumed[0], assumed[assumed.len() - 1]].map(|(d, _)| passed.layout.strides[d]).to_vec();
+        shape.extend([element.bytes().into(), is_parallel.into(), dims.len() as i64].map(|value| exprs.idx(value)));
+        for (d, dim) in dims.iter().enumerate() {
+            shape.extend([dim.extent(exprs), from.strides[d], to.strides[d]]);
+        }
+        let values = shape.into_iter().map(|value| exprs.cast(Scalar::I64, value)).collect();
+        let var = exprs.new_var("shape", Scalar::Ptr);
+
+        let mut args = vec![exprs.var(self.context), exprs.null()];
+        args.extend([&passed.parameter.name, &warning].map(|text| text_constant(exprs, &mut self.parts.data, text)));
+        let first: Vec<ExprId> = dims.iter().map(|dim| dim.lo).collect();
+        for (layout, written) in [(from, false), (to, true)] {
+            let place = [exprs.var(layout.buffer), layout.index(exprs, &first)];
+            args.push(exprs.build(Op::Address { element, written }, Type::PTR, &place));
+        }
+        args.push(exprs.var(var));
+        vec![Stmt::Pack { var, values }, Stmt::call(Runtime::Repack, args)]
+    }
 }

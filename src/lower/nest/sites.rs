@@ -153,6 +153,7 @@ impl Builder<'_> {
             let region = &self.unless_skipped(id.stage, region);
             out.push(self.describe_definition(id, region));
             self.probe_definition(id, region, out);
+            self.warn_of_recomputation(id, region);
             match self.plan.nest(id).is_extern {
                 true => self.call_extern(id, region, out),
                 false => members.push(Member::new(self, id, region)),

@@ -14,5 +14,6 @@ mod memory;
 mod placement;
 mod queries;
 mod reductions;
+mod slowness;
 mod transcript;
 mod warnings;

@@ -7,6 +7,7 @@ mod float_modes;
 mod forms;
 mod halide_buffers;
 pub mod project;
+mod repacking;
 mod shaders;
 mod unwinding;
 mod variants;

@@ -22,18 +22,18 @@ pub const APP: App = App {
     build,
 };
 
+/// Along one axis: where a pixel's centre lies in the input, and whether the picture covers it.
+fn place<'g>(i: Expr<'g, Idx>, extent: Expr<'g, Idx>, longest: Expr<'g, Idx>) -> (Expr<'g, f32>, Expr<'g, bool>) {
+    let fitted = ((extent * SIDE + longest / 2) / longest).max(1);
+    let i = i - (SIDE - fitted) / 2;
+    ((i.cast::<f32>() + 0.5) * (extent.cast::<f32>() / fitted.cast::<f32>()) - 0.5, i.ge(0) & i.lt(fitted))
+}
+
 fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
     let input = g.input::<u8, 3>("input");
     let (src, [width, height, _]) = (input.repeat_edge(), input.extents());
-    let longest = width.max(height);
-    // Along one axis: where a pixel's centre lies in the input, and whether the picture covers it.
-    let place = |i: Expr<'g, Idx>, extent: Expr<'g, Idx>| {
-        let fitted = ((extent * SIDE + longest / 2) / longest).max(1);
-        let i = i - (SIDE - fitted) / 2;
-        ((i.cast::<f32>() + 0.5) * (extent.cast::<f32>() / fitted.cast::<f32>()) - 0.5, i.ge(0) & i.lt(fitted))
-    };
     let output = g.func("output", |[x, y, c]| {
-        let ((u, has_column), (v, has_row)) = (place(x, width), place(y, height));
+        let ((u, has_column), (v, has_row)) = (place(x, width, width.max(height)), place(y, height, width.max(height)));
         let value = select(has_column & has_row, bilinear(src, [u, v], c), 114.0);
         (value / 255.0 - mux(c, [0.485, 0.456, 0.406])) / mux(c, [0.229, 0.224, 0.225])
     });

@@ -39,9 +39,9 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
     let (src, radius) = (input.repeat_edge(), 3.0 / scale.min(1.0));
     let taps = g.domain("taps", 0, (2.0 * radius).ceil().cast::<Idx>());
     let [k] = taps.coords();
-    let centre = |i: Expr<'g, Idx>| (i.cast::<f32>() + 0.5) / scale - 0.5;
-    let first = |i| (centre(i) - radius).ceil().cast::<Idx>();
-    let raw = g.func("raw", |[i, tap]| lanczos(((first(i) + tap).cast::<f32>() - centre(i)) * scale.min(1.0)));
+    let centre = g.func("centre", |[i]| (i.cast::<f32>() + 0.5) / scale - 0.5);
+    let first = |i| (centre.at(i) - radius).ceil().cast::<Idx>();
+    let raw = g.func("raw", |[i, tap]| lanczos(((first(i) + tap).cast::<f32>() - centre.at(i)) * scale.min(1.0)));
     let weight = g.func("weight", |[i, tap]| raw.at((i, tap)) / taps.sum(raw.at((i, k))));
     let down = g.func("down", |[x, y, c]| taps.sum(weight.at((y, k)) * src.at((x, first(y) + k, c)).cast::<f32>()));
     let output =
