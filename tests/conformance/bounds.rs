@@ -38,6 +38,7 @@ fn a_tile_needs_only_its_part_at_a_scale_given_at_run_time() {
         let loops = query.loop_nest().unwrap();
         let factor = loops.split("compute f, ").nth(1).unwrap().split_whitespace().next().unwrap();
         assert!(factor == "once" || factor.parse::<f64>().unwrap() < 1.13, "{number}: {loops}");
+        assert!((16..=18).any(|size| loops.contains(&format!("store f: u8[{size}]"))), "{number}: {loops}");
     }
 }
 

@@ -93,6 +93,10 @@ impl Builder<'_> {
             }
         }
         let (realizations, needs) = self.root_regions(&outputs, &mut body);
+        if self.is_trial {
+            self.realize_all(None, realizations, &mut body);
+            return body;
+        }
         self.check_inputs(&passed, &needs, &mut body);
         for id in (0..self.program.inputs.len()).map(InputId::new) {
             if let (Some(table), Some(_)) = (&self.program.input(id).table, needs.of(Source::Input(id))) {
@@ -134,7 +138,7 @@ impl Builder<'_> {
         out: &mut Block,
     ) -> (Vec<Realization>, Needs) {
         let (mut realizations, mut needs) = (Vec::new(), Needs::default());
-        for &id in self.plan.order.iter().rev() {
+        for &id in self.stages_to_infer().iter().rev() {
             let region = match (outputs.get(&id), needs.of_stage(id)) {
                 (Some(buffer), required) => self.check_output(id, buffer, required, out),
                 (None, Some(required)) => self.check_stage(id, required, out),

@@ -38,6 +38,9 @@ struct Flattener<'b, 'a> {
 impl Builder<'_> {
     /// Runs a definition where its variables have `values`, and the early parts of its condition hold.
     pub(super) fn evaluate(&mut self, id: DefinitionId, values: &[ExprId], built: Accumulators, out: &mut Block) {
+        if self.is_trial {
+            return;
+        }
         let definition = self.definition(id);
         let conditions = definition.condition_parts(self.exprs).1;
         let mut flattener = Flattener { accumulators: built, ..Flattener::new(self, id, values) };
@@ -56,6 +59,9 @@ impl Builder<'_> {
         built: &mut Accumulators,
         out: &mut Block,
     ) {
+        if self.is_trial {
+            return;
+        }
         let accumulators = std::mem::take(built);
         let mut flattener = Flattener { accumulators, spare_lanes, ..Flattener::new(self, id, values) };
         reductions.iter().for_each(|each| flattener.reduction(each.reduction, &each.within, out));

@@ -10,7 +10,8 @@ use tintype_runtime::abi::TIN_ERROR_BOUNDS;
 use super::arguments::Arguments;
 use super::{Builder, Fit, Parts};
 use crate::ir::loops::Demand;
-use crate::ir::{Block, DefinitionId, ExprId, Exprs, Interval, Map, Message, Scalar, Signature};
+use crate::ir::{Block, DefinitionId, ExprId, Exprs, Interval, Map, Message, Scalar, Set, Signature, StageId};
+use crate::lower::plan::Site;
 use crate::lower::variants::Variant;
 
 /// A smaller overrun changes the pieces of the stages further out, so trials go on until they agree.
@@ -31,31 +32,42 @@ pub struct Overrun {
 
 /// Sets the variant's overruns.
 pub fn find_overruns(signature: &Signature, variant: &mut Variant, exprs: &Exprs) {
-    let pieced = variant.plan.order.iter().map(|&id| variant.plan.stage(id)).filter(|stage| stage.site.is_some());
-    if !pieced.flat_map(|stage| &stage.nests).any(|nest| nest.demands.iter().any(Option::is_some)) {
+    let stages = || variant.plan.order.iter().map(|&id| variant.plan.stage(id));
+    let tailed = stages().filter(|stage| stage.nests.iter().any(|nest| nest.demands.iter().any(Option::is_some)));
+    let sites: Set<Site> = tailed.filter_map(|stage| stage.site).collect();
+    if sites.is_empty() {
         return;
     }
+    // Within one site, only a window that slides allows for the overruns of other stages.
+    let needs_one_trial = sites.len() == 1 && stages().all(|stage| stage.store_site == stage.site);
     let exprs = &mut exprs.clone();
     let context = exprs.new_var("context", Scalar::Ptr);
     let passed = Arguments::new(&variant.program, signature, exprs).buffers;
     for _ in 0..MAX_TRIALS {
         let mut parts = Parts::default();
         let builder = Builder::new(signature, variant, None, context, exprs, &mut parts);
-        Builder { is_trial: true, needed: Some(Map::default()), ..builder }.root(&passed);
+        Builder { is_trial: true, ..builder }.root(&passed);
         let found = parts.overruns.iter().filter_map(|(&tailed, &Overrun { excess, worst })| {
             let most = exprs.upper_bound(excess).max(0);
             (most < worst.into()).then_some((tailed, most as i64))
         });
         let found: Overruns = found.collect();
-        if found == variant.overruns {
+        if std::mem::replace(&mut variant.overruns, found) == variant.overruns || needs_one_trial {
             return;
         }
-        variant.overruns = found;
     }
     variant.overruns.clear();
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    /// The stages whose regions are inferred at the root. A trial needs none before the first that has others inside.
+    pub(super) fn stages_to_infer(&self) -> &'a [StageId] {
+        let is_host = |&id: &StageId| {
+            self.plan.stage(id).site.is_none() && self.program.definitions_of(id).any(|each| self.has_guests(each))
+        };
+        &self.plan.order[if self.is_trial { self.plan.order.iter().position(is_host).unwrap_or(0) } else { 0 }..]
+    }
+
     /// `dim`, with room for what its tails add.
     pub(super) fn with_tail(&mut self, tailed: Tailed, dim: Interval, demand: Demand, fit: Fit) -> Interval {
         let (exprs, Demand { multiple_of, at_least, .. }) = (&mut *self.exprs, demand);

@@ -29,7 +29,7 @@ impl Builder<'_> {
     /// that owns the loop.
     pub(super) fn fill_site(&mut self, site: Site, hosts: &[(DefinitionId, Region)], out: &mut Block) {
         let guests = self.guests.remove(&site).unwrap_or_default();
-        let prefetches = self.plan.prefetches.get(&site);
+        let prefetches = self.plan.prefetches.get(&site).filter(|_| !self.is_trial);
         let is_placed_here = |&id: &StageId| {
             let stage = self.plan.stage(id);
             [stage.site, stage.store_site, stage.allocation_site].contains(&Some(site))
@@ -118,7 +118,8 @@ impl Builder<'_> {
 
     /// Computes a stage, and those that `compute_with` merged into it.
     fn realize(&mut self, leader: StageId, group: &[Realization], out: &mut Block) {
-        for realization in group.iter().filter(|each| !self.signature.outputs.contains(&each.id)) {
+        let stored = if self.is_trial { &[] } else { group };
+        for realization in stored.iter().filter(|each| !self.signature.outputs.contains(&each.id)) {
             self.lay_out(realization, out);
         }
         let mut remaining: Vec<_> =
@@ -138,7 +139,7 @@ impl Builder<'_> {
         group.iter().for_each(|each| self.skipping.note_computed(each.id));
     }
 
-    fn has_guests(&self, id: DefinitionId) -> bool {
+    pub(super) fn has_guests(&self, id: DefinitionId) -> bool {
         (0..self.plan.nest(id).order.len()).any(|depth| self.guests.contains_key(&self.plan.site(id, depth)))
     }
 

@@ -70,7 +70,8 @@ impl Builder<'_> {
     /// more than `window`, however far out the schedule put it.
     pub(super) fn shrink_storage(&mut self, id: StageId, window: &[Interval], counters: &[VarId]) {
         let moves = |end| counters.iter().any(|&counter| self.exprs.uses(end, counter));
-        let stored = self.stored.get_mut(&id).expect("it is stored here or further out");
+        // A trial may not have inferred the loops further out.
+        let Some(stored) = self.stored.get_mut(&id) else { return };
         for (dim, &held) in stored.dims.iter_mut().zip(window).filter(|(_, held)| !moves(held.lo) && !moves(held.hi)) {
             *dim = held;
         }

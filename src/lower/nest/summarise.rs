@@ -6,7 +6,7 @@ use super::summary::{Entry, Summary};
 use super::{Builder, Layout, Parts, Query, Region};
 use crate::ir::{
     DefinitionId, Diagnosed, DimensionDirective, Directive, ExprId, Exprs, Fact, Footprint, Loop, Note, Op, Program,
-    Repetition, Scalar, Signature, Source, StageId, StageKind, Step, Stmt, StoreMode, VarId, unless_mistaken,
+    Range, Repetition, Scalar, Signature, Source, StageId, StageKind, Step, Stmt, StoreMode, VarId, unless_mistaken,
 };
 use crate::lower::inline::{Facts, import_fixed};
 use crate::lower::variants;
@@ -85,8 +85,29 @@ fn with_assumed_shapes(
     (query, assumed)
 }
 
-fn most(exprs: &Exprs, extent: ExprId) -> Option<i128> {
-    exprs.as_int(extent).or(Some(exprs.upper_bound(extent)).filter(|&most| most < UNKNOWN))
+fn most(exprs: &mut Exprs, extent: ExprId) -> Option<i128> {
+    let bound = exprs.as_int(extent).unwrap_or_else(|| exprs.upper_bound(extent));
+    let most = greatest_of_floats(exprs, extent).map_or(bound, |greatest| greatest.min(bound));
+    Some(most).filter(|&most| most < UNKNOWN || exprs.as_int(extent).is_some())
+}
+
+/// The prover cannot cancel floats. So an extent that comes of them is worked out for each iteration, if those are few.
+fn greatest_of_floats(exprs: &mut Exprs, extent: ExprId) -> Option<i128> {
+    exprs.reachable(&[extent]).into_iter().find(|&id| exprs.scalar(id).is_float())?;
+    let mut values = vec![extent];
+    for counter in exprs.vars_in(&[extent]) {
+        let Range::Int(first, last) = exprs[counter].range else { return None };
+        if (last - first + 1).saturating_mul(values.len() as i128) > (4 * SAMPLES).into() {
+            return None;
+        }
+        let cases = values.iter().flat_map(|&value| (first..=last).map(move |at| (value, at)));
+        let fixed = cases.map(|(value, at)| {
+            let at = exprs.int(exprs[counter].ty, at);
+            exprs.substitute(value, &[(counter, at)])
+        });
+        values = fixed.collect();
+    }
+    values.into_iter().map(|value| exprs.as_int(value)).max()?
 }
 
 fn entries(exprs: &mut Exprs, call: &Facts, block: Vec<Stmt>) -> Vec<Entry> {
@@ -134,7 +155,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn describe_storage(
-        &self,
+        &mut self,
         id: StageId,
         layout: &Layout,
         element: Scalar,
