@@ -22,6 +22,8 @@ pub enum Pass {
     Partition,
     OwnStages,
     WidenAccesses,
+    Taps,
+    Unswitch,
     FlattenPixels,
     Jam,
     Unroll,

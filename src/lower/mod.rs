@@ -84,6 +84,8 @@ pub fn lower(
     if apis.iter().all(|api| api.wide_accesses) {
         pass(Pass::WidenAccesses, &mut gpu::widen_accesses);
     }
+    pass(Pass::Taps, &mut loops::tidy_taps);
+    pass(Pass::Unswitch, &mut loops::unswitch);
     pass(Pass::FlattenPixels, &mut loops::flatten_pixels);
     pass(Pass::Jam, &mut |module| loops::jam(module, capabilities));
     pass(Pass::Unroll, &mut loops::unroll);

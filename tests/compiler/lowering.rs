@@ -1,6 +1,7 @@
 //! The shape of lowered code.
 
 mod passes;
+mod pixels;
 mod reductions;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

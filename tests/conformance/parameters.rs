@@ -3,7 +3,7 @@
 use tintype::{AnyParameter, Element, ElementType, Graph, Idx, select};
 
 use crate::harness::values::{self, with_type};
-use crate::harness::{Case, Grid, Region, list, rows, scalar};
+use crate::harness::{Case, Grid, Region, for_types, list, rows, scalar};
 
 #[test]
 fn one_of_every_type() {
@@ -91,4 +91,23 @@ fn buffers_and_stages_without_dimensions() {
     let point = Region::new([], []);
     case.call(list![Grid::from_raw(ElementType::I16, &point, |_| 12)], point).gives(0, [145i16]);
     case.on_cpu(g.schedule().compute_root(squared));
+}
+
+for_types!(divisors: u8 i8 u16 i16 u32 i32);
+fn divisors(element: ElementType) {
+    let g = Graph::new();
+    let (input, divisor) = (g.any_input("input", element, 1), g.any_param("divisor", element));
+    let out = g.any_func("out", 1, |x| vec![input.at(x) / divisor, input.at(x) % divisor]);
+    let mut case = Case::new(list![input, divisor], vec![out]);
+    let (mask, powers) = (values::mask(element), (0..values::bits(element)).map(|power| 1u64 << power));
+    let around = |value: u64| [value.wrapping_sub(1), value, value + 1, value.wrapping_neg()].map(|raw| raw & mask);
+    for raw in powers.chain([3, 7, 100, 961, mask / 3]).flat_map(around) {
+        // A reciprocal is furthest off around the greatest multiples.
+        let multiples = [mask, mask / 2].map(|most| most - most % raw.max(1));
+        let dividends: Vec<u64> = [0, raw, mask / 2 + 1, mask].into_iter().chain(multiples).flat_map(around).collect();
+        let row = Region::row(32);
+        let dividends = Grid::from_raw(element, &row, |index| dividends[index % dividends.len()]);
+        case.call(list![dividends, with_type!(element, T => scalar(T::from_raw(raw)))], row);
+    }
+    case.on_every_cpu(g.schedule().vectorize(out.loops()[0], 32));
 }

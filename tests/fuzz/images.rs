@@ -77,9 +77,14 @@ impl<'g> Author<'g> {
             };
             let tap = |dx: Coordinate<'g>, dy: Coordinate<'g>| bits(source.at(&[x + dx, y + dy, channel]));
             let zero = self.g.constant::<Idx>(0);
-            let taps = self.g.domain("taps", -self.radius.cast::<Idx>(), 2 * self.radius.cast::<Idx>() + 1);
+            let radius = if self.choose("fixed radius", &[false, true]) { zero + 2 } else { self.radius.cast::<Idx>() };
+            let taps = self.g.domain("taps", -radius, 2 * radius + 1);
             let [k] = taps.coords();
-            let mut value = match self.choose("taps", &["fixed", "fixed", "fixed", "across", "down", "bilinear"]) {
+            let mut value = match self
+                .choose("taps", &["fixed", "fixed", "fixed", "across", "down", "bilinear", "normalised", "column"])
+            {
+                "normalised" => taps.sum(tap(k, zero) * tap(zero, k)) / taps.sum(tap(zero, k)),
+                "column" => (0..16).map(|row| bits(source.at(&[y + row, x % 8 + x / 8, channel])) * (row + 1)).sum(),
                 "bilinear" => (0..4).map(|corner| tap(zero + corner % 2, zero + corner / 2) * (corner + 1)).sum(),
                 "across" => taps.sum(tap(k, zero) * (k.cast::<i32>() + 5)),
                 "down" => taps.sum(tap(zero, k) * (k.cast::<i32>() + 5)),
@@ -91,7 +96,8 @@ impl<'g> Author<'g> {
                     })
                     .sum(),
             };
-            value = match self.choose("then", &["", "", "", "by pixel", "by channel", "inside", "divided"]) {
+            value = match self.choose("then", &["", "", "", "by pixel", "by channel", "inside", "by row", "divided"]) {
+                "by row" => select((at[1] % 2).eq(0), value, self.divisor),
                 "by pixel" => value + self.map.at(&at[..2]).typed::<u8>().cast::<i32>(),
                 "by channel" => value * mux(c, [self.divisor, self.radius, self.radius + 2, self.divisor - 1]),
                 "inside" => select(at[0].ge(2) & at[0].lt(self.radius.cast::<Idx>() * 30), value, 7),
@@ -178,6 +184,11 @@ pub fn fault(seed: u64, number: u64, target: &Target) -> Option<String> {
         ];
         trial.call(inputs, vec![wanted]);
     }
-    let (Outcome::Wrong(fault) | Outcome::Refused(fault)) = trial.outcome(&s, target) else { return None };
+    let fault = match trial.outcome(&s, target) {
+        Outcome::Agreed => return None,
+        // Without a boundary condition, an input grows only so far.
+        Outcome::Refused(cause) if cause.starts_with("input `input`") && cause.contains("too small") => return None,
+        Outcome::Wrong(fault) | Outcome::Refused(fault) => fault,
+    };
     Some(format!("with seed {seed}, image {number} failed on {target}: {fault:.600}\n{}", author.choices.join(", ")))
 }

@@ -12,6 +12,7 @@ use indexmap::IndexMap;
 use super::words::{self, WORD};
 use super::{Gather, Owned, split_off_constant};
 use crate::ir::{Capabilities, ExprId, Exprs, Map, Op, Scalar, Type, VarId};
+use crate::lower::shuffles::interleave_segments;
 
 const MAX_CLUSTER_BYTES: i64 = 16;
 
@@ -129,8 +130,11 @@ impl Neighbours {
     ) -> Option<ExprId> {
         let (Cluster { first, last }, size) = (self.clusters[&id], i64::from(gather.ty.scalar.bytes()));
         let (bytes, piece) = ((last - first + 1) * size, capabilities.piece_of(gather.ty.with_scalar(Scalar::U32)));
-        if size > WORD || (size == WORD && first == last) || piece.lanes < 4 || exprs.op(gather.offsets) == Op::Ramp {
+        if size > WORD || (size == WORD && first == last) || piece.lanes < 4 {
             return None;
+        }
+        if size < WORD && bytes == MAX_CLUSTER_BYTES && i64::from(gather.ty.bytes()) >= bytes {
+            return Some(transposed_square(exprs, capabilities, gather, first));
         }
         let storage = owned.get(gather.buffer);
         // Without padding, two fetches that overlap cover the cluster exactly.
@@ -159,6 +163,25 @@ impl Neighbours {
         storage.into_iter().for_each(|storage| storage.read_past_end(fetched));
         Some(words::part_of_word(exprs, gather.ty.scalar, word, byte % WORD))
     }
+}
+
+/// From a cluster of 16 bytes of narrow elements that starts at `first`, as in a tile of a transposed image.
+fn transposed_square(exprs: &mut Exprs, capabilities: &Capabilities, gather: Gather, first: i64) -> ExprId {
+    let (piece, start) = (capabilities.piece_of(gather.ty), exprs.add(gather.index, first));
+    let side = MAX_CLUSTER_BYTES as u16 / piece.scalar.bytes() as u16;
+    gather.in_pieces(exprs, piece.lanes, |exprs, first_lane| {
+        let row = |number: u16| {
+            let load = |lane: u16| {
+                let offset = words::in_lane(exprs, gather.offsets, first_lane + lane);
+                let index = exprs.add(start, offset);
+                exprs.load(piece.with_lanes(side), gather.buffer, index)
+            };
+            let segments: Vec<ExprId> = (number..piece.lanes).step_by(side.into()).map(load).collect();
+            exprs.concat(&segments)
+        };
+        let rows: Vec<ExprId> = (0..side).map(row).collect();
+        interleave_segments(exprs, capabilities, &rows, side, -first as usize)
+    })
 }
 
 fn can_gather(capabilities: &Capabilities, words: Type) -> bool {

@@ -67,9 +67,10 @@ pub fn loaded(exprs: &mut Exprs, piece: Type, gather: Gather, start: u16, bytes:
 }
 
 /// One offset as an `Idx`. Extracting is slow, so it takes two at once, and before they are widened or scaled.
-fn in_lane(exprs: &mut Exprs, offsets: ExprId, lane: u16) -> ExprId {
+pub fn in_lane(exprs: &mut Exprs, offsets: ExprId, lane: u16) -> ExprId {
     let (ty, fits) = (exprs.ty(offsets), exprs.range(offsets).fits(Scalar::I32));
     let value = match (exprs.op(offsets), &exprs[offsets].args[..]) {
+        (Op::Ramp, _) => exprs.regular_part(offsets, lane, 1),
         _ if fits => {
             let narrow = exprs.cast(Scalar::I32, offsets);
             let pairs = exprs.build(Op::Bitcast, Scalar::I64.lanes(ty.lanes / 2), &[narrow]);

@@ -1,7 +1,7 @@
 //! Expands the operations whose meaning is ours and not the machine's.
 
 use super::{casts, division, stored_as, transform_block};
-use crate::ir::{Block, ExprId, Exprs, Map, Op, Range, Scalar, Stmt, math, visit_mut};
+use crate::ir::{Block, ExprId, Exprs, Map, Op, Range, Scalar, Stmt, Type, math, visit_mut};
 
 /// The instructions that `fast_math` can make use of.
 #[derive(Clone, Copy)]
@@ -37,6 +37,11 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, floats: Floats) {
         match (op, args) {
             (Op::Div | Op::Mod, &[a, b]) if ty.scalar.is_integer() => division::expand(exprs, op, a, b),
             (Op::Likely, &[condition]) => condition,
+            // Beyond the edge, a boundary condition takes a division.
+            (Op::Select, &[inside, near, far]) if ty == Type::IDX && exprs.op(exprs[id].args[0]) == Op::Likely => {
+                let outside = exprs.not(inside);
+                exprs.build(Op::RareSelect, ty, &[outside, far, near])
+            }
             (Op::Cast, &[value]) => casts::expand(exprs, ty.scalar, value),
             (Op::Shl | Op::Shr, &[value, count]) => {
                 let count = count_in_range(exprs, count);

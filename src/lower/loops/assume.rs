@@ -12,18 +12,20 @@
 
 use std::slice;
 
+use indexmap::IndexSet;
+
 use crate::ir::{
-    Block, ExprId, Exprs, Loop, LoopKind, Map, Module, Partitioning, Rewriter, Set, Stmt, VarId, contains, roots_in,
+    Block, ExprId, Exprs, Loop, LoopKind, Map, Module, Partitioning, Rewriter, Stmt, VarId, contains, roots_in,
     visit_mut,
 };
 
-pub fn assume(module: &mut Module, assumptions: &Set<ExprId>) {
+pub fn assume(module: &mut Module, assumptions: &Map<ExprId, ExprId>) {
     if !assumptions.is_empty() {
         assume_in(&mut module.exprs, &mut module.functions[0].body, assumptions);
     }
 }
 
-fn assume_in(exprs: &mut Exprs, block: &mut Block, assumptions: &Set<ExprId>) {
+fn assume_in(exprs: &mut Exprs, block: &mut Block, assumptions: &Map<ExprId, ExprId>) {
     for stmt in block {
         let (nest, is_kernel) =
             (slice::from_ref(stmt), |stmt: &Stmt| matches!(stmt, Stmt::For(each) if each.kind.is_gpu()));
@@ -32,12 +34,12 @@ fn assume_in(exprs: &mut Exprs, block: &mut Block, assumptions: &Set<ExprId>) {
             continue;
         }
         let mut made = exprs.reachable(&roots_in(nest));
-        made.retain(|id| assumptions.contains(id));
+        made.retain(|id| assumptions.contains_key(id));
         if made.is_empty() {
             continue;
         }
         let (mut then, mut otherwise) = (Block::new(), nest.to_vec());
-        let known = Map::from_iter(made.iter().map(|&condition| (condition, exprs.bool(true))));
+        let known = Map::from_iter(made.iter().map(|&test| (test, exprs.bool(true))));
         Rewriter::new(exprs, VarId::new(0), known).copy(nest, &mut then);
         visit_mut(&mut otherwise, &mut |stmt| {
             if let Stmt::For(Loop { kind, partitioning, .. }) = stmt {
@@ -45,6 +47,10 @@ fn assume_in(exprs: &mut Exprs, block: &mut Block, assumptions: &Set<ExprId>) {
                 *kind = if *kind == LoopKind::Parallel { *kind } else { LoopKind::Serial };
             }
         });
-        *stmt = Stmt::If { condition: exprs.all(made), then, otherwise };
+        *stmt = Stmt::If {
+            condition: exprs.all(made.iter().map(|test| assumptions[test]).collect::<IndexSet<_>>()),
+            then,
+            otherwise,
+        };
     }
 }

@@ -10,7 +10,7 @@
 //! ```
 
 use super::indices::{clamped_in_lanes, split_off_scalar};
-use crate::ir::{Boundary, Capabilities, ExprId, Exprs, Interval, Op, Type, VarId};
+use crate::ir::{Boundary, Capabilities, ExprId, Exprs, Interval, Op, Type, VarId, likely_inside};
 use crate::lower::legalise::{from_stored, stored_as};
 use crate::lower::shuffles::Permuter;
 
@@ -73,7 +73,7 @@ impl EdgeLoad {
         let (value, fits) = match boundary {
             Boundary::RepeatEdge => return self.clamped(exprs, span),
             Boundary::RepeatImage => {
-                let phase = exprs.rem(offset, extent);
+                let phase = remainder(exprs, offset, extent);
                 let before = exprs.add(span.lo, phase);
                 let [before, after] = [before, exprs.sub(before, extent)].map(|x| EdgeLoad { x, ..self });
                 let (before, after) = (before.clamped(exprs, self.readable)?, after.clamped(exprs, self.readable)?);
@@ -120,7 +120,7 @@ impl EdgeLoad {
         let (last, offset) = (exprs.sub(span.hi, span.lo), exprs.sub(self.x, span.lo));
         let half = exprs.add(last, repeats);
         let period = exprs.mul(half, 2);
-        let (phase, turn) = (exprs.rem(offset, period), exprs.sub(period, repeats));
+        let (phase, turn) = (remainder(exprs, offset, period), exprs.sub(period, repeats));
         let lines = [phase, exprs.sub(turn, phase), exprs.sub(phase, period)];
         let first = exprs.min(lines[0], lines[1]);
         let least = exprs.sub(first, self.reach);
@@ -197,6 +197,15 @@ impl EdgeLoad {
         let start = exprs.mul(pixel, self.step);
         clamped_in_lanes(exprs, start, limits.map(|limit| limit * self.step), self.ty.lanes)
     }
+}
+
+/// Near the row it needs no division.
+fn remainder(exprs: &mut Exprs, offset: ExprId, period: ExprId) -> ExprId {
+    let (before, both) = (exprs.mul(period, -1), exprs.mul(period, 2));
+    let (is_near, is_before) = (likely_inside(exprs, Exprs::build, offset, before, both), exprs.lt(offset, 0));
+    let (shift, far) = (exprs.select(is_before, period, 0), exprs.rem(offset, period));
+    let near = exprs.add(offset, shift);
+    exprs.select(is_near, near, far)
 }
 
 /// A regular `Idx` as a scalar, a vector of distances from that which are not negative, and a bound on those.

@@ -14,7 +14,9 @@ mod shortfalls;
 mod solve;
 mod stores;
 mod tails;
+mod taps;
 mod unroll;
+mod unswitch;
 mod vectorize;
 mod widen;
 
@@ -28,5 +30,7 @@ pub use shortfalls::Shortfalls;
 pub use solve::{away_from_edges, worst_margin};
 pub use stores::{Store, across_lanes};
 pub use tails::first_lanes_of;
+pub use taps::tidy_taps;
 pub use unroll::{unroll, unroll_block};
+pub use unswitch::unswitch;
 pub use vectorize::vectorize;

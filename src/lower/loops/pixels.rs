@@ -20,8 +20,9 @@ use crate::ir::{
 
 const MAX_CHANNELS: i64 = 8;
 const MAX_LANES: i64 = 1024;
-/// An access that needs no shuffles pays for about this many operations that are now done for each channel.
-const GAIN_OF_ACCESS: u32 = 3;
+/// In operations: a pixel's load takes a shuffle, to repeat it in each channel.
+const COST_OF_LOAD: i64 = 3;
+const COST_OF_FUNCTION: i64 = 12;
 
 pub fn flatten_pixels(module: &mut Module) {
     flatten_in(&mut module.exprs, &mut module.functions[0].body);
@@ -94,9 +95,9 @@ struct Survey {
     channel: ExprId,
     pixel: ExprId,
     uses: Map<ExprId, Uses>,
-    flat_accesses: u32,
+    flat_accesses: i64,
     /// The work that depends on the pixel alone.
-    repeated: u32,
+    repeated: i64,
 }
 
 impl Survey {
@@ -148,7 +149,8 @@ impl Survey {
         // A branch or a loop that differs between channels would leave the vectors.
         let is_control = |stmt: &&&Stmt| matches!(stmt, Stmt::If { .. } | Stmt::For(_));
         let differs = stmts.iter().filter(is_control).flat_map(|stmt| stmt.exprs()).any(|&id| self.of(id).channel);
-        (!differs && !written.is_empty() && self.repeated <= GAIN_OF_ACCESS * self.flat_accesses).then_some(())
+        // Separating or interleaving takes about a shuffle for each channel, in each channel.
+        (!differs && !written.is_empty() && self.repeated <= self.count * self.flat_accesses).then_some(())
     }
 
     fn note(&mut self, exprs: &mut Exprs, id: ExprId, is_load: bool) -> Option<()> {
@@ -158,8 +160,11 @@ impl Survey {
         let uses = Uses { pixel: any(|uses| uses.pixel), channel: any(|uses| uses.channel), data: false };
         self.uses.insert(id, Uses { data: data && (uses.pixel || uses.channel), ..uses });
         if uses.pixel && !uses.channel && !matches!(exprs.scalar(id), Scalar::Idx | Scalar::Bool) {
-            let is_costly = matches!(op, Op::Math(_) | Op::RoughMath(_) | Op::Div | Op::Mod | Op::Sqrt);
-            self.repeated += if is_load || is_costly { 2 * GAIN_OF_ACCESS } else { 1 };
+            self.repeated += match op {
+                _ if is_load => COST_OF_LOAD,
+                Op::Math(_) | Op::RoughMath(_) | Op::Div | Op::Mod | Op::Sqrt => COST_OF_FUNCTION,
+                _ => 1,
+            };
         }
         if !is_load || !uses.pixel {
             return Some(());
@@ -180,7 +185,7 @@ impl Survey {
                 _ => {}
             }
         }
-        self.flat_accesses += u32::from(is_regular && is_interleaved);
+        self.flat_accesses += i64::from(is_regular && is_interleaved);
         (!is_regular || !uses.channel || is_interleaved).then_some(())
     }
 }

@@ -67,7 +67,7 @@ struct Parts {
     handles: Vec<VarId>,
     buffers: Buffers,
     reaches: Map<VarId, ExprId>,
-    assumptions: Set<ExprId>,
+    assumptions: Map<ExprId, ExprId>,
     exact_values: Vec<ExprId>,
     overruns: Map<overruns::Tailed, overruns::Overrun>,
     warnings: Vec<Diagnostic>,
@@ -130,8 +130,8 @@ pub struct Built {
     pub buffers: Buffers,
     /// For each buffer that is not allocated here, a bound on the magnitude of its indices.
     pub reaches: Map<VarId, ExprId>,
-    /// Conditions that are fixed for a call, and almost always hold.
-    pub assumptions: Set<ExprId>,
+    /// Tests, each with a condition that implies it, is fixed for a call, and almost always holds.
+    pub assumptions: Map<ExprId, ExprId>,
     /// The stored values that a coordinate depends on, in a pipeline with `fast_math`.
     pub exact_values: Vec<ExprId>,
 }

@@ -1,7 +1,7 @@
 //! Turns a read at a point into a load.
 
 use super::Layout;
-use crate::ir::{Boundary, ExprId, Exprs, Interval, Op, Set};
+use crate::ir::{Boundary, ExprId, Exprs, Interval, Map, Op, likely_inside};
 
 /// Beyond this many channels, neighbouring pixels are too far apart to be loaded together.
 const MAX_STEP: i64 = 8;
@@ -46,7 +46,12 @@ impl Read<'_> {
     }
 
     /// For vectors on the CPU, from a caller's buffer that has these `dims`. Adds to what the loops may `assume`.
-    pub fn for_vectors(mut self, exprs: &mut Exprs, dims: &[Interval], assumptions: &mut Set<ExprId>) -> ExprId {
+    pub fn for_vectors(
+        mut self,
+        exprs: &mut Exprs,
+        dims: &[Interval],
+        assumptions: &mut Map<ExprId, ExprId>,
+    ) -> ExprId {
         let layout = self.layout;
         let Some(step @ 1..=MAX_STEP) = layout.strides.first().and_then(|&stride| exprs.as_idx(stride)) else {
             return self.plain(exprs);
@@ -61,7 +66,11 @@ impl Read<'_> {
         {
             let used = Interval { lo: exprs.idx(lo as i64), hi: exprs.idx(hi as i64) };
             let has_all = span.contains(exprs, used);
-            assumptions.extend(exprs.as_bool(has_all).is_none().then_some(has_all));
+            // `constant_exterior` tests for the same.
+            let extent = span.extent(exprs);
+            let implied = [has_all, likely_inside(exprs, Exprs::build, channel, span.lo, extent)];
+            assumptions
+                .extend(implied.into_iter().filter(|&test| exprs.as_bool(test).is_none()).map(|test| (test, has_all)));
             self.point[last] = exprs.select(has_all, channel, self.point[last]);
         }
         let Some((boundary, x, span)) = extended(exprs, self.point[0], dims[0], layout.dims[0]) else {

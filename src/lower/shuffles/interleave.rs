@@ -12,7 +12,7 @@ pub fn interleave(exprs: &mut Exprs, capabilities: &Capabilities, operands: &[Ex
     for number in (part * segments..).take(segments) {
         let start = (number / operands.len()) as u16 * segment;
         picks.extend((start..start + segment).map(|lane| Some((sources.len(), lane))));
-        sources.push(in_segments(exprs, capabilities, operands, number % operands.len()));
+        sources.push(interleave_segments(exprs, capabilities, operands, segment, number % operands.len()));
     }
     match *sources {
         [low, high] => {
@@ -23,16 +23,22 @@ pub fn interleave(exprs: &mut Exprs, capabilities: &Capabilities, operands: &[Ex
     }
 }
 
-/// Each segment is `Op::Interleave(part)` of that segment of the operands.
-fn in_segments(exprs: &mut Exprs, capabilities: &Capabilities, operands: &[ExprId], part: usize) -> ExprId {
+/// Each run of `run` lanes is `Op::Interleave(part)` of those lanes of the operands.
+pub fn interleave_segments(
+    exprs: &mut Exprs,
+    capabilities: &Capabilities,
+    operands: &[ExprId],
+    run: u16,
+    part: usize,
+) -> ExprId {
     let (count, ty) = (operands.len(), exprs.ty(operands[0]));
-    let (lanes, segment) = (usize::from(ty.lanes), usize::from(segment_lanes(capabilities, ty)));
+    let (lanes, segment) = (usize::from(ty.lanes), usize::from(run));
     let start = |lane: usize| lane / segment * segment;
     // Every machine has one instruction that alternates the lanes from the same half of two segments.
     if count.is_multiple_of(2) {
         let [even, odd] = [0, 1].map(|first| {
             let every_other: Vec<ExprId> = operands[first..].iter().copied().step_by(2).collect();
-            in_segments(exprs, capabilities, &every_other, part / 2)
+            interleave_segments(exprs, capabilities, &every_other, run, part / 2)
         });
         let pick = |lane: usize| start(lane) + (part % 2 * segment + lane % segment) / 2 + lane % 2 * lanes;
         return exprs.shuffle(even, odd, (0..lanes).map(|lane| pick(lane) as u16).collect());

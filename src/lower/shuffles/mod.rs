@@ -6,6 +6,6 @@ mod pack;
 mod permute;
 
 pub use arrange::{arrange, segment_lanes};
-pub use interleave::interleave;
+pub use interleave::{interleave, interleave_segments};
 pub use pack::pack;
 pub use permute::Permuter;

@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::{env, fs, thread};
 
-use tintype::{Artifact, Expr, Func, Graph, Input, Pipeline, Schedule, Storage};
+use tintype::{Artifact, Expr, Func, Graph, Input, Pipeline, Schedule, Storage, select};
 
 use crate::fixtures::{emit, rerun_with, succeed, target};
 
@@ -346,6 +346,25 @@ fn assume() {
     let (x, mut s) = (out.loops()[0], g.schedule());
     s.bound(x, 0, 16).interleaved(rgb, 3).vectorize(x, 16);
     assert_changes_in(WORK, &Pipeline::new("p", rgb, out), &s, CPU);
+}
+
+#[test]
+fn taps() {
+    let g = Graph::new();
+    let (input, taps) = (table(&g), g.domain("taps", 0, 3));
+    let out = g.func("out", |[x]| {
+        let value = input.at(x + taps.coords()[0]);
+        taps.sum(value * value) / taps.sum(value)
+    });
+    assert_changes(out, sized(&g, out).vectorize(out.loops()[0], 8), CPU);
+}
+
+#[test]
+fn unswitch() {
+    let g = Graph::new();
+    let (input, is_plain) = (table(&g), g.param::<bool>("is_plain"));
+    let out = g.func("out", |[x]| select(is_plain, 0.0, (1..4).map(|k| input.at(x + k).sqrt()).sum::<Expr<f32>>()));
+    assert_changes_in(WORK, &Pipeline::new("p", is_plain, out), sized(&g, out).vectorize(out.loops()[0], 8), CPU);
 }
 
 #[test]
