@@ -9,6 +9,7 @@ mod finish;
 mod gathers;
 mod gpu;
 mod inline;
+mod lane_work;
 mod legalise;
 mod lifetimes;
 mod loops;
@@ -120,6 +121,7 @@ pub fn lower(
     }
     pass(Pass::Legalise, &mut |module| {
         legalise::legalise_host(module, capabilities);
+        lane_work::warn_of_work_by_lanes(module, capabilities);
         // No later pass warns.
         profile::list_warnings(module);
     });

@@ -1,8 +1,45 @@
 //! Schedules that are met, and slow: work that goes lane by lane, and stages that are computed many times over.
 
-use tintype::{Buffer, Context, Expr, Func, Graph, Idx, Pipeline, Schedule};
+use tintype::{Buffer, Context, Expr, Func, Graph, Idx, Layout, Pipeline, Schedule};
 
 use super::transcript::{Transcript, jit};
+
+#[test]
+fn lane_by_lane() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let input = g.input::<i32, 2>("input");
+    let turned = g.func("turned", |[x, y]| input.at((y, x)) + 1);
+    let (p, [x, y]) = (Pipeline::new("p", input, turned), turned.loops());
+    t.warnings(&jit(&g, &p, |s| _ = s.vectorize(x, 8)));
+    t.warnings(&jit(&g, &p, |s| _ = s.reorder([y, x]).vectorize(y, 8)));
+
+    let copy = g.func("copy", |[x, y]| input.at((x, y)));
+    let (p, [x, _]) = (Pipeline::new("p", input, copy), copy.loops());
+    t.warnings(&jit(&g, &p, |s| _ = s.vectorize(x, 8).layout(input, Layout::Strided)));
+
+    let wide = g.input::<u64, 1>("wide");
+    let ratio = g.func("ratio", |[x]| wide.at(x) / wide.at(x + 1));
+    t.warnings(&jit(&g, &Pipeline::new("p", wide, ratio), |s| _ = s.vectorize(ratio.loops()[0], 8)));
+    t.check();
+}
+
+#[test]
+fn lanes_that_cost_little_give_no_warning() {
+    let g = Graph::new();
+    let input = g.input::<f32, 2>("input");
+    let src = input.repeat_edge();
+    // At the edges alone; as a small part of the work; and once for a row.
+    let at_edges = g.func("at_edges", |[x, y]| src.at((x - 1, y)) + src.at((x + 1, y)));
+    let outweighed = g.func("outweighed", |[x, y]| input.at((y, x)).exp().sin().log());
+    let summed = g.func("summed", |[x, y]| {
+        let steps = g.domain("steps", 0, 100);
+        steps.sum(input.at((x, y + steps.coords()[0])) * input.at((y, x)))
+    });
+    for stage in [at_edges, outweighed, summed] {
+        let compiled = jit(&g, &Pipeline::new("p", input, stage), |s| _ = s.vectorize(stage.loops()[0], 8));
+        assert_eq!(compiled.warnings(), []);
+    }
+}
 
 /// A filter of `taps` weights along x and then y.
 struct Separable<'g> {

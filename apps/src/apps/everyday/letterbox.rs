@@ -44,7 +44,7 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         kernel(&mut s, output);
     } else {
         let (strip, _) = s.split(y, 16);
-        s.parallel(strip).vectorize(x, options.target.lanes::<f32>());
+        s.parallel(strip).vectorize(x, options.target.lanes::<u8>());
     }
     (Pipeline::new(&options.function, input, output).fast_math().untyped(), s)
 }

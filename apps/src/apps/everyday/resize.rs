@@ -55,9 +55,10 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         kernel(&mut s, down);
         kernel(&mut s, output);
     } else {
-        let (lanes, (strip, row)) = (options.target.lanes::<u8>(), s.split(y, 16));
-        s.parallel(strip).vectorize(x, lanes);
-        s.compute_at(down, row).vectorize(down.loops()[0], lanes);
+        let (lanes, (strip, row)) = (options.target.lanes::<u8>(), s.split(y, 8));
+        // The rows of a strip share where each column starts.
+        s.parallel(strip).reorder([row, x]).vectorize(x, lanes);
+        s.compute_at(down, strip).vectorize(down.loops()[0], lanes);
         s.vectorize(raw.loops()[0], lanes).vectorize(weight.loops()[0], lanes);
     }
     (Pipeline::new(&options.function, (input, scale), output).fast_math().untyped(), s)
