@@ -127,7 +127,8 @@ pub enum StoreMode {
     Atomic(Op),
 }
 
-/// Whether a loop's interior gets a body of its own. With `Always`, an unrolled loop is unrolled at edges too.
+/// Whether a loop's interior gets a body of its own. With `Always`, an unrolled loop is unrolled at edges too, and a
+/// vectorized one may be masked without a test: its first lane passes its guard, and it stores only to accumulators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Partitioning {
     Auto,

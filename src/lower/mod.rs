@@ -90,8 +90,10 @@ pub fn lower(
     pass(Pass::FlattenPixels, &mut loops::flatten_pixels);
     pass(Pass::Jam, &mut |module| loops::jam(module, capabilities));
     pass(Pass::Unroll, &mut loops::unroll);
+    pass(Pass::WidenSums, &mut |module| reductions::widen_sums(module, capabilities));
     pass(Pass::Vectorize, &mut |module| loops::vectorize(module, capabilities, reaches.clone()));
     pass(Pass::PartialResults, &mut |module| reductions::keep_partial_results(module, capabilities));
+    pass(Pass::SlideSums, &mut |module| reductions::slide_sums(module, capabilities));
     pass(Pass::Scans, &mut |module| reductions::expand_scans(module, capabilities));
     // While the parallel loops still show which buffers are private to one thread.
     pass(Pass::PromoteToRegisters, &mut registers::promote_to_registers);

@@ -12,11 +12,45 @@
 //! ```
 
 use super::fixed_point::{Idiom, in_own_width, on_exact_values, products};
-use crate::ir::{Args, Block, Capabilities, ExprId, Exprs, Map, Op, Scalar, recurse, visit_mut};
+use crate::ir::{Args, Block, Capabilities, ExprId, Exprs, Map, Op, Scalar, Type, recurse, visit_mut};
 
 pub fn find(exprs: &mut Exprs, block: &mut Block, capabilities: &Capabilities) {
     let mut finder = Finder { exprs, capabilities, whole: Map::default(), low: Map::default() };
     visit_mut(block, &mut |stmt| stmt.exprs_mut().into_iter().for_each(|id| *id = finder.whole(*id)));
+}
+
+/// One load of both scalars, if they are widened from elements that lie side by side.
+fn neighbours(exprs: &mut Exprs, scalars: [ExprId; 2]) -> Option<ExprId> {
+    let [first, second] = scalars.map(|id| {
+        let load = exprs[id].args.first().copied().filter(|_| exprs.op(id) == Op::Cast);
+        load.filter(|&load| exprs.op(load) == Op::Load)
+    });
+    let (element, first, second) = (exprs.scalar(first?), exprs.args(first?), exprs.args(second?));
+    let is_next = first[0] == second[0] && exprs.add(first[1], 1) == second[1];
+    (is_next && matches!(element, Scalar::U8 | Scalar::I8 | Scalar::I16))
+        .then(|| exprs.build(Op::Load, element.lanes(2), &first))
+}
+
+/// A vector of `i32`, each of which holds the two lanes of `pair` as `i16`.
+fn repeated_pair(exprs: &mut Exprs, pair: ExprId, register: Type, ty: Type) -> ExprId {
+    if ty != register {
+        let half = repeated_pair(exprs, pair, register, ty.with_lanes(ty.lanes / 2));
+        return exprs.build(Op::Concat, ty, &[half, half]);
+    }
+    let (element, count) = (exprs.scalar(pair), ty.bytes() as u16);
+    let both = exprs.build(Op::Bitcast, Scalar::integer(false, 2 * element.bits()).into(), &[pair]);
+    let mut words = exprs.broadcast(both, count / (2 * element.bytes() as u16));
+    if element.bits() == 8 {
+        // Unlike a cast, this moves no byte out of its 16, which is slower.
+        let bytes = Scalar::U8.lanes(count);
+        let (values, zeros) = (exprs.build(Op::Bitcast, bytes, &[words]), exprs.int(bytes, 0));
+        let [low, high] = if element.is_signed() { [zeros, values] } else { [values, zeros] };
+        let picks = (0..count).map(|byte| byte % 2 * count + byte / 16 * 16 + byte % 16 / 2);
+        let unpacked = exprs.shuffle(low, high, picks.collect());
+        words = exprs.build(Op::Bitcast, Scalar::I16.lanes(count / 2), &[unpacked]);
+        words = exprs.shr(words, if element.is_signed() { 8 } else { 0 });
+    }
+    exprs.build(Op::Bitcast, ty, &[words])
 }
 
 struct Finder<'a> {
@@ -111,6 +145,9 @@ impl Finder<'_> {
         };
         let exprs = &mut *self.exprs;
         if [first, second].iter().all(|&half| exprs.op(half) == Op::Broadcast) {
+            if let Some(both) = neighbours(exprs, [first, second].map(|half| exprs[half].args[0])) {
+                return repeated_pair(exprs, both, self.capabilities.piece_of(ty), ty);
+            }
             let [low, high] = [first, second].map(|half| exprs.cast(Scalar::I32, exprs[half].args[0]));
             let (low, high) = (exprs.and(low, 0xffff), exprs.binary(Op::Shl, high, 16));
             let both = exprs.or(low, high);

@@ -122,7 +122,8 @@ impl Splitter<'_> {
             _ => {}
         }
         if !whole.is_vector() {
-            let args: Args = args.iter().map(|&arg| self.scalar(arg)).collect();
+            // Only a `Bitcast` has a vector here.
+            let args: Args = args.iter().map(|&arg| self.piece(arg, 0, self.exprs.ty(arg).lanes)).collect();
             return self.exprs.intern(op, ty, &args);
         }
         // Arithmetic is done once at full width, however narrow the pieces that its users want.

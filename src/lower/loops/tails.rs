@@ -55,10 +55,28 @@ fn own_buffers(block: &[Stmt]) -> Set<VarId> {
     buffers
 }
 
-/// `vectors` on their first `count` lanes, of which there is at least one. Each lane must keep to its own elements.
-pub fn masked(exprs: &mut Exprs, capabilities: &Capabilities, mut vectors: Block, count: ExprId) -> Option<Block> {
+/// What lies past the first lanes, in the buffers that a body stores to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lanes {
+    Taken,
+    /// Elements that exist, and that nothing needs.
+    Spare,
+}
+
+/// `vectors` on their first `count` lanes. Each lane must keep to its own elements.
+pub fn masked(
+    exprs: &mut Exprs,
+    capabilities: &Capabilities,
+    mut vectors: Block,
+    count: ExprId,
+    rest: Lanes,
+) -> Option<Block> {
     // These have room for every lane.
-    let own = own_buffers(&vectors);
+    let mut own = own_buffers(&vectors);
+    visit(&vectors, &mut |stmt| match *stmt {
+        Stmt::Store { buffer, .. } if rest == Lanes::Spare => _ = own.insert(buffer),
+        _ => {}
+    });
     let is_own =
         |exprs: &Exprs, load: ExprId| exprs.as_var(exprs[load].args[0]).is_some_and(|from| own.contains(&from));
     let can_mask = |exprs: &Exprs, id: ExprId| {

@@ -21,11 +21,11 @@ use super::interleave::merge_strided_stores;
 use super::private::Private;
 use super::solve::worst_margin;
 use super::stores::{Store, across_lanes};
-use super::tails::{Guarded, as_guarded, masked, narrower};
+use super::tails::{Guarded, Lanes, as_guarded, masked, narrower};
 use super::widen::{Loads, Widener};
 use crate::ir::{
-    Block, Capabilities, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Rewriter, Set, Stmt,
-    StoreMode, VarId, contains, push_guarded, replace_stmts, roots_in,
+    Block, Capabilities, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Rewriter,
+    Set, Stmt, StoreMode, VarId, contains, push_guarded, replace_stmts, roots_in,
 };
 
 /// `reaches` bounds the magnitude of the indices into each buffer that the module does not allocate.
@@ -38,12 +38,20 @@ pub fn vectorize(module: &mut Module, capabilities: &Capabilities, mut reaches: 
         Stmt::For(each @ Loop { kind: LoopKind::Vector, .. }) if capabilities.vector_bytes == 0 => {
             out.push(Stmt::For(Loop { kind: LoopKind::Serial, ..each }));
         }
-        Stmt::For(Loop { var, end, kind: LoopKind::Vector, body, .. }) => {
+        Stmt::For(Loop { var, end, kind: LoopKind::Vector, partitioning, body, .. }) => {
             let lanes = exprs.as_idx(end).expect("its extent is the factor of a split");
             let mut first = 0;
             while first < lanes {
                 let count = 1 << (lanes - first).ilog2();
-                let fallback = Vectorizer::new(exprs, loads, var, first, count).run(exprs, &body, out);
+                let vectorizer = Vectorizer::new(exprs, loads, var, first, count);
+                let is_one_body = partitioning == Partitioning::Always && count > 1;
+                let fallback = match is_one_body.then(|| vectorizer.masked(exprs, &body, Lanes::Spare)).flatten() {
+                    Some(vectors) => {
+                        out.extend(vectors);
+                        None
+                    }
+                    None => vectorizer.run(exprs, &body, out),
+                };
                 match fallback {
                     _ if first > 0 => {}
                     Some(fallback) => fallback.report(exprs, var, &mut shortfalls),
@@ -169,18 +177,19 @@ impl<'a> Vectorizer<'a> {
             Vectorizer::new(exprs, self.loads, var, 0, lanes).run(exprs, body, out);
         };
         let lanes = self.first..self.first + self.count;
-        (self.masked_tail(exprs, body))
+        (self.masked(exprs, body, Lanes::Taken))
             .or_else(|| narrower(exprs, self.loads.capabilities, self.var, lanes, body, in_vectors))
             .unwrap_or_else(|| self.scalar_tail(exprs, body))
     }
 
-    fn masked_tail(&self, exprs: &mut Exprs, body: &[Stmt]) -> Option<Block> {
+    fn masked(&self, exprs: &mut Exprs, body: &[Stmt], rest: Lanes) -> Option<Block> {
         let Guarded { condition, end, body } = as_guarded(exprs, self.var, body)?;
         let mut unguarded = Vectorizer::new(exprs, self.loads, self.var, self.first, self.count);
         let (vectors, count) = (unguarded.block(exprs, body.to_vec()), exprs.sub(end, self.first));
-        let vectors = masked(exprs, self.loads.capabilities, vectors, count)
+        let vectors = masked(exprs, self.loads.capabilities, vectors, count, rest)
             .filter(|_| unguarded.widener.preconditions.is_empty())?;
-        let (has_lanes, mut out) = (exprs.gt(count, 0), Block::new());
+        let has_lanes = if rest == Lanes::Spare { exprs.bool(true) } else { exprs.gt(count, 0) };
+        let mut out = Block::new();
         let tail = Stmt::when(exprs.and(condition, has_lanes), vectors);
         Rewriter::new(exprs, self.var, Map::default()).copy(&[tail], &mut out);
         Some(out)

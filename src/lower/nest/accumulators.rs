@@ -5,6 +5,9 @@
 //! alone, and all that move it inside are unrolled or vectorized, the points are copied to a small array before the
 //! loop and back after it, under the same guards. `registers` later cuts that array into variables.
 //!
+//! A branch for each sum would cost an edge tile several times what its arithmetic does. So between the copies, a point
+//! past a tail's end repeats the work of the first, and its sum is never copied back.
+//!
 //! ```text
 //! for r: vectorized l in 0..8                  allocate sums[8]; vectorized l: sums[l] = f[x + l]
 //!   f[x + l] = in[x + l + r] + f[x + l]        for r: vectorized l: sums[l] = in[x + l + r] + sums[l]
@@ -22,6 +25,8 @@ pub struct Update<'a> {
     pub buffers: &'a [VarId],
     /// The counters of the loops whose iterations never touch the same point.
     pub unordered: &'a Set<VarId>,
+    /// Whether it has guards other than those of tails.
+    pub has_condition: bool,
 }
 
 /// What lies between a loop and the stores inside it, and decides which points they touch.
@@ -43,7 +48,7 @@ impl Update<'_> {
         for mut stmt in std::mem::take(block) {
             if self.stores(&stmt) {
                 if let Some((levels, places)) = self.find(exprs, &stmt) {
-                    rewrite(exprs, stmt, &levels, &places, block);
+                    rewrite(exprs, stmt, &levels, &places, self.has_condition, block);
                     continue;
                 }
                 stmt.blocks_mut().into_iter().for_each(|inner| self.accumulate_in_registers(exprs, inner));
@@ -116,7 +121,14 @@ impl Update<'_> {
     }
 }
 
-fn rewrite(exprs: &mut Exprs, mut stmt: Stmt, levels: &[Level], places: &[Place], out: &mut Block) {
+fn rewrite(
+    exprs: &mut Exprs,
+    mut stmt: Stmt,
+    levels: &[Level],
+    places: &[Place],
+    has_condition: bool,
+    out: &mut Block,
+) {
     let mut loops: Vec<(VarId, LoopKind, i64)> = Vec::new();
     for level in levels {
         if let Level::Points { var, kind, count } = *level {
@@ -125,9 +137,13 @@ fn rewrite(exprs: &mut Exprs, mut stmt: Stmt, levels: &[Level], places: &[Place]
     }
     // Lanes lie side by side.
     loops.sort_by_key(|each| each.1 == LoopKind::Vector);
-    let slot = loops.iter().fold(exprs.idx(0), |outer, &(var, _, count)| {
-        let (start, counter) = (exprs.mul(outer, count), exprs.var(var));
-        exprs.add(start, counter)
+    // In the steps, the array has counters of its own, which go on where the others fall back to the first point.
+    let counters: Map<VarId, VarId> = loops.iter().map(|each| (each.0, exprs.new_var_like(each.0))).collect();
+    let [slot, own_slot] = [false, true].map(|is_own| {
+        loops.iter().fold(exprs.idx(0), |outer, &(var, _, count)| {
+            let (start, counter) = (exprs.mul(outer, count), exprs.var(if is_own { counters[&var] } else { var }));
+            exprs.add(start, counter)
+        })
     });
     let count = exprs.idx(loops.iter().map(|each| each.2).product());
 
@@ -139,25 +155,55 @@ fn rewrite(exprs: &mut Exprs, mut stmt: Stmt, levels: &[Level], places: &[Place]
         fill.push(Stmt::store(array, slot, stored));
         empty.push(Stmt::store(buffer, index, kept));
         arrays.insert(buffer, array);
-        replaced.insert(stored, kept);
+        replaced.insert(stored, exprs.load(element, array, own_slot));
     }
     visit_mut(std::slice::from_mut(&mut stmt), &mut |stmt| {
         for id in stmt.exprs_mut() {
             *id = exprs.transform(*id, &mut replaced, Exprs::reads_memory, Exprs::rebuild);
         }
-        match stmt {
-            Stmt::Store { buffer, index, .. } if let Some(&array) = arrays.get(buffer) => {
-                (*buffer, *index) = (array, slot)
-            }
-            Stmt::For(each) if loops.iter().any(|points| points.0 == each.var) => {
-                each.partitioning = Partitioning::Always
-            }
-            _ => {}
+        if let Stmt::Store { buffer, index, .. } = stmt
+            && let Some(&array) = arrays.get(buffer)
+        {
+            (*buffer, *index) = (array, own_slot)
+        }
+    });
+    visit_mut(std::slice::from_mut(&mut stmt), &mut |stmt| {
+        if let Stmt::For(each) = stmt
+            && let Some(&counter) = counters.get(&each.var)
+        {
+            // A note starts another stage.
+            let is_plain = !has_condition && !contains(&each.body, &|stmt| matches!(stmt, Stmt::Note(_)));
+            recount(exprs, each, counter, is_plain);
         }
     });
     out.extend(at_each_point(exprs, levels, fill));
     out.push(stmt);
     out.extend(at_each_point(exprs, levels, empty));
+}
+
+/// Gives a loop over points a new counter. If `may_repeat`, an unrolled one also loses its tail's guard.
+fn recount(exprs: &mut Exprs, each: &mut Loop, counter: VarId, may_repeat: bool) {
+    let (var, mut value) = (std::mem::replace(&mut each.var, counter), exprs.var(counter));
+    if let (true, LoopKind::Unrolled, [Stmt::If { condition, then, .. }]) = (may_repeat, each.kind, &mut each.body[..])
+        && exprs.conjuncts(*condition).into_iter().all(|guard| exprs.uses(guard, var))
+    {
+        let exists = exprs.substitute(*condition, &[(var, value)]);
+        let exists = exprs.unary(Op::Likely, exists);
+        (value, each.body) = (exprs.select(exists, value, 0), std::mem::take(then));
+    }
+    substitute_in(exprs, &mut each.body, var, value);
+    if may_repeat || each.kind == LoopKind::Unrolled {
+        each.partitioning = Partitioning::Always;
+    }
+}
+
+fn substitute_in(exprs: &mut Exprs, block: &mut Block, var: VarId, value: ExprId) {
+    let mut done = Map::from_iter([(exprs.var(var), value)]);
+    visit_mut(block, &mut |stmt| {
+        for id in stmt.exprs_mut() {
+            *id = exprs.transform(*id, &mut done, |exprs, id| exprs.may_use(id, var), Exprs::rebuild);
+        }
+    });
 }
 
 /// `body` inside new loops and guards like those of `levels`.
@@ -172,11 +218,10 @@ fn at_each_point(exprs: &mut Exprs, levels: &[Level], body: Block) -> Block {
             // It has no location, so that no warning about the schedule's loop depends on how this one fares.
             let (zero, end) = (exprs.idx(0), exprs.idx(count));
             let var = exprs.new_loop_var(exprs[original].name.clone(), zero, end);
-            let counter = [(original, exprs.var(var))];
-            visit_mut(&mut body, &mut |stmt| {
-                stmt.exprs_mut().into_iter().for_each(|id| *id = exprs.substitute(*id, &counter));
-            });
-            vec![Stmt::For(Loop { partitioning: Partitioning::Always, ..Loop::new(var, zero, end, kind, body) })]
+            let counter = exprs.var(var);
+            substitute_in(exprs, &mut body, original, counter);
+            let partitioning = if kind == LoopKind::Unrolled { Partitioning::Always } else { Partitioning::Auto };
+            vec![Stmt::For(Loop { partitioning, ..Loop::new(var, zero, end, kind, body) })]
         }
     })
 }

@@ -128,13 +128,14 @@ impl<'a> Builder<'a> {
     /// `block` has the loops of one definition.
     fn accumulate_in_registers(&mut self, id: DefinitionId, block: &mut Block) {
         let Some(update) = self.program.update_at(id).filter(|_| self.convention.is_some()) else { return };
+        let has_condition = self.exprs.as_bool(self.definition(id).condition) != Some(true);
         // A condition may be all that keeps another point in bounds.
-        let is_in_bounds =
-            update.pure.len() == update.point.len() || self.exprs.as_bool(self.definition(id).condition) == Some(true);
+        let is_in_bounds = update.pure.len() == update.point.len() || !has_condition;
         if is_in_bounds && !self.plan.runs_on_gpu(id) {
             let buffer = |value: usize| self.layouts[&Source::Stage(id.stage, value as u8)].buffer;
             let buffers: Vec<VarId> = (0..update.values.len()).map(buffer).collect();
-            Update { buffers: &buffers, unordered: &self.unordered }.accumulate_in_registers(self.exprs, block);
+            Update { buffers: &buffers, unordered: &self.unordered, has_condition }
+                .accumulate_in_registers(self.exprs, block);
         }
     }
 

@@ -13,7 +13,7 @@
 
 use indexmap::IndexMap;
 
-use super::{Temporary, narrow_factors};
+use super::{Temporary, as_step_of_sum, narrow_factors};
 use crate::ir::{
     Block, Capabilities, ExprId, Exprs, Loop, Memory, Module, Op, Rewriter, Scalar, Set, Stmt, StoreMode, VarId,
     push_guarded, replace_stmts,
@@ -43,12 +43,7 @@ impl Sums {
         let mut sums: IndexMap<VarId, (Temporary, Vec<ExprId>)> = IndexMap::new();
         for stmt in body.iter().filter(|stmt| !matches!(stmt, Stmt::Note(_))) {
             let &Stmt::Store { buffer, value, mode: StoreMode::Assign, .. } = stmt else { return None };
-            let (Op::Add, &[a, b]) = (exprs.op(value), &exprs[value].args[..]) else { return None };
-            let is_own = |id: ExprId| exprs.op(id) == Op::Load && exprs.as_var(exprs[id].args[0]) == Some(buffer);
-            let [term, so_far] = [[a, b], [b, a]].into_iter().find(|operands| is_own(operands[1]))?;
-            if !variables.contains(&buffer) || !exprs.scalar(value).is_integer() {
-                return None;
-            }
+            let [term, so_far] = as_step_of_sum(exprs, buffer, value).filter(|_| variables.contains(&buffer))?;
             sums.entry(buffer).or_insert((Temporary { buffer, value: so_far }, Vec::new())).1.push(term);
         }
         let terms: Vec<ExprId> = sums.values().flat_map(|sum| sum.1.iter().copied()).collect();

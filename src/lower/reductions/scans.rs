@@ -87,7 +87,7 @@ fn carry_total(exprs: &mut Exprs, capabilities: &Capabilities, mut each: Loop, p
 }
 
 /// The totals of `terms` up to each lane, and a register full of the last. `before` is one full of the total so far.
-fn running_totals(exprs: &mut Exprs, op: Op, terms: ExprId, before: ExprId) -> (ExprId, ExprId) {
+pub(super) fn running_totals(exprs: &mut Exprs, op: Op, terms: ExprId, before: ExprId) -> (ExprId, ExprId) {
     let ty = exprs.ty(terms);
     if ty != exprs.ty(before) {
         let [low, high] = [0, ty.lanes / 2].map(|start| exprs.slice(terms, start, ty.lanes / 2));

@@ -236,6 +236,22 @@ fn partial_results() {
     assert_changes(out, sized(&g, out).atomic(sum).vectorize(sum.loops::<1>()[0], 2), CPU);
 }
 
+#[test]
+fn widen_sums() {
+    let g = Graph::new();
+    let (input, taps) = (table(&g), g.domain("r", 0, 3));
+    let out = g.func("out", |[x]| taps.sum(input.at(x + taps.coords()[0])));
+    assert_changes(out, sized(&g, out).vectorize(out.loops()[0], 8), CPU);
+}
+
+#[test]
+fn slide_sums() {
+    let g = Graph::new();
+    let (input, taps) = (g.table("in", [256], &[1i32; 256]), g.domain("r", 0, 9));
+    let out = g.func("out", |[x]| taps.sum(input.at(x + taps.coords()[0])).cast());
+    assert_changes(out, &sized(&g, out), CPU);
+}
+
 /// The running total of 64 points, and the loop that makes it.
 fn running_total(g: &Graph) -> (Func<'_, f32, 1>, tintype::Loop<'_>) {
     let (out, [r]) = (doubled(g), g.domain("r", 1, 60).coords());

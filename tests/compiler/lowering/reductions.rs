@@ -64,7 +64,8 @@ fn a_tile_of_sums_is_not_stored_under_its_taps_even_at_the_edges() {
     s.compute_at(total, tile.outer[0]).reorder([x, y, i, j]).vectorize(x, 8).unroll(x, 3).unroll(y, 4);
     let mut taps = loops(&Pipeline::new("p", (input, weights), out).fast_math(), &s);
     taps.retain(|body| body.contains("fma("));
-    assert!(taps.iter().any(|body| body.matches("fma(").count() == 12 && !body.contains("if ")), "{taps:#?}");
+    assert!(taps.iter().any(|body| body.contains("load_first")), "{taps:#?}");
+    assert!(taps.iter().all(|body| body.matches("fma(").count() == 12 && !body.contains("if ")), "{taps:#?}");
     assert!(taps.iter().all(|body| stores_in(body).is_empty()), "{taps:#?}");
 }
 
@@ -130,7 +131,41 @@ fn products_of_bytes_are_multiplied_in_pairs() {
     };
     let found = loops(&Pipeline::new("p", (a, b), across), g.schedule().vectorize(across.loops()[0], 8));
     assert!(has_one_for_16_products(&found, "b.rows["), "{found:#?}");
+    assert!(found.iter().any(|body| body.contains("mul_pairs") && body.matches("; 2]").count() == 1), "{found:#?}");
     let k = along.reductions()[0].update.any_loops()[0];
     let found = loops(&Pipeline::new("p", (a, b), along), g.schedule().vectorize(k, 16));
     assert!(has_one_for_16_products(&found, "; 16]"), "{found:#?}");
+}
+
+#[test]
+fn a_box_sum_slides_along_rows_and_down_columns() {
+    let g = Graph::new();
+    let (input, side) = (g.input::<u8, 2>("input"), g.param::<i32>("side"));
+    let taps = g.domain("taps", 0, side.cast::<Idx>());
+    let [k] = taps.coords();
+    let down = g.func("down", |[x, y]| taps.sum(input.at((x, y + k)).cast::<i32>()));
+    let out = g.func("out", |[x, y]| taps.sum(down.at((x + k, y))));
+    let ([x, y], mut s) = (down.loops(), g.schedule());
+    s.compute_root(down).reorder([y, x]).vectorize(x, 8).vectorize(out.loops()[0], 32);
+    let stmt = emit(&Pipeline::new("p", (input, side), out), &s, AVX2, Artifact::Stmt);
+    // What runs in place of the taps, once the first window is known.
+    let slides = stmt.split("} else {").filter_map(|code| code.rsplit_once("  if ")).map(|code| code.1);
+    let slides: Vec<&str> = slides.filter(|code| code.contains("window") && !code.contains("for ")).collect();
+    assert!(slides.iter().any(|code| code.matches("input.rows[").count() == 2 && code.contains("; 8]")), "{stmt}");
+    assert!(slides.iter().any(|code| code.matches("down[").count() == 8 && code.contains("shuffle")), "{stmt}");
+}
+
+#[test]
+fn a_filter_has_four_sums_under_way_whatever_its_lanes() {
+    let g = Graph::new();
+    let (input, weights) = (g.input::<f32, 1>("input"), g.input::<f32, 1>("weights"));
+    let taps = g.domain("taps", 0, weights.extents()[0]);
+    let [k] = taps.coords();
+    let out = g.func("out", |[x]| taps.sum(input.at(x + k) * weights.at(k)));
+    for lanes in [8, 16, 32] {
+        let pipeline = Pipeline::new("p", (input, weights), out).fast_math();
+        let loops = loops(&pipeline, g.schedule().vectorize(out.loops()[0], lanes));
+        let is_right = |body: &String| body.matches("fma(").count() == 4 && body.matches("weights.rows[").count() == 1;
+        assert!(loops.iter().any(is_right), "{loops:#?}");
+    }
 }

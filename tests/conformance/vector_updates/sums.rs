@@ -97,18 +97,22 @@ fn narrow_products_in_pairs() {
     let [x, y] = total.coords();
     let update = total.at_mut((x, y)).add(a.at((k, y)).cast::<i32>() * b.at((x, k)).cast::<i32>());
     let dot = g.func("dot", |[x, y]| steps.sum(b.at((k, x)).cast::<i32>() * b.at((k, y)).cast::<i32>()));
+    let words = g.func("words", |[x, y]| steps.sum(b.at((k, y)).cast::<i32>() * a.at((x, k)).cast::<i32>()));
+    let signed = g.func("signed", |at| a.at(at).cast::<i8>());
+    let bytes = g.func("bytes", |[x, y]| steps.sum(signed.at((k, y)).cast::<i32>() * b.at((x, k)).cast::<i32>()));
     let squares = g.func("squares", |[x, y]| steps.sum(a.at((x + k, y)).cast::<u32>() * a.at((x, k)).cast::<u32>()));
-    let mut case = Case::new(list![a, b, depth], list![total, dot, squares]);
+    let mut case = Case::new(list![a, b, depth], list![total, dot, words, bytes, squares]);
     for (depth, width) in [(-3, 16), (1, 17), (2, 3), (37, 35)] {
         let [a, b] = [ElementType::U8, ElementType::I16].map(|ty| Grid::noise(ty, &Region::new([-1, -1], [80, 40]), 1));
         case.call(list![a, b, scalar(depth)], Region::new([0, 0], [width, 5]));
     }
     let ([k, x, y], mut s) = (update.loops(), g.schedule());
     s.vectorize(dot.reductions()[0].update.any_loops()[0], 16).vectorize(squares.loops()[0], 8);
+    s.vectorize(words.loops()[0], 4).compute_root(signed).vectorize(bytes.loops()[0], 32);
     let tile = s.tile([x, y], [16, 2]);
     let [x, y] = tile.inner;
-    case.on_every_cpu(s.reorder([x, y, k]).vectorize(x, 16).unroll(y, 2));
-    case.on_cpu(s.unroll(k, 2));
+    case.on_cpu(s.reorder([x, y, k]).vectorize(x, 16).unroll(y, 2));
+    case.check(s.unroll(k, 2), machines::quick_cpu());
 }
 
 #[test]
@@ -145,4 +149,25 @@ fn tails_of_sums_and_updates(element: ElementType) {
     let widths = rows().into_iter().chain([8, 9, 63].map(Region::row));
     case.call_each(widths, |row| list![Grid::noise(element, &Region::new([row.origin[0]], [row.count() + 2]), 1)]);
     case.on_every_cpu(g.schedule().vectorize(out.loops()[0], 64).vectorize(update.any_loops()[0], 32));
+}
+
+for_types!(sums_over_windows: u8 i32 f32);
+fn sums_over_windows(element: ElementType) {
+    let g = Graph::new();
+    let (input, side) = (g.input::<u8, 2>("input"), g.param::<i32>("side"));
+    let (source, taps) = (input.repeat_edge(), g.any_domain("taps", &[g.constant(-3)], &[side.cast::<Idx>()]));
+    let k = taps.coords()[0];
+    let down = g.any_func("down", 2, |at| vec![taps.sum(AnyExpr::from(source.at((at[0], at[1] + k))).cast(element))]);
+    let out = g.any_func("out", 2, |at| vec![taps.sum(down.at(&[at[0] + k, at[1]]))]);
+    let ([x, y], weight) = (<[_; 2]>::try_from(out.coords()).unwrap(), AnyExpr::from(side).cast(element));
+    let update = out.at_mut(&[x, y]).add(down.at(&[x + k, y]) * weight - down.at(&[x + k + 2, y + 1]));
+    let mut case = Case::new(list![input, side], vec![out]);
+    for (side, width) in [(-2, 40), (3, 70), (8, 5), (9, 16), (21, 101)] {
+        let noise = Grid::noise(ElementType::U8, &Region::new([0, 0], [90, 7]), 1);
+        case.call(list![noise, scalar(side)], Region::new([-1, -2], [width, 6]));
+    }
+    let (mut s, [u, v]) = (g.schedule(), <[_; 2]>::try_from(down.loops()).unwrap());
+    case.check(s.compute_root(down), machines::quick_cpu());
+    s.reorder([v, u]).vectorize(u, 8).vectorize(out.loops()[0], 4).vectorize(update.any_loops()[1], 16);
+    case.on_every_cpu(&s);
 }

@@ -1,10 +1,10 @@
-//! Updates of the forms that the compiler treats apart: running totals, and sums of narrow products.
+//! Updates of the forms that the compiler treats apart: running totals, sums over windows, and sums of narrow products.
 
 use tintype::ElementType;
 
 use super::algorithm::Author;
 use super::expressions::Scope;
-use crate::case::Update;
+use crate::case::{InputKind, Update};
 use crate::expr::{BOOL, Expr, Op, Source, apply, element, idx, is_float};
 
 /// Each operator of a running total, and the update that applies it.
@@ -24,6 +24,9 @@ impl Author<'_> {
     pub fn total(&mut self, id: usize, sources: &[Source]) -> Option<Update> {
         let (rank, &[ty]) = (self.case.stages[id].rank, &self.case.stages[id].types[..]) else { return None };
         let is_word = [ElementType::I32, ElementType::U32].contains(&element(ty));
+        if rank > 0 && ty != BOOL && self.dice.chance(15) {
+            return self.window(id, sources[0]);
+        }
         let is_scan = rank > 0 && ty != BOOL && self.dice.chance(20);
         if !(is_scan || (is_word && self.dice.chance(25))) {
             return None;
@@ -51,6 +54,28 @@ impl Author<'_> {
         let (text, method) = self.dice.pick(&OPERATORS[..if is_float(ty) || self.dice.1.has_extremes { 2 } else { 8 }]);
         let values = vec![apply(text, [previous, self.value(ty, &scope, sources)])];
         Some(Update { domain: Some(domain), point, method: self.dice.pick(&["set", "set", method]), values })
+    }
+
+    /// A sum over a window of `source` that moves with one coordinate.
+    fn window(&mut self, id: usize, source: Source) -> Option<Update> {
+        let (stage, rank) = (&self.case.stages[id], self.case.rank_of(source));
+        let is_table = matches!(source, Source::Input(id) if matches!(self.case.inputs[id].kind, InputKind::Table(..)));
+        if is_table || !(1..=stage.rank).contains(&rank) {
+            return None;
+        }
+        let (ty, point) = (stage.types[0], Vec::from_iter((0..stage.rank).map(Expr::coordinate)));
+        let mut domain = self.domain(&Scope::over(Vec::new()));
+        let extent = if self.dice.chance(50) {
+            self.param(0).cast(tintype::Type::Idx).clamp(-8, 8).plus(6)
+        } else {
+            idx(self.dice.between(4, 12))
+        };
+        domain.parts = vec![Expr::number(BOOL, 1), domain.parts[1].clone(), extent];
+        let (mut args, along) = (point[..rank].to_vec(), if self.dice.chance(70) { 0 } else { self.dice.below(rank) });
+        args[along] = apply("a + b", [args[along].clone(), domain.variables().remove(0)]);
+        let read = Expr { op: Op::Read(source, 0), ty: self.case.types_of(source)[0], args }.cast(ty);
+        let values = vec![if self.dice.chance(30) { self.varied(read) } else { read }];
+        Some(Update { domain: Some(domain), point, method: "add", values })
     }
 }
 

@@ -48,9 +48,9 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         kernel(&mut s, down);
         kernel(&mut s, output);
     } else {
-        let (lanes, (strip, row)) = (2 * options.target.lanes::<u8>(), s.split(y, 16));
+        let (lanes, (strip, _), [u, v]) = (2 * options.target.lanes::<u8>(), s.split(y, 64), down.loops());
         s.parallel(strip).vectorize(x, lanes);
-        s.compute_at(down, row).vectorize(down.loops()[0], lanes);
+        s.compute_at(down, strip).reorder([v, u]).vectorize(u, lanes);
     }
     (Pipeline::new(&options.function, (input, radius, offset), output).untyped(), s)
 }

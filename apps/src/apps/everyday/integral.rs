@@ -28,7 +28,7 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
     let across = g.unwritten::<i32, 2>("across");
     let [_, y] = across.coords();
     across.at_mut((0, y)).set(0);
-    across.at_mut((i + 1, y)).set(across.at((i, y)) + input.at((i, y)).cast::<i32>());
+    let along = across.at_mut((i + 1, y)).set(across.at((i, y)) + input.at((i, y)).cast::<i32>());
 
     let output = g.unwritten::<i32, 2>("output");
     let [x, _] = output.coords();
@@ -41,7 +41,9 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
             s.gpu_tile([*update.any_loops().last().expect("it has a free coordinate")], [64]);
         }
     } else {
-        s.reorder([x, row]).vectorize(x, options.target.lanes::<i32>()).compute_at(across, row);
+        let lanes = 2 * options.target.lanes::<i32>();
+        s.reorder([x, row]).vectorize(x, lanes);
+        s.compute_at(across, row).hoist_storage_root(across).vectorize(along.loops::<2>()[0], lanes);
     }
     (Pipeline::new(&options.function, input, output).untyped(), s)
 }

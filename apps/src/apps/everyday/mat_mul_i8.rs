@@ -31,10 +31,12 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         let thread = s.gpu_tile(output.loops(), [32, 8]).threads[0];
         s.compute_at(total, thread);
     } else {
-        let lanes = 2 * options.target.lanes::<i32>();
+        let (lanes, columns) = (2 * options.target.lanes::<i32>(), s.in_all(b));
         let tile = s.tile(output.loops(), [lanes, 4]);
-        s.parallel(tile.outer[1]).vectorize(tile.inner[0], lanes);
-        s.compute_at(total, tile.outer[0]).vectorize(total.loops()[0], lanes);
+        let [band, rows] = tile.outer;
+        s.reorder([rows, band]).parallel(band).vectorize(tile.inner[0], lanes);
+        s.compute_at(columns, band).vectorize(columns.loops()[0], lanes);
+        s.compute_at(total, rows).vectorize(total.loops()[0], lanes);
         s.reorder([x, y, k]).vectorize(x, lanes).unroll(y, 4);
     }
     (Pipeline::new(&options.function, (input, b), output).untyped(), s)

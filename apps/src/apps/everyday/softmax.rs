@@ -34,8 +34,6 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         let (lanes, (strip, row)) = (2 * options.target.lanes::<f32>(), s.split(y, 16));
         s.parallel(strip).vectorize(x, lanes);
         s.compute_at(power, row).vectorize(power.loops()[0], lanes);
-        s.compute_at(peak, row).vectorize(peak.reductions()[0].update.any_loops()[0], lanes);
-        s.compute_at(total, row).vectorize(total.reductions()[0].update.any_loops()[0], lanes);
     }
     (Pipeline::new(&options.function, input, output).fast_math().untyped(), s)
 }

@@ -55,6 +55,7 @@ impl Selector<'_> {
 
     fn broadcast(&mut self, ty: Type, lane: ExprId) -> Reg {
         let size = ty.scalar.bytes();
+        let lane = if self.exprs.op(lane) == Op::Bitcast { self.exprs[lane].args[0] } else { lane };
         let source = self.place_of(lane, size).map(Arg::Memory).unwrap_or_else(|| match self.value(lane) {
             value if value.class() == VECTOR => Arg::Reg(value, 16),
             value if self.is_avx512() => Arg::Reg(value, size.max(4)),
