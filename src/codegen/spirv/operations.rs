@@ -44,6 +44,7 @@ impl Writer<'_> {
     /// `from` is the type of the first operand.
     pub fn operation(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[Word]) -> Word {
         match op {
+            Op::Round | Op::Trunc | Op::Floor | Op::Ceil if to == Scalar::F64 => self.round_double(op, operands[0]),
             _ if let Some(result) = self.call_routine(op, from, to, operands) => result,
             Op::Select => self.module.emit(Opcode::Select, to, operands),
             Op::Cast => self.cast(operands[0], from, to),
@@ -94,7 +95,6 @@ impl Writer<'_> {
             Op::Sqrt => self.extended(Glsl::Sqrt, to, operands),
             Op::Floor => self.extended(Glsl::Floor, to, operands),
             Op::Ceil => self.extended(Glsl::Ceil, to, operands),
-            Op::Round | Op::Trunc if to == Scalar::F64 => self.round_double(op, operands[0]),
             Op::Round => self.extended(Glsl::RoundEven, to, operands),
             Op::Trunc => self.extended(Glsl::Trunc, to, operands),
             Op::Fma => self.extended(Glsl::Fma, to, operands),

@@ -87,7 +87,7 @@ pub fn random(element: ElementType, random: &mut fastrand::Rng) -> u64 {
 /// Where operations change their behaviour. None is subnormal or next to overflow.
 pub fn edges(element: ElementType) -> Vec<u64> {
     if is_float(element) {
-        let floats = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -3.5, 0.1, -1000.25, 8_388_609.0, 3e15];
+        let floats = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -3.5, 0.1, -1000.25, 8_388_609.0, 3e15 + 0.5];
         let specials = [f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
         return floats.into_iter().chain(specials).map(|value| from_float(element, value)).collect();
     }
