@@ -1,8 +1,10 @@
 //! The arena of expressions. Equal expressions are one node, and operands precede their users.
 
+use std::hash::BuildHasher;
 use std::ops::Index;
 
-use indexmap::IndexSet;
+use indexmap::map::raw_entry_v1::{RawEntryApiV1, RawEntryMut};
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
@@ -21,7 +23,7 @@ id_type!(
 
 pub type Args = SmallVec<[ExprId; 4]>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub op: Op,
     pub ty: Type,
@@ -52,7 +54,8 @@ struct Summary {
 
 #[derive(Clone, Debug, Default)]
 pub struct Exprs {
-    nodes: IndexSet<Node, FxBuildHasher>,
+    /// A set, which `intern` searches without making a `Node`.
+    nodes: IndexMap<Node, (), FxBuildHasher>,
     summaries: Vec<Summary>,
     vars: Vec<Variable>,
     patterns: IndexSet<Vec<u16>, FxBuildHasher>,
@@ -84,6 +87,10 @@ impl Exprs {
         VarId::new(self.vars.len() - 1)
     }
 
+    pub fn set_name(&mut self, var: VarId, name: &str) {
+        self.vars[var.index()].name = name.into();
+    }
+
     pub fn set_location(&mut self, var: VarId, location: Option<Location>) {
         self.vars[var.index()].location = location;
     }
@@ -102,17 +109,34 @@ impl Exprs {
 
     /// The node exactly as given. `build` simplifies.
     pub fn intern(&mut self, op: Op, ty: Type, args: &[ExprId]) -> ExprId {
-        let (index, is_new) = self.nodes.insert_full(Node { op, ty, args: args.into() });
-        if is_new {
-            let summary = self.summarise(op, ty, args);
-            self.summaries.push(summary);
-        }
-        ExprId::new(index)
+        let hash = FxBuildHasher.hash_one((op, ty, args));
+        let is_same = |node: &Node| node.op == op && node.ty == ty && *node.args == *args;
+        match self.nodes.raw_entry_mut_v1().from_hash(hash, is_same) {
+            RawEntryMut::Occupied(known) => return ExprId::new(known.index()),
+            RawEntryMut::Vacant(place) => {
+                place.insert_hashed_nocheck(hash, Node { op, ty, args: Args::from_slice(args) }, ())
+            }
+        };
+        let summary = self.summarise(op, ty, args);
+        self.summaries.push(summary);
+        ExprId::new(self.summaries.len() - 1)
+    }
+
+    /// The operation of `id` on these operands, with nothing simplified.
+    pub fn with_args(&mut self, id: ExprId, args: &[ExprId]) -> ExprId {
+        if *self[id].args == *args { id } else { self.intern(self.op(id), self.ty(id), args) }
     }
 
     fn summarise(&self, op: Op, ty: Type, args: &[ExprId]) -> Summary {
-        let operands = || args.iter().map(|arg| &self.summaries[arg.index()]);
-        let ranges: SmallVec<[Range; 3]> = operands().map(|operand| operand.range).collect();
+        let own_var = if let Op::Var(var) = op { Some(var) } else { None };
+        let (mut newest_var, mut height, mut reads_memory) = (own_var, 0, op.reads_memory());
+        let mut ranges: SmallVec<[Range; 3]> = SmallVec::new();
+        for operand in args.iter().map(|arg| &self.summaries[arg.index()]) {
+            ranges.push(operand.range);
+            newest_var = newest_var.max(operand.newest_var);
+            height = height.max(operand.height + 1);
+            reads_memory |= operand.reads_memory;
+        }
         let range = match op {
             Op::Var(var) => self[var].range,
             Op::Ramp => {
@@ -122,15 +146,7 @@ impl Exprs {
             }
             _ => Range::of(op, ty.scalar, args.first().map_or(ty.scalar, |&arg| self.scalar(arg)), &ranges),
         };
-        Summary {
-            range,
-            newest_var: match op {
-                Op::Var(var) => Some(var),
-                _ => operands().filter_map(|operand| operand.newest_var).max(),
-            },
-            height: operands().map(|operand| operand.height + 1).max().unwrap_or(0),
-            reads_memory: op.reads_memory() || operands().any(|operand| operand.reads_memory),
-        }
+        Summary { range, newest_var, height, reads_memory }
     }
 
     pub fn op(&self, id: ExprId) -> Op {
@@ -146,7 +162,7 @@ impl Exprs {
     }
 
     pub fn args(&self, id: ExprId) -> Args {
-        self[id].args.clone()
+        Args::from_slice(&self[id].args)
     }
 
     pub fn range(&self, id: ExprId) -> Range {
@@ -252,7 +268,7 @@ impl Index<ExprId> for Exprs {
     type Output = Node;
 
     fn index(&self, id: ExprId) -> &Node {
-        &self.nodes[id.index()]
+        self.nodes.get_index(id.index()).expect("it is from this arena").0
     }
 }
 

@@ -34,20 +34,23 @@ impl Linear {
     /// Adds `factor` times the expression `id`, and says whether the result is exact.
     pub fn add(&mut self, exprs: &Exprs, id: ExprId, factor: i64) -> bool {
         let mut is_exact = true;
-        let mut pending: SmallVec<[(ExprId, i64); 8]> = smallvec::smallvec![(id, factor)];
-        while let Some((id, factor)) = pending.pop() {
+        // A sum is a chain down its first operands, so few terms wait.
+        let (mut next, mut pending) = (Some((id, factor)), SmallVec::<[(ExprId, i64); 8]>::new());
+        while let Some((id, factor)) = next.take().or_else(|| pending.pop()) {
             let (node, times) = (&exprs[id], |value: i64| i128::from(factor) * i128::from(value));
             match (node.op, &node.args[..]) {
                 (Op::Const(bits), _) => {
                     self.constant = wrapped(i128::from(self.constant) + times(bits as i64), &mut is_exact)
                 }
-                (Op::Add, &[a, b]) => pending.extend([(a, factor), (b, factor)]),
-                (Op::Sub, &[a, b]) => pending.extend([(a, factor), (b, wrapped(times(-1), &mut is_exact))]),
+                (Op::Add | Op::Sub, &[a, b]) => {
+                    pending.push((a, factor));
+                    next = Some((b, if node.op == Op::Add { factor } else { wrapped(times(-1), &mut is_exact) }));
+                }
                 (Op::Mul, &[a, b])
                     if let Some(scale) = exprs.as_idx(b).map(times)
                         && scale.unsigned_abs() <= MAX_DISTRIBUTED.into() =>
                 {
-                    pending.push((a, scale as i64))
+                    next = Some((a, scale as i64))
                 }
                 _ => is_exact &= self.add_term(id, factor),
             }
@@ -92,14 +95,17 @@ impl Exprs {
     /// A chain of additions in the order given, which the simplifier does not reorder.
     pub fn sum_in_order(&mut self, terms: impl Iterator<Item = (ExprId, i64)>, constant: i64) -> ExprId {
         let mut total = None;
-        let one = self.idx(1);
-        for (atom, factor) in terms.chain((constant != 0).then_some((one, constant))) {
+        for (atom, factor) in
+            terms.map(|(atom, factor)| (Some(atom), factor)).chain((constant != 0).then_some((None, constant)))
+        {
             let subtract = factor < 0 && total.is_some();
-            let scale = self.idx(if subtract { factor.wrapping_neg() } else { factor });
-            let term = match (atom == one, scale == one) {
-                (true, _) => scale,
-                (_, true) => atom,
-                _ => self.intern(Op::Mul, Type::IDX, &[atom, scale]),
+            let term = match (atom, if subtract { factor.wrapping_neg() } else { factor }) {
+                (None, scale) => self.idx(scale),
+                (Some(atom), 1) => atom,
+                (Some(atom), scale) => {
+                    let scale = self.idx(scale);
+                    self.intern(Op::Mul, Type::IDX, &[atom, scale])
+                }
             };
             let op = if subtract { Op::Sub } else { Op::Add };
             total = Some(total.map_or(term, |total| self.intern(op, Type::IDX, &[total, term])));

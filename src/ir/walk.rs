@@ -1,21 +1,48 @@
 //! Walks over expressions. Each visits a shared node once and keeps its own stack.
 
-use super::{Args, ExprId, Exprs, Map, Op, Set, VarId};
+use std::cell::RefCell;
+
+use super::{Args, ExprId, Exprs, Map, Op, VarId};
+
+/// What a walk works with. Most walks are short, so making a set and a stack for each would cost more than the walk.
+#[derive(Default)]
+struct Scratch {
+    /// By node, the number of the last walk that came to it.
+    visits: Vec<u32>,
+    walk: u32,
+    /// Each node with whether its operands are done.
+    stack: Vec<(ExprId, bool)>,
+}
+
+thread_local! {
+    /// Several, because one walk may start another.
+    static IDLE: RefCell<Vec<Scratch>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Scratch {
+    fn take(nodes: usize) -> Scratch {
+        let mut scratch = IDLE.with_borrow_mut(Vec::pop).filter(|scratch| scratch.walk < u32::MAX).unwrap_or_default();
+        scratch.walk += 1;
+        scratch.visits.resize(nodes.max(scratch.visits.len()), 0);
+        scratch
+    }
+}
 
 impl Exprs {
     /// The nodes under `roots`, operands first, without those that `enter` turns away.
     pub fn postorder(&self, roots: &[ExprId], mut enter: impl FnMut(ExprId) -> bool) -> Vec<ExprId> {
-        let mut order = Vec::new();
-        let mut seen = Set::default();
-        let mut stack: Vec<(ExprId, bool)> = roots.iter().rev().map(|&root| (root, false)).collect();
+        let (mut order, mut scratch) = (Vec::new(), Scratch::take(self.node_count()));
+        let Scratch { visits, walk, stack } = &mut scratch;
+        stack.extend(roots.iter().rev().map(|&root| (root, false)));
         while let Some((id, operands_done)) = stack.pop() {
             if operands_done {
                 order.push(id);
-            } else if enter(id) && seen.insert(id) {
+            } else if enter(id) && std::mem::replace(&mut visits[id.index()], *walk) != *walk {
                 stack.push((id, true));
                 stack.extend(self[id].args.iter().rev().map(|&arg| (arg, false)));
             }
         }
+        IDLE.with_borrow_mut(|idle| idle.push(scratch));
         order
     }
 
@@ -52,8 +79,11 @@ impl Exprs {
         enter: impl Fn(&Exprs, ExprId) -> bool,
         mut step: impl FnMut(&mut Exprs, ExprId, &[ExprId]) -> ExprId,
     ) -> ExprId {
-        for id in self.postorder(&[root], |id| !done.contains_key(&id) && enter(self, id)) {
-            let args: Args = self[id].args.iter().map(|arg| *done.get(arg).unwrap_or(arg)).collect();
+        let order = self.postorder(&[root], |id| enter(self, id) && !done.contains_key(&id));
+        done.reserve(order.len());
+        for id in order {
+            let mut args: Args = self.args(id);
+            args.iter_mut().for_each(|arg| *arg = *done.get(arg).unwrap_or(arg));
             let new = step(self, id, &args);
             done.insert(id, new);
         }
@@ -71,7 +101,7 @@ impl Exprs {
 
     /// As `substitute`, with nothing simplified.
     pub fn substitute_verbatim(&mut self, root: ExprId, values: &[(VarId, ExprId)]) -> ExprId {
-        self.substitute_by(root, values, |exprs, id, args| exprs.intern(exprs.op(id), exprs.ty(id), args))
+        self.substitute_by(root, values, Exprs::with_args)
     }
 
     /// The conditions that `condition` is the conjunction of.

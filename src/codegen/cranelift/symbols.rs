@@ -1,5 +1,9 @@
 //! Defines a module's functions and data in any kind of Cranelift module.
 
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{iter, thread};
+
 use cranelift_codegen::Context;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::ir::{self as clif, AbiParam};
@@ -54,16 +58,7 @@ pub fn define(
         };
         symbols.functions.push(declared.map_err(describe)?);
     }
-    let (ids, mut context) = (symbols.functions.clone(), symbols.output.make_context());
-    let define = |(function, id): (&ir::Function, FuncId)| match x86::takes(
-        &module.exprs,
-        function,
-        module.target.platform.features,
-    ) {
-        true => symbols.define_wide(function, id, wants_listing),
-        false => symbols.define_narrow(function, id, wants_listing, isa, &mut context),
-    };
-    module.functions.iter().zip(ids).map(define).collect()
+    symbols.define_functions(isa, wants_listing)
 }
 
 fn describe(error: ModuleError) -> String {
@@ -71,6 +66,42 @@ fn describe(error: ModuleError) -> String {
 }
 
 impl Symbols<'_> {
+    /// A second thread starts on the functions for the x86 back end, which need nothing of the output, and this one
+    /// joins in after Cranelift's. The order in the output does not depend on who compiled what.
+    fn define_functions(&mut self, isa: &dyn TargetIsa, wants_listing: bool) -> Result<Vec<Defined>, String> {
+        let (Module { exprs, functions, .. }, features) = (self.module, self.module.target.platform.features);
+        let options = x86::Options { features, is_position_independent: !self.may_be_far(), wants_listing };
+        let (wide, narrow): (Vec<usize>, Vec<usize>) =
+            (0..functions.len()).partition(|&index| x86::takes(exprs, &functions[index], features));
+        let taken = AtomicUsize::new(0);
+        let compile_wide = || {
+            let untaken = iter::from_fn(|| wide.get(taken.fetch_add(1, Ordering::Relaxed)));
+            untaken.map(|&index| (index, x86::compile(exprs, &functions[index], options))).collect::<Vec<_>>()
+        };
+        let mut defined: Vec<(usize, Defined)> = Vec::new();
+        let mut assembled = thread::scope(|scope| {
+            // If no thread can be had, this one does it all.
+            let can_share = !wide.is_empty() && functions.len() > 1;
+            let helper = can_share.then(|| thread::Builder::new().spawn_scoped(scope, compile_wide).ok()).flatten();
+            let mut context = self.output.make_context();
+            for index in narrow {
+                let id = self.functions[index];
+                defined.push((index, self.define_narrow(&functions[index], id, wants_listing, isa, &mut context)?));
+            }
+            let mut assembled = compile_wide();
+            assembled.extend(
+                helper.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|cause| resume_unwind(cause))),
+            );
+            Ok::<_, String>(assembled)
+        })?;
+        assembled.sort_by_key(|(index, _)| *index);
+        for (index, code) in assembled {
+            defined.push((index, self.define_wide(code?, self.functions[index])?));
+        }
+        defined.sort_by_key(|(index, _)| *index);
+        Ok(defined.into_iter().map(|(_, function)| function).collect())
+    }
+
     fn define_narrow(
         &mut self,
         function: &ir::Function,
@@ -99,11 +130,8 @@ impl Symbols<'_> {
         Ok(Defined { id, bytes: code.data().len(), listing: compiled.vcode.clone(), frame })
     }
 
-    fn define_wide(&mut self, function: &ir::Function, id: FuncId, wants_listing: bool) -> Result<Defined, String> {
-        let features = self.module.target.platform.features;
-        let options = x86::Options { features, is_position_independent: !self.may_be_far(), wants_listing };
-        let x86::Assembled { bytes, code_bytes, references, unwind_rules, listing } =
-            x86::compile(&self.module.exprs, function, options)?;
+    fn define_wide(&mut self, code: x86::Assembled, id: FuncId) -> Result<Defined, String> {
+        let x86::Assembled { bytes, code_bytes, references, unwind_rules, listing } = code;
         let relocation = |(offset, reach, symbol): (usize, x86::Reach, x86::Symbol)| {
             // A distance counts from the end of its four bytes.
             let (kind, addend) = match reach {

@@ -3,8 +3,9 @@
 //! iced-x86 wants one of several codes for each mnemonic, by encoding, width and kind of operand. The first that its
 //! encoder accepts is remembered for that shape, so selection need only name mnemonics.
 
-use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::fmt::{self, Write};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use iced_x86::{Code, Encoder, Instruction, Mnemonic, OpKind, Register};
 
@@ -52,7 +53,7 @@ pub struct Request<'a> {
 }
 
 /// All that decides which of iced-x86's codes applies.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Shape {
     mnemonic: Mnemonic,
     operands: [(u8, u8, u8); 4],
@@ -60,19 +61,28 @@ struct Shape {
     has_evex: bool,
 }
 
-thread_local! {
-    static CODES: RefCell<Map<Shape, (Code, OpKind)>> = RefCell::default();
-}
+/// Each `Assembler` takes a copy of those that it uses, so that threads do not meet for every instruction.
+static KNOWN_CODES: LazyLock<Mutex<Map<Shape, (Code, OpKind)>>> = LazyLock::new(Mutex::default);
+
+static CODES_BY_MNEMONIC: LazyLock<Map<Mnemonic, Vec<Code>>> = LazyLock::new(|| {
+    let mut codes: Map<Mnemonic, Vec<Code>> = Map::default();
+    // A 16-bit return would be accepted too.
+    Code::values()
+        .filter(|&code| code != Code::Retnw)
+        .for_each(|code| codes.entry(code.mnemonic()).or_default().push(code));
+    codes
+});
 
 pub struct Assembler {
     encoder: Encoder,
     has_evex: bool,
     length: usize,
+    codes: Map<Shape, (Code, OpKind)>,
 }
 
 impl Assembler {
     pub fn new(has_evex: bool) -> Self {
-        Assembler { encoder: Encoder::new(64), has_evex, length: 0 }
+        Assembler { encoder: Encoder::new(64), has_evex, length: 0, codes: Map::default() }
     }
 
     pub fn position(&self) -> usize {
@@ -111,14 +121,15 @@ impl Assembler {
     /// An offset from `RIP` counts from the start of the code.
     pub fn encode(&mut self, request: Request<'_>) -> Result<(), String> {
         let shape = request.shape(self.has_evex);
-        let known = CODES.with_borrow(|codes| codes.get(&shape).copied());
-        let (code, immediate) = match known {
-            Some(known) => known,
-            None => {
-                let found = request.search(self.has_evex).ok_or_else(|| format!("there is no `{request}`"))?;
-                CODES.with_borrow_mut(|codes| codes.insert(shape, found));
-                found
-            }
+        let (code, immediate) = match self.codes.entry(shape) {
+            Entry::Occupied(own) => *own.get(),
+            Entry::Vacant(own) => match KNOWN_CODES.lock().unwrap_or_else(PoisonError::into_inner).entry(shape) {
+                Entry::Occupied(known) => *own.insert(*known.get()),
+                Entry::Vacant(known) => {
+                    let found = request.search(self.has_evex).ok_or_else(|| format!("there is no `{request}`"))?;
+                    *own.insert(*known.insert(found))
+                }
+            },
         };
         let encoded = self.encoder.encode(&request.instruction(code, immediate), self.length as u64);
         self.length += encoded.map_err(|error| format!("`{request}`: {error}"))?;
@@ -182,9 +193,7 @@ impl Request<'_> {
                 && encoder.encode(&instruction, 0).is_ok()
                 && if encoder.take_buffer()[0] == EVEX_PREFIX { has_evex } else { !needs_evex }
         };
-        // A 16-bit return would be accepted too.
-        let is_candidate = |code: &Code| code.mnemonic() == self.mnemonic && *code != Code::Retnw;
-        let codes: Vec<Code> = Code::values().filter(is_candidate).collect();
+        let codes = CODES_BY_MNEMONIC.get(&self.mnemonic)?;
         immediates.iter().flat_map(|&immediate| codes.iter().map(move |&code| (code, immediate))).find(serves)
     }
 

@@ -213,7 +213,8 @@ impl Placer<'_> {
         let current = self.frames.len() - 1;
         let order = self.exprs.postorder(&[root], |id| !self.available.contains_key(&id));
         // Where each node goes, and whether a user lies further in.
-        let mut plans: Map<ExprId, (usize, Buffers, bool)> = Map::default();
+        let mut plans: Map<ExprId, (usize, Buffers, bool)> =
+            Map::with_capacity_and_hasher(order.len(), Default::default());
         for &id in &order {
             let node = &self.exprs[id];
             let operands = || {
@@ -240,15 +241,14 @@ impl Placer<'_> {
             plans.insert(id, (frame, reads | own_reads, id == root && frame < current));
         }
 
-        let mut trees: Map<ExprId, Placed> = Map::default();
+        let mut trees: Map<ExprId, Placed> = Map::with_capacity_and_hasher(order.len(), Default::default());
         for id in order {
             let (frame, reads, is_hoisted) = plans[&id];
             let operands: smallvec::SmallVec<[Placed; 4]> =
                 self.exprs[id].args.iter().map(|arg| *trees.get(arg).unwrap_or_else(|| &self.available[arg])).collect();
             let args: Args = operands.iter().map(|operand| operand.value).collect();
             let height = operands.iter().map(|operand| operand.height + 1).max().unwrap_or(0);
-            let mut placed =
-                Placed { value: self.exprs.intern(self.exprs.op(id), self.exprs.ty(id), &args), frame, reads, height };
+            let mut placed = Placed { value: self.exprs.with_args(id, &args), frame, reads, height };
             let will_branch = self.exprs.op(id) == Op::RareSelect;
             if !is_free(self.exprs, id)
                 && (is_hoisted || will_branch || height >= MAX_HEIGHT || self.shared.contains(&id))

@@ -58,7 +58,7 @@ impl Orderer<'_> {
                         let index = ordered(exprs, depths, index);
                         exprs.intern(op, ty, &[buffer, index])
                     }
-                    _ => exprs.intern(op, ty, args),
+                    _ => exprs.with_args(id, args),
                 };
                 depths.insert(new, depth.unwrap_or(0));
                 new
