@@ -231,7 +231,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         let mut signature = Cow::Borrowed(&self.signature);
         let requirements = (!signature.requirements.is_empty()).then(|| &mut signature.to_mut().requirements);
         let conditions = requirements.into_iter().flatten().map(|(condition, _)| condition);
-        let algorithm = graph.read(|program| program.snapshot(conditions));
+        let mut algorithm = graph.read(|program| program.snapshot(conditions));
+        algorithm.number_namesakes(&signature.outputs);
         Ok((schedule.written.resolve(algorithm)?, signature))
     }
 

@@ -107,7 +107,7 @@ impl Footprint {
         Footprint {
             element: Type::from_ir(footprint.element),
             extents: footprint.extents.iter().copied().map(count).collect(),
-            folded: footprint.folded.clone(),
+            folded: footprint.folded.iter().map(|(d, _)| *d).collect(),
             bytes: footprint.bytes().map(|bytes| bytes as u64),
         }
     }

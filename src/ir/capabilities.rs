@@ -52,6 +52,8 @@ pub struct KernelCapabilities {
     /// Whether the values of `gpu_constant` can be put into the code as it is loaded.
     pub load_time_constants: bool,
     pub fused_multiply_add: bool,
+    /// Whether that has IEEE's bits on every device. Vulkan may round the product, and OpenCL may flush subnormal numbers.
+    pub exact_fma: bool,
     /// Whether the host code must find out if a driver reached `ITERATION_LIMIT`, as no runtime of ours does.
     pub checks_iterations: bool,
     /// Those that legalising works around. A back end sees to the faults in code that it alone writes.
@@ -83,6 +85,7 @@ impl KernelCapabilities {
         wide_accesses: true,
         load_time_constants: true,
         fused_multiply_add: true,
+        exact_fma: false,
         checks_iterations: false,
         faults: &[
             DriverFault::NegationInMaximum,
@@ -93,7 +96,8 @@ impl KernelCapabilities {
         ],
     };
 
-    const CUDA: Self = Self { name: "cuda", faults: &[DriverFault::NegationInMaximum], ..Self::VULKAN };
+    const CUDA: Self =
+        Self { name: "cuda", exact_fma: true, faults: &[DriverFault::NegationInMaximum], ..Self::VULKAN };
 
     const OPENCL: Self = Self {
         name: "opencl",

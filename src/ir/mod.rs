@@ -4,6 +4,7 @@
 mod boundary;
 mod capabilities;
 mod diagnostic;
+mod dimensions;
 mod evaluate;
 mod expr;
 mod gpu_target;
@@ -42,6 +43,7 @@ mod walk;
 pub use boundary::*;
 pub use capabilities::*;
 pub use diagnostic::*;
+pub use dimensions::dimension_name;
 pub use evaluate::*;
 pub use expr::*;
 pub use gpu_target::{Gpu, GpuApi, VendorBinary};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Op, Scalar, StageId, dimension_name};
+use super::{Op, Scalar, StageId};
 
 /// A fact about the statements that follow it. It has no effect.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,8 +48,8 @@ pub struct Footprint {
     pub element: Scalar,
     /// The greatest, by dimension, where it is known.
     pub extents: Vec<Option<i128>>,
-    /// The dimensions that are rings.
-    pub folded: Vec<usize>,
+    /// The dimensions that are rings, with their names.
+    pub folded: Vec<(usize, String)>,
     /// Whether it is allocated further out than it is stored.
     pub is_hoisted: bool,
 }
@@ -111,6 +111,6 @@ impl fmt::Display for Footprint {
             Some(bytes) => write!(f, ", {:.1} MiB", bytes / 1048576.0)?,
             None => {}
         }
-        self.folded.iter().try_for_each(|&d| write!(f, ", {} folded", dimension_name(d)))
+        self.folded.iter().try_for_each(|(_, name)| write!(f, ", {name} folded"))
     }
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{
     DefinitionId, Diagnostic, Domain, DomainId, ExprId, Exprs, Field, Interval, Location, LoopId, LoopName,
     MAX_COORDINATE, Map, Op, Range, Scalar, Set, Source, Stage, StageId, StageKind, Type, Update, UpdateId, VarId,
-    from_memory, id_type, unique_name_at,
+    from_memory, id_type, unique_name_at, unique_names,
 };
 
 id_type!(InputId);
@@ -29,6 +29,8 @@ pub struct Program {
     pub domains: Vec<Domain>,
     /// The domain that each reduction variable was made for.
     pub domain_of: Map<VarId, DomainId>,
+    /// Those that the user gave, or that a stage took over from what it reads.
+    pub dimension_names: Map<(Source, usize), String>,
     pub remarks: Vec<Remark>,
     /// Variables by which users write strides and outputs' extents, for schedules to copy. An algorithm may not use them.
     pub named_fields: IndexMap<(Source, Field), VarId>,
@@ -77,11 +79,6 @@ pub struct Remark {
 pub enum Argument {
     Input(InputId),
     Param(ParamId),
-}
-
-/// What users call the dimensions of a stage or a buffer.
-pub fn dimension_name(dimension: usize) -> String {
-    ["x", "y", "z", "w"].get(dimension).map_or_else(|| format!("d{dimension}"), |name| (*name).to_owned())
 }
 
 impl Input {
@@ -205,6 +202,21 @@ impl Program {
         }
     }
 
+    /// Gives their unique names to the stages behind `outputs` that share one, so that messages tell them apart.
+    pub fn number_namesakes(&mut self, outputs: &[StageId]) {
+        let unique = unique_names(self.stages.iter().map(|stage| &*stage.name));
+        if self.stages.iter().zip(&unique).all(|(stage, unique)| stage.name == *unique) {
+            return;
+        }
+        let (used, mut counts) = (self.stages_used_by(outputs), Map::<String, usize>::default());
+        used.iter().for_each(|&id| *counts.entry(self.stage(id).name.clone()).or_default() += 1);
+        for id in used {
+            if counts[&self.stage(id).name] > 1 {
+                self.stages[id.index()].name.clone_from(&unique[id.index()]);
+            }
+        }
+    }
+
     pub fn unique_param_name(&self, id: ParamId) -> String {
         unique_name_at(self.params.iter().map(|param| &*param.name), id.index())
     }
@@ -254,7 +266,7 @@ impl Program {
         if let Some(var) = own.copied().or_else(|| vars(self).get(&(source, field)).copied()) {
             return var;
         }
-        let name = format!("{}.{}", self.name_of(source), dimension_name(d.into()));
+        let name = format!("{}.{}", self.name_of(source), self.dimension(source, d.into()));
         let var = match field {
             Field::Stride(_) => self.exprs.new_var(format!("{name}.stride"), Type::IDX),
             _ => self.exprs.new_extent(format!("{name}.extent")),

@@ -16,6 +16,7 @@ impl Program {
             updates: self.updates.clone(),
             domains: self.domains.clone(),
             domain_of: self.domain_of.clone(),
+            dimension_names: self.dimension_names.clone(),
             remarks: self.remarks.clone(),
             named_fields: self.named_fields.clone(),
             fields: self.fields.clone(),

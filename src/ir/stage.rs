@@ -178,7 +178,9 @@ impl Program {
         let coords = &self.stage(stage).coords;
         let pure: Vec<usize> = (0..point.len()).filter(|&d| self.exprs.as_var(point[d]) == Some(coords[d])).collect();
         let spans = domain.into_iter().flat_map(|id| &self.domain(id).spans);
-        let names = spans.map(|span| self.exprs[span.var].name.clone()).chain(pure.iter().map(|&d| dimension_name(d)));
+        let names = spans
+            .map(|span| self.exprs[span.var].name.clone())
+            .chain(pure.iter().map(|&d| self.dimension(Source::Stage(stage, 0), d)));
         let names: Vec<String> = names.collect();
         let loops = names.into_iter().map(|name| self.new_loop(definition, name)).collect();
         self.updates.push(Update { definition, location, point, operator, values, domain, pure, loops });
@@ -191,6 +193,7 @@ impl Program {
     fn note_definition(&mut self, reader: DefinitionId) {
         let roots = self.roots_of(reader);
         self.adopt_mistakes_in(&roots);
+        self.inherit_dimension_names(reader, &roots);
         for producer in self.exprs.sources_in(&roots).filter_map(Source::stage) {
             if producer != reader.stage {
                 self.stages[producer.index()].first_reader.get_or_insert(reader.stage);

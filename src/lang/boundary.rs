@@ -59,7 +59,7 @@ impl<'g> AnyInput<'g> {
     pub fn constant_exterior(self, value: impl IntoAnyExpr<'g>) -> AnyFunc<'g> {
         let spans = self.spans();
         let outside = self.at(&self.origin()).partner("constant_exterior", value);
-        self.graph.any_func(&format!("{}.constant_exterior", self.name()), spans.len(), |point| {
+        self.graph.any_func(&self.name_for("constant_exterior"), spans.len(), |point| {
             let clamped: Vec<_> =
                 spans.iter().zip(point).map(|(span, &x)| span.apply(Boundary::RepeatEdge, x)).collect();
             let inside = spans.iter().zip(point).map(|(span, &x)| span.likely_contains(x)).reduce(|a, b| a & b);
@@ -71,9 +71,14 @@ impl<'g> AnyInput<'g> {
     #[track_caller]
     fn remapped(self, kind: &str, boundary: Boundary) -> AnyFunc<'g> {
         let spans = self.spans();
-        self.graph.any_func(&format!("{}.{kind}", self.name()), spans.len(), |point| {
+        self.graph.any_func(&self.name_for(kind), spans.len(), |point| {
             vec![self.at(&spans.iter().zip(point).map(|(&span, &x)| span.apply(boundary, x)).collect::<Vec<_>>())]
         })
+    }
+
+    /// Not from `name`, whose number depends on the rest of the graph.
+    fn name_for(self, kind: &str) -> String {
+        self.graph.read(|program| format!("{}.{kind}", program.input(self.id).name))
     }
 
     fn spans(self) -> Vec<Span<'g>> {

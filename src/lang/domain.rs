@@ -166,6 +166,18 @@ impl<'g, const N: usize> Domain<'g, N> {
         Domain { any: self.any.where_(|coords| keep(first(coords))) }
     }
 
+    /// Whether `condition` holds at any point of the domain. It is evaluated at all of them.
+    #[track_caller]
+    pub fn any(self, condition: Expr<'g, bool>) -> Expr<'g, bool> {
+        self.any.any(condition)
+    }
+
+    /// Whether `condition` holds at every point of the domain, as it does in an empty one.
+    #[track_caller]
+    pub fn all(self, condition: Expr<'g, bool>) -> Expr<'g, bool> {
+        self.any.all(condition)
+    }
+
     /// The first point where `value` is at its [`minimum`](Self::minimum), and that minimum. If no value
     /// is less than the type's greatest, the point is the domain's origin.
     #[track_caller]
@@ -187,7 +199,7 @@ fn first<T: Copy, const N: usize>(items: &[T]) -> [T; N] {
 }
 
 impl<'g> AnyDomain<'g> {
-    fn get(self) -> ir::Domain {
+    pub(super) fn get(self) -> ir::Domain {
         self.graph.program().domain(self.id).clone()
     }
 
@@ -204,6 +216,9 @@ impl<'g> AnyDomain<'g> {
         let ranges = old.spans.iter().map(|span| (span.min, span.extent)).collect();
         let narrowed = graph.new_domain(&old.name, ranges, |spans| {
             let exprs = &mut graph.program_mut().exprs;
+            for (old, new) in old.spans.iter().zip(spans) {
+                exprs.set_name(new.var, &exprs[old.var].name.clone());
+            }
             let renamed: Vec<_> = old.spans.iter().zip(spans).map(|(old, new)| (old.var, exprs.var(new.var))).collect();
             exprs.substitute_verbatim(old.condition, &renamed)
         });
@@ -212,6 +227,25 @@ impl<'g> AnyDomain<'g> {
         let earlier = &mut program.domains[narrowed.id.index()].condition;
         *earlier = program.exprs.intern(Op::And, ir::Type::BOOL, &[*earlier, condition]);
         narrowed
+    }
+
+    /// See [`Domain::any`].
+    #[track_caller]
+    pub fn any(self, condition: Expr<'g, bool>) -> Expr<'g, bool> {
+        self.quantify("any", Op::Or, condition)
+    }
+
+    /// See [`Domain::all`].
+    #[track_caller]
+    pub fn all(self, condition: Expr<'g, bool>) -> Expr<'g, bool> {
+        self.quantify("all", Op::And, condition)
+    }
+
+    #[track_caller]
+    fn quantify(self, name: &str, operator: Op, condition: Expr<'g, bool>) -> Expr<'g, bool> {
+        let value = AnyExpr { graph: self.graph, id: self.graph.own(condition.into()) };
+        let start = self.graph.constant(operator == Op::And).into();
+        Expr::new(self.reduce(name, value, vec![start], |_, value| (Some(operator), vec![value]))[0])
     }
 
     /// See [`Domain::argmin`].

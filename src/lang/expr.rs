@@ -38,7 +38,7 @@ impl<'g, T> From<Expr<'g, T>> for AnyExpr<'g> {
 /// An expression of type `T`, or a literal of that type.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither an expression nor a literal of type `{T}`",
-    note = "types never mix: convert one side with `cast`"
+    note = "types never mix: convert an expression with `cast`, or a Rust number with `as`; a literal coordinate is an `i32`"
 )]
 pub trait IntoExpr<'g, T: Scalar>: Sealed + Copy {
     #[doc(hidden)]
@@ -179,6 +179,27 @@ impl<'g, T: Scalar> Expr<'g, T> {
     }
 }
 
+impl<T: Number> Expr<'_, T> {
+    /// This to a whole power, by repeated squaring. Integers wrap, and floats are rounded after each product.
+    #[track_caller]
+    pub fn powi(self, exponent: u32) -> Self {
+        Expr::new(self.any.powi(exponent))
+    }
+}
+
+impl AnyExpr<'_> {
+    /// See [`Expr::powi`].
+    #[track_caller]
+    pub fn powi(self, exponent: u32) -> Self {
+        self.unless_in(Class::NUMBER, "powi").unwrap_or_else(|| match exponent {
+            0 => self.int(1),
+            1 => self,
+            _ if exponent.is_multiple_of(2) => (self * self).powi(exponent / 2),
+            _ => self * self.powi(exponent - 1),
+        })
+    }
+}
+
 /// Defines each method on `AnyExpr` by its body, and on `Expr` for the types of a class.
 macro_rules! methods {
     ($class:ident { $($(#[$doc:meta])* fn $name:ident($this:ident $(, $arg:ident)*) -> $result:ty $body:block)* }) => {
@@ -240,6 +261,17 @@ methods!(Float {
     fn ceil(self) -> T { self.unary("ceil", Class::FLOAT, Op::Ceil) }
     /// The nearest whole number; ties go to the even one.
     fn round_ties_even(self) -> T { self.unary("round_ties_even", Class::FLOAT, Op::Round) }
+    /// The nearest whole number; ties go away from zero, as in Rust. It costs more than [`round_ties_even`](Self::round_ties_even).
+    fn round(self) -> T {
+        self.unless_in(Class::FLOAT, "round").unwrap_or_else(|| {
+            // With a half itself, the sum would round the greatest number below a half up to 1.
+            let half = ir::encode_float(self.scalar(), 0.5);
+            let nearly_half = self.graph.expr(|exprs| exprs.constant(exprs.scalar(self.id), half - 1));
+            self.lt(0).select(self - nearly_half, self.gt(0).select(self + nearly_half, self)).trunc()
+        })
+    }
+    /// `self - self.trunc()`, as in Rust.
+    fn fract(self) -> T { self.unless_in(Class::FLOAT, "fract").unwrap_or_else(|| self - self.trunc()) }
     /// The nearest whole number towards zero.
     fn trunc(self) -> T { self.unary("trunc", Class::FLOAT, Op::Trunc) }
     /// Whether this is NaN.
@@ -257,6 +289,12 @@ methods!(Float {
             (has_sign_bit & sign.eq(sign)).select(-value.abs(), value.abs())
         })
     }
+    /// `self * factor + addend`, rounded once. It is one instruction with AVX2, on aarch64 and on CUDA, and some forty elsewhere.
+    #[doc(alias = "mul_add")]
+    fn fma(self, factor, addend) -> T {
+        let addend = self.partner("fma", addend);
+        self.expand("fma", Class::FLOAT, factor, |a, b| a.node(Op::Fma, a.scalar(), &[a.id, b.id, addend.id]))
+    }
     /// The cube root.
     fn cbrt(self) -> T { self.unary("cbrt", Class::FLOAT, Op::Math(MathFn::Cbrt)) }
     /// The length of the vector (`self`, `other`), with no overflow or underflow on the way.
@@ -266,12 +304,14 @@ methods!(Float {
     /// Two to this power; exact for a whole number.
     fn exp2(self) -> T { self.unary("exp2", Class::FLOAT, Op::Math(MathFn::Exp2)) }
     /// The natural logarithm.
+    #[doc(alias = "ln")]
     fn log(self) -> T { self.unary("log", Class::FLOAT, Op::Math(MathFn::Log)) }
     /// The logarithm in base 2; exact for a power of two.
     fn log2(self) -> T { self.unary("log2", Class::FLOAT, Op::Math(MathFn::Log2)) }
     /// The logarithm in base 10; exact for a power of ten that the type holds.
     fn log10(self) -> T { self.unary("log10", Class::FLOAT, Op::Math(MathFn::Log10)) }
     /// This to a power, with the special cases of C's `pow`. It is far cheaper for the literals ±0.5, ±1, 1.5, 2 and 3.
+    #[doc(alias = "powf")]
     fn pow(self, exponent) -> T { self.power("pow", MathFn::Pow, exponent) }
     /// The sine of an angle in radians.
     fn sin(self) -> T { self.unary("sin", Class::FLOAT, Op::Math(MathFn::Sin)) }

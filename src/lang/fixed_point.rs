@@ -54,6 +54,7 @@ methods!(SizedInteger {
         self.expand("halving_sub", Class::SIZED_INTEGER, other, |a, b| ((a ^ b) >> 1) - (!a & b))
     }
     /// The distance between the two, in the unsigned type of their width, which always holds it.
+    #[doc(alias = "abs_diff")]
     fn absd(self, other) -> T::Unsigned {
         self.expand("absd", Class::SIZED_INTEGER, other, |a, b| (a.max(b) - a.min(b)).unsigned())
     }

@@ -3,6 +3,7 @@
 mod any_expr;
 mod bits;
 mod boundary;
+mod dimensions;
 mod domain;
 mod expr;
 mod external;

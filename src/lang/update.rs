@@ -6,10 +6,7 @@ use std::marker::PhantomData;
 use super::sealed::Sealed;
 use super::types::for_tuples;
 use super::{AnyExpr, Graph, IntoExpr, Loop, Scalar, Type};
-use crate::ir::{
-    self, DefinitionRef, DomainId, ExprId, Location, Op, Program, StageId, StageKind, StageRef, UpdateId,
-    dimension_name,
-};
+use crate::ir::{self, DefinitionRef, DomainId, ExprId, Location, Op, Program, StageId, StageKind, StageRef, UpdateId};
 
 /// A point of a stage that is about to be updated. Made by [`Func::at_mut`](super::Func::at_mut).
 ///
@@ -234,7 +231,8 @@ fn check_coordinates(program: &Program, id: UpdateId) -> Checked {
             () if own_reads.iter().any(|&read| exprs.as_var(exprs[read].args[d]) != Some(*coordinate)) => "reads",
             () => continue,
         };
-        let (what, x) = (program.describe(update.definition), dimension_name(d));
+        let (what, x) =
+            (program.describe(update.definition), program.dimension(ir::Source::Stage(update.definition.stage, 0), d));
         let cause = format!("{what} uses the coordinate {x}, but {verb} the stage at another {x}");
         return Err((cause, "run over that dimension with a domain, which has an order"));
     }

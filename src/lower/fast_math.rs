@@ -32,6 +32,7 @@ fn relaxed(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> Option<ExprId> {
     }
     match (op, args) {
         (Op::Math(function), _) => Some(exprs.build(Op::RoughMath(function), ty, args)),
+        (Op::Fma, _) => Some(exprs.build(Op::MulAdd, ty, args)),
         (Op::Div, &[a, b]) => match exprs.as_float(b).map(f64::recip).filter(|&inverse| (inverse as f32).is_normal()) {
             Some(inverse) => Some(exprs.mul(a, inverse)),
             None => Some(exprs.build(Op::RoughDiv, ty, args)),

@@ -85,3 +85,19 @@ fn floats_go_in_vectors_once_it_is_atomic_and_a_tail_is_checked_on_entry() {
     let error = compiled.run(&Context::new(), 9, &mut sums).unwrap_err().to_string();
     assert!(error.contains("the extent of `taps.x` to be a multiple of 4"), "{error}");
 }
+
+#[test]
+fn any_and_all() {
+    let g = Graph::new();
+    let divisors = g.domain("divisors", 2, 8);
+    let some = g.func("some", |[x]| divisors.any((x % divisors.coords()[0]).eq(0)));
+    let prime = g.func("prime", |[x]| {
+        let smaller = divisors.where_(|[d]| d.lt(x));
+        smaller.all((x % smaller.coords()[0]).ne(0))
+    });
+    let mut case = Case::new(vec![], list![some, prime]);
+    case.call(vec![], crate::harness::Region::new([1], [20]));
+    case.gives(0, (1..21).map(|x| (2..10).any(|d| x % d == 0)));
+    case.gives(1, (1..21).map(|x| (2..x).all(|d| x % d != 0)));
+    case.on_cpu(g.schedule().vectorize(some.loops()[0], 8).vectorize(prime.reductions()[0].update.loops::<2>()[0], 4));
+}

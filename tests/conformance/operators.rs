@@ -1,9 +1,9 @@
 //! Every operator at every type.
 
-use tintype::{AnyExpr, ElementType};
+use tintype::{AnyExpr, ElementType, Expr, Graph};
 
 use crate::harness::pointwise::{Operation, Pointwise, operations};
-use crate::harness::{for_types, values};
+use crate::harness::{Case, Region, for_types, list, values};
 
 fn orderings<'g>(a: AnyExpr<'g>, b: AnyExpr<'g>) -> Vec<Operation<'g>> {
     operations![a.eq(b), a.ne(b), a.lt(b), a.le(b), a.gt(b), a.ge(b), a.min(b), a.max(b), a.clamp(3, 100), a.abs()]
@@ -48,6 +48,32 @@ fn floats(element: ElementType) {
         all.extend(operations![a / b, a / 3, a.sqrt()]);
         all
     });
+}
+
+for_types!(fused_multiply_add: f16 f32 f64);
+fn fused_multiply_add(element: ElementType) {
+    Pointwise::new(element).representative(element == ElementType::F32).check(|a, b| {
+        // The second is the product's rounding error, which an unfused sum would make zero.
+        operations![a.fma(b, a), a.fma(b, -(a * b)), a.fma(3, b), a.round()]
+    });
+}
+
+#[test]
+fn rounding_and_whole_powers_are_rusts() {
+    let g = Graph::new();
+    let below_half = 0.5f32.next_down();
+    let sizes = [0.0, below_half, 0.5, 1.5, 2.5, 2.5f32.next_down(), 8388607.5, 8388609.0, 1e30, f32::INFINITY];
+    let values: Vec<f32> = sizes.into_iter().flat_map(|size| [size, -size]).collect();
+    let table = g.table("values", [values.len()], &values);
+    let rounded = g.func("rounded", |[x]| table.at(x).round().reinterpret::<u32>());
+    let fraction = g.func("fraction", |[x]| table.at(x).clamp(-9.0, 9.0).fract());
+    let powers = g.func("powers", |[x]| [0, 1, 5, 12].map(|n| x.cast::<i32>().powi(n)).into_iter().sum::<Expr<i32>>());
+    let mut case = Case::new(vec![], list![rounded, fraction, powers]);
+    case.call(vec![], Region::new([0], [values.len()]));
+    case.gives(0, values.iter().map(|value| value.round().to_bits()));
+    case.gives(1, values.iter().map(|value| value.clamp(-9.0, 9.0).fract()));
+    case.gives(2, (0..20i32).map(|x| x.wrapping_pow(12).wrapping_add(1 + x + x.pow(5))));
+    case.on_cpu(g.schedule().vectorize(rounded.loops()[0], 8));
 }
 
 #[test]

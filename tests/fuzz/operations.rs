@@ -86,7 +86,7 @@ operations! {
     Lossy integer |a, b| a % b, a << b, a >> b, a.rotate_left(b), a.rounding_shift_right(b);
     Lossy integer |a, b| a.saturating_add(b), a.saturating_sub(b), a.halving_add(b), a.rounding_halving_add(b);
     Lossy narrow |a, b, c| a.mul_shift_right(b, c), a.rounding_mul_shift_right(b, c);
-    Lossy is_float |a| a.sqrt(), a.floor(), a.ceil(), a.round_ties_even(), a.trunc();
+    Lossy is_float |a| a.sqrt(), a.floor(), a.ceil(), a.round_ties_even(), a.round(), a.trunc();
     Lossy is_float |a, b| a.copysign(b);
     Converting integer |a, b| a.absd(b);
     Converting narrow |a, b| a.widening_mul(b) >> 3, a.widening_add(b) / 3, a.widening_sub(b).abs();
@@ -96,6 +96,7 @@ operations! {
     Costly wide_float |a| a.clamp(-99.0, 99.0).fast_sin(), a.clamp(-99.0, 99.0).fast_cos();
     Costly wide_float |a| a.clamp(-9.0, 2.0).fast_exp(), a.clamp(1.0, 9.0).fast_log(), a.clamp(1.0, 9.0).fast_pow(1.25);
     Lossy wide_float |a| a.pow(2.0), a.pow(0.5), a.pow(-1.0);
+    Costly is_float |a, b, c| a.fma(b, c);
     Costly integer |a| a.count_ones(), a.leading_zeros();
 }
 

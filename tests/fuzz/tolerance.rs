@@ -37,6 +37,7 @@ const FUNCTIONS: [(&str, f64, f64, f64); 8] = [
 /// Whether the bound follows this operation. A divisor must be a constant.
 pub fn has_rule(text: &str) -> bool {
     ["a + b", "a - b", "a * b", "a / b", "-a", "a.abs()", "a.min(b)", "a.max(b)", "a.clamp(b, c)"].contains(&text)
+        || text == "a.fma(b, c)"
         || FUNCTIONS.iter().any(|function| text.contains(function.0))
 }
 
@@ -222,6 +223,7 @@ impl Analysis<'_> {
         match (text, expr.args.last()?.op) {
             ("a + b" | "a - b", _) => args[0].plus(ty, args[1]),
             ("a * b", _) => args[0].times(ty, args[1]),
+            ("a.fma(b, c)", _) => args[0].times(ty, args[1])?.plus(ty, args[2]),
             ("a / b", Op::Constant(_)) if args[1].size.is_finite() => {
                 // By way of the reciprocal, or 2 ulps off as on CUDA.
                 let inverse = 1.0 / args[1].size;

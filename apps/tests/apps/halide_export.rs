@@ -4,7 +4,7 @@ use std::process::Command;
 
 use ndarray::Array1;
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, Artifact, Buffer, CompileError, ElementType, Expr, Graph, Idx};
-use tintype::{Extern, Layout, Pipeline, Schedule, Storage, Tail, Target, select};
+use tintype::{Extern, Layout, Pipeline, Schedule, Storage, Tail, Target, lerp, mux, select};
 
 use crate::shared::skip;
 use crate::support::Folder;
@@ -212,6 +212,21 @@ fn halide_agrees_on_reductions() {
     let pipeline =
         Pipeline::new("all", (input, scale), outputs as Vec<AnyFunc>).require(scale.gt(0.0), "it is positive");
     assert_halide_agrees(&pipeline.untyped(), &s, 8);
+}
+
+#[test]
+fn halide_agrees_on_interleaved_stages() {
+    let g = Graph::new();
+    let (input, scale) = (g.input::<i16, 1>("input").with_dimensions(["time"]), g.param::<f32>("scale"));
+    let (src, taps) = (input.repeat_edge(), g.domain("taps", 0, 3).with_dimensions(["lag"]));
+    let tinted = g.func("tinted", |[x, y, c]| lerp(src.at(x + y).cast::<f32>(), scale, 0.25) * mux(c, [2.0, 3.0, 5.0]));
+    let [x, y, c] = tinted.coords();
+    let update = tinted.at_mut((x, y, c)).add(src.at(x + c * taps.coords()[0]).cast::<f32>().round());
+    let out = g.func("out", |[x]| (0..3).map(|c| tinted.at((x, c, c)).cast::<f64>().powi(2)).sum::<Expr<f64>>());
+
+    let mut s = g.schedule();
+    s.interleaved(tinted, 3).vectorize(tinted.loops()[0], 8).vectorize(update.loops::<4>()[1], 4);
+    assert_halide_agrees(&Pipeline::new("all", (input, scale), vec![AnyFunc::from(out)]).untyped(), &s, 1);
 }
 
 #[test]

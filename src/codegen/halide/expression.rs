@@ -157,6 +157,7 @@ impl<'p> Body<'p> {
             Op::Bitcast => format!("hl.reinterpret({}, {})", halide_type(ty), args[0]),
             Op::Abs => call("abs"),
             Op::Sqrt => call("sqrt"),
+            Op::Fma => return Err(("`fma`".into(), "Halide has none; write `a * b + c`, which `fast_math` may fuse")),
             Op::Floor => call("floor"),
             Op::Ceil => call("ceil"),
             Op::Round => call("round"),

@@ -4,6 +4,7 @@
 mod angles;
 mod coefficients;
 mod exponential;
+mod fused;
 mod half;
 mod logarithm;
 mod power;
@@ -16,6 +17,7 @@ mod tests;
 mod trigonometry;
 mod value;
 
+pub use fused::{fused_multiply_add, fused_multiply_add_of_halves};
 pub use half::{half_from_f32, half_from_f64, half_to_f32};
 pub use routines::{Routine, Steps};
 use value::Value;

@@ -12,7 +12,7 @@ use super::{Directive, LoopDirective, LoopId, Step};
 use crate::ir::loops::{Axes, Dependence, Nest};
 use crate::ir::{
     DefinitionId, Diagnostic, Domain, ExprId, Interval, Location, MAX_RANK, Op, Program, Scalar, Source, Span, Stage,
-    StageId, StageKind, Type, Update, UpdateId, dimension_name,
+    StageId, StageKind, Type, Update, UpdateId,
 };
 
 pub(super) struct Factored {
@@ -189,6 +189,7 @@ impl Factoring {
         let identities = types.iter().map(|&ty| program.exprs.identity(operator, ty)).collect();
         let stage =
             program.add_stage(format!("{}.partial", original.name), location, StageKind::Plain, coords, identities);
+        program.copy_dimension_names(definition.stage, stage);
         let name = self.update.domain.map(|id| program.domain(id).name.clone()).unwrap_or_default();
         let rest = self.leaves.iter().map(|leaf| leaf.1).collect();
         let rest = program.add_domain(Domain { name: name.clone(), spans: rest, condition: self.condition });
@@ -205,7 +206,7 @@ impl Factoring {
         let mut loops = kept.to_vec();
         loops.extend((0..own.len()).map(|d| match self.update.pure.iter().position(|&pure| pure == d) {
             Some(index) => earlier[index],
-            None => program.new_loop(definition, dimension_name(d)),
+            None => program.new_loop(definition, program.dimension(Source::Stage(definition.stage, 0), d)),
         }));
         let (point, pure, operator) = (own.to_vec(), (0..own.len()).collect(), Some(operator));
         program.updates.push(Update { definition, location, point, operator, values, domain, pure, loops });

@@ -88,11 +88,11 @@ enum SavedTerm {
     Apply(String, String, Vec<usize>),
 }
 
-const OPERATIONS: [Op; 27] = {
+const OPERATIONS: [Op; 28] = {
     use Op::*;
     [
         Add, Sub, Mul, Div, Mod, Min, Max, And, Or, Xor, Not, Shl, Shr, Eq, Ne, Lt, Le, Select, Cast, Bitcast, Neg,
-        Abs, Sqrt, Floor, Ceil, Round, Trunc,
+        Abs, Sqrt, Floor, Ceil, Round, Trunc, Fma,
     ]
 };
 

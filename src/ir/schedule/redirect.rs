@@ -26,6 +26,7 @@ impl Program {
     pub(super) fn add_clone(&mut self, id: StageId, location: Location) -> StageId {
         let Stage { name, kind, coords, values, updates, .. } = self.stage(id).clone();
         let clone = self.add_stage(format!("{name}.clone"), location, kind, coords, values);
+        self.copy_dimension_names(id, clone);
         for update in updates {
             let Update { location, point, operator, values, domain, .. } = self.update(update).clone();
             self.add_update(clone, location, point, (operator, values), domain);

@@ -2,7 +2,7 @@
 //! twice gives the same result as rounding once.
 
 use super::transform_block;
-use crate::ir::math::{half_from_f32, half_from_f64, half_to_f32};
+use crate::ir::math::{fused_multiply_add_of_halves, half_from_f32, half_from_f64, half_to_f32};
 use crate::ir::{Args, Block, ExprId, Exprs, Function, Map, Op, Scalar, Stmt, VarId, visit_mut};
 
 /// Remembers the variables that it has given a new type, from one block of a function to the next.
@@ -55,7 +55,10 @@ fn lower_node(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
         }
         _ => {
             let singles: Args = args.iter().map(|&arg| half_to_f32(exprs, arg)).collect();
-            let result = exprs.build(op, if gives_half { ty.with_scalar(Scalar::F32) } else { ty }, &singles);
+            let result = match op {
+                Op::Fma => fused_multiply_add_of_halves(exprs, &singles),
+                _ => exprs.build(op, if gives_half { ty.with_scalar(Scalar::F32) } else { ty }, &singles),
+            };
             if gives_half { half_from_f32(exprs, result) } else { result }
         }
     }

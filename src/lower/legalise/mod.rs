@@ -39,7 +39,15 @@ pub fn legalise_host(module: &mut Module, host: &Capabilities) {
             narrow::narrow(exprs, block, false);
             halves.lower(exprs, block);
             idioms::find(exprs, block, host);
-            operations::expand(exprs, block, Floats { has_fma: host.fused_multiply_add, has_rough_div: false });
+            operations::expand(
+                exprs,
+                block,
+                Floats {
+                    has_fma: host.fused_multiply_add,
+                    is_fma_exact: host.fused_multiply_add,
+                    has_rough_div: false,
+                },
+            );
             masks::lower(exprs, block);
             split::split(exprs, block, host);
         }
@@ -48,7 +56,7 @@ pub fn legalise_host(module: &mut Module, host: &Capabilities) {
 
 pub fn legalise_kernels(module: &mut Module) {
     for KernelSet { capabilities: api, exprs, kernels } in module.kernel_sets_mut() {
-        let floats = Floats { has_fma: api.fused_multiply_add, has_rough_div: true };
+        let floats = Floats { has_fma: api.fused_multiply_add, is_fma_exact: api.exact_fma, has_rough_div: true };
         for kernel in kernels {
             narrow::narrow(exprs, &mut kernel.body, true);
             half::Halves::default().lower(exprs, &mut kernel.body);

@@ -7,6 +7,8 @@ use crate::ir::{Block, ExprId, Exprs, Map, Op, Range, Scalar, Stmt, Type, math, 
 #[derive(Clone, Copy)]
 pub struct Floats {
     pub has_fma: bool,
+    /// Whether that always rounds once, as the language's `fma` must.
+    pub is_fma_exact: bool,
     pub has_rough_div: bool,
 }
 
@@ -19,6 +21,7 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, floats: Floats) {
     transform_block(exprs, block, &mut Map::default(), |exprs, id, args| match (exprs.op(id), args) {
         (Op::Math(function), _) => math::expand(exprs, function, args, false),
         (Op::RoughMath(function), _) => math::expand(exprs, function, args, floats.has_fma),
+        (Op::Fma, _) if !floats.is_fma_exact => math::fused_multiply_add(exprs, args),
         (Op::MulAdd, _) if floats.has_fma => exprs.build(Op::Fma, exprs.ty(id), args),
         (Op::MulAdd, &[a, b, c]) => {
             let product = exprs.mul(a, b);

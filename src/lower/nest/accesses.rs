@@ -7,8 +7,7 @@
 use super::super::inline::{Evaluation, Facts, Trace};
 use super::{Builder, Region};
 use crate::ir::{
-    DefinitionId, ExprId, Exprs, Interval, Intervals, Linear, MAX_COORDINATE, Op, Source, Span, Type, VarId,
-    dimension_name, recurse,
+    DefinitionId, ExprId, Exprs, Interval, Intervals, Linear, MAX_COORDINATE, Op, Source, Span, Type, VarId, recurse,
 };
 
 /// `varying <= most`, which a domain's condition makes sure of.
@@ -186,7 +185,7 @@ impl Builder<'_> {
             let cause = format!(
                 "{user} {verb} {} at an unbounded {}",
                 self.program.describe_source(*source),
-                dimension_name(d)
+                self.program.dimension(*source, d)
             );
             let remedy = match source.stage() == Some(id.stage) {
                 true => "`clamp` the coordinate, or limit it with `where_`",

@@ -9,7 +9,7 @@ use super::{Builder, Needs, Region};
 use crate::ir::loops::Nest;
 use crate::ir::{
     Block, DefinitionId, ExprId, Exprs, InputId, Interval, MAX_COORDINATE, Message, Source, Span, StageId, Stmt, Type,
-    brief, dimension_name,
+    brief,
 };
 
 /// Fails with `message` where `used` holds and `condition` does not.
@@ -50,18 +50,34 @@ impl Builder<'_> {
                 }
                 let remedy =
                     "pass a larger buffer, ask for less output, or use a boundary condition such as `repeat_edge`";
-                self.check_covers(&buffer.what, &buffer.layout.dims, &required, remedy, out);
+                self.check_covers(source, &buffer.what, &buffer.layout.dims, &required, remedy, out);
             } else {
                 let (what, held) =
                     (format!("table `{}` ({})", input.name, brief(input.location)), input.dims(self.exprs));
-                self.check_covers(&what, &held, &required, "`clamp` the coordinate, or use a boundary condition", out);
+                self.check_covers(
+                    source,
+                    &what,
+                    &held,
+                    &required,
+                    "`clamp` the coordinate, or use a boundary condition",
+                    out,
+                );
             }
         }
     }
 
-    fn check_covers(&mut self, what: &str, held: &[Interval], required: &Region, remedy: &str, out: &mut Block) {
+    fn check_covers(
+        &mut self,
+        source: Source,
+        what: &str,
+        held: &[Interval],
+        required: &Region,
+        remedy: &str,
+        out: &mut Block,
+    ) {
         for (d, (&held, &needed)) in held.iter().zip(&required.dims).enumerate() {
-            let message = Message::new(format!("{what} is too small: it covers {} from ", dimension_name(d)));
+            let dimension = self.program.dimension(source, d);
+            let message = Message::new(format!("{what} is too small: it covers {dimension} from "));
             let message =
                 message.interval(held).text(", but is read from ").interval(needed).text(format!("; {remedy}"));
             let covers = held.contains(self.exprs, needed);
@@ -83,15 +99,23 @@ impl Builder<'_> {
         for (d, dim) in self.plan.stage(id).dims.iter().enumerate() {
             let Some(bound) = dim.bound else { continue };
             let (held, fixed) = (buffer.dims[d], region.dims[d]);
-            let message = Message::new(format!("{what} covers {} from ", dimension_name(d))).interval(held);
+            let dimension = self.program.dimension(Source::Stage(id, 0), d);
+            let message = Message::new(format!("{what} covers {dimension} from ")).interval(held);
+            let (method, remedy) = match dim.is_channels {
+                true => {
+                    ("interleaved", "; pass a buffer with that many channels as its last dimension, as `permute` makes")
+                }
+                false => ("bound", "; pass a buffer of that shape"),
+            };
             let message =
-                message.text(format!(", but `bound` ({}) fixes it from ", brief(bound.location))).interval(fixed);
+                message.text(format!(", but `{method}` ({}) fixes it from ", brief(bound.location))).interval(fixed);
             let same = [self.exprs.eq(held.lo, fixed.lo), self.exprs.eq(held.hi, fixed.hi)];
             let same = self.exprs.all(same);
-            self.require(buffer.used, same, TIN_ERROR_BOUNDS, message.text("; pass a buffer of that shape"), out);
+            self.require(buffer.used, same, TIN_ERROR_BOUNDS, message.text(remedy), out);
         }
         if let Some(required) = required {
             self.check_covers(
+                Source::Stage(id, 0),
                 &what,
                 &buffer.dims,
                 &required,
@@ -108,11 +132,19 @@ impl Builder<'_> {
         check_fixed_overflow(self.exprs, &what, &self.definitions[&id].fixed_arithmetic, required.used, out);
         let mut region = self.bounded(id, required.clone());
         if region != required {
-            self.check_covers(&format!("the `bound` of {what}"), &region.dims, &required, "widen or remove it", out);
+            self.check_covers(
+                Source::Stage(id, 0),
+                &format!("the `bound` of {what}"),
+                &region.dims,
+                &required,
+                "widen or remove it",
+                out,
+            );
         }
         for (d, dim) in region.dims.iter_mut().enumerate() {
-            self.check_limits(&format!("{what} is needed over {}", dimension_name(d)), *dim, required.used, out);
-            let name = format!("{}.{}", self.program.stage(id).name, dimension_name(d));
+            let dimension = self.program.dimension(Source::Stage(id, 0), d);
+            self.check_limits(&format!("{what} is needed over {dimension}"), *dim, required.used, out);
+            let name = format!("{}.{dimension}", self.program.stage(id).name);
             dim.lo = named(self.exprs, format!("{name}.min"), dim.lo, required.used, out);
             dim.hi = named(self.exprs, format!("{name}.max"), dim.hi, required.used, out);
         }
@@ -173,7 +205,7 @@ impl Builder<'_> {
 
     /// Checks a dimension that a tail, an alignment or a later update has made larger than was `asked`.
     fn check_growth(&mut self, id: DefinitionId, d: usize, asked: &Region, grown: Interval, out: &mut Block) {
-        let (what, dimension) = (self.name_stage(id.stage), dimension_name(d));
+        let (what, dimension) = (self.name_stage(id.stage), self.program.dimension(Source::Stage(id.stage, 0), d));
         if !self.signature.outputs.contains(&id.stage) {
             return self.check_limits(&format!("stage {what} is needed over {dimension}"), grown, asked.used, out);
         }

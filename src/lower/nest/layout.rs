@@ -12,7 +12,6 @@ use super::Builder;
 use super::sites::Realization;
 use crate::ir::{
     Block, ExprId, Exprs, Interval, LoopKind, Memory, Message, Scalar, Source, StageId, Stmt, Storage, VarId, brief,
-    dimension_name,
 };
 
 /// Rows start on this boundary, so that vectors do not straddle cache lines.
@@ -178,7 +177,11 @@ impl Builder<'_> {
     fn check_fold(&mut self, realization: &Realization, d: usize, out: &mut Block) {
         let (stage, window) = (self.plan.stage(realization.id), &realization.window);
         let asked = stage.dims[d].fold.expect("the caller saw it");
-        let (name, dimension, size) = (&self.program.stage(realization.id).name, dimension_name(d), asked.value);
+        let (name, dimension, size) = (
+            &self.program.stage(realization.id).name,
+            self.program.dimension(crate::ir::Source::Stage(realization.id, 0), d),
+            asked.value,
+        );
         let extent = window.dims[d].extent(self.exprs);
         let (fits, least) = (self.exprs.le(extent, size), self.exprs.lower_bound(extent));
         if least > size.into() {

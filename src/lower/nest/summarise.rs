@@ -167,7 +167,8 @@ impl Builder<'_> {
             let multiple = i128::from(padding.unwrap_or(1));
             extents[dimension] = most(self.exprs, extent).map(|most| (most + multiple - 1) / multiple * multiple);
         }
-        let (stage, folded) = (self.plan.stage(id), layout.folds.iter().map(|fold| fold.0).collect());
+        let folded = layout.folds.iter().map(|fold| (fold.0, self.program.dimension(Source::Stage(id, 0), fold.0)));
+        let (stage, folded) = (self.plan.stage(id), folded.collect());
         let footprint = Footprint { element, extents, folded, is_hoisted: stage.allocation_site != stage.store_site };
         Some(note(Some(id), &self.exprs[layout.buffer].name, Fact::Storage(footprint)))
     }

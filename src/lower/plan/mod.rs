@@ -29,6 +29,8 @@ pub struct Site {
 pub struct Dimension {
     /// The first coordinate and the extent, in the program's arena.
     pub bound: Option<Asked<[ExprId; 2]>>,
+    /// Whether that comes from `interleaved`.
+    pub is_channels: bool,
     /// The modulus and the remainder.
     pub alignment: Option<Asked<[i64; 2]>>,
     pub padding: Option<Asked<i64>>,

@@ -177,9 +177,12 @@ impl Recorder<'_> {
                 slots.into_iter().zip(dims).for_each(|(slot, d)| *slot = d);
                 Ok(())
             }
-            Directive::Interleaved(..) if !self.signature.outputs.contains(&id) => {
-                requests.storage_order.sort_unstable();
-                requests.storage_order.rotate_right(1);
+            Directive::Interleaved(..) => {
+                requests.dims.last_mut().expect("it has two or more").is_channels = true;
+                if !self.signature.outputs.contains(&id) {
+                    requests.storage_order.sort_unstable();
+                    requests.storage_order.rotate_right(1);
+                }
                 Ok(())
             }
             Directive::Atomic(definition)

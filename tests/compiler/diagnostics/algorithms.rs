@@ -83,6 +83,16 @@ fn shapes() {
 }
 
 #[test]
+fn dimension_names() {
+    made_by(|g| {
+        g.any_input("image", ElementType::U8, 2).with_dimensions(&["x"]);
+        g.func("flat", |[_, _]| 0u8).with_dimensions(["i", "i"]);
+        g.domain("taps", 0, 3).with_dimensions([""]);
+    })
+    .check();
+}
+
+#[test]
 fn updates() {
     made_by(|g| {
         let (r, other) = (g.domain("r", 0, 9), g.domain("other", 0, 9));

@@ -105,3 +105,14 @@ fn a_summary_gives_footprints_and_recomputation() {
     assert!(stage("out").footprints.is_empty());
     assert_eq!(Vec::from_iter(summary.specializations[0].iter().map(|stage| &*stage.name)), ["counts", "out"]);
 }
+
+#[test]
+fn messages_tell_apart_the_stages_of_a_pipeline_that_share_a_name() {
+    let g = Graph::new();
+    let [_, first] = ["out", "step"].map(|name| g.func(name, |[x]| x.cast::<u8>()));
+    let second = g.func("step", |[x]| first.at(x) + 1);
+    let pipeline = Pipeline::new("p", (), g.func("out", |[x]| second.at(x)));
+    let error = pipeline.query(g.schedule().compute_at(second, first.loops()[0])).loop_nest().unwrap_err().to_string();
+    assert!(error.contains("stage `step#2` cannot be computed at loop `x` of `step`"), "{error}");
+    assert!(error.contains("loop `x` of `out`"), "{error}");
+}

@@ -1,6 +1,7 @@
 //! `interleaved`, which stands for a layout, a bound, a reorder and an unroll.
 
-use tintype::{Artifact, Func, Graph, Input, Layout, Pipeline, Update, mux};
+use tintype::{AnyBuffer, AnyInputValue, Artifact, Context, ElementType, Func, Graph, Input, Layout, Pipeline};
+use tintype::{Target, Update, mux};
 
 use crate::fixtures::emit;
 
@@ -67,4 +68,14 @@ fn mux_leaves_no_choice_once_the_channels_are_unrolled() {
     let planes = |line: &str| ["red[", "green[", "blue["].iter().filter(|plane| line.contains(*plane)).count();
     let stores: Vec<_> = code.lines().filter(|line| line.contains("rgb.rows[")).map(planes).collect();
     assert_eq!(stores, [1, 1, 1], "{code}");
+}
+
+#[test]
+fn a_buffer_with_its_channels_first_is_refused_with_the_remedy() {
+    let g = Graph::new();
+    let Soften { soft, pipeline, .. } = soften(&g);
+    let compiled = pipeline.jit(g.schedule().interleaved(soft, 3), &Target::host()).unwrap();
+    let [photo, out] = [(); 2].map(|()| AnyBuffer::new(ElementType::U8, &[3, 8, 8]).unwrap());
+    let error = compiled.run(&Context::new(), &[AnyInputValue::from(&photo)], &mut vec![out]).unwrap_err().to_string();
+    assert!(error.contains("but `interleaved`") && error.contains("`permute`"), "{error}");
 }

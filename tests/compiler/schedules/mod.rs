@@ -1,5 +1,6 @@
 //! Schedules as data: each owns what it makes, and can be printed, saved and loaded.
 
+mod dimensions;
 mod handles;
 mod independence;
 mod interleaved;

@@ -116,6 +116,16 @@ fn both_forms_number_names_as_the_graph_does_and_a_file_fits_another_numbering()
 }
 
 #[test]
+fn a_condition_may_have_an_operation_of_three_operands() {
+    let g = Graph::new();
+    let gain = g.param::<f32>("gain");
+    let (pipeline, mut s) = (Pipeline::new("p", gain, g.func("level", |[]| gain)), g.schedule());
+    s.specialize(gain.fma(2.0, gain).lt(1.0), g.schedule());
+    let loaded = pipeline.schedule_from_json(&pipeline.schedule_to_json(&s).unwrap()).unwrap();
+    assert!(loaded == s && loaded.to_string().contains("gain.fma(2.0, gain).lt(1.0)"), "{loaded}");
+}
+
+#[test]
 fn a_wrapper_with_no_consumers_prints_as_its_mistake() {
     let g = Graph::new();
     let (Sampler { grey, out, .. }, mut s) = (Sampler::new(&g), g.schedule());

@@ -109,7 +109,8 @@ impl Printer<'_> {
             (Op::Math(function), _) => (snake_case(function), args.to_vec()),
             _ => (snake_case(op), args.to_vec()),
         };
-        Code::Postfix(format!("{}.{method}({})", self.receiver(args[0]), args.get(1).map_or("", |arg| text_of(arg))))
+        let others: Vec<&str> = args[1..].iter().map(|arg| text_of(arg)).collect();
+        Code::Postfix(format!("{}.{method}({})", self.receiver(args[0]), others.join(", ")))
     }
 
     /// As an expression of the language.
