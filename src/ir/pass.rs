@@ -26,6 +26,7 @@ pub enum Pass {
     Unswitch,
     FlattenPixels,
     Jam,
+    GroupGathers,
     Unroll,
     WidenSums,
     Vectorize,

@@ -65,7 +65,7 @@ pub fn lower(
     if is_exported {
         variants.iter().try_for_each(|variant| gpu::check_all_on_gpu(&exprs, variant))?;
     }
-    let nest::Built { mut module, mut buffers, reaches, assumptions, exact_values } =
+    let nest::Built { mut module, mut buffers, reaches, tables_passed, assumptions, exact_values } =
         step("nest", || nest::build(signature, target, &variants, exprs, convention))?;
     runner.after(Pass::Nest, &module);
     let mut pass = |pass: Pass, run: &mut dyn FnMut(&mut Module)| runner.run(pass, &mut module, run);
@@ -89,6 +89,7 @@ pub fn lower(
     pass(Pass::Unswitch, &mut loops::unswitch);
     pass(Pass::FlattenPixels, &mut loops::flatten_pixels);
     pass(Pass::Jam, &mut |module| loops::jam(module, capabilities));
+    pass(Pass::GroupGathers, &mut |module| loops::group_gathers(module, capabilities));
     pass(Pass::Unroll, &mut loops::unroll);
     pass(Pass::WidenSums, &mut |module| reductions::widen_sums(module, capabilities));
     pass(Pass::Vectorize, &mut |module| loops::vectorize(module, capabilities, reaches.clone()));
@@ -108,7 +109,7 @@ pub fn lower(
         if target.is_profiled {
             pass(Pass::ProbeDeviceMemory, &mut profile::probe_device_memory);
         }
-        pass(Pass::Gathers, &mut |module| gathers::replace_gathers(module, capabilities));
+        pass(Pass::Gathers, &mut |module| gathers::replace_gathers(module, capabilities, &tables_passed));
         pass(Pass::Outline, &mut loops::outline_parallel_loops);
         // After outlining, because each function has its own stack and its own way out.
         pass(Pass::PlaceArrays, &mut stack::place_arrays);

@@ -2,7 +2,7 @@
 
 use tintype::{ElementType, Graph, Idx};
 
-use crate::harness::{Case, Grid, Region, for_types, list, rows};
+use crate::harness::{Case, Grid, Region, for_types, list, machines, rows};
 
 for_types!(tables_of_every_size: u8 i16 f32 u64);
 fn tables_of_every_size(element: ElementType) {
@@ -34,6 +34,21 @@ fn look_up(element: ElementType, vector_bytes: u32, sizes: &[i32]) {
     let entries = || Grid::noise(element, &Region::new([-1], [2049]), 1);
     case.call_each(rows(), |row| list![entries(), Grid::noise(ElementType::U16, row, 2)]);
     case.on_every_cpu(s.vectorize(out.loops()[0], vector_bytes / element.bytes() as u32));
+}
+
+for_types!(tables_that_the_caller_passes: u8 i16 f32);
+fn tables_that_the_caller_passes(element: ElementType) {
+    for size in [8, 20, 32, 256] {
+        let g = Graph::new();
+        let (entries, keys) = (g.any_input("entries", element, 1), g.input::<u8, 1>("keys"));
+        let out = g.any_func("out", 1, |x| vec![entries.at(&[keys.at(x[0]).cast::<Idx>() % size - 3])]);
+        let mut case = Case::new(list![entries, keys], vec![out]);
+        for margin in [0, 2] {
+            let entries = || Grid::noise(element, &Region::new([-3], [size as usize]).grown(margin), 1);
+            case.call_each([Region::row(150)], |row| list![entries(), Grid::noise(ElementType::U8, row, 2)]);
+        }
+        case.check(g.schedule().vectorize(out.loops()[0], 64), machines::quick_cpu());
+    }
 }
 
 for_types!(windows_that_move: u8 f32);

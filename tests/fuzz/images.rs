@@ -73,7 +73,7 @@ impl<'g> Author<'g> {
             let channel = match self.choose("channel", &["c", "c", "c", "c", "reversed", "first"]) {
                 "c" => c,
                 "reversed" => self.channels - 1 - c,
-                _ => c * 0,
+                _ => self.g.constant(0),
             };
             let tap = |dx: Coordinate<'g>, dy: Coordinate<'g>| bits(source.at(&[x + dx, y + dy, channel]));
             let zero = self.g.constant::<Idx>(0);

@@ -53,7 +53,7 @@ where
     } else {
         let lanes = options.target.lanes::<Sample>();
         let (strip, row) = s.split(y, 32);
-        s.parallel(strip).vectorize(x, lanes).never_partition(x).stream_stores(blur_y);
+        s.parallel(strip).vectorize(x, lanes).stream_stores(blur_y);
         s.store_at(blur_x, strip).compute_at(blur_x, row).vectorize(blur_x.loops()[0], lanes);
     }
     (Pipeline::new(&options.function, input, blur_y).untyped(), s)

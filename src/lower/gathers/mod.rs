@@ -4,7 +4,7 @@
 //! gathers at all. The first of these that applies is used:
 //!
 //! 1. `patterns`: the offsets are constants, as with a stride, so dense loads and constant shuffles serve;
-//! 2. `tables`: all lanes fall within a few vectors of the pipeline's own storage, which are loaded and permuted;
+//! 2. `tables`: all lanes fall within a few vectors of a table or of the pipeline's own storage, which are loaded and permuted;
 //! 3. `patterns` again: the offsets are constants but for a phase, as in `x / 2`;
 //! 4. `neighbours`: gathers at the same offsets from nearby elements are one wider fetch, and so is a narrow one.
 //!
@@ -30,10 +30,11 @@ use owned::Owned;
 use patterns::Patterns;
 
 use super::legalise::{from_stored, stored_as};
+use super::nest::PassedTable;
 use crate::ir::{Args, Block, Capabilities, ExprId, Exprs, Map, Module, Op, Stmt, Type, VarId};
 
-pub fn replace_gathers(module: &mut Module, capabilities: &Capabilities) {
-    let mut owned = Owned::survey(module);
+pub fn replace_gathers(module: &mut Module, capabilities: &Capabilities, passed: &Map<VarId, PassedTable>) {
+    let mut owned = Owned::survey(module, passed);
     let (exprs, body) = (&mut module.exprs, &mut module.functions[0].body);
     replace_in(exprs, capabilities, &mut owned, body, None);
     owned.pad(module);

@@ -1,9 +1,12 @@
-//! The pipeline's own storage and tables, which can be padded so that a wide load may pass their end.
+//! The memory that may be read where no lane asks for it: the pipeline's own storage and tables, which can be padded so that
+//! a wide load may pass their end, and the tables that its caller passes.
 
 use crate::ir::{Data, Map, Module, Op, Stmt, VarId, visit, visit_mut};
+use crate::lower::nest::PassedTable;
 
 pub struct Owned {
     buffers: Map<VarId, Buffer>,
+    pub passed: Map<VarId, PassedTable>,
 }
 
 pub struct Buffer {
@@ -19,7 +22,7 @@ impl Buffer {
 }
 
 impl Owned {
-    pub fn survey(module: &Module) -> Owned {
+    pub fn survey(module: &Module, passed: &Map<VarId, PassedTable>) -> Owned {
         let (exprs, mut buffers) = (&module.exprs, Map::default());
         visit(&module.functions[0].body, &mut |stmt| match *stmt {
             Stmt::Allocate { buffer, element, count, .. } => {
@@ -34,7 +37,7 @@ impl Owned {
             }
             _ => {}
         });
-        Owned { buffers }
+        Owned { buffers, passed: passed.clone() }
     }
 
     pub fn get(&mut self, buffer: VarId) -> Option<&mut Buffer> {

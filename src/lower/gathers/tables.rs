@@ -1,7 +1,7 @@
 //! Look-ups in a few vectors' worth of memory, which are loaded whole and permuted.
 //!
 //! The range of the offsets, or the size of the buffer, shows that all lanes fall within those vectors. They hold more
-//! than the lanes pick, which could leave a caller's buffer, so this serves only the pipeline's own.
+//! than the lanes pick, which could leave a caller's buffer. So that must be known to have whole vectors.
 
 use super::{Gather, Owned};
 use crate::ir::{Capabilities, ExprId, Exprs, Op, Scalar};
@@ -9,10 +9,14 @@ use crate::lower::shuffles::Permuter;
 
 pub fn look_up(exprs: &mut Exprs, capabilities: &Capabilities, owned: &mut Owned, gather: Gather) -> Option<ExprId> {
     let Gather { ty, buffer, index, offsets } = gather;
-    let (storage, each) = (owned.get(buffer).filter(|_| exprs.op(offsets) != Op::Ramp)?, i64::from(ty.scalar.bytes()));
-    let (lo, hi) = exprs.range(offsets).ints();
+    (exprs.op(offsets) != Op::Ramp).then_some(())?;
+    let (passed, each, (lo, hi)) =
+        (owned.passed.get(&buffer).copied(), i64::from(ty.scalar.bytes()), exprs.range(offsets).ints());
     let window = i64::try_from((hi - lo + 1) * i128::from(each)).unwrap_or(i64::MAX);
-    let whole = storage.bytes.filter(|&bytes| bytes <= window);
+    let whole = match passed {
+        Some(table) => Some(table.count.saturating_mul(each)),
+        None => owned.get(buffer)?.bytes.filter(|&bytes| bytes <= window),
+    };
     let needed = whole.unwrap_or(window);
 
     // A permute of words reaches much further than one of bytes.
@@ -25,11 +29,15 @@ pub fn look_up(exprs: &mut Exprs, capabilities: &Capabilities, owned: &mut Owned
     }
     let part_bytes = i64::from(permuter.part) * unit;
     let count = (needed + part_bytes - 1) / part_bytes;
-    storage.read_past_end(count * part_bytes - whole.unwrap_or(0));
-
-    // No lane need have the least offset, so that might lie before the buffer.
-    let first = if whole.is_some() { exprs.idx(0) } else { exprs.add(index, lo as i64) };
-    let first = exprs.max(first, 0);
+    let first = match passed {
+        Some(table) => (needed % part_bytes == 0).then_some(table.first)?,
+        None => {
+            owned.get(buffer)?.read_past_end(count * part_bytes - whole.unwrap_or(0));
+            // No lane need have the least offset, so that might lie before the buffer.
+            let first = if whole.is_some() { exprs.idx(0) } else { exprs.add(index, lo as i64) };
+            exprs.max(first, 0)
+        }
+    };
     let part = |number: i64| {
         let start = exprs.add(first, number * part_bytes / each);
         let loaded = exprs.load(ty.with_lanes((part_bytes / each) as u16), buffer, start);

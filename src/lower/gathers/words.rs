@@ -71,6 +71,13 @@ pub fn in_lane(exprs: &mut Exprs, offsets: ExprId, lane: u16) -> ExprId {
     let (ty, fits) = (exprs.ty(offsets), exprs.range(offsets).fits(Scalar::I32));
     let value = match (exprs.op(offsets), &exprs[offsets].args[..]) {
         (Op::Ramp, _) => exprs.regular_part(offsets, lane, 1),
+        (Op::Load, &[buffer, index]) => {
+            let index = exprs.add(index, i64::from(lane));
+            exprs.build(Op::Load, ty.with_lanes(1), &[buffer, index])
+        }
+        (Op::Cast, &[narrow]) if exprs.range(narrow).fits(ty.scalar) && exprs.op(narrow) == Op::Load => {
+            in_lane(exprs, narrow, lane)
+        }
         _ if fits => {
             let narrow = exprs.cast(Scalar::I32, offsets);
             let pairs = exprs.build(Op::Bitcast, Scalar::I64.lanes(ty.lanes / 2), &[narrow]);

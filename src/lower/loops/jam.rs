@@ -44,33 +44,47 @@ fn jam_in(exprs: &mut Exprs, block: &mut Block, room: i64) {
     }
 }
 
-fn has_serial_loop(stmt: &Stmt) -> bool {
+pub fn has_serial_loop(stmt: &Stmt) -> bool {
     contains(slice::from_ref(stmt), &|stmt| matches!(stmt, Stmt::For(Loop { kind: LoopKind::Serial, .. })))
 }
 
-/// Up to the end of its last loop, the body must change only its own accumulators, and read nothing that the rest writes.
-fn copies_to_jam(exprs: &mut Exprs, each: &Loop, room: i64) -> Option<i64> {
+/// A loop's body in two parts, of which the first can run for all iterations before the second runs for any.
+pub struct PrivateSums<'a> {
+    /// Up to the end of the last loop. It changes only its own accumulators, and reads nothing that the rest writes.
+    pub sums: &'a [Stmt],
+    pub rest: &'a [Stmt],
+    /// Of the accumulators.
+    pub bytes: i64,
+}
+
+impl<'a> PrivateSums<'a> {
+    pub fn of(exprs: &Exprs, body: &'a [Stmt]) -> Option<Self> {
+        let (sums, rest) = body.split_at(body.iter().rposition(has_serial_loop)? + 1);
+        let (mut own, mut bytes, mut is_private) = (Set::default(), 0, true);
+        visit(sums, &mut |stmt| match *stmt {
+            Stmt::Allocate { buffer, element, count, memory: Memory::Register }
+                if let Some(count) = exprs.as_idx(count) =>
+            {
+                own.insert(buffer);
+                bytes += count * i64::from(element.bytes());
+            }
+            Stmt::Store { buffer, .. } => is_private &= own.contains(&buffer),
+            Stmt::For(Loop { kind: LoopKind::Serial | LoopKind::Unrolled, .. }) | Stmt::If { .. } | Stmt::Note(_) => {}
+            _ => is_private = false,
+        });
+        let read = free_vars(exprs, sums);
+        let interferes = |stmt: &Stmt| match stmt {
+            Stmt::Store { buffer, .. } => read.contains(buffer),
+            _ => !matches!(stmt, Stmt::For(_) | Stmt::If { .. } | Stmt::Note(_) | Stmt::Probe { .. }),
+        };
+        (is_private && !contains(rest, &interferes)).then_some(PrivateSums { sums, rest, bytes })
+    }
+}
+
+fn copies_to_jam(exprs: &Exprs, each: &Loop, room: i64) -> Option<i64> {
     (each.kind == LoopKind::Unrolled).then_some(())?;
-    let (sums, rest) = each.body.split_at(each.body.iter().rposition(has_serial_loop)? + 1);
-    let (mut own, mut bytes, mut is_private) = (Set::default(), 0, true);
-    visit(sums, &mut |stmt| match *stmt {
-        Stmt::Allocate { buffer, element, count, memory: Memory::Register }
-            if let Some(count) = exprs.as_idx(count) =>
-        {
-            own.insert(buffer);
-            bytes += count * i64::from(element.bytes());
-        }
-        Stmt::Store { buffer, .. } => is_private &= own.contains(&buffer),
-        Stmt::For(Loop { kind: LoopKind::Serial | LoopKind::Unrolled, .. }) | Stmt::If { .. } | Stmt::Note(_) => {}
-        _ => is_private = false,
-    });
-    let read = free_vars(exprs, sums);
-    let interferes = |stmt: &Stmt| match stmt {
-        Stmt::Store { buffer, .. } => read.contains(buffer),
-        _ => !matches!(stmt, Stmt::For(_) | Stmt::If { .. } | Stmt::Note(_) | Stmt::Probe { .. }),
-    };
     let copies = exprs.as_idx(each.end)? - exprs.as_idx(each.begin)?;
-    (is_private && !contains(rest, &interferes) && bytes * copies <= room).then_some(copies)
+    (PrivateSums::of(exprs, &each.body)?.bytes * copies <= room).then_some(copies)
 }
 
 struct Jammer {

@@ -2,6 +2,7 @@
 
 mod assume;
 mod edges;
+mod groups;
 mod indices;
 mod interleave;
 mod jam;
@@ -21,6 +22,7 @@ mod vectorize;
 mod widen;
 
 pub use assume::assume;
+pub use groups::group_gathers;
 pub use jam::jam;
 pub use parallel::outline_parallel_loops;
 pub use partition::partition;

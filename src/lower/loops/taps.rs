@@ -7,19 +7,24 @@
 //! Needs partitioned loops, before unrolling.
 //!
 //! ```text
-//! for k in 0..3: a += w(k) * in[x + k]        unrolled k in 0..3
-//! for k in 0..3: b += w(k)                      a += w(k) * in[x + k]; b += w(k)
+//! for k in 0..n: a += w(k) * in[x + k]        for k in 0..n
+//! for k in 0..n: b += w(k)                      a += w(k) * in[x + k]; b += w(k)
+//!
+//! a = 0; for k in 0..2: a += in[x + k]        a = in[x + 1] + in[x]
 //! ```
 
 use std::slice;
 
+use super::unroll_block;
 use crate::ir::{
-    Block, Exprs, Loop, LoopKind, Memory, Module, Op, Partitioning, Rewriter, Scalar, Set, Stmt, VarId, contains,
-    free_vars, roots_in, visit, visit_mut,
+    Block, Exprs, Loop, LoopKind, Map, Memory, Module, Op, Partitioning, Rewriter, Scalar, Set, Stmt, StoreMode, VarId,
+    contains, free_vars, roots_in, visit, visit_mut,
 };
 
 /// Unrolling may make this many operations on data, for each lane.
 const MAX_UNROLLED: i64 = 256;
+/// A longer window gains little by unrolling, and as a loop it may slide.
+const MAX_TAPS: i64 = 15;
 
 pub fn tidy_taps(module: &mut Module) {
     tidy_in(&mut module.exprs, &mut module.functions[0].body);
@@ -30,11 +35,12 @@ fn tidy_in(exprs: &mut Exprs, block: &mut Block) {
         match stmt {
             Stmt::For(each) if each.kind.is_gpu() => {}
             Stmt::For(Loop { kind: LoopKind::Vector, var, body, .. }) if contains(body, &is_serial) => {
-                fuse_in(exprs, body, &mut Set::default());
+                let mut sums = Set::default();
+                fuse_in(exprs, body, &mut sums);
                 let is_guard = |stmt: &Stmt| matches!(*stmt, Stmt::If { condition, .. } if exprs.uses(condition, *var));
                 let is_extended = |&id: &_| matches!(exprs.op(id), Op::LoadExtended(..));
                 if !body.iter().any(is_guard) && !exprs.reads_in(&roots_in(body)).iter().any(is_extended) {
-                    unroll_short_loops(exprs, body);
+                    unroll_short_loops(exprs, body, &sums);
                 }
             }
             _ => stmt.blocks_mut().into_iter().for_each(|inner| tidy_in(exprs, inner)),
@@ -117,17 +123,39 @@ fn merge(exprs: &mut Exprs, first: &mut Stmt, second: Stmt) {
     }
 }
 
-fn unroll_short_loops(exprs: &Exprs, block: &mut Block) {
-    for stmt in block {
-        if is_serial(stmt) && unrolled_size(exprs, slice::from_ref(stmt)).is_some_and(|size| size <= MAX_UNROLLED) {
-            visit_mut(slice::from_mut(stmt), &mut |stmt| {
-                if let Stmt::For(each) = stmt {
-                    each.kind = LoopKind::Unrolled;
-                }
-            });
-        } else {
-            stmt.blocks_mut().into_iter().for_each(|inner| unroll_short_loops(exprs, inner));
+fn unroll_short_loops(exprs: &mut Exprs, block: &mut Block, sums: &Set<VarId>) {
+    for mut stmt in std::mem::take(block) {
+        let is_short = unrolled_size(exprs, slice::from_ref(&stmt)).is_some_and(|size| size <= MAX_UNROLLED);
+        if !is_serial(&stmt) || !is_short {
+            stmt.blocks_mut().into_iter().for_each(|inner| unroll_short_loops(exprs, inner, sums));
+            block.push(stmt);
+            continue;
         }
+        let mut steps = vec![stmt];
+        visit_mut(&mut steps, &mut |stmt| {
+            if let Stmt::For(each) = stmt {
+                each.kind = LoopKind::Unrolled;
+            }
+        });
+        unroll_block(exprs, &mut steps, false);
+        steps.into_iter().for_each(|step| push_step(exprs, step, sums, block));
+    }
+}
+
+/// Steps of one sum become one expression, whose range and whose products later passes can see.
+fn push_step(exprs: &mut Exprs, step: Stmt, sums: &Set<VarId>, out: &mut Block) {
+    if let Stmt::Store { buffer, index, value, mode: StoreMode::Assign } = step
+        && let Some(Stmt::Store { buffer: last, index: place, value: so_far, mode: StoreMode::Assign }) = out.last_mut()
+        && (*last, *place) == (buffer, index)
+        && sums.contains(&buffer)
+        && exprs.as_idx(index).is_some()
+        && let old = exprs.load(exprs.ty(value), buffer, index)
+        && exprs.reads_in(&[value]).iter().all(|&read| read == old || exprs.as_var(exprs[read].args[0]) != Some(buffer))
+    {
+        let mut known = Map::from_iter([(old, *so_far)]);
+        *so_far = exprs.transform(value, &mut known, |exprs, id| exprs.reads_memory(id), Exprs::rebuild);
+    } else {
+        out.push(step);
     }
 }
 
@@ -142,7 +170,8 @@ fn unrolled_size(exprs: &Exprs, block: &[Stmt]) -> Option<i64> {
     block.iter().try_fold(data.iter().map(cost).sum::<i64>().max(1), |size, stmt| {
         let copies = match stmt {
             Stmt::For(each) if each.kind == LoopKind::Unrolled || each.partitioning == Partitioning::Never => {
-                exprs.as_idx(each.end)? - exprs.as_idx(each.begin)?
+                let steps = exprs.as_idx(each.end)? - exprs.as_idx(each.begin)?;
+                (each.kind == LoopKind::Unrolled || steps <= MAX_TAPS).then_some(steps)?
             }
             Stmt::For(_) => return None,
             _ => 1,

@@ -25,7 +25,7 @@ use super::tails::{Guarded, Lanes, as_guarded, masked, narrower};
 use super::widen::{Loads, Widener};
 use crate::ir::{
     Block, Capabilities, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Rewriter,
-    Set, Stmt, StoreMode, VarId, contains, push_guarded, replace_stmts, roots_in,
+    Set, Stmt, StoreMode, VarId, contains, push_guarded, replace_stmts,
 };
 
 /// `reaches` bounds the magnitude of the indices into each buffer that the module does not allocate.
@@ -283,7 +283,6 @@ impl<'a> Vectorizer<'a> {
                 self.fallback.get_or_insert(Fallback::InnerLoop);
                 out.extend(self.lane_by_lane(exprs, stmt));
             }
-            Stmt::For(Loop { kind: LoopKind::Serial, .. }) => self.inner_loop(exprs, stmt, out),
             _ if varies || matches!(stmt, Stmt::Print(_)) => out.extend(self.lane_by_lane(exprs, stmt)),
             _ => {
                 for inner in stmt.blocks_mut() {
@@ -291,30 +290,6 @@ impl<'a> Vectorizer<'a> {
                 }
                 out.push(stmt);
             }
-        }
-    }
-
-    /// A loop that all lanes run alike. One that gathers needs registers for each lane's address besides its sums, so it
-    /// runs for a register's worth of lanes at a time.
-    fn inner_loop(&mut self, exprs: &mut Exprs, stmt: Stmt, out: &mut Block) {
-        let Stmt::For(each) = stmt else { unreachable!("the caller saw it") };
-        let body = self.block(exprs, each.body.clone());
-        let is_gather = |&id: &ExprId| exprs.op(id) == Op::Gather && !exprs.is_regular(exprs[id].args[2]);
-        let is_sum = |stmt: &Stmt| matches!(*stmt, Stmt::Store { buffer, .. } if self.private.owns(buffer));
-        let group = i64::from(self.loads.capabilities.vector_bytes / 4);
-        if self.count <= group
-            || !each.body.iter().all(is_sum)
-            || !exprs.reads_in(&roots_in(&body)).iter().any(is_gather)
-        {
-            return out.push(Stmt::For(Loop { body, ..each }));
-        }
-        for first in (self.first..self.first + self.count).step_by(group as usize) {
-            let narrow = Widener::new(exprs, self.loads, self.var, first, group as u16);
-            let whole = std::mem::replace(&mut self.widener, narrow);
-            let body = self.block(exprs, each.body.clone());
-            let narrow = std::mem::replace(&mut self.widener, whole);
-            self.widener.preconditions.extend(narrow.preconditions);
-            Rewriter::new(exprs, each.var, Map::default()).copy(&[Stmt::For(Loop { body, ..each.clone() })], out);
         }
     }
 

@@ -108,10 +108,15 @@ impl Builder<'_> {
         for buffer in &passed {
             self.parts.buffers.add_argument(buffer.layout.buffer, buffer.descriptor);
             let region = buffer.source.stage().map_or_else(|| needs.of(buffer.source), |id| Some(outputs[&id].clone()));
-            let repacked = region
+            let repacked = (region.clone())
                 .filter(|_| self.needed.is_none())
                 .and_then(|region| self.repack(buffer, region, &mut body, &mut copies_back));
-            self.parts.reaches.extend(repacked.as_ref().map(|layout| (layout.buffer, layout.reach(self.exprs))));
+            if let Some((layout, region)) = repacked.as_ref().zip(region) {
+                self.parts.reaches.insert(layout.buffer, layout.reach(self.exprs));
+                self.parts
+                    .tables_passed
+                    .extend(layout.as_table(self.exprs, &region.dims).map(|all| (layout.buffer, all)));
+            }
             let layout = repacked.unwrap_or_else(|| buffer.layout.clone());
             if self.keeps_contents(buffer.source) {
                 [buffer.layout.buffer, layout.buffer].into_iter().for_each(|var| self.parts.buffers.keep_contents(var));

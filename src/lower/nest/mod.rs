@@ -42,6 +42,7 @@ mod uses;
 use layout::Layout;
 pub use overruns::{Overruns, find_overruns};
 pub use query::{Query, required_region};
+pub use reads::PassedTable;
 use regions::{Fit, Needs, Region};
 pub use summarise::summarise;
 pub use summary::{Entry, Summary};
@@ -67,6 +68,7 @@ struct Parts {
     handles: Vec<VarId>,
     buffers: Buffers,
     reaches: Map<VarId, ExprId>,
+    tables_passed: Map<VarId, PassedTable>,
     assumptions: Map<ExprId, ExprId>,
     exact_values: Vec<ExprId>,
     overruns: Map<overruns::Tailed, overruns::Overrun>,
@@ -130,6 +132,7 @@ pub struct Built {
     pub buffers: Buffers,
     /// For each buffer that is not allocated here, a bound on the magnitude of its indices.
     pub reaches: Map<VarId, ExprId>,
+    pub tables_passed: Map<VarId, PassedTable>,
     /// Tests, each with a condition that implies it, is fixed for a call, and almost always holds.
     pub assumptions: Map<ExprId, ExprId>,
     /// The stored values that a coordinate depends on, in a pipeline with `fast_math`.
@@ -146,12 +149,13 @@ pub fn build(
 ) -> Diagnosed<Built> {
     let mut parts = Parts { is_profiled: target.is_profiled && convention != Convention::Exported, ..Parts::default() };
     let entry = entry::entry(signature, variants, convention, &mut exprs, &mut parts);
-    let Parts { data, externs, buffers, reaches, assumptions, exact_values, warnings, mistakes, .. } = parts;
+    let Parts { data, externs, buffers, reaches, tables_passed, assumptions, exact_values, warnings, mistakes, .. } =
+        parts;
     let (name, parameters) = (signature.name.clone(), signature.parameters(&variants[0].program));
     let (target, functions, variants) = (target.clone(), vec![entry], Vec::new());
     let module =
         Module { name, target, exprs, parameters, functions, data, offloaded: None, externs, warnings, variants };
-    unless_mistaken(Built { module, buffers, reaches, assumptions, exact_values }, mistakes)
+    unless_mistaken(Built { module, buffers, reaches, tables_passed, assumptions, exact_values }, mistakes)
 }
 
 impl<'a> Builder<'a> {

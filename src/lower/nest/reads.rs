@@ -6,7 +6,20 @@ use crate::ir::{Boundary, ExprId, Exprs, Interval, Map, Op, likely_inside};
 /// Beyond this many channels, neighbouring pixels are too far apart to be loaded together.
 const MAX_STEP: i64 = 8;
 
+/// The elements that are needed of a caller's buffer, if they are a fixed run. The entry checks have shown them to exist.
+#[derive(Clone, Copy)]
+pub struct PassedTable {
+    pub first: ExprId,
+    pub count: i64,
+}
+
 impl Layout {
+    pub fn as_table(&self, exprs: &mut Exprs, needed: &[Interval]) -> Option<PassedTable> {
+        let (&[needed], &[stride]) = (needed, &self.strides[..]) else { return None };
+        let (count, first) = (needed.extent(exprs), self.index(exprs, &[needed.lo]));
+        Some(PassedTable { first, count: exprs.as_idx(count).filter(|_| exprs.as_idx(stride) == Some(1))? })
+    }
+
     /// No index is further from zero than this, whatever the signs of the strides.
     pub fn reach(&self, exprs: &mut Exprs) -> ExprId {
         self.dims.iter().zip(&self.strides).fold(exprs.idx(0), |reach, (dim, &stride)| {

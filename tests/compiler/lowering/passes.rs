@@ -4,7 +4,7 @@
 use std::process::Command;
 use std::{env, fs, thread};
 
-use tintype::{Artifact, Expr, Func, Graph, Input, Pipeline, Schedule, Storage, select};
+use tintype::{Artifact, Expr, Func, Graph, Idx, Input, Pipeline, Schedule, Storage, select};
 
 use crate::fixtures::{emit, rerun_with, succeed, target};
 
@@ -215,6 +215,14 @@ fn widen_accesses() {
 }
 
 #[test]
+fn group_gathers() {
+    let g = Graph::new();
+    let (input, taps) = (table(&g), g.domain("taps", 0, 100));
+    let out = g.func("out", |[x]| taps.sum(input.at((x.cast::<f32>() * 1.5).cast::<Idx>() + taps.coords()[0])));
+    assert_changes(out, sized(&g, out).vectorize(out.loops()[0], 16), CPU);
+}
+
+#[test]
 fn unroll() {
     let g = Graph::new();
     let out = doubled(&g);
@@ -239,7 +247,7 @@ fn partial_results() {
 #[test]
 fn widen_sums() {
     let g = Graph::new();
-    let (input, taps) = (table(&g), g.domain("r", 0, 3));
+    let (input, taps) = (table(&g), g.domain("r", 0, 101));
     let out = g.func("out", |[x]| taps.sum(input.at(x + taps.coords()[0])));
     assert_changes(out, sized(&g, out).vectorize(out.loops()[0], 8), CPU);
 }
@@ -275,7 +283,7 @@ fn recurrences() {
 #[test]
 fn pair_products() {
     let g = Graph::new();
-    let (bytes, taps) = (g.table("in", [256], &[1u8; 256]), g.domain("r", 0, 5));
+    let (bytes, taps) = (g.table("in", [256], &[1u8; 256]), g.domain("r", 0, 101));
     let [r] = taps.coords();
     let out = g.func("out", |[x]| taps.sum(bytes.at(x + r).cast::<i32>() * bytes.at(r).cast::<i32>()).cast());
     assert_changes(out, sized(&g, out).vectorize(out.loops()[0], 8), CPU);

@@ -91,6 +91,20 @@ fn bilinear_taps_are_fetched_together_at_32_bit_offsets() {
 }
 
 #[test]
+fn a_table_of_256_bytes_from_the_caller_is_permuted() {
+    let g = Graph::new();
+    let (curve, keys) = (g.input::<u8, 1>("curve"), g.input::<u8, 1>("keys"));
+    let out = g.func("out", |[x]| curve.at(keys.at(x).cast::<Idx>()));
+    for loops in vector_loops(&Pipeline::new("p", (curve, keys), out), g.schedule().vectorize(out.loops()[0], 64)) {
+        assert!(
+            loops[0].contains("permute") && !loops[0].contains("gather") && !loads_lanes(&loops[0]),
+            "{}",
+            loops[0]
+        );
+    }
+}
+
+#[test]
 fn neighbouring_entries_of_a_large_table_are_one_load() {
     let g = Graph::new();
     let (curve, keys) = (g.input::<f32, 1>("curve"), g.input::<u16, 1>("keys"));
