@@ -7,12 +7,13 @@
 //! a * b + c / 3.0        mul_add(c, 0.33333334, a * b)
 //! ```
 
-use crate::ir::{ExprId, Exprs, Map, Module, Op, Scalar, Stmt, roots_in, visit_mut};
+use crate::ir::{ExprId, Exprs, Map, Module, Op, Scalar, Stmt, VarId, roots_in, visit, visit_mut};
 
-/// `exact_values` are those stored to stages that a coordinate depends on. Says whether no float has to stay exact.
-pub fn relax(module: &mut Module, exact_values: &[ExprId]) -> bool {
+/// `exact_buffers` hold stages that a coordinate depends on. Says whether no float has to stay exact.
+pub fn relax(module: &mut Module, exact_buffers: &[VarId]) -> bool {
     let (exprs, body) = (&mut module.exprs, &mut module.functions[0].body);
-    let exact = exprs.reachable(&[&exprs.coordinates_in(&roots_in(body))[..], exact_values].concat());
+    let exact_values = values_reaching(exprs, body, exact_buffers);
+    let exact = exprs.reachable(&[exprs.coordinates_in(&roots_in(body)), exact_values].concat());
     let relaxes_all = exact.iter().all(|&id| !exprs.scalar(id).is_float());
     let mut done: Map<ExprId, ExprId> = exact.into_iter().map(|id| (id, id)).collect();
     let step =
@@ -23,6 +24,23 @@ pub fn relax(module: &mut Module, exact_values: &[ExprId]) -> bool {
         }
     });
     relaxes_all
+}
+
+/// What is stored to `buffers`, and to the accumulators and temporaries that those values are loaded from.
+fn values_reaching(exprs: &Exprs, body: &[Stmt], buffers: &[VarId]) -> Vec<ExprId> {
+    let mut stored: Map<VarId, Vec<ExprId>> = Map::default();
+    visit(body, &mut |stmt| {
+        if let Stmt::Store { buffer, value, .. } = *stmt {
+            stored.entry(buffer).or_default().push(value);
+        }
+    });
+    let (mut values, mut pending) = (Vec::new(), buffers.to_vec());
+    while let Some(buffer) = pending.pop() {
+        let found = stored.remove(&buffer).unwrap_or_default();
+        pending.extend(exprs.reads_in(&found).iter().filter_map(|&read| exprs.as_var(exprs[read].args[0])));
+        values.extend(found);
+    }
+    values
 }
 
 fn relaxed(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> Option<ExprId> {

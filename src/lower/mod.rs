@@ -65,7 +65,7 @@ pub fn lower(
     if is_exported {
         variants.iter().try_for_each(|variant| gpu::check_all_on_gpu(&exprs, variant))?;
     }
-    let nest::Built { mut module, mut buffers, reaches, tables_passed, assumptions, exact_values } =
+    let nest::Built { mut module, mut buffers, reaches, tables_passed, assumptions, exact_buffers } =
         step("nest", || nest::build(signature, target, &variants, exprs, convention))?;
     runner.after(Pass::Nest, &module);
     let mut pass = |pass: Pass, run: &mut dyn FnMut(&mut Module)| runner.run(pass, &mut module, run);
@@ -74,7 +74,7 @@ pub fn lower(
     pass(Pass::Lifetimes, &mut lifetimes::free_after_last_use);
     let mut may_flush = false;
     if signature.fast_math {
-        pass(Pass::FastMath, &mut |module| may_flush = fast_math::relax(module, &exact_values));
+        pass(Pass::FastMath, &mut |module| may_flush = fast_math::relax(module, &exact_buffers));
     }
     // Before loops are multiplied: the fewer statements there are, the fewer calls go between them.
     pass(Pass::InjectCopies, &mut |module| gpu::inject_copies(module, &mut buffers));

@@ -132,7 +132,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
         values.iter_mut().for_each(|value| *value = self.flat(*value));
         let owner = if let Target::Local(_, stage) = target { stage } else { id.stage };
         let is_exact = self.builder.plan.exact.contains(&owner);
-        self.builder.parts.exact_values.extend(values.iter().filter(|_| is_exact));
+        self.builder.parts.exact_buffers.extend(layouts.iter().map(|layout| layout.buffer).filter(|_| is_exact));
         let is_streamed = self.builder.plan.streamed.contains(&id.stage);
         let (plan, exprs) = (self.builder.plan, &mut *self.builder.exprs);
         // All of a tuple is worked out before any of it changes.
@@ -164,7 +164,6 @@ impl<'b, 'a> Flattener<'b, 'a> {
             if let (Some(operator), StoreMode::Assign) = (definition.operator, mode) {
                 let old = exprs.load(exprs.ty(value), buffer, index);
                 value = exprs.binary(operator, value, old);
-                self.builder.parts.exact_values.extend(is_exact.then_some(value));
             }
             out.push(Stmt::Store { buffer, index, value, mode });
         }

@@ -70,7 +70,7 @@ struct Parts {
     reaches: Map<VarId, ExprId>,
     tables_passed: Map<VarId, PassedTable>,
     assumptions: Map<ExprId, ExprId>,
-    exact_values: Vec<ExprId>,
+    exact_buffers: Vec<VarId>,
     overruns: Map<overruns::Tailed, overruns::Overrun>,
     warnings: Vec<Diagnostic>,
     mistakes: Vec<Diagnostic>,
@@ -135,8 +135,8 @@ pub struct Built {
     pub tables_passed: Map<VarId, PassedTable>,
     /// Tests, each with a condition that implies it, is fixed for a call, and almost always holds.
     pub assumptions: Map<ExprId, ExprId>,
-    /// The stored values that a coordinate depends on, in a pipeline with `fast_math`.
-    pub exact_values: Vec<ExprId>,
+    /// The buffers of the stages that a coordinate depends on, in a pipeline with `fast_math`.
+    pub exact_buffers: Vec<VarId>,
 }
 
 /// `exprs` holds the variants' expressions.
@@ -149,13 +149,14 @@ pub fn build(
 ) -> Diagnosed<Built> {
     let mut parts = Parts { is_profiled: target.is_profiled && convention != Convention::Exported, ..Parts::default() };
     let entry = entry::entry(signature, variants, convention, &mut exprs, &mut parts);
-    let Parts { data, externs, buffers, reaches, tables_passed, assumptions, exact_values, warnings, mistakes, .. } =
-        parts;
+    let Parts {
+        data, externs, buffers, reaches, tables_passed, assumptions, exact_buffers, warnings, mistakes, ..
+    } = parts;
     let (name, parameters) = (signature.name.clone(), signature.parameters(&variants[0].program));
     let (target, functions, variants) = (target.clone(), vec![entry], Vec::new());
     let module =
         Module { name, target, exprs, parameters, functions, data, offloaded: None, externs, warnings, variants };
-    unless_mistaken(Built { module, buffers, reaches, tables_passed, assumptions, exact_values }, mistakes)
+    unless_mistaken(Built { module, buffers, reaches, tables_passed, assumptions, exact_buffers }, mistakes)
 }
 
 impl<'a> Builder<'a> {
