@@ -38,6 +38,44 @@ impl Process {
     }
 }
 
+/// Has `exit` in a child skip the handlers that libraries have registered so far. Call it once a driver has started whose
+/// handlers would wait for threads that the child lacks, and free what is the parent's.
+///
+/// Handlers run in reverse and cannot be removed, so ours ends the child, after doing what else it can of `exit`: it
+/// runs those of the program or library that we are linked into, and flushes the streams.
+#[cfg(target_env = "gnu")]
+#[cfg_attr(not(feature = "vulkan"), allow(dead_code))]
+pub(crate) fn skip_exit_handlers_in_children() {
+    use std::ffi::{c_int, c_void};
+    unsafe extern "C" {
+        static __dso_handle: u8;
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+        fn __cxa_finalize(object: *const u8);
+    }
+    static PARENT: FirstUser = FirstUser::new();
+    static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn end_a_child(status: c_int, _: *mut c_void) {
+        if !PARENT.is_this_process() {
+            // SAFETY: `exit` would do all this.
+            unsafe {
+                __cxa_finalize(&raw const __dso_handle);
+                libc::fflush(ptr::null_mut());
+                libc::_exit(status);
+            }
+        }
+    }
+    if PARENT.is_this_process() && !IS_REGISTERED.swap(true, Relaxed) {
+        // SAFETY: only `on_exit` tells a handler the status. It outlives an unloading, so this object is made to stay.
+        unsafe {
+            let mut object: libc::Dl_info = std::mem::zeroed();
+            if libc::dladdr((&raw const __dso_handle).cast(), &mut object) != 0 {
+                libc::dlopen(object.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+            }
+            on_exit(end_a_child, ptr::null_mut());
+        }
+    }
+}
+
 /// Remembers the first process to ask.
 pub(crate) struct FirstUser(AtomicU32);
 

@@ -67,6 +67,9 @@ pub fn lower(
     }
     let nest::Built { mut module, mut buffers, reaches, tables_passed, assumptions, exact_buffers } =
         step("nest", || nest::build(signature, target, &variants, exprs, convention))?;
+    for warning in variants.iter().flat_map(gpu::updates_left_on_cpu) {
+        module.warnings.extend((!module.warnings.contains(&warning)).then_some(warning));
+    }
     runner.after(Pass::Nest, &module);
     let mut pass = |pass: Pass, run: &mut dyn FnMut(&mut Module)| runner.run(pass, &mut module, run);
 

@@ -81,6 +81,43 @@ fn each_api_has_only_its_own_workarounds() {
 }
 
 #[test]
+fn guards_and_clamps_take_32_bits() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let src = input.repeat_edge();
+    let out = g.func("out", |[x, y]| src.at((x - 1, y)) + src.at((x + 1, y + 2)));
+    let mut s = g.schedule();
+    s.gpu_tile(out.loops(), [32, 8]);
+    let ptx = emit(&Pipeline::new("p", input, out), &s, "host-cuda", Artifact::DeviceCode);
+    let mut words =
+        ptx.split_whitespace().filter(|word| ["min.", "max.", "setp."].iter().any(|op| word.starts_with(op)));
+    assert!(ptx.contains("min.s32") && words.all(|word| word.ends_with("32")), "{ptx}");
+}
+
+#[test]
+fn an_update_left_on_the_cpu_gets_a_warning() {
+    let g = Graph::new();
+    let input = g.input::<u8, 1>("input");
+    let levels = g.func("levels", |[x]| input.at(x) / 2);
+    let counts = g.func("counts", |[_]| 0u32);
+    let all = g.domain("all", 0, 100);
+    let (line, count) = (line!(), counts.at_mut(levels.at(all.coords()).cast::<tintype::Idx>()).add(1));
+    let out = g.func("out", |[x]| counts.at(x % 128));
+    let (pipeline, mut s) = (Pipeline::new("p", input, out), g.schedule());
+    let warnings = |s: &_| pipeline.jit(s, &"host-vulkan".parse().unwrap()).unwrap().warnings().to_vec();
+    s.gpu_tile(out.loops(), [32]);
+    assert_eq!(warnings(&s), [], "the CPU's part comes before any kernel");
+    s.compute_root(levels).gpu_tile(levels.loops(), [32]);
+    let [warning] = &warnings(&s)[..] else { panic!("{:?}", warnings(&s)) };
+    assert!(
+        warning.cause().starts_with("update 1 of `counts` runs on the CPU") && warning.remedy().contains("`gpu_tile`")
+    );
+    assert_eq!(warning.location().line(), line);
+    s.gpu_single_thread(counts).atomic(count).gpu_tile(count.loops::<1>(), [32]);
+    assert_eq!(warnings(&s), []);
+}
+
+#[test]
 fn a_rough_quotient_reaches_every_api() {
     assert_eq!(apis_with("rough_div", |word| (1e9 / word.cast::<f32>()).cast::<u32>()), APIS);
 }

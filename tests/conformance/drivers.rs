@@ -182,3 +182,11 @@ fn two_rows_of_one_buffer_have_addresses_of_their_own() {
     let shapes = vec![Shape::new([0, 0], [4, 2], Layout::Spread, 91), Shape::new([0, 0], [1, 1], Layout::Dense, 48)];
     Trial::new(list![], list![out, corner]).call(vec![], shapes).passes_on_gpu(&s);
 }
+
+/// On Vulkan, NVIDIA makes one instruction of a plain comparison and the choice after it, and that flushes.
+#[test]
+fn a_clamp_by_constants_keeps_subnormal_numbers() {
+    Pointwise::new(ElementType::F32).check(|a, _| {
+        operations![a.min(1.0), a.max(-1.0), a.clamp(-2.0, 3.0), a.max(0.0), a.abs(), a.lt(0.5).select(a, 0.5)]
+    });
+}

@@ -238,3 +238,26 @@ fn quotients_and_roots_have_the_cpus_bits() {
         case.on_gpu(&s);
     }
 }
+
+#[test]
+fn guards_and_clamps_hold_far_beyond_32_bits() {
+    let g = Graph::new();
+    let (high, low) = (g.param::<i32>("high"), g.param::<i32>("low"));
+    let base = high.cast::<Idx>() * (1 << 20) + low.cast::<Idx>();
+    let out = g.func("out", |[x]| {
+        let (near, edge) = (x + base, low.cast::<Idx>() + 3);
+        let values = [near.min(edge), near.max(edge), (base - x).clamp(edge - 9, edge), near.max(base + 2) - x];
+        let tests = [near.lt(edge), near.le(edge), near.eq(edge), (base - x).lt(5), (x * 2).ne(base)];
+        let total = values.into_iter().fold(x.cast::<i64>(), |total, value| total * 3 + value.cast::<i64>());
+        tests.into_iter().fold(total, |total, test| total * 2 + test.cast::<i64>())
+    });
+    let mut case = Case::new(list![high, low], list![out]);
+    for high in [0, 1024, -1024, 2048, -2048, 4096, i32::MAX, i32::MIN] {
+        for (low, origin) in [(0, -4), (-7, 1 << 29), (i32::MAX, 0), (i32::MIN, -1 << 29)] {
+            case.call(vec![scalar(high), scalar(low)], Region::new([origin], [9]));
+        }
+    }
+    let mut s = g.schedule();
+    s.gpu_tile(out.loops(), [4]);
+    case.on_gpu(&s);
+}

@@ -44,8 +44,9 @@ pub(super) fn has_note(module: &[u32], note: &str) -> bool {
     instructions(module).any(|(opcode, operands)| opcode == OP_SOURCE_EXTENSION && text(operands) == note.as_bytes())
 }
 
-/// Each call of such a function becomes the instruction that it starts with, whose last operands are its parameters.
-pub(super) fn without_subnormal_functions(module: &[u32]) -> Vec<u32> {
+/// Each call of such a function becomes the instruction that it starts with, whose last operands are its parameters,
+/// if `is_safe` holds for that opcode.
+pub(super) fn without_subnormal_functions(module: &[u32], is_safe: impl Fn(u32) -> bool) -> Vec<u32> {
     let (mut kept, mut firsts, mut gone) = (Vec::new(), HashMap::new(), HashSet::new());
     let mut rest = instructions(module);
     while let Some(instruction) = rest.next() {
@@ -53,12 +54,14 @@ pub(super) fn without_subnormal_functions(module: &[u32]) -> Vec<u32> {
             kept.push(instruction);
             continue;
         };
-        for (opcode, operands) in rest.by_ref().take_while(|each| each.0 != OP_FUNCTION_END) {
-            if !matches!(opcode, OP_FUNCTION_PARAMETER | OP_LABEL) {
-                firsts.entry(function).or_insert((opcode, operands));
+        let body = Vec::from_iter(rest.by_ref().take_while(|each| each.0 != OP_FUNCTION_END));
+        match body.iter().find(|each| !matches!(each.0, OP_FUNCTION_PARAMETER | OP_LABEL)) {
+            Some(&first) if is_safe(first.0) => {
+                firsts.insert(function, first);
                 // Among these are all its results that could be decorated.
-                gone.extend(operands.get(1).filter(|_| opcode < OP_LABEL).copied());
+                gone.extend(body.iter().filter(|each| each.0 < OP_LABEL).filter_map(|each| each.1.get(1).copied()));
             }
+            _ => kept.extend([instruction].into_iter().chain(body).chain([(OP_FUNCTION_END, &[][..])])),
         }
     }
     let mut words = Vec::with_capacity(module.len());
@@ -108,4 +111,36 @@ fn edited(code: &[u8], edit: impl Fn(u32, &mut [u32]) -> u32) -> Vec<u8> {
         push(&mut words, edit(opcode, &mut operands), &operands);
     }
     words.into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_functions_that_the_device_does_not_need_are_taken_out() {
+        let (add, less) = (129, 184);
+        let assemble = |instructions: &[(u32, &[u32])]| {
+            let mut words = Vec::new();
+            instructions.iter().for_each(|(opcode, operands)| push(&mut words, *opcode, operands));
+            words
+        };
+        let function = |id: u32, opcode: u32| {
+            let (head, parameter, first) = ([1, id, CONST, 2], [1, id + 1], [1, id + 3, id + 1, id + 1]);
+            let label = (OP_LABEL, &[id + 2][..]);
+            assemble(&[
+                (OP_FUNCTION, &head),
+                (OP_FUNCTION_PARAMETER, &parameter),
+                label,
+                (opcode, &first),
+                (OP_FUNCTION_END, &[]),
+            ])
+        };
+        let (inner, second) = ((OP_DECORATE, &[13, NO_CONTRACTION][..]), (OP_FUNCTION_CALL, &[1, 8, 20, 7, 6][..]));
+        let module =
+            [assemble(&[inner, (OP_FUNCTION_CALL, &[1, 7, 10, 5, 6]), second]), function(10, add), function(20, less)];
+        let expected = [assemble(&[(add, &[1, 7, 5, 6]), second]), function(20, less)];
+        assert_eq!(without_subnormal_functions(&module.concat(), |opcode| opcode == add), expected.concat());
+        assert_eq!(without_subnormal_functions(&module.concat(), |_| false), module.concat());
+    }
 }

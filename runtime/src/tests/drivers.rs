@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::{env, thread};
 
-use super::processes::succeeds_in_a_child;
+use super::processes::{status_after_exit_in_a_child, succeeds_in_a_child};
 use super::{add, add_with, assert_fails, load, rerun};
 use crate::abi::tin_claim_on_device;
 use crate::bundle::Kernel;
@@ -25,6 +25,7 @@ macro_rules! test_driver {
             threads_repeat_calls_at_once
             a_large_buffer_comes_back_whole
             a_forked_child_is_refused_and_may_drop_everything
+            a_forked_child_may_exit
         }
 
         #[test]
@@ -262,5 +263,20 @@ pub(super) fn a_global_gets_its_result_after_the_driver_has_stopped(
     output.read()?;
     add(&context, &kernel, &ramp([2, 1])?, &mut output, 20)?;
     *KEPT.lock().unwrap() = Some(output);
+    Ok(())
+}
+
+pub(super) fn a_forked_child_may_exit(context: Context, kernel: Kernel) -> Result<()> {
+    // In a process of its own, where no other test's thread holds a lock at the fork.
+    if env::var_os("TINTYPE_TEST_SECOND_RUN").is_none() {
+        rerun(thread::current().name().unwrap(), &[("TINTYPE_TEST_SECOND_RUN", "1")]);
+        return Ok(());
+    }
+    for addend in [1, 2] {
+        let mut output = Buffer::new([2, 1])?;
+        add(&context, &kernel, &ramp([2, 1])?, &mut output, addend.into())?;
+        assert_eq!(output.into_vec()?, [addend, addend + 1]);
+        assert_eq!(status_after_exit_in_a_child(7), Some(7));
+    }
     Ok(())
 }

@@ -3,10 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Barrier, Mutex};
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use super::services::{fail_at, parallel_for, with_threads};
-use super::{assert_fails, text};
+use super::{assert_fails, rerun, text};
 use crate::abi::*;
 use crate::cpus::Cpus;
 use crate::{Context, ErrorKind, lock};
@@ -74,6 +75,49 @@ pub(super) fn succeeds_in_a_child(body: impl FnOnce()) -> bool {
         }
     }
     unsafe { libc::waitpid(child, &mut status, 0) == child && status == 0 }
+}
+
+/// The status of a child that calls `exit`, unless it crashes or hangs.
+pub(super) fn status_after_exit_in_a_child(code: i32) -> Option<i32> {
+    let (child, mut status) = (unsafe { libc::fork() }, 0);
+    unsafe {
+        if child == 0 {
+            libc::exit(code);
+        }
+        // A driver's handler may block the signal of an alarm.
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while libc::waitpid(child, &mut status, libc::WNOHANG) == 0 {
+            thread::sleep(Duration::from_millis(5));
+            if Instant::now() > deadline {
+                libc::kill(child, libc::SIGKILL);
+            }
+        }
+    }
+    libc::WIFEXITED(status).then(|| libc::WEXITSTATUS(status))
+}
+
+#[test]
+fn an_exiting_child_runs_the_programs_handlers_and_not_a_drivers() {
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: extern "C" fn(), argument: *const u8, object: *const u8) -> i32;
+    }
+    extern "C" fn programs() {
+        unsafe { libc::printf(c"[program]".as_ptr()) };
+    }
+    extern "C" fn drivers() {
+        unsafe { libc::printf(c"[driver]".as_ptr()) };
+    }
+    if env::var_os("TINTYPE_TEST_SECOND_RUN").is_none() {
+        let printed = rerun("processes::an_exiting_child", &[("TINTYPE_TEST_SECOND_RUN", "1")]);
+        assert_eq!(["[program]", "[driver]"].map(|mark| printed.matches(mark).count()), [2, 1], "{printed}");
+        return;
+    }
+    unsafe {
+        libc::atexit(programs);
+        __cxa_atexit(drivers, std::ptr::null(), c"another object".as_ptr().cast());
+    }
+    crate::fork::skip_exit_handlers_in_children();
+    assert_eq!(status_after_exit_in_a_child(7), Some(7));
 }
 
 /// Takes each lock that a CPU pipeline does.

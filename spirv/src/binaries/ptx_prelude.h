@@ -4,8 +4,26 @@
 #define TIN_EACH_WIDTH(define, type) \
     define(type) define(type##2) define(type##3) define(type##4) define(type##8) define(type##16)
 
-/* libclc's get_global_id adds no offset. */
-#define get_global_offset(axis) ((void)(axis), (size_t)0)
+/* libclc knows nothing of the registers in which NVIDIA's OpenCL driver passes the global offset, and the place of each
+   part of a grid that it has split. Register 9 is the number of dimensions. CUDA leaves it 0, and uses others for itself. */
+#define TIN_REGISTER(number) ({ uint value; __asm__("mov.b32 %0, %%envreg" #number ";" : "=r"(value)); value; })
+#define TIN_FROM_DRIVER(name, x, y, z, otherwise) \
+    TIN_FUNCTION size_t name(uint axis) { \
+        if (axis > 2 || TIN_REGISTER(9) == 0) return otherwise; \
+        return axis == 0 ? TIN_REGISTER(x) : axis == 1 ? TIN_REGISTER(y) : TIN_REGISTER(z); \
+    }
+TIN_FROM_DRIVER(tin_first_group, 0, 1, 2, 0)
+TIN_FROM_DRIVER(tin_first_item, 3, 4, 5, 0)
+TIN_FROM_DRIVER(tin_num_groups, 6, 7, 8, axis > 2 ? 1 : get_num_groups(axis))
+TIN_FUNCTION size_t tin_group_id(uint axis) { return tin_first_group(axis) + get_group_id(axis); }
+TIN_FUNCTION size_t tin_global_id(uint axis) { return tin_first_item(axis) + get_global_id(axis); }
+TIN_FUNCTION size_t tin_global_size(uint axis) { return axis > 2 ? 1 : tin_num_groups(axis) * get_local_size(axis); }
+TIN_FUNCTION size_t tin_global_offset(uint axis) { return tin_first_item(axis) - tin_first_group(axis) * get_local_size(axis); }
+#define get_num_groups(axis) tin_num_groups(axis)
+#define get_group_id(axis) tin_group_id(axis)
+#define get_global_id(axis) tin_global_id(axis)
+#define get_global_size(axis) tin_global_size(axis)
+#define get_global_offset(axis) tin_global_offset(axis)
 
 /* Their precision is ours to choose. */
 #define native_cos(x) cos(x)

@@ -95,7 +95,7 @@ fn ptx_passes_ptxas_or_names_what_is_missing() {
     }
     for architecture in ["sm_60", "sm_90"] {
         let ptx = kernels().to_ptx(architecture).unwrap();
-        for line in [&format!(".target {architecture}"), ".entry scale(", ".entry count("] {
+        for line in [&format!(".target {architecture}"), ".entry scale(", ".entry count(", "%envreg3;", "%envreg4;"] {
             assert!(ptx.contains(line), "{ptx}");
         }
         assemble(ptx.as_bytes(), architecture);

@@ -52,13 +52,9 @@ pub fn product<'a>(own: Value<'a>, [a, b]: [Value<'a>; 2]) -> Value<'a> {
     own.unless_rarely(is_tiny, (size | (a.sign() ^ b.sign())).bitcast(format.float))
 }
 
-/// Beside a normal number, a subnormal one compares as zero does.
-pub fn comparison<'a>(
-    own: Value<'a>,
-    [a, b]: [Value<'a>; 2],
-    compare: fn(Value<'a>, Value<'a>) -> Value<'a>,
-) -> Value<'a> {
-    own.unless_rarely(is_small(a.size() | b.size(), Format::of(a).one()), compare(in_units(a), in_units(b)))
+/// Integers that compare as two numbers do.
+pub fn in_order(operands: [Value; 2]) -> [Value; 2] {
+    operands.map(|x| x.bits().unless(x.bits().lt(0), x.bits().like(Format::of(x).sign()) - x.bits()))
 }
 
 /// `round` gives a whole number, and so the same for a subnormal number as for a tiny normal one.

@@ -9,6 +9,7 @@
 //!   if x + min - n < 0: out[x] = in[x] * (1 / k)        if x + a < 0: out[x] = in[x] * b
 //! ```
 
+use super::offsets::narrow_comparisons;
 use crate::ir::{Args, Block, ExprId, Exprs, Map, Op, Scalar, Set, Stmt, Type, VarId, recurse, visit, visit_mut};
 
 /// OpenCL promises room for only 128 arguments.
@@ -17,18 +18,26 @@ const MAX_VALUES: usize = 40;
 /// Appends bindings to `out`, for `body` to use. `stays` holds variables that are bound around it, and must be seen there.
 pub fn hoist_uniform_values(exprs: &mut Exprs, body: &mut Block, mut stays: Set<VarId>, out: &mut Block) {
     visit(body, &mut |stmt| stays.extend(stmt.bound_var()));
-    let mut uniform = Set::default();
-    for id in exprs.reachable(&crate::ir::roots_in(body)) {
+    let mut known = Map::default();
+    narrow_comparisons(exprs, body, |exprs, id| is_uniform(exprs, id, &stays, &mut known));
+    let mut all = exprs.reachable(&crate::ir::roots_in(body));
+    all.retain(|&id| is_uniform(exprs, id, &stays, &mut known));
+    let uniform = Set::from_iter(all);
+    let mut hoister = Hoister { exprs, uniform, done: Map::default(), room: MAX_VALUES, out };
+    visit_mut(body, &mut |stmt| stmt.exprs_mut().into_iter().for_each(|id| *id = hoister.expr(*id)));
+}
+
+fn is_uniform(exprs: &Exprs, root: ExprId, stays: &Set<VarId>, known: &mut Map<ExprId, bool>) -> bool {
+    for id in exprs.postorder(&[root], |id| !known.contains_key(&id)) {
         let is_uniform = match exprs.op(id) {
             Op::Var(var) => !stays.contains(&var) && exprs.scalar(id) != Scalar::Ptr,
             Op::Const(_) => true,
             Op::Likely => false,
-            op => op.is_lanewise() && exprs[id].args.iter().all(|arg| uniform.contains(arg)),
+            op => op.is_lanewise() && exprs[id].args.iter().all(|arg| known[arg]),
         };
-        uniform.extend(is_uniform.then_some(id));
+        known.insert(id, is_uniform);
     }
-    let mut hoister = Hoister { exprs, uniform, done: Map::default(), room: MAX_VALUES, out };
-    visit_mut(body, &mut |stmt| stmt.exprs_mut().into_iter().for_each(|id| *id = hoister.expr(*id)));
+    known[&root]
 }
 
 struct Hoister<'a> {

@@ -31,7 +31,7 @@ pub(super) struct Built {
     threads: [u32; 3],
     /// Whether it has been launched on a small grid, and on a wide one.
     has_run: [bool; 2],
-    /// The number that each parameter was last set to.
+    /// The number or the handle that each parameter was last set to.
     numbers: Vec<Option<u64>>,
 }
 
@@ -55,6 +55,11 @@ impl Built {
         Ok(Built { kernel: built, name: name.clone(), threads: kernel.threads, has_run: [false; 2], numbers })
     }
 
+    /// For when a `cl_mem` has gone, whose handle a new one may get.
+    pub(super) fn forget_arguments(&mut self) {
+        self.numbers.fill(None);
+    }
+
     /// Arguments are state of the kernel object, and so this needs it to itself.
     pub(super) fn launch(
         &mut self,
@@ -72,9 +77,7 @@ impl Built {
             }
             // SAFETY: the call copies the value, which is a number or a live `cl_mem` as the kernel declares.
             check(unsafe { (cl.clSetKernelArg)(kernel, index as u32, PARAMETER_BYTES, &value) })?;
-            // Memory is always set, since a new `cl_mem` may have the handle of one that is gone.
-            let is_memory = index < 2 * buffers.len() && index.is_multiple_of(2);
-            self.numbers[index] = (!is_memory).then_some(value);
+            self.numbers[index] = Some(value);
             Ok(())
         };
         let views = buffers.iter().flat_map(|binding| [binding.memory.0, binding.offset as u64]);

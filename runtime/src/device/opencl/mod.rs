@@ -153,6 +153,7 @@ impl Driver for OpenCl {
     }
 
     fn free(&mut self, memory: MemoryId) {
+        self.kernels.values_mut().for_each(Built::forget_arguments);
         if !exit::has_begun() {
             // SAFETY: this is the reference that `allocate` or `wrap` made. Queued work holds its own.
             unsafe { (self.queue.cl.clReleaseMemObject)(handle_of(memory)) };

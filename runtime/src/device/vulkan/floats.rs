@@ -10,6 +10,9 @@ use crate::device::spirv::{self, OP_CAPABILITY, OP_EXECUTION_MODE, instructions,
 const OP_EXTENSION: u32 = 10;
 const OP_ENTRY_POINT: u32 = 15;
 const OP_TYPE_FLOAT: u32 = 22;
+const OP_F_ADD: u32 = 129;
+const OP_F_SUB: u32 = 131;
+const OP_F_MUL: u32 = 133;
 /// With its NUL, in whole words.
 const EXTENSION: &[u8; 24] = b"SPV_KHR_float_controls\0\0";
 
@@ -88,14 +91,15 @@ pub(super) fn for_device(
         return module.to_vec();
     }
     let (controls, used) = (controls(device), float_widths(module));
-    // These two do not offer the mode, but keep subnormal numbers in a kernel that asks for rounding to nearest.
-    let keeps_them_unasked = matches!(driver, vk::DriverId::NVIDIA_PROPRIETARY | vk::DriverId::MESA_LLVMPIPE);
     let keeping = controls[0].widths(&used);
-    if keeps_them_unasked || used.iter().all(|width| keeping.contains(width)) {
-        with_controls(&spirv::without_subnormal_functions(module), &controls)
-    } else {
-        with_controls(module, &controls)
-    }
+    // Two drivers do not offer the mode, but keep subnormal numbers unasked: NVIDIA's only where it rounds to nearest.
+    let is_safe = |opcode| match driver {
+        _ if used.iter().all(|width| keeping.contains(width)) => true,
+        vk::DriverId::MESA_LLVMPIPE => true,
+        vk::DriverId::NVIDIA_PROPRIETARY => matches!(opcode, OP_F_ADD | OP_F_SUB | OP_F_MUL),
+        _ => false,
+    };
+    with_controls(&spirv::without_subnormal_functions(module, is_safe), &controls)
 }
 
 fn float_widths(module: &[u32]) -> Vec<u32> {

@@ -17,6 +17,9 @@ use crate::lock;
 /// The first version whose core has 8-bit storage, 16-bit floats and float controls.
 const API_VERSION: u32 = vk::API_VERSION_1_2;
 
+#[cfg(target_env = "gnu")]
+const NVIDIA: u32 = 0x10DE;
+
 /// An open device with one compute queue. Every object made from it holds an `Arc` of it.
 pub(super) struct Gpu {
     pub(super) device: ash::Device,
@@ -119,6 +122,10 @@ unsafe fn candidate(
             instance.get_physical_device_queue_family_properties(physical),
         )
     };
+    #[cfg(target_env = "gnu")]
+    if properties.vendor_id == NVIDIA {
+        crate::fork::skip_exit_handlers_in_children();
+    }
     let (queue_family, _) = (0..)
         .zip(families)
         .find(|(index, family)| allowed(*index) && family.queue_flags.contains(vk::QueueFlags::COMPUTE))?;

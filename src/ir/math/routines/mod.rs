@@ -44,10 +44,12 @@ const FORMULAS: [(Op, &str, usize, Formula); 14] = [
     (Op::Add, "add", 2, |own, both| subnormals::sum(own, both, |a, b| a + b)),
     (Op::Sub, "subtract", 2, |own, both| subnormals::sum(own, both, |a, b| a - b)),
     (Op::Mul, "multiply", 2, |own, both| subnormals::product(own, both)),
-    (Op::Eq, "equal", 2, |own, both| subnormals::comparison(own, both, |a, b| a.eq(b))),
-    (Op::Ne, "unequal", 2, |own, both| subnormals::comparison(own, both, |a, b| a.ne(b))),
-    (Op::Lt, "less", 2, |own, both| subnormals::comparison(own, both, |a, b| a.lt(b))),
-    (Op::Le, "at_most", 2, |own, both| subnormals::comparison(own, both, |a, b| a.le(b))),
+    // Even beside a large constant these are needed: NVIDIA makes a flushing minimum of a plain comparison and a choice.
+    // Flushing can only make two numbers seem equal, so the device's own comparison still tells of a NaN.
+    (Op::Eq, "equal", 2, |own, both| own & compare_bits(both, |a, b| a.eq(b))),
+    (Op::Ne, "unequal", 2, |own, both| own | compare_bits(both, |a, b| a.ne(b))),
+    (Op::Lt, "less", 2, |_, [a, b]| a.le(b) & compare_bits([a, b], |a, b| a.lt(b))),
+    (Op::Le, "at_most", 2, |own, both| own & compare_bits(both, |a, b| a.le(b))),
     (Op::Floor, "floor", 1, |own, [a, _]| subnormals::whole(own, a, Value::floor)),
     (Op::Ceil, "ceil", 1, |own, [a, _]| subnormals::whole(own, a, |a| -(-a).floor())),
     (Op::Neg, "negate", 1, |_, [a, _]| (a.bits() ^ Format::of(a).sign()).bitcast(a.scalar())),
@@ -57,6 +59,11 @@ const FORMULAS: [(Op, &str, usize, Formula); 14] = [
         _ => subnormals::to_single(own, a),
     }),
 ];
+
+fn compare_bits<'a>(operands: [Value<'a>; 2], compare: fn(Value<'a>, Value<'a>) -> Value<'a>) -> Value<'a> {
+    let [a, b] = subnormals::in_order(operands);
+    compare(a, b)
+}
 
 impl Routine {
     /// The one to call for `op` in a kernel, if any. A kernel that `may_flush` needs only those that round.
