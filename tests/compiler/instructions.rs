@@ -236,3 +236,21 @@ fn rows_are_whole_lines_and_never_a_multiple_of_1024_bytes() {
         assert!(stmt.contains(&format!("allocate stored: [f32; {}]", 2 * stride)), "{width}:\n{stmt}");
     }
 }
+
+#[test]
+fn sums_that_outlive_their_loop_are_not_spilled_inside_it() {
+    let g = Graph::new();
+    let (input, weight, count) = (g.input::<u8, 3>("input"), g.input::<f32, 2>("weight"), g.param::<i32>("count"));
+    let (scale, taps) = (g.param::<f32>("scale"), g.domain("taps", 0, count.cast::<Idx>()));
+    let (row, [k]) = (g.func("row", |at| input.at(at).cast::<f32>()), taps.coords());
+    let out = g.func("out", |[x, y, c]| {
+        let first = (x.cast::<f32>() / scale).ceil().cast::<Idx>();
+        taps.sum(weight.at((x, k)) * row.at((first + k, y, c))).cast::<u8>()
+    });
+    let ([x, y, _], mut s) = (out.loops(), g.schedule());
+    s.interleaved(input, 3).interleaved(row, 3).interleaved(out, 3).vectorize(x, 32).compute_at(row, y);
+    let pipeline = Pipeline::new("p", (input, weight, count, scale), out).fast_math();
+    let mut loops = innermost_loops(&emit(&pipeline, &s, AVX2, Artifact::Assembly));
+    loops.retain(|each| each.count("vfmadd231ps") > 0);
+    assert!(loops.len() >= 4 && loops.iter().all(|each| each.mentions("ymmword ptr [rsp") == 0), "{loops:#?}");
+}

@@ -172,7 +172,13 @@ impl Selector<'_> {
             self.begin(again);
             self.end(Exit::Jump(top, [&[next], &values[..]].concat()));
             self.begin(done);
-            self.end(Exit::Jump(after, values));
+            // A sum that is spilled while later loops run then keeps its register in its own.
+            if self.innermost.take().is_some() {
+                let sums: Vec<VarId> =
+                    carried.iter().copied().filter(|var| self.variable_types[var].is_vector()).collect();
+                sums.into_iter().for_each(|var| self.move_to_new_register(var));
+            }
+            self.end(Exit::Jump(after, self.values_of(&carried)));
         }
         self.innermost = None;
         if may_skip {
