@@ -1,6 +1,6 @@
 //! The five boundary conditions, near the edges of an input and far beyond them.
 
-use tintype::{ElementType, Func, Graph, Input};
+use tintype::{Artifact, ElementType, Func, Graph, Input, Pipeline};
 
 use crate::harness::{Case, Grid, Region, list, machines};
 
@@ -58,4 +58,29 @@ fn mirror_interior() {
 #[test]
 fn constant_exterior() {
     check(|input| input.constant_exterior(9), [9, 9, 9, 9, 9, 1, 2, 3, 4, 9, 9, 9, 9, 9]);
+}
+
+#[test]
+fn only_the_interior_unrolls_a_long_reduction() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let (source, r) = (input.repeat_edge(), g.domain("r", [-3, -3], [7, 7]));
+    let [i, j] = r.coords();
+    let best = g.func("best", |[x, y]| {
+        let ([u, v], value) = r.argmax(source.at((x + i, y + j)));
+        (value, (u + 7 * v).cast::<i32>())
+    });
+    let ([u, v, ..], mut s) = (best.reductions()[0].update.loops::<4>(), g.schedule());
+    s.vectorize(best.loops()[0], 16);
+    let size = |s: &_| {
+        Pipeline::new("p", input, best).emit(s, &"x86-64-linux-avx2".parse().unwrap(), Artifact::Stmt).unwrap().len()
+    };
+    let by_rows = size(s.unroll(u, 7));
+    // One of ten copies of the body grows sevenfold. The others are edges and tails.
+    let whole = size(s.unroll(v, 7));
+    assert!((2 * by_rows..4 * by_rows).contains(&whole), "{by_rows} and {whole}");
+
+    let (mut case, own) = (Case::new(list![input], list![best]), Region::new([-9, 1], [50, 8]));
+    case.call_each([own.clone(), Region::new([-12, 0], [5, 2])], |_| list![Grid::noise(ElementType::U8, &own, 1)]);
+    case.check(&s, machines::quick_cpu());
 }

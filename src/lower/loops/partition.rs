@@ -20,6 +20,7 @@
 
 use super::Shortfalls;
 use super::solve::{Limit, away_from_edges, solve, worst_margin};
+use super::unroll::keep_rolled_in_edge;
 use crate::ir::{
     Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Range, Rewriter,
     Scalar, Set, Stmt, Type, VarId, roots_in, visit, visit_mut,
@@ -112,7 +113,7 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
     let mut interior = Block::new();
     Rewriter::new(exprs, var, Map::default()).copy(&simplified, &mut interior);
     partition_block(exprs, &mut interior, place, shortfalls);
-    keep_guarded_loops_rolled(exprs, &mut edge);
+    keep_rolled_in_edge(exprs, &mut edge, place.in_kernel);
     if place.edge_depth < MAX_EDGE_DEPTH {
         partition_block(exprs, &mut edge, Place { edge_depth: place.edge_depth + 1, ..place }, shortfalls);
     }
@@ -144,18 +145,6 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
             body
         }));
     }
-}
-
-/// In an edge, where guards remain, unrolling only multiplies code that seldom runs.
-fn keep_guarded_loops_rolled(exprs: &Exprs, edge: &mut Block) {
-    visit_mut(edge, &mut |stmt| {
-        if let Stmt::For(Loop { var, kind: kind @ LoopKind::Unrolled, partitioning, body, .. }) = stmt
-            && *partitioning != Partitioning::Always
-            && matches!(body[..], [Stmt::If { condition, .. }] if exprs.uses(condition, *var))
-        {
-            *kind = LoopKind::Serial;
-        }
-    });
 }
 
 /// Which counters an expression uses.

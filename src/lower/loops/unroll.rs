@@ -4,7 +4,17 @@
 //! unrolled c in 0..2: out[c] = in[c]        out[0] = in[0]; out[1] = in[1]
 //! ```
 
-use crate::ir::{Block, Exprs, Loop, LoopKind, Module, Rewriter, Stmt};
+use std::slice;
+
+use crate::ir::{
+    Block, ExprId, Exprs, Loop, LoopKind, Module, Partitioning, Range, Rewriter, Stmt, VarId, contains, roots_in,
+    visit_mut,
+};
+
+/// How many operations the steps of a reduction may come to in an edge.
+const MAX_EDGE_SIZE: usize = 1024;
+/// A counter with more values than this is not that of an unrolled or vectorized loop.
+const MAX_COPIES: i128 = 1024;
 
 pub fn unroll(module: &mut Module) {
     unroll_block(&mut module.exprs, &mut module.functions[0].body, false);
@@ -28,4 +38,47 @@ pub fn unroll_block(exprs: &mut Exprs, block: &mut Block, in_kernel: bool) {
             _ => block.push(stmt),
         }
     }
+}
+
+/// Makes serial the loops that, in an edge, would only multiply code that seldom runs: those whose guards remain, and
+/// long reductions. An edge is written out several times over, for its own edges and its tails.
+pub fn keep_rolled_in_edge(exprs: &Exprs, edge: &mut Block, in_kernel: bool) {
+    visit_mut(edge, &mut |stmt| {
+        let Stmt::For(Loop { var, kind: LoopKind::Unrolled, partitioning, ref body, .. }) = *stmt else { return };
+        if partitioning == Partitioning::Always {
+            return;
+        }
+        let is_guarded = matches!(body[..], [Stmt::If { condition, .. }] if exprs.uses(condition, var));
+        let is_long =
+            !in_kernel && !is_guarded && is_plain_reduction(exprs, var, body) && size(exprs, stmt) > MAX_EDGE_SIZE;
+        if let Stmt::For(each) = stmt
+            && (is_guarded || is_long)
+        {
+            each.kind = LoopKind::Serial;
+            each.partitioning = if is_long { Partitioning::Never } else { partitioning };
+        }
+    });
+}
+
+/// Whether the counter moves no store, and no load from what could be registers, which need constant indices.
+fn is_plain_reduction(exprs: &Exprs, var: VarId, body: &[Stmt]) -> bool {
+    let is_small = |var: VarId| matches!(exprs[var].range, Range::Int(lo, hi) if hi - lo < MAX_COPIES);
+    let picks_register =
+        |&load: &ExprId| exprs.uses(load, var) && exprs.vars_in(&exprs[load].args[1..]).into_iter().all(is_small);
+    !contains(body, &|stmt| matches!(*stmt, Stmt::Store { index, .. } if exprs.uses(index, var)))
+        && !exprs.reads_in(&roots_in(body)).iter().any(picks_register)
+}
+
+/// About how many operations a statement has once it is unrolled.
+fn size(exprs: &Exprs, stmt: &Stmt) -> usize {
+    let copies = match *stmt {
+        Stmt::For(Loop { end, kind: LoopKind::Unrolled, .. }) => exprs.as_idx(end).unwrap_or(1) as usize,
+        _ => 1,
+    };
+    let (nested, plain): (Vec<&Stmt>, Vec<&Stmt>) =
+        stmt.blocks().into_iter().flatten().partition(|inner| !inner.blocks().is_empty());
+    let roots: Vec<ExprId> = plain.into_iter().flat_map(|inner| roots_in(slice::from_ref(inner))).collect();
+    let once =
+        nested.into_iter().fold(exprs.reachable(&roots).len(), |sum, inner| sum.saturating_add(size(exprs, inner)));
+    once.saturating_mul(copies)
 }
