@@ -86,7 +86,7 @@ impl<'g> IntoExpr<'g, Idx> for i32 {
 }
 
 /// `then` where `condition` holds, else `otherwise`. Both are evaluated, so whatever either reads
-/// must exist.
+/// must exist. A stored stage is skipped where all of its values would be discarded.
 #[track_caller]
 pub fn select<'g, T: Scalar>(
     condition: Expr<'g, bool>,
