@@ -6,6 +6,9 @@ use tintype_runtime::abi::{GENERATED_CODE_HEADER, HEADER};
 use super::wrapped;
 use crate::ir::{Runtime, Set};
 
+/// clang would give each check even odds of failing, and then spill registers in loops that it thinks are seldom reached.
+const COLD: &str = "#ifdef __clang__\n__attribute__((cold))\n#endif\n";
+
 /// What `code` names, and what that names in turn. Either header may have come first.
 pub fn used_by(code: &str) -> String {
     let mut needed: Set<&str> = words(code).collect();
@@ -29,7 +32,8 @@ pub fn used_by(code: &str) -> String {
             match text.strip_prefix("#define ") {
                 Some(constant) => constants.insert(0, constant.replace(' ', " = ")),
                 None if is_function => {
-                    used.insert_str(0, &lines(&text.replace("struct ", "").replace("union ", ""), ", "))
+                    used.insert_str(0, &lines(&text.replace("struct ", "").replace("union ", ""), ", "));
+                    used.insert_str(0, if name == Some("tin_error") { COLD } else { "" });
                 }
                 None => used.insert_str(0, &lines(text, "; ")),
             }
