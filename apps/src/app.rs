@@ -79,9 +79,11 @@ pub struct Output {
     pub element: Option<ElementType>,
     pub layout: Layout,
     pub content: Content,
-    /// From the extents of each input, all in the order of memory. It fails if those do not suit the app.
-    pub extents: fn(&[&[usize]], &Options) -> Result<Vec<usize>>,
+    pub extents: OutputExtents,
 }
+
+/// From the extents of each input, all in the order of memory. It fails if those do not suit the app.
+type OutputExtents = fn(&[&[usize]], &Options) -> Result<Vec<usize>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
