@@ -2,7 +2,7 @@
 
 use tintype::{ElementType, Graph, Pipeline};
 
-use super::GREY;
+use super::{GREY, kernel};
 use crate::app::{App, Output, Scheduled};
 use crate::options::Options;
 
@@ -37,6 +37,7 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
 
     let ([row, x], mut s) = (down.loops(), g.schedule());
     if options.target.has_gpu() {
+        kernel(&mut s, across);
         for update in [across.updates(), output.updates()].concat() {
             s.gpu_tile([*update.any_loops().last().expect("it has a free coordinate")], [64]);
         }

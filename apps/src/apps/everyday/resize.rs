@@ -55,7 +55,7 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         kernel(&mut s, down);
         kernel(&mut s, output);
     } else {
-        let (lanes, (strip, row)) = (options.target.lanes::<u8>(), s.split(y, 8));
+        let (lanes, (strip, row)) = (2 * options.target.lanes::<f32>(), s.split(y, 8));
         // The rows of a strip share where each column starts.
         s.parallel(strip).reorder([row, x]).vectorize(x, lanes);
         s.compute_at(down, strip).vectorize(down.loops()[0], lanes);
