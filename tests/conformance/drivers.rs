@@ -189,4 +189,7 @@ fn a_clamp_by_constants_keeps_subnormal_numbers() {
     Pointwise::new(ElementType::F32).check(|a, _| {
         operations![a.min(1.0), a.max(-1.0), a.clamp(-2.0, 3.0), a.max(0.0), a.abs(), a.lt(0.5).select(a, 0.5)]
     });
+    Pointwise::new(ElementType::F32).check(|a, b| {
+        operations![a.min(0.0), a.max(-0.0), a.le(-2.0), a.min(b), a.lt(b), a.clamp(0.0, 9.0).cast(ElementType::U8)]
+    });
 }

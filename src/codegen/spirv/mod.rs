@@ -1,6 +1,7 @@
 //! The SPIR-V back end: one kernel becomes one SPIR-V 1.3 module for Vulkan, with the entry `main`.
 
 mod atomics;
+mod comparisons;
 mod declarations;
 mod interface;
 mod iteration_limit;
@@ -20,7 +21,6 @@ use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, 
 use self::declarations::Declarations;
 use self::interface::{Array, Interface};
 pub use self::private::check_private_memory;
-use crate::ir::math::Routine;
 use crate::ir::{Exprs, Kernel, Map, Scalar, Type, VarId};
 
 /// rspirv fails only when an instruction is out of place.
@@ -44,8 +44,10 @@ struct Writer<'a> {
     /// The kernel's own, which the driver cannot see.
     zero: VarId,
     may_flush: bool,
-    /// Those that the entry has called, by name, with their functions. `None` inside one, where operations are plain.
-    routines: Option<Map<&'static str, (&'static Routine, Word)>>,
+    /// The values of the float constants.
+    floats: Map<Word, f64>,
+    /// Those that the entry has called. `None` inside one, where operations are plain.
+    routines: Option<routines::Called>,
 }
 
 pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
@@ -58,10 +60,22 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     let block = module.builder.begin_block(None).expect(IN_ORDER);
     module.name(main, &kernel.name);
 
-    let (views, (vars, vectors, arrays)) = (interface.views.clone(), Default::default());
+    let (views, (vars, vectors, arrays, floats)) = (interface.views.clone(), Default::default());
     let (&Kernel { zero, may_flush, .. }, routines) = (kernel, Some(Map::default()));
-    let mut writer =
-        Writer { exprs, module, vars, vectors, arrays, views, subgroup: None, block, zero, may_flush, routines };
+    let mut writer = Writer {
+        exprs,
+        module,
+        vars,
+        vectors,
+        arrays,
+        views,
+        subgroup: None,
+        block,
+        zero,
+        may_flush,
+        floats,
+        routines,
+    };
     writer.declare_allocations(kernel, &atomic);
     writer.read_arguments(&interface, kernel);
     writer.statements(&kernel.body);

@@ -11,7 +11,15 @@ impl Writer<'_> {
     pub fn value(&mut self, id: ExprId) -> Word {
         let &Node { op, ty, ref args } = &self.exprs[id];
         match op {
-            Op::Const(bits) => self.module.constant(ty.scalar, bits),
+            Op::Const(bits) => {
+                let constant = self.module.constant(ty.scalar, bits);
+                self.floats.extend(self.exprs.as_float(id).map(|value| (constant, value)));
+                constant
+            }
+            Op::Convert => {
+                let float = recurse(|| self.truncated(args[0]));
+                self.operation(op, self.exprs.scalar(args[0]), ty.scalar, &[float])
+            }
             Op::Var(var) => self.vars[&var],
             Op::Load => recurse(|| {
                 let buffer = self.buffer(args[0]);
