@@ -7,8 +7,8 @@
 //! - a legal kernel has only what its API has.
 
 use super::{
-    Capabilities, ExprId, Exprs, Kernel, KernelCapabilities, Loop, LoopKind, MAX_ACCESS_BYTES, Module, Op, Scalar, Set,
-    Stmt, StoreMode, Type, VarId,
+    Capabilities, ExprId, Exprs, Kernel, KernelCapabilities, Loop, LoopKind, MAX_ACCESS_BYTES, Memory, Module, Op,
+    Scalar, Set, Stmt, StoreMode, Type, VarId,
 };
 
 /// Holds host functions to `legal_for` when it is given, and kernels to scalar arithmetic.
@@ -47,6 +47,8 @@ struct Verifier<'a> {
     api: Option<&'a KernelCapabilities>,
     ever_bound: Set<VarId>,
     in_scope: Set<VarId>,
+    /// The buffers in `Memory::Variable`.
+    variables: Set<VarId>,
     checked: Set<ExprId>,
     /// What to forget when a scope ends.
     trail: Vec<Entry>,
@@ -58,8 +60,8 @@ fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> Verdict {
 
 impl<'a> Verifier<'a> {
     fn new(exprs: &'a Exprs, vector_bytes: Option<u32>, api: Option<&'a KernelCapabilities>) -> Self {
-        let (ever_bound, in_scope, checked, trail) = Default::default();
-        Verifier { exprs, vector_bytes, api, ever_bound, in_scope, checked, trail }
+        let (ever_bound, in_scope, variables, checked, trail) = Default::default();
+        Verifier { exprs, vector_bytes, api, ever_bound, in_scope, variables, checked, trail }
     }
 
     fn scoped(&mut self, vars: &[VarId], inside: impl FnOnce(&mut Self) -> Verdict) -> Verdict {
@@ -114,7 +116,10 @@ impl<'a> Verifier<'a> {
                         && (!legal || *kind == LoopKind::Serial)
                 }
                 Stmt::If { condition, .. } | Stmt::Assert { condition, .. } => exprs.ty(*condition) == Type::BOOL,
-                Stmt::Allocate { count, memory, .. } => memory.may_be_heap() || exprs.as_idx(*count).is_some(),
+                Stmt::Allocate { buffer, count, memory, .. } => {
+                    self.variables.extend((*memory == Memory::Variable).then_some(buffer));
+                    memory.may_be_heap() || exprs.as_idx(*count).is_some()
+                }
                 Stmt::Free { buffer } => self.use_var(*buffer).map(|()| true)?,
                 Stmt::Return(status) => exprs.ty(*status) == Scalar::I32.into(),
                 Stmt::Pack { values, .. } | Stmt::Call { args: values, .. } => {
@@ -146,6 +151,12 @@ impl<'a> Verifier<'a> {
             self.use_var(var)?;
         }
         ensure(is_well_typed(op, ty, &args), || format!("{op:?} cannot give {ty} from {args:?}"))?;
+        if let &[buffer, index, ..] = &self.exprs[id].args[..]
+            && let Some(var) = self.exprs.as_var(buffer).filter(|var| op.is_load() && self.variables.contains(var))
+        {
+            let is_whole = op == Op::Load && self.exprs.range(index).ints() == (0, 0);
+            ensure(is_whole, || format!("{:?} is a variable, and is not loaded whole", self.exprs[var]))?;
+        }
         let is_available = match (op, self.api) {
             (Op::RoughDiv, api) => api.is_some(),
             (Op::SubgroupWidth, api) => api.is_some_and(|api| api.subgroups),

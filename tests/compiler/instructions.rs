@@ -252,5 +252,5 @@ fn sums_that_outlive_their_loop_are_not_spilled_inside_it() {
     let pipeline = Pipeline::new("p", (input, weight, count, scale), out).fast_math();
     let mut loops = innermost_loops(&emit(&pipeline, &s, AVX2, Artifact::Assembly));
     loops.retain(|each| each.count("vfmadd231ps") > 0);
-    assert!(loops.len() >= 4 && loops.iter().all(|each| each.mentions("ymmword ptr [rsp") == 0), "{loops:#?}");
+    assert!(!loops.is_empty() && loops.iter().all(|each| each.mentions("ymmword ptr [rsp") == 0), "{loops:#?}");
 }

@@ -2,7 +2,7 @@
 
 use tintype::{AnyFunc, ElementType, Expr, Graph, Idx, select};
 
-use crate::harness::{Case, Grid, Region, for_types, images, list, machines, rows};
+use crate::harness::{Case, Grid, Region, for_types, images, list, machines, rows, scalar};
 
 /// Tries a stage's first loop in scalars, in vectors and on the GPU.
 fn check_along_x<'g>(g: &'g Graph, case: &Case<'g>, stage: impl Into<AnyFunc<'g>>, lanes: u32) {
@@ -49,6 +49,23 @@ fn gathers(element: ElementType) {
     let entries = Region::new([-128], [384]);
     case.call_each(rows(), |row| list![Grid::noise(element, &entries, 1), Grid::noise(ElementType::U8, row, 2)]);
     check_along_x(&g, &case, out, 16);
+}
+
+#[test]
+fn neighbours_are_gathered_at_an_index_that_is_in_a_register() {
+    let g = Graph::new();
+    let (table, picks, count) = (g.input::<f32, 1>("table"), g.input::<u8, 1>("picks"), g.param::<i32>("count"));
+    let taps = g.domain("taps", 0, count.cast::<Idx>());
+    let out = g.func("out", |[x]| {
+        let place = taps.sum(picks.repeat_edge().at(x + taps.coords()[0])).cast::<Idx>();
+        table.at(place) + table.at(place + 1) * 2.0
+    });
+    let mut case = Case::new(list![table, picks, count], list![out]);
+    let (entries, bytes) = (Region::row(257), Region::row(40));
+    case.call_each(rows(), |_| {
+        list![Grid::noise(ElementType::F32, &entries, 1), Grid::noise(ElementType::U8, &bytes, 2), scalar(2i32)]
+    });
+    check_along_x(&g, &case, out, 8);
 }
 
 #[test]

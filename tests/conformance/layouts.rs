@@ -71,7 +71,7 @@ fn interleaved_channels_are_stored_as_whole_vectors() {
     s.layout(input, Layout::Interleaved(3)).layout(out, Layout::Interleaved(3));
     s.bound(c, 0, 3).reorder([c, x, y]).unroll(c, 3).vectorize(x, 16);
     let (text, warnings) = lowered(&Pipeline::new("halve", input, out).untyped(), &s);
-    assert!(text.contains("shuffle") && !text.contains("extract"), "{text}");
+    assert!(text.contains(">> x16(1u8)") && !text.contains("shuffle") && !text.contains("extract"), "{text}");
     assert_eq!(warnings, [""; 0]);
 }
 

@@ -71,7 +71,8 @@ pub fn in_lane(exprs: &mut Exprs, offsets: ExprId, lane: u16) -> ExprId {
     let (ty, fits) = (exprs.ty(offsets), exprs.range(offsets).fits(Scalar::I32));
     let value = match (exprs.op(offsets), &exprs[offsets].args[..]) {
         (Op::Ramp, _) => exprs.regular_part(offsets, lane, 1),
-        (Op::Load, &[buffer, index]) => {
+        // At index 0 it may be a variable, which is only loaded whole.
+        (Op::Load, &[buffer, index]) if exprs.as_idx(index) != Some(0) => {
             let index = exprs.add(index, i64::from(lane));
             exprs.build(Op::Load, ty.with_lanes(1), &[buffer, index])
         }

@@ -49,8 +49,14 @@ fn gathers_in_loop(exprs: &Exprs, block: &[Stmt], lane: VarId) -> bool {
 
 fn in_groups(exprs: &mut Exprs, each: &Loop, group: i64) -> Option<Block> {
     let is_wide = |&lanes: &i64| each.kind == LoopKind::Vector && lanes > group && lanes % group == 0;
-    let lanes = exprs.as_idx(each.end).filter(is_wide).filter(|_| each.body.iter().any(has_serial_loop))?;
-    let PrivateSums { sums, rest, .. } = PrivateSums::of(exprs, &each.body)?;
+    let (guard, body) = match &each.body[..] {
+        [Stmt::If { condition, then, otherwise }] if otherwise.is_empty() && !exprs.reads_memory(*condition) => {
+            (Some(*condition), then)
+        }
+        _ => (None, &each.body),
+    };
+    let lanes = exprs.as_idx(each.end).filter(is_wide).filter(|_| body.iter().any(has_serial_loop))?;
+    let PrivateSums { sums, rest, .. } = PrivateSums::of(exprs, body)?;
     gathers_in_loop(exprs, sums, each.var).then_some(())?;
 
     let (mut out, mut first, mut second, lane) = (Block::new(), sums.to_vec(), Block::new(), exprs.var(each.var));
@@ -66,6 +72,10 @@ fn in_groups(exprs: &mut Exprs, each: &Loop, group: i64) -> Option<Block> {
         }
     }
     second.extend_from_slice(rest);
+    let [first, second] = [first, second].map(|then| match guard {
+        Some(condition) => vec![Stmt::If { condition, then, otherwise: Block::new() }],
+        None => then,
+    });
     let (zero, groups, width) = (exprs.idx(0), exprs.idx(lanes / group), exprs.idx(group));
     out.push(exprs.serial_loop("group", zero, groups, |exprs, number| {
         let (narrow, start) = (exprs.new_loop_var(exprs[each.var].name.clone(), zero, width), exprs.mul(number, group));
