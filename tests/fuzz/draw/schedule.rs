@@ -141,8 +141,9 @@ impl Scheduler<'_> {
             }
         }
         // A clone of a consumer would not follow the redirections that came before.
-        if let Some(id) = self.dice.any_of(written).filter(|_| self.dice.chance(35)) {
-            self.clone_in(id);
+        if let Some(id) = self.dice.any_of(written.clone()).filter(|_| self.dice.chance(35)) {
+            let shared = written.into_iter().find(|&id| self.is_used_twice(id));
+            self.clone_in(shared.filter(|_| !self.is_used_twice(id)).unwrap_or(id));
         }
         for source in self.sources() {
             if self.dice.chance(5) {

@@ -181,6 +181,10 @@ impl Scheduler<'_> {
         }
     }
 
+    pub fn is_used_twice(&self, id: usize) -> bool {
+        self.consumers(Source::Stage(id)).len() + usize::from(self.case.outputs.contains(&id)) > 1
+    }
+
     pub fn clone_in(&mut self, id: usize) {
         let (source, consumers) = (Source::Stage(id), self.some_consumers(Source::Stage(id)));
         let is_factored = self.nodes[&id].reads.iter().any(|read| read.source.stage() >= Some(self.case.stages.len()));
