@@ -7,10 +7,10 @@ use super::wrapped;
 use crate::ir::{Runtime, Set};
 
 /// clang would give each check even odds of failing, and then spill registers in loops that it thinks are seldom reached.
-const COLD: &str = "#ifdef __clang__\n__attribute__((cold))\n#endif\n";
+const COLD: &str = "__attribute__((cold)) ";
 
 /// What `code` names, and what that names in turn. Either header may have come first.
-pub fn used_by(code: &str) -> String {
+pub fn used_by(code: &str, is_portable: bool) -> String {
     let mut needed: Set<&str> = words(code).collect();
     let headers = [("TINTYPE_RUNTIME_H", HEADER), ("TINTYPE_GENERATED_H", GENERATED_CODE_HEADER)]
         .map(|(guard, header)| (guard, Vec::from_iter(header.split("\n\n").filter_map(declaration))));
@@ -33,7 +33,7 @@ pub fn used_by(code: &str) -> String {
                 Some(constant) => constants.insert(0, constant.replace(' ', " = ")),
                 None if is_function => {
                     used.insert_str(0, &lines(&text.replace("struct ", "").replace("union ", ""), ", "));
-                    used.insert_str(0, if name == Some("tin_error") { COLD } else { "" });
+                    used.insert_str(0, if name == Some("tin_error") && !is_portable { COLD } else { "" });
                 }
                 None => used.insert_str(0, &lines(text, "; ")),
             }

@@ -78,7 +78,8 @@ impl<'a, 'file> Writer<'a, 'file> {
         let mut pointers = Map::from_iter([(function.params[0], CONTEXT.to_owned())]);
         let pointer_to = |element: Scalar| format!("{} *", scalar_type(element));
         for block in [&function.prologue, &function.body, &function.finally] {
-            for read in exprs.reads_in(&roots_in(block)) {
+            // A gather of words takes any pointer, and its type is not that of the elements.
+            for read in exprs.reads_in(&roots_in(block)).into_iter().filter(|&read| exprs.op(read) != Op::GatherWords) {
                 let Some(var) = exprs.as_var(exprs[read].args[0]) else { continue };
                 pointers.entry(var).or_insert_with(|| match exprs.op(read) {
                     Op::Field(_) => BUFFER.into(),
@@ -186,16 +187,25 @@ impl<'a, 'file> Writer<'a, 'file> {
         };
         let coordinates: Vec<(VarId, ExprId)> = block.iter().map_while(as_coordinate).collect();
         if !coordinates.is_empty() {
-            let mut pieces = vec!["int64_t ".to_owned()];
+            let mut pieces = Vec::new();
             for (index, &(var, value)) in coordinates.iter().enumerate() {
                 let end = if index + 1 == coordinates.len() { ";" } else { ", " };
-                pieces.push(format!("{} = {}{end}", self.name(var), self.expr(value)));
+                let ty = if index == 0 { "int64_t " } else { "" };
+                pieces.push(format!("{ty}{} = {}{end}", self.name(var), self.expr(value)));
             }
             self.line(depth, wrapped(pieces, 4 * depth));
             return coordinates.len();
         }
         match block {
             [Stmt::Let { var, .. }, ..] if self.unnamed.contains_key(var) => return 1,
+            [Stmt::Allocate { buffer, memory: Memory::Variable, .. }, Stmt::Store { buffer: set, value, .. }, ..]
+                if set == buffer && !exprs.uses(*value, *buffer) =>
+            {
+                let (ty, value) = (self.support.type_name(self.variables[buffer]), self.expr(*value));
+                let name = self.name(*buffer);
+                self.line(depth, format!("{ty} {name} = {value};"));
+                return 2;
+            }
             [Stmt::Call { result: Some(result), callee, args }, Stmt::If { condition, then, otherwise }, ..]
                 if exprs.op(*condition) == Op::Ne
                     && exprs.as_int(exprs[*condition].args[1]) == Some(0)
@@ -246,15 +256,17 @@ impl<'a, 'file> Writer<'a, 'file> {
         1
     }
 
-    /// Ends the loop or `if` whose text begins at `start`. One short statement joins the line of its head.
+    /// Ends the loop or `if` whose text begins at `start`. One statement needs no braces, and if it is short joins the line of its head.
     fn close(&mut self, start: usize, depth: usize, body: &[Stmt]) {
         let mut lines = self.text[start..].lines();
         if let (Some(head), Some(only), None) = (lines.next(), lines.next(), lines.next())
             && matches!(body.last(), Some(Stmt::Store { .. } | Stmt::Call { result: None, .. } | Stmt::Return(_)))
-            && let joined = format!("{}{}\n", head.trim_end_matches('{'), only.trim_start())
-            && joined.len() <= WIDTH
+            && !body.iter().any(|stmt| matches!(stmt, Stmt::Allocate { .. }))
         {
-            self.text.replace_range(start.., &joined);
+            let head = head.trim_end_matches(" {");
+            let joined = format!("{head} {}\n", only.trim_start());
+            let text = if joined.len() <= WIDTH { joined } else { format!("{head}\n{only}\n") };
+            self.text.replace_range(start.., &text);
         } else {
             self.line(depth, "}".into());
         }

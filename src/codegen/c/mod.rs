@@ -16,7 +16,7 @@ pub use names::{is_function_name, scalar_type};
 use support::{Preamble, Support};
 use tintype_runtime::abi::HEADER;
 
-use crate::ir::{Capabilities, Data, Features, Module, Op, Platform, Runtime, Stmt, Target, Type, visit};
+use crate::ir::{Capabilities, Data, Features, Module, Op, Platform, Runtime, Stmt, Target, Type, roots_in, visit};
 
 pub fn capabilities(target: &Target) -> Capabilities {
     fn has(features: Features, op: Op, to: Type, from: Type) -> bool {
@@ -99,12 +99,11 @@ pub fn source(module: &Module) -> String {
     let library: &[&str] = if is_portable { &["math", "string"] } else { &[] };
     let includes = ["stdalign", "stdbool", "stddef", "stdint"].iter().chain(library);
     let preamble = preamble.definitions();
-    let has_floats = [&preamble, &code].iter().any(|text| text.contains("float ") || text.contains("double "));
-    let flag_check = if has_floats { NO_PART_OF_FAST_MATH } else { "" };
+    let flag_check = if flags_matter(module) { NO_PART_OF_FAST_MATH } else { "" };
     let sections = [
         format!("/* The pipeline `{}` for {}, written by tintype. */\n", module.name, module.targets()),
         includes.map(|name| format!("#include <{name}.h>\n")).collect(),
-        OPEN_C_LINKAGE.to_owned() + &declarations::used_by(&code),
+        OPEN_C_LINKAGE.to_owned() + &declarations::used_by(&code, is_portable),
         extern_prototypes(module),
         format!("{NO_FAST_MATH}{flag_check}{}{OPEN_OPTIONS}", if is_portable { ONLY_64_BITS } else { "" }),
         preamble,
@@ -124,14 +123,24 @@ fn definitions(module: &Module, mut support: Support<'_>, linkage: &str) -> Stri
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
+/// Whether a part of `-ffast-math` could change a result. It cannot touch products of integers, as in the checks of sizes.
+fn flags_matter(module: &Module) -> bool {
+    let exprs = &module.exprs;
+    let blocks = module.functions.iter().flat_map(|function| [&function.prologue, &function.body, &function.finally]);
+    let nodes = exprs.reachable(&blocks.flat_map(|block| roots_in(block)).collect::<Vec<_>>());
+    let is_at_risk = |id| exprs.scalar(id).is_float() && !matches!(exprs.op(id), Op::Const(_) | Op::Cast | Op::Mul);
+    nodes.into_iter().any(is_at_risk) || module.variants.iter().any(flags_matter)
+}
+
 /// A `clamp` must bound even a NaN, or a look-up by a float could leave its table.
 const NO_FAST_MATH: &str = r#"#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
 #error "compile this without -ffast-math, which could undo its bounds; use the pipeline's fast_math instead"
 #endif
 "#;
 
-/// clang has no macro for these flags, and its pragmas do not reach the code generator. So this looks for their effects.
-const NO_PART_OF_FAST_MATH: &str = r#"#if defined(__clang__) && !defined(TIN_HAS_CHECKED_FLAGS)
+/// clang has no macro for these flags, and its pragmas do not reach the code generator. So this looks for their effects,
+/// which only the optimiser can show.
+const NO_PART_OF_FAST_MATH: &str = r#"#if defined(__clang__) && defined(__OPTIMIZE__) && !defined(TIN_HAS_CHECKED_FLAGS)
 #define TIN_HAS_CHECKED_FLAGS
 #if __has_attribute(error)
 __attribute__((error("compile this without -fassociative-math or any other part of -ffast-math; use the pipeline's fast_math instead")))

@@ -21,19 +21,32 @@ use crate::ir::{
     replace_stmts, roots_in,
 };
 
+/// The lanes of the widest register.
+const MAX_TAIL: i128 = 64;
+
 pub fn carry_values(module: &mut Module, capabilities: &Capabilities) {
     // The rest are for constants and for the values of one iteration.
     let budget = capabilities.vector_registers() * 5 / 8;
     for function in &mut module.functions {
         let exprs = &mut module.exprs;
         replace_stmts(&mut function.body, &mut |stmt, out| match stmt {
-            Stmt::For(each) if each.body.iter().all(|stmt| matches!(stmt, Stmt::Store { .. } | Stmt::Note(_))) => {
+            Stmt::For(each) if is_worth_trying(exprs, &each) => {
                 let carried = choose(exprs, &each, budget);
                 if carried.is_empty() { out.push(Stmt::For(each)) } else { rewrite(exprs, each, &carried, out) }
             }
             _ => out.push(stmt),
         });
     }
+}
+
+/// The scalar loop that stands in for a partial vector is too short and too rare to gain.
+fn is_worth_trying(exprs: &mut Exprs, each: &Loop) -> bool {
+    let is_vector = |stmt: &Stmt| matches!(*stmt, Stmt::Store { value, .. } if exprs.ty(value).is_vector());
+    let is_plain = each.body.iter().all(|stmt| matches!(stmt, Stmt::Store { .. } | Stmt::Note(_)));
+    is_plain
+        && (each.body.iter().any(is_vector)
+            || exprs.upper_bound(each.end) > MAX_TAIL
+            || exprs.as_idx(each.end).is_some())
 }
 
 /// `root` with `var` replaced as `done` says. Only indices are simplified, since the rest must stay legal.

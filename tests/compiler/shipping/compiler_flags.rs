@@ -67,12 +67,22 @@ fn clang_refuses_each_part_of_fast_math() {
 }
 
 #[test]
+fn an_unoptimised_build_is_not_taken_for_fast_math() {
+    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    fs::write(&file, source("host")).unwrap();
+    for compiler in ["gcc", "clang"].into_iter().filter(|compiler| has_tool(compiler)) {
+        let assembly = succeed(Command::new(compiler).args(["-O0", "-S", "-o", "-"]).arg(file.path()));
+        assert!(assembly.contains("sums:") && !assembly.contains("fast_math"), "{compiler}");
+    }
+}
+
+#[test]
 fn gcc_writes_the_same_code_whatever_it_is_allowed() {
     if has_tool("gcc") {
         let source = source("host");
         let [strict, loose] = ["-ffp-contract=off", "-ffp-contract=fast -funsafe-math-optimizations"]
             .map(|flags| assembly(&source, &format!("gcc {flags}")));
-        // The first line names the file.
-        assert!(strict.lines().skip(1).eq(loose.lines().skip(1)));
+        let code = |text: &str| Vec::from_iter(text.lines().filter(|line| !line.contains(".c\"")).map(String::from));
+        assert_eq!(code(&strict), code(&loose));
     }
 }

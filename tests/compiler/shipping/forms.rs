@@ -1,9 +1,11 @@
 //! The forms of a pipeline's code, alone and together.
 
+use std::process::Command;
+
 use tintype::{Artifact, Backend, Graph, Pipeline, Schedule, Target};
 
 use super::project::{Project, Runtime};
-use crate::fixtures::{emit, target};
+use crate::fixtures::{emit, succeed, target};
 use crate::support::has_tool;
 
 const NAMES: [&str; 4] = ["first", "second", "third", "fourth"];
@@ -54,6 +56,14 @@ fn the_portable_form_is_iso_c() {
     let g = Graph::new();
     let (pipeline, schedule) = roots(&g, "first");
     let source = emit(&pipeline, &schedule, "portable", Artifact::CSource);
+    if !has_tool("gcc") {
+        return;
+    }
+    // What a compiler sees if it is neither gcc nor clang, without its own headers.
+    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    std::fs::write(&file, source.replace("#include", "//")).unwrap();
+    let source = succeed(Command::new("gcc").args(["-E", "-P", "-U__GNUC__"]).arg(file.path()));
+    assert!(source.contains("int32_t first("), "{source}");
     for extension in ["__attribute__", "__builtin", "__asm__"] {
         assert!(!source.contains(extension), "{extension} is in\n{source}");
     }
