@@ -29,7 +29,11 @@ fn edges_are_hinted_and_the_schedule_stands_apart() {
 fn every_app_exports() {
     let folder = Folder::new();
     for app in folder.succeed("list").lines() {
-        folder.succeed(&format!("generate -g {app} -o . -e halide_python target=host"));
+        let command = format!("generate -g {app} -o . -e halide_python target=host");
+        match app {
+            "integral" => folder.refuse(&command, &["integral.rs", "Halide has no vector scans"]),
+            _ => _ = folder.succeed(&command),
+        }
     }
 }
 
