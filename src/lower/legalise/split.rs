@@ -15,7 +15,7 @@
 use super::fixed_point::saturated;
 use super::substitutes::substitute;
 use crate::ir::{
-    Args, Block, Capabilities, ExprId, Exprs, Map, Memory, Op, Scalar, Stmt, StoreMode, Type, VarId, recurse,
+    Args, Block, Capabilities, ExprId, Exprs, Features, Map, Memory, Op, Scalar, Stmt, StoreMode, Type, VarId, recurse,
     replace_stmts,
 };
 use crate::lower::shuffles::{interleave, pack};
@@ -190,7 +190,10 @@ impl Splitter<'_> {
         let clamped =
             saturated(self.exprs, value, ty.scalar).filter(|&inner| self.exprs.range(inner).fits(half.scalar));
         let is_worthwhile = !is_one_step || (is_halving && (clamped.is_some() || self.capabilities.vector_bytes < 64));
-        if !is_worthwhile || !self.capabilities.has(Op::Pack, ty, half) {
+        // Masks that have registers of their own are joined there, whatever the width of their lanes.
+        let is_mask =
+            self.capabilities.features.contains(Features::AVX512) && self.exprs.range(value).ints() == (-1, 0);
+        if !is_worthwhile || is_mask || !self.capabilities.has(Op::Pack, ty, half) {
             return None;
         }
         let fits = self.exprs.range(value).fits(ty.scalar);

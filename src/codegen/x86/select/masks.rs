@@ -30,7 +30,6 @@ impl Selector<'_> {
             Op::And | Op::Or | Op::Xor | Op::Not | Op::Slice(_) => takes_masks(),
             Op::Cast => (from().scalar.is_signed() || node.ty.bytes() <= from().bytes()) && takes_masks(),
             Op::Concat => from().lanes >= 8 && takes_masks(),
-            Op::Pack => from().lanes >= 8 && node.ty.scalar.is_signed() && takes_masks(),
             _ => false,
         }
     }
