@@ -17,10 +17,11 @@ from .timing import LEAST_SECONDS, once_ms
 FEATURES = {
     "avx2": "sse41-avx-avx2-fma-f16c",
     "avx512": "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake",
+    "avx512_vbmi": "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake-avx512_cannonlake",
     "cuda": "cuda-cuda_capability_80",
     "vulkan": "vulkan-vk_int8-vk_int16-vk_int64-vk_v13",
 }
-X86_LEVELS = {"sse41", "avx", "avx2", "avx512", "avx512_skylake"}
+X86_LEVELS = {"sse41", "avx", "avx2", "avx512", "avx512_skylake", "avx512_vbmi"}
 
 
 @functools.cache

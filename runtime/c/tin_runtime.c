@@ -559,6 +559,7 @@ int32_t tin_can_run(tin_context *context, uint32_t needs) {
     if (HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2")) {
         has |= TIN_NEEDS_AVX2;
         if (HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl")) has |= TIN_NEEDS_AVX512;
+        if ((has & TIN_NEEDS_AVX512) && HAS("avx512vbmi")) has |= TIN_NEEDS_AVX512_VBMI;
     }
 #endif
     return context && !(needs & ~has);

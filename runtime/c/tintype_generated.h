@@ -18,6 +18,9 @@
 // For generated code: it is anything else.
 #define TIN_NEEDS_GPU_CHOSEN 16
 
+// For generated code: the CPU meets `TIN_NEEDS_AVX512`, and has VBMI. Since version 2.
+#define TIN_NEEDS_AVX512_VBMI 32
+
 // For generated code: the body of a parallel loop. Returns a status.
 typedef int32_t (*tin_task)(struct tin_context *context, int64_t index, const union tin_value *closure);
 

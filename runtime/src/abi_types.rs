@@ -83,6 +83,8 @@ pub const TIN_NEEDS_AVX512: u32 = 4;
 pub const TIN_NEEDS_CPU_CHOSEN: u32 = 8;
 /// For generated code: it is anything else.
 pub const TIN_NEEDS_GPU_CHOSEN: u32 = 16;
+/// For generated code: the CPU meets `TIN_NEEDS_AVX512`, and has VBMI. Since version 2.
+pub const TIN_NEEDS_AVX512_VBMI: u32 = 32;
 
 /// For a size in `tin_context_options`: keep nothing.
 pub const TIN_OFF: i64 = -1;

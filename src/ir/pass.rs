@@ -41,6 +41,7 @@ pub enum Pass {
     Offload,
     ProbeDeviceMemory,
     Gathers,
+    PrefetchRows,
     Outline,
     PlaceArrays,
     Profile,

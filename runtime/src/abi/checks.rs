@@ -68,7 +68,12 @@ pub fn cpu_features() -> u32 {
         use std::arch::is_x86_feature_detected as has;
         let avx2 = has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2");
         let avx512 = avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
-        let levels = [(has!("sse4.1"), TIN_NEEDS_SSE41), (avx2, TIN_NEEDS_AVX2), (avx512, TIN_NEEDS_AVX512)];
+        let levels = [
+            (has!("sse4.1"), TIN_NEEDS_SSE41),
+            (avx2, TIN_NEEDS_AVX2),
+            (avx512, TIN_NEEDS_AVX512),
+            (avx512 && has!("avx512vbmi"), TIN_NEEDS_AVX512_VBMI),
+        ];
         levels.iter().filter(|level| level.0).map(|level| level.1).sum()
     }
     #[cfg(not(target_arch = "x86_64"))]

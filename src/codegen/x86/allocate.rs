@@ -88,7 +88,7 @@ impl<'a> Flat<'a> {
         flat
     }
 
-    fn form(&self, inst: regalloc2::Inst) -> Option<Form> {
+    pub fn form(&self, inst: regalloc2::Inst) -> Option<Form> {
         self.insts[inst.index()].map(|inst| inst.form)
     }
 }

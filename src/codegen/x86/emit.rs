@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::allocate::{Allocated, CALLEE_SAVED, SPILL_SLOT_BYTES};
 use super::encode::{Assembler, Modifiers, Operand, Place, Request};
 use super::machine::{Arg, Base, Code, Exit, Form, GENERAL, Inst, Memory, Symbol, VECTOR};
+use super::spills::without_redundant_spills;
 use crate::ir::Features;
 
 const LOOP_ALIGNMENT: usize = 32;
@@ -195,13 +196,11 @@ impl Emitter<'_> {
     fn blocks(&mut self, Allocated { flat, output }: &Allocated<'_>) -> Result<Vec<usize>, String> {
         let code = self.code;
         let source = |block: Block| &code.blocks[code.layout[block.index()]];
+        let steps = without_redundant_spills(flat, output);
         // Most blocks that were made for the allocator's moves got none.
         let only_jumps: Vec<bool> = (0..flat.num_blocks())
             .map(Block::new)
-            .map(|block| {
-                matches!(source(block).exit, Exit::Jump(..))
-                    && output.block_insts_and_edits(flat, block).nth(1).is_none()
-            })
+            .map(|block| matches!(source(block).exit, Exit::Jump(..)) && steps[block.index()].len() == 1)
             .collect();
         let destination = |mut block: Block| {
             while only_jumps[block.index()] {
@@ -217,8 +216,8 @@ impl Emitter<'_> {
             }
             starts[block.index()] = self.assembler.position();
             self.list(format_args!("block{}:", block.index()));
-            for step in output.block_insts_and_edits(flat, block) {
-                match step {
+            for step in &steps[block.index()] {
+                match *step {
                     InstOrEdit::Edit(&Edit::Move { from, to }) => self.copy(from, to)?,
                     InstOrEdit::Inst(number) if let Some(inst) = flat.insts[number.index()] => {
                         self.inst(inst, output.inst_allocs(number))?

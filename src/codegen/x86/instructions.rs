@@ -30,6 +30,10 @@ fn only_avx512(features: Features) -> impl Fn(Mnemonic) -> Mnemonic {
     move |mnemonic| if features.contains(Features::AVX512) { mnemonic } else { NONE }
 }
 
+fn only_vbmi(features: Features, mnemonic: Mnemonic) -> Mnemonic {
+    if features.contains(Features::VBMI) { mnemonic } else { NONE }
+}
+
 /// The instruction for an `op` that gives a `ty`, if the CPU has one.
 pub fn lanewise(features: Features, op: Op, ty: Type) -> Option<Mnemonic> {
     let (is_avx512, avx512) = (features.contains(Features::AVX512), only_avx512(features));
@@ -95,12 +99,12 @@ pub fn rounding_mode(op: Op) -> Option<i64> {
 /// Picks lanes by a vector of indices, across a register of 32 bytes or more.
 pub fn permute(features: Features, scalar: Scalar) -> Option<Mnemonic> {
     let avx512 = only_avx512(features);
-    if_any(by_size(scalar, [NONE, avx512(Vpermw), Vpermd, avx512(Vpermq)]))
+    if_any(by_size(scalar, [only_vbmi(features, Vpermb), avx512(Vpermw), Vpermd, avx512(Vpermq)]))
 }
 
 /// Picks lanes from two registers, and overwrites the indices.
 pub fn permute_pair(features: Features, scalar: Scalar) -> Option<Mnemonic> {
-    if_any(by_size(scalar, [NONE, Vpermi2w, Vpermi2d, Vpermi2q].map(only_avx512(features))))
+    if_any(by_size(scalar, [only_vbmi(features, Vpermi2b), Vpermi2w, Vpermi2d, Vpermi2q].map(only_avx512(features))))
 }
 
 /// AVX-512's move of the lanes that a mask chooses.

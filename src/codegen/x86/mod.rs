@@ -11,6 +11,7 @@ mod encode;
 pub mod instructions;
 mod machine;
 mod select;
+mod spills;
 
 pub use capabilities::{capabilities, serves};
 pub use emit::{Assembled, Options, Reach};

@@ -13,7 +13,7 @@ use super::gpu_target::{self, Gpu};
 /// The machine to compile for, and the back end that writes its host code.
 ///
 /// It parses from `host` or `ARCH-64-linux`, followed by features: `"host-vulkan"`, `"host-cuda"`,
-/// `"host-opencl"`, `"x86-64-linux-avx2"`, `"arm-64-linux"`. The x86 features are `sse41`, `avx2` and `avx512`;
+/// `"host-opencl"`, `"x86-64-linux-avx2"`, `"arm-64-linux"`. The x86 features are `sse41`, `avx2`, `avx512` and `avx512_vbmi`;
 /// after `host`, one of them sets the vector instructions in place of the machine's own. `portable`, in place of
 /// `host`, gives ISO C for any 64-bit little-endian machine, without vector extensions.
 ///
@@ -116,8 +116,8 @@ impl FromStr for Target {
         let refuse = |cause: String| {
             ParseError(format!(
                 "target `{text}`: {cause}; write `host`, `x86-64-linux`, `arm-64-linux` or `portable`, then any of \
-                 `-sse41`, `-avx2`, `-avx512`, `-vulkan`, `-cuda`, `-opencl`, `-opencl_binary`, one like `-sm_90` or \
-                 `-gfx90a`, `-profile`, and `-c` or `-cranelift`"
+                 `-sse41`, `-avx2`, `-avx512`, `-avx512_vbmi`, `-vulkan`, `-cuda`, `-opencl`, `-opencl_binary`, one \
+                 like `-sm_90` or `-gfx90a`, `-profile`, and `-c` or `-cranelift`"
             ))
         };
         let words: Vec<&str> = text.split('-').collect();
@@ -208,6 +208,7 @@ mod tests {
             ("-avx-fma", "sse41", abi::TIN_NEEDS_SSE41),
             ("-sse41-avx2-f16c", "avx2", abi::TIN_NEEDS_AVX2),
             ("-avx512_skylake-sse41", "avx512", abi::TIN_NEEDS_AVX512),
+            ("-avx512_vbmi-avx512", "avx512_vbmi", abi::TIN_NEEDS_AVX512_VBMI),
         ] {
             let parsed = platform(&format!("x86-64-linux{words}"));
             assert_eq!((parsed.variant_name().as_str(), parsed.needs()), (shown, needs));
@@ -218,7 +219,8 @@ mod tests {
 
     #[test]
     fn code_runs_where_its_features_are_and_the_most_demanding_is_preferred() {
-        let x86 = ["", "-sse41", "-avx2", "-avx512"].map(|words| platform(&format!("x86-64-linux{words}")));
+        let x86 =
+            ["", "-sse41", "-avx2", "-avx512", "-avx512_vbmi"].map(|words| platform(&format!("x86-64-linux{words}")));
         let arm = platform("arm-64-linux");
         for (rank, code) in x86.into_iter().enumerate() {
             for (other_rank, other) in x86.into_iter().enumerate() {

@@ -37,6 +37,8 @@ bitflags::bitflags! {
         const NEON = 1 << 4;
         /// Fused multiply-add, on either architecture.
         const FMA = 1 << 5;
+        /// AVX-512's permutes of bytes across a whole register.
+        const VBMI = 1 << 6;
     }
 }
 
@@ -73,9 +75,27 @@ const AVX512: Extension = Extension {
     needs: abi::TIN_NEEDS_AVX512,
     rustc_features: &["avx2", "fma", "f16c", "bmi1", "bmi2", "avx512f", "avx512bw", "avx512dq", "avx512vl"],
 };
+const AVX512_VBMI: Extension = Extension {
+    word: "avx512_vbmi",
+    architecture: Architecture::X86_64,
+    features: AVX512.features.union(Features::VBMI),
+    needs: abi::TIN_NEEDS_AVX512_VBMI,
+    rustc_features: &[
+        "avx2",
+        "fma",
+        "f16c",
+        "bmi1",
+        "bmi2",
+        "avx512f",
+        "avx512bw",
+        "avx512dq",
+        "avx512vl",
+        "avx512vbmi",
+    ],
+};
 
 /// Each comes before those that it implies.
-const EXTENSIONS: [Extension; 3] = [AVX512, AVX2, SSE41];
+const EXTENSIONS: [Extension; 4] = [AVX512_VBMI, AVX512, AVX2, SSE41];
 
 impl Architecture {
     /// As in a triple.

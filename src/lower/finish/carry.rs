@@ -42,7 +42,7 @@ pub fn carry_values(module: &mut Module, capabilities: &Capabilities) {
 /// The scalar loop that stands in for a partial vector is too short and too rare to gain.
 fn is_worth_trying(exprs: &mut Exprs, each: &Loop) -> bool {
     let is_vector = |stmt: &Stmt| matches!(*stmt, Stmt::Store { value, .. } if exprs.ty(value).is_vector());
-    let is_plain = each.body.iter().all(|stmt| matches!(stmt, Stmt::Store { .. } | Stmt::Note(_)));
+    let is_plain = each.body.iter().all(|stmt| matches!(stmt, Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Note(_)));
     is_plain
         && (each.body.iter().any(is_vector)
             || exprs.upper_bound(each.end) > MAX_TAIL

@@ -6,7 +6,7 @@
 //! run time, outside the loops (Granlund and Montgomery, 1994). Any other is kept from the values that trap, and the result is
 //! corrected for signs unless ranges show that both operands are at least zero.
 
-use crate::ir::{ExprId, Exprs, Op, Scalar};
+use crate::ir::{ExprId, Exprs, Op, Scalar, Type};
 
 pub fn expand(exprs: &mut Exprs, op: Op, a: ExprId, b: ExprId) -> ExprId {
     match exprs.as_int(b) {
@@ -182,4 +182,18 @@ fn natural_quotient(exprs: &mut Exprs, a: ExprId, most: u128, divisor: u128) -> 
         }
     };
     exprs.cast(ty.scalar, quotient)
+}
+
+/// `(y + k) % n` for constants `k` and `n`, from `y % n`, which the rows of a folded window then share.
+pub fn row_of_window(exprs: &mut Exprs, row: ExprId, rows: ExprId) -> Option<ExprId> {
+    let count =
+        exprs.as_idx(rows).filter(|&count| exprs.ty(row) == Type::IDX && count > 0 && count.count_ones() > 1)?;
+    let mut base = exprs.linear(row);
+    let offset =
+        Some(std::mem::take(&mut base.constant)).filter(|offset| (1..1 << 16).contains(&offset.unsigned_abs()))?;
+    let base = exprs.sum(&base);
+    let first = expand(exprs, Op::Mod, base, rows);
+    let unwrapped = exprs.add(first, offset.rem_euclid(count));
+    let (fits, wrapped) = (exprs.lt(unwrapped, count), exprs.sub(unwrapped, count));
+    Some(exprs.select(fits, unwrapped, wrapped))
 }

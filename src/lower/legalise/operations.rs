@@ -38,6 +38,7 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, floats: Floats) {
     transform_block(exprs, block, &mut Map::default(), |exprs, id, args| {
         let (op, ty) = (exprs.op(id), exprs.ty(id));
         match (op, args) {
+            (Op::Mod, &[a, b]) if let Some(row) = division::row_of_window(exprs, a, b) => row,
             (Op::Div | Op::Mod, &[a, b]) if ty.scalar.is_integer() => division::expand(exprs, op, a, b),
             (Op::Likely, &[condition]) => condition,
             // Beyond the edge, a boundary condition takes a division.

@@ -71,7 +71,7 @@ struct Parts {
     tables_passed: Map<VarId, PassedTable>,
     assumptions: Map<ExprId, ExprId>,
     exact_buffers: Vec<VarId>,
-    overruns: Map<overruns::Tailed, overruns::Overrun>,
+    tails: overruns::Tails,
     warnings: Vec<Diagnostic>,
     mistakes: Vec<Diagnostic>,
 }

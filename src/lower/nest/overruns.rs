@@ -4,6 +4,7 @@
 //! loops further out must allow for that before the pieces are known: by 15 points for vectors of 16, and again for each
 //! stage of a chain. Yet pieces often have a constant size, and may not run over at all. So such a schedule's regions are
 //! first inferred in a trial, which makes no code, and the overruns that it finds are what the outer loops allow.
+//! It also finds the loops at which a stage is already down to one piece, whose tail is then known exactly.
 
 use tintype_runtime::abi::TIN_ERROR_BOUNDS;
 
@@ -20,14 +21,41 @@ const MAX_TRIALS: usize = 6;
 /// A definition, and a dimension in which it is pure.
 pub type Tailed = (DefinitionId, usize);
 
-/// Where they are less than the tails could make them.
-pub type Overruns = Map<Tailed, i64>;
+#[derive(Clone, Default, PartialEq)]
+pub struct Overruns {
+    /// Where they are less than the tails could make them.
+    most: Map<Tailed, i64>,
+    /// The sites inside which no loop cuts the dimension any further.
+    undivided: Set<(Tailed, Option<Site>)>,
+}
 
 /// By how much the last piece that was inferred runs over, and the most that its tails could.
 #[derive(Clone, Copy)]
-pub struct Overrun {
+struct Overrun {
+    piece: Interval,
     excess: ExprId,
     worst: i64,
+}
+
+/// What inferring the regions has shown.
+#[derive(Default)]
+pub struct Tails {
+    pieces: Map<Tailed, Overrun>,
+    /// What the pieces were to cover, at each site further out.
+    wholes: Map<(Tailed, Option<Site>), Vec<Interval>>,
+}
+
+impl Tails {
+    fn overruns(&self, exprs: &Exprs) -> Overruns {
+        let most = self.pieces.iter().filter_map(|(&tailed, &Overrun { excess, worst, .. })| {
+            let most = exprs.upper_bound(excess).max(0);
+            (most < worst.into()).then_some((tailed, most as i64))
+        });
+        let undivided = self.wholes.iter().filter(|((tailed, _), wholes)| {
+            self.pieces.get(tailed).is_some_and(|found| wholes.iter().all(|&whole| whole == found.piece))
+        });
+        Overruns { most: most.collect(), undivided: undivided.map(|(&key, _)| key).collect() }
+    }
 }
 
 /// Sets the variant's overruns.
@@ -47,16 +75,12 @@ pub fn find_overruns(signature: &Signature, variant: &mut Variant, exprs: &Exprs
         let mut parts = Parts::default();
         let builder = Builder::new(signature, variant, None, context, exprs, &mut parts);
         Builder { is_trial: true, ..builder }.root(&passed);
-        let found = parts.overruns.iter().filter_map(|(&tailed, &Overrun { excess, worst })| {
-            let most = exprs.upper_bound(excess).max(0);
-            (most < worst.into()).then_some((tailed, most as i64))
-        });
-        let found: Overruns = found.collect();
+        let found = parts.tails.overruns(exprs);
         if std::mem::replace(&mut variant.overruns, found) == variant.overruns || needs_one_trial {
             return;
         }
     }
-    variant.overruns.clear();
+    variant.overruns = Overruns::default();
 }
 
 impl<'a> Builder<'a> {
@@ -73,7 +97,14 @@ impl<'a> Builder<'a> {
         let (exprs, Demand { multiple_of, at_least, .. }) = (&mut *self.exprs, demand);
         let worst = at_least - 1 + multiple_of - 1;
         if fit == Fit::Covering {
-            return Interval { lo: dim.lo, hi: exprs.add(dim.hi, *self.overruns.get(&tailed).unwrap_or(&worst)) };
+            let key = (tailed, self.open.last().map(|open| open.site));
+            self.parts.tails.wholes.entry(key).or_default().push(dim);
+            if !self.overruns.undivided.contains(&key) {
+                return Interval {
+                    lo: dim.lo,
+                    hi: exprs.add(dim.hi, *self.overruns.most.get(&tailed).unwrap_or(&worst)),
+                };
+            }
         }
         let mut extent = dim.extent(exprs);
         if at_least > 1 {
@@ -82,8 +113,11 @@ impl<'a> Builder<'a> {
         let pieces = exprs.div_ceil(extent, multiple_of);
         let extent = exprs.mul(pieces, multiple_of);
         let rounded = Interval::from_extent(exprs, dim.lo, extent);
-        if self.plan.stage(tailed.0.stage).site.is_some() {
-            self.parts.overruns.insert(tailed, Overrun { excess: exprs.sub(rounded.hi, dim.hi), worst });
+        if fit == Fit::Exact && self.plan.stage(tailed.0.stage).site.is_some() {
+            self.parts
+                .tails
+                .pieces
+                .insert(tailed, Overrun { piece: dim, excess: exprs.sub(rounded.hi, dim.hi), worst });
         }
         rounded
     }
@@ -91,7 +125,9 @@ impl<'a> Builder<'a> {
     /// Tests what a trial found, should the prover not find it again. Memory depends on it.
     pub(super) fn check_overruns(&mut self, id: DefinitionId, used: ExprId, out: &mut Block) {
         for d in self.program.pure_dims(id) {
-            let (Some(&allowed), Some(found)) = (self.overruns.get(&(id, d)), self.parts.overruns.get(&(id, d))) else {
+            let (Some(&allowed), Some(found)) =
+                (self.overruns.most.get(&(id, d)), self.parts.tails.pieces.get(&(id, d)))
+            else {
                 continue;
             };
             if self.exprs.upper_bound(found.excess) > allowed.into() {

@@ -40,7 +40,10 @@ pub fn carry_stored_values(module: &mut Module) {
 fn is_simple(stmt: &Stmt) -> bool {
     matches!(
         stmt,
-        Stmt::Store { mode: StoreMode::Assign, .. } | Stmt::Note(_) | Stmt::Allocate { memory: Memory::Variable, .. }
+        Stmt::Store { mode: StoreMode::Assign, .. }
+            | Stmt::Prefetch(_)
+            | Stmt::Note(_)
+            | Stmt::Allocate { memory: Memory::Variable, .. }
     )
 }
 

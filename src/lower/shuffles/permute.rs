@@ -29,12 +29,13 @@ impl Permuter {
     /// Beyond so many elements a gather is cheaper: a permute and a blend cost about as much as two of its lanes.
     pub fn largest_table(self) -> i64 {
         let most = i64::from(self.ty.lanes / 2) * i64::from(self.part) * if self.op == Op::PermutePair { 2 } else { 1 };
-        most.min(1 << self.ty.scalar.bits().min(32))
+        // Past this, blends cost more than a gather of words does.
+        most.min(if self.ty.scalar.bits() == 8 && self.op != Op::PermutePair { 256 } else { 2048 })
     }
 
     /// `picks` are integers of any type, whose low bits number the elements of `parts`.
     pub fn permute(self, exprs: &mut Exprs, parts: &[ExprId], picks: ExprId) -> ExprId {
-        let picks = exprs.cast(self.ty.scalar.signed(), picks);
+        let (whole, picks) = (picks, exprs.cast(self.ty.scalar.signed(), picks));
         let within = if parts.len() > 1 { exprs.and(picks, i64::from(self.part - 1)) } else { picks };
         let op = if self.op == Op::PermutePair && parts.len() == 1 { Op::Permute } else { self.op };
         let at_once = if op == Op::PermutePair { 2 } else { 1 };
@@ -46,8 +47,13 @@ impl Permuter {
         let mut results: Vec<ExprId> = parts.chunks(at_once).map(permute).collect();
         // The higher bits of the picks choose among the results.
         let mut bit = i64::from(self.part) * at_once as i64;
+        let mut choices = picks;
+        if self.ty.scalar.bits() == 8 && parts.len() * usize::from(self.part) > 256 {
+            let high = exprs.shr(whole, i64::from(bit.ilog2()));
+            (choices, bit) = (exprs.cast(Scalar::I8, high), 1);
+        }
         while results.len() > 1 {
-            let tested = exprs.and(picks, bit);
+            let tested = exprs.and(choices, bit);
             let is_clear = exprs.eq(tested, 0);
             results = results.chunks(2).map(|pair| exprs.select(is_clear, pair[0], pair[pair.len() - 1])).collect();
             bit *= 2;

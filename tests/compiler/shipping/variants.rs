@@ -49,7 +49,8 @@ impl<'g> Ramp<'g> {
 }
 
 /// Each has as many tasks as its place here, counted from 2, since a loop of one task goes to no hook.
-const LEVELS: [&str; 4] = ["x86-64-linux", "x86-64-linux-sse41", "x86-64-linux-avx2", "x86-64-linux-avx512"];
+const LEVELS: [&str; 5] =
+    ["x86-64-linux", "x86-64-linux-sse41", "x86-64-linux-avx2", "x86-64-linux-avx512", "x86-64-linux-avx512_vbmi"];
 
 #[test]
 #[cfg(target_arch = "x86_64")]

@@ -53,7 +53,8 @@ const BOTH: [Backend; 2] = [Backend::Cranelift, Backend::C];
 
 /// This CPU, and the older ones that it can stand in for.
 pub fn cpus() -> Vec<Target> {
-    let x86 = ["x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "x86-64-linux"];
+    let x86 =
+        ["x86-64-linux-avx512_vbmi", "x86-64-linux-avx512", "x86-64-linux-avx2", "x86-64-linux-sse41", "x86-64-linux"];
     static SAID: Once = Once::new();
     SAID.call_once(|| {
         for name in x86.iter().take_while(|name| name.parse() != Ok(Target::host())) {

@@ -47,7 +47,7 @@ impl Selector<'_> {
                 let sum = self.sum(id);
                 self.total(sum)
             }
-            (Op::Eq | Op::Ne, &[a, b]) if exprs.scalar(a).is_float() => {
+            (Op::Eq | Op::Ne, &[a, b]) if exprs.scalar(a).is_float() && a != b => {
                 self.compare_floats(a, b);
                 let (conditions, merge) = match op {
                     Op::Eq => ([Condition::Equal, Condition::Ordered], And),
@@ -157,6 +157,10 @@ impl Selector<'_> {
             (op @ (Op::Lt | Op::Le), &[a, b]) if exprs.scalar(a).is_float() => {
                 self.compare_floats(b, a);
                 if op == Op::Lt { Condition::Above } else { Condition::AboveOrEqual }
+            }
+            (op @ (Op::Eq | Op::Ne), &[a, b]) if exprs.scalar(a).is_float() && a == b => {
+                self.compare_floats(a, a);
+                if op == Op::Eq { Condition::Ordered } else { Condition::Unordered }
             }
             (op, &[a, b]) if op.is_comparison() && !exprs.scalar(a).is_float() => {
                 let args = [Arg::Reg(self.value(a), 8), self.integer_operand(b)];

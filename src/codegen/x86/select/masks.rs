@@ -35,6 +35,18 @@ impl Selector<'_> {
     }
 
     pub fn mask_operation(&mut self, op: Op, ty: Type, args: &[ExprId]) -> Reg {
+        if matches!(op, Op::Eq | Op::Ne)
+            && self.exprs.op(args[0]) == Op::And
+            && self.exprs.as_constant(args[1]) == Some(0)
+        {
+            let row = match op {
+                Op::Eq => [Vptestnmb, Vptestnmw, Vptestnmd, Vptestnmq],
+                _ => [Vptestmb, Vptestmw, Vptestmd, Vptestmq],
+            };
+            let (bits, bytes) = (self.exprs.args(args[0]), width(ty));
+            let operands = [Arg::Reg(self.value(bits[0]), bytes), self.operand(bits[1], bytes)];
+            return self.mask(by_size(ty.scalar, row), &operands);
+        }
         if op.is_comparison() {
             let from = self.exprs.ty(args[0]);
             let mnemonic = match from.scalar {

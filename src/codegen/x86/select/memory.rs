@@ -140,6 +140,11 @@ impl Selector<'_> {
     }
 
     pub fn store(&mut self, buffer: VarId, index: ExprId, value: ExprId, mode: StoreMode) {
+        if mode == StoreMode::Assign
+            && let Some(term) = self.increment(buffer, index, value)
+        {
+            return self.add_to_memory(buffer, index, term);
+        }
         let (ty, value) = (self.exprs.ty(value), self.value(value));
         let place = self.element_from(self.start_of_var(buffer, ty.bytes()), index, ty.scalar);
         match mode {
@@ -158,6 +163,23 @@ impl Selector<'_> {
             StoreMode::Atomic(op) => self.store_atomically(op, ty, place, value),
             StoreMode::Combine(_) | StoreMode::Scan(..) => unreachable!("{mode:?} is not legal"),
         }
+    }
+
+    /// The constant that `value` adds to the integer that it replaces, as in a histogram.
+    fn increment(&self, buffer: VarId, index: ExprId, value: ExprId) -> Option<ExprId> {
+        let exprs = self.exprs;
+        let (Op::Add, &[old, term]) = (exprs.op(value), &exprs[value].args[..]) else { return None };
+        let is_old =
+            self.is_load(old) && exprs.as_var(exprs[old].args[0]) == Some(buffer) && exprs[old].args[1] == index;
+        let is_small = exprs.as_int(term).is_some_and(|term| i8::try_from(term).is_ok());
+        (is_old && is_small && class_of(exprs.ty(value)) == GENERAL).then_some(term)
+    }
+
+    fn add_to_memory(&mut self, buffer: VarId, index: ExprId, term: ExprId) {
+        let ty = self.exprs.ty(term);
+        let place = self.element_from(self.start_of_var(buffer, ty.bytes()), index, ty.scalar);
+        let args = [Arg::Memory(place), self.integer_operand(term)];
+        self.effect(Form::Plain(Add), &args);
     }
 
     /// The instruction faults on an address that is not aligned.

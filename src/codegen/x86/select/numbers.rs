@@ -69,8 +69,9 @@ impl Selector<'_> {
     fn float_to_integer(&mut self, value: Reg, from: Scalar, to: Scalar) -> Reg {
         let mnemonic = if from == Scalar::F32 { Vcvttss2si } else { Vcvttsd2si };
         let signed = self.general(mnemonic, &[Arg::Reg(value, 16)]);
+        // Legalisation has seen to it that the value fits.
         if to != Scalar::U64 {
-            return self.wrapped(signed, to);
+            return signed;
         }
         // From 2^63 on that gives the top bit alone, and the other bits come from what lies beyond.
         let beyond = self.with_constant(Op::Sub, from.into(), value, encode_float(from, 2f64.powi(63)));

@@ -4,7 +4,7 @@ use iced_x86::Mnemonic::{self, *};
 
 use super::Selector;
 use crate::codegen::x86::machine::{Arg, Form, Reg, VECTOR};
-use crate::ir::{Op, Scalar};
+use crate::ir::{Features, Op, Scalar};
 
 /// For each part of the result, its number in the two registers end to end. `None` stands for any.
 type Indices = Vec<Option<u32>>;
@@ -113,9 +113,9 @@ impl Selector<'_> {
     }
 
     fn permute_avx512(&mut self, a: Reg, b: Reg, indices: &Indices) -> Option<Reg> {
-        let permutes = [(8, Vpermq, Vpermt2q), (4, Vpermd, Vpermt2d), (2, Vpermw, Vpermt2w)];
-        let (lanes, (size, of_one, of_two)) =
-            permutes.into_iter().find_map(|each| Some((in_lanes(indices, each.0)?, each)))?;
+        let permutes = [(8, Vpermq, Vpermt2q), (4, Vpermd, Vpermt2d), (2, Vpermw, Vpermt2w), (1, Vpermb, Vpermt2b)];
+        let mut usable = permutes.into_iter().filter(|each| each.0 > 1 || self.features.contains(Features::VBMI));
+        let (lanes, (size, of_one, of_two)) = usable.find_map(|each| Some((in_lanes(indices, each.0)?, each)))?;
         let (control, bytes) = (self.index_vector(&lanes, size), indices.len() as u32);
         if a == b {
             return Some(self.binary(of_one, bytes, control, Arg::Any(a, bytes)));

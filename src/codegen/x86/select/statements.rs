@@ -55,7 +55,10 @@ impl Selector<'_> {
             }
             Stmt::Store { buffer, index, value, mode } => self.store(buffer, index, value, mode),
             Stmt::Prefetch(address) => {
-                let place = Place::at(Base::Reg(self.value(address)), 0, 1);
+                let place = match (self.exprs.op(address), &self.exprs[address].args[..]) {
+                    (Op::Address { element, .. }, &[buffer, index]) => self.element(buffer, index, element, 1),
+                    _ => Place::at(Base::Reg(self.value(address)), 0, 1),
+                };
                 self.effect(Form::Plain(Prefetcht0), &[Arg::Memory(place)]);
             }
             Stmt::Fence => self.effect(Form::Plain(Sfence), &[]),
