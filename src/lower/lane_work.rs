@@ -211,7 +211,7 @@ impl<'a> Judge<'a> {
             ),
             Work::Division(ty) => (
                 format!("divides `{ty}` lane by lane, since no vector instruction does"),
-                "divide in floats, or in 32 bits by what is the same in all lanes",
+                "divide in floats or in 32 bits, or `clamp` the operands to 48 bits",
             ),
             Work::Arithmetic(ty) => (
                 format!("works on `{ty}` lane by lane, since the target lacks the vector instruction"),

@@ -151,6 +151,16 @@ fn small_tables_are_permuted_and_large_ones_gathered() {
 }
 
 #[test]
+fn with_vbmi_a_table_is_permuted_by_bytes() {
+    let g = Graph::new();
+    let (keys, table) = (g.input::<u8, 1>("keys"), g.input::<f32, 1>("table"));
+    let out = g.func("out", |[x]| table.at(keys.at(x).cast::<Idx>()));
+    let is_right = |each: &Loop| each.count("vpermi2b") >= 8 && each.count("vpgatherdd") == 0;
+    let pipeline = Pipeline::new("p", (keys, table), out);
+    check(&pipeline, g.schedule().vectorize(out.loops()[0], 64), "x86-64-linux-avx512_vbmi", is_right);
+}
+
+#[test]
 fn strides_are_shuffles() {
     let g = Graph::new();
     let input = g.input::<f32, 1>("input");
@@ -200,7 +210,7 @@ fn a_column_loads_each_row_once() {
     let (column, lane) = s.split(x, 32);
     s.tail(column, Tail::RoundUp).reorder([lane, y, column]).vectorize(lane, 32);
     // Three loads and a store; three multiplies along the row, and two down the column.
-    let is_right = |each: &Loop| each.count("vpmullw") == 5 && each.mentions("(") == 4;
+    let is_right = |each: &Loop| each.count("vpmullw") == 5 && each.mentions("(") - each.mentions("prefetch") == 4;
     check(&Pipeline::new("p", input, out), &s, AVX512, is_right);
 }
 

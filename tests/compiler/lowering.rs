@@ -2,6 +2,7 @@
 
 mod passes;
 mod pixels;
+mod prefetches;
 mod reductions;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

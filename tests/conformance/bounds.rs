@@ -159,6 +159,26 @@ fn pieces_that_fit_their_vectors_need_no_more() {
 }
 
 #[test]
+fn a_tile_that_is_cut_no_further_has_room_for_its_own_tail_alone() {
+    let g = Graph::new();
+    let input = g.input::<i32, 2>("input");
+    let src = input.repeat_edge();
+    let doubled = g.func("doubled", |at: [_; 2]| src.at(at) * 2);
+    let out = g.func("out", |at: [_; 2]| doubled.at(at) + 1);
+    let ([x, y], mut s) = (out.loops(), g.schedule());
+    let tile = s.tile([x, y], [16, 4]);
+    s.compute_at(src, tile.outer[0]).compute_at(doubled, tile.inner[1]);
+    s.vectorize(doubled.loops()[0], 16).tail(doubled.loops()[0], Tail::RoundUp);
+    let nest = Pipeline::new("p", input, out).emit(&s, &Target::host(), Artifact::LoopNest).unwrap();
+    let nest = String::from_utf8(nest).unwrap();
+    assert!(nest.contains("store input.repeat_edge: i32[16, 4]"), "{nest}");
+    let mut case = Case::new(list![input], list![out]);
+    let regions = [1, 16, 37].map(|width| Region::new([-2, 0], [width, 7]));
+    case.call_each(regions, |region| list![Grid::noise(ElementType::I32, region, 1)]);
+    case.on_cpu(&s);
+}
+
+#[test]
 fn a_requirement_on_an_extent_sizes_shared_memory() {
     let g = Graph::new();
     let (input, taps) = (g.input::<i32, 1>("input"), g.input::<i32, 1>("taps"));

@@ -87,3 +87,27 @@ fn stencils_are_regrouped_and_carried(element: ElementType) {
     case.check(g.schedule().reorder([y, x]), machines::quick_cpu());
     case.check(&g.schedule(), machines::quick_cpu());
 }
+
+#[test]
+fn division_in_floats_is_exact_up_to_the_widest_range_that_takes_it() {
+    for bits in [20, 21, 49, 50] {
+        let most = (1i64 << bits) - 1;
+        let divisors = [0, 1, 2, 3, 7, 49, 1023, most / 3, most / 2 + 1, most - 1, most];
+        // A rounding would show on either side of the last multiple.
+        let near = |divisor: i64| [-1, 0, 1, divisor - 1].map(|off| (most / divisor.max(1) * divisor + off, divisor));
+        let signed = |(a, b): (i64, i64)| [(a, b), (-a, b), (a, -b), (-a, -b), (1, b), (-1, b)];
+        let pairs: Vec<(i64, i64)> = divisors.into_iter().flat_map(near).flat_map(signed).collect();
+
+        let g = Graph::new();
+        let [a, b] = ["a", "b"].map(|name| g.input::<i64, 1>(name));
+        let out = g.func("out", |[x]| {
+            let [a, b] = [a, b].map(|input| input.at(x).clamp(-most, most));
+            (a / b, a % b)
+        });
+        let mut case = Case::new(list![a, b], list![out]);
+        let sides = list![Grid::row(pairs.iter().map(|pair| pair.0)), Grid::row(pairs.iter().map(|pair| pair.1))];
+        case.call(sides, Region::row(pairs.len()));
+        case.gives(0, pairs.iter().map(|&(a, b)| a.clamp(-most, most).checked_div_euclid(b).unwrap_or(0)));
+        case.on_every_cpu(g.schedule().vectorize(out.loops()[0], 8));
+    }
+}

@@ -1,6 +1,6 @@
 //! Vectors that are looked up in small tables, gathered, masked or streamed.
 
-use tintype::{ElementType, Graph, Idx};
+use tintype::{ElementType, Graph, Idx, select};
 
 use crate::harness::{Case, Grid, Region, for_types, list, machines, rows};
 
@@ -8,6 +8,11 @@ for_types!(tables_of_every_size: u8 i16 f32 u64);
 fn tables_of_every_size(element: ElementType) {
     // On each side of one vector, of two, and of the most that is not gathered.
     look_up(element, 64, &[3, 16, 17, 33, 64, 100, 256, 257, 1024, 2049]);
+}
+
+for_types!(tables_for_as_many_lanes_as_bytes: u16 f32 u64);
+fn tables_for_as_many_lanes_as_bytes(element: ElementType) {
+    look_up(element, 64 * element.bytes() as u32, &[100, 128, 200, 256, 600]);
 }
 
 for_types!(tables_for_narrow_vectors: u8 i16 f32 u64);
@@ -48,6 +53,18 @@ fn tables_that_the_caller_passes(element: ElementType) {
             case.call_each([Region::row(150)], |row| list![entries(), Grid::noise(ElementType::U8, row, 2)]);
         }
         case.check(g.schedule().vectorize(out.loops()[0], 64), machines::quick_cpu());
+    }
+}
+
+for_types!(a_wide_comparison_chooses_narrow_lanes_in_order: i16 i32 f32 i64);
+fn a_wide_comparison_chooses_narrow_lanes_in_order(element: ElementType) {
+    let g = Graph::new();
+    let (a, b) = (g.any_input("a", element, 1), g.any_input("b", element, 1));
+    let out = g.func("out", |[x]| select(a.at(&[x]).lt(b.at(&[x])).typed::<bool>(), 255u8, x.cast::<u8>()));
+    let mut case = Case::new(list![a, b], list![out]);
+    case.call_each([Region::row(150)], |row| list![Grid::noise(element, row, 1), Grid::noise(element, row, 2)]);
+    for lanes in [32, 64] {
+        case.on_every_cpu(g.schedule().vectorize(out.loops()[0], lanes));
     }
 }
 

@@ -56,7 +56,9 @@ impl<'g> Author<'g> {
     fn position(&mut self, x: Coordinate<'g>, y: Coordinate<'g>) -> [Coordinate<'g>; 2] {
         let scaled = |value: Coordinate<'g>| (value.cast::<f32>() * self.scale).floor().cast::<Idx>();
         let (scaled_x, slope, noise) = (scaled(x), scaled(x / 16), self.map.at(&[x, y]).typed::<u8>().cast::<Idx>());
-        match self.choose("position", &["x", "x", "x", "x", "x * n", "x / n", "n - x", "scaled", "warped", "moved"]) {
+        let kinds = ["x", "x", "x", "x", "x * n", "x / n", "x / radius", "n - x", "scaled", "warped", "moved"];
+        match self.choose("position", &kinds) {
+            "x / radius" => [x / self.radius.cast::<Idx>(), y],
             "x" => [x, y],
             "x * n" => [x * self.choose("n", &[2, 2, 3, 4, 6]), y],
             "x / n" => [x / self.choose("n", &[2, 2, 3, 4, 5, 8, 16]), y / 2],
@@ -96,7 +98,16 @@ impl<'g> Author<'g> {
                     })
                     .sum(),
             };
-            value = match self.choose("then", &["", "", "", "by pixel", "by channel", "inside", "by row", "divided"]) {
+            let kinds =
+                ["", "", "by pixel", "by channel", "inside", "by row", "divided", "ratio", "threshold", "curve"];
+            value = match self.choose("then", &kinds) {
+                "ratio" => {
+                    let shift = self.choose("shift", &[0, 11, 12, 24]);
+                    let divisor = self.map.at(&at[..2]).typed::<u8>().cast::<i32>() - self.choose("less", &[0, 128]);
+                    (value >> shift) / divisor + (value >> shift) % divisor
+                }
+                "threshold" => select(value.gt(tap(zero, zero) * 3), 255u8, 1u8).cast(),
+                "curve" => self.looked_up(name, value),
                 "by row" => select((at[1] % 2).eq(0), value, self.divisor),
                 "by pixel" => value + self.map.at(&at[..2]).typed::<u8>().cast::<i32>(),
                 "by channel" => value * mux(c, [self.divisor, self.radius, self.radius + 2, self.divisor - 1]),
@@ -108,8 +119,18 @@ impl<'g> Author<'g> {
         })
     }
 
+    fn looked_up(&mut self, name: &str, key: Expr<'g, i32>) -> Expr<'g, i32> {
+        let element = self.choose("entries", &[ElementType::U8, ElementType::I16, ElementType::I32, ElementType::F64]);
+        let size = self.choose("size", &[40, 128, 200, 256, 256, 700, 1024]);
+        // No exponent is all ones, so a float is no NaN.
+        let bytes: Vec<u8> = (0..size * element.bytes()).map(|_| self.random.u8(..) & 0xbf).collect();
+        let table = self.g.any_table(&format!("{name}_curve"), element, &[size], &bytes);
+        bits(table.at(&[(key % size as i32).cast::<Idx>()]))
+    }
+
     fn schedule(&mut self, s: &mut Schedule<'g>, stage: AnyFunc<'g>) {
-        let ([x, y, c], lanes) = (stage.loops()[..].try_into().unwrap(), self.choose("lanes", &[4, 8, 16, 16, 32, 64]));
+        let ([x, y, c], lanes) =
+            (stage.loops()[..].try_into().unwrap(), self.choose("lanes", &[4, 8, 16, 16, 32, 64, 64]));
         let count = self.channels as u32;
         match self.choose("loops", &["interleaved", "interleaved", "interleaved", "interleaved", "planes", "fused"]) {
             "interleaved" => _ = s.interleaved(stage, count).vectorize(x, lanes),

@@ -86,7 +86,7 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         s.compute_at(offsets, task);
 
         let [k, i, j, c, x, _, _] = accumulate.loops();
-        s.reorder([c, x, k, i, j]);
+        s.reorder([c, x, k, i, j]).unroll(k, 4);
         in_registers(&mut s, total, output, tile.outer[1], [c, x], size);
     }
     (Pipeline::new(&options.function, (input, filter, bias), output).fast_math().untyped(), s)

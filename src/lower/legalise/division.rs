@@ -3,10 +3,11 @@
 //! The language's remainder is never negative, and division by zero gives zero. A machine's division truncates, traps,
 //! is slow, and has no vector form. So a constant divisor becomes a shift, or a multiply by its rounded reciprocal
 //! where the dividend's range makes that exact. So does one that all lanes share, with a reciprocal that is worked out at
-//! run time, outside the loops (Granlund and Montgomery, 1994). Any other is kept from the values that trap, and the result is
-//! corrected for signs unless ranges show that both operands are at least zero.
+//! run time, outside the loops (Granlund and Montgomery, 1994). Other vectors are divided in floats, where those are
+//! exact. What is left is kept from the values that trap, and the result is corrected for signs unless ranges show
+//! that both operands are at least zero.
 
-use crate::ir::{ExprId, Exprs, Op, Scalar, Type};
+use crate::ir::{ExprId, Exprs, Op, Scalar, Type, encode_float};
 
 pub fn expand(exprs: &mut Exprs, op: Op, a: ExprId, b: ExprId) -> ExprId {
     match exprs.as_int(b) {
@@ -15,9 +16,49 @@ pub fn expand(exprs: &mut Exprs, op: Op, a: ExprId, b: ExprId) -> ExprId {
         None if exprs.op(b) == Op::Broadcast && exprs.scalar(a).bits() <= 32 => {
             by_scalar(exprs, op, a, exprs[b].args[0])
         }
+        None if let Some(result) = in_floats(exprs, op, a, b) => result,
         None if exprs.range(a).ints().0 >= 0 && exprs.range(b).ints().0 >= 0 => of_naturals(exprs, op, a, b),
         None => of_signed(exprs, op, a, b),
     }
+}
+
+/// `(a + ½) / |b|` is at least `½ / |b|` from any integer. With 4 bits to spare, no rounding on the way takes it so far.
+fn in_floats(exprs: &mut Exprs, op: Op, a: ExprId, b: ExprId) -> Option<ExprId> {
+    let ty = Some(exprs.ty(a)).filter(|ty| ty.is_vector())?;
+    let (least, greatest) = exprs.range(a).hull(exprs.range(b)).ints();
+    let types = [(Scalar::F32, Scalar::I32, 23), (Scalar::F64, Scalar::I64, 52)];
+    let (float, integer, fraction_bits) = types.into_iter().find(|each| greatest.max(-least) < 1 << (each.2 - 3))?;
+    // Around this number, floats are the integers, and so are their bits. Few targets convert 64-bit vectors otherwise.
+    let bias = 1.5 * 2f64.powi(fraction_bits);
+    let bias_bits = encode_float(float, bias) as i64;
+    let [dividend, divisor] = [a, b].map(|value| {
+        let value = exprs.cast(integer, value);
+        let bits = exprs.add(value, bias_bits);
+        let biased = exprs.bitcast(float, bits);
+        exprs.sub(biased, bias)
+    });
+    let divisor = exprs.unary(Op::Abs, divisor);
+    let (divisor, one) = (exprs.max(divisor, 1.0), exprs.int(ty.with_scalar(float), 1));
+    let (middle, reciprocal) = (exprs.add(dividend, 0.5), exprs.div(one, divisor));
+    let ratio = exprs.mul(middle, reciprocal);
+    let ratio = exprs.sub(ratio, 0.5);
+    let mut biased = exprs.add(ratio, bias);
+    if op == Op::Mod {
+        let floor = exprs.sub(biased, bias);
+        let product = exprs.mul(floor, divisor);
+        let remainder = exprs.sub(dividend, product);
+        biased = exprs.add(remainder, bias);
+    }
+    let bits = exprs.bitcast(integer, biased);
+    let result = exprs.sub(bits, bias_bits);
+    let result = exprs.cast(ty.scalar, result);
+    if op == Op::Mod {
+        return Some(result);
+    }
+    let (zero, is_negative, is_defined) = (exprs.int(ty, 0), exprs.lt(b, 0), exprs.ne(b, 0));
+    let negated = exprs.sub(zero, result);
+    let signed = exprs.select(is_negative, negated, result);
+    Some(exprs.select(is_defined, signed, zero))
 }
 
 fn of_naturals(exprs: &mut Exprs, op: Op, a: ExprId, b: ExprId) -> ExprId {

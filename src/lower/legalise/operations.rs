@@ -42,7 +42,7 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, floats: Floats) {
             (Op::Div | Op::Mod, &[a, b]) if ty.scalar.is_integer() => division::expand(exprs, op, a, b),
             (Op::Likely, &[condition]) => condition,
             // Beyond the edge, a boundary condition takes a division.
-            (Op::Select, &[inside, near, far]) if ty == Type::IDX && exprs.op(exprs[id].args[0]) == Op::Likely => {
+            (Op::Select, &[inside, near, far]) if is_boundary(exprs, id) => {
                 let outside = exprs.not(inside);
                 exprs.build(Op::RareSelect, ty, &[outside, far, near])
             }
@@ -54,6 +54,13 @@ pub fn expand(exprs: &mut Exprs, block: &mut Block, floats: Floats) {
             _ => exprs.rebuild(id, args),
         }
     });
+}
+
+/// Whether a select picks a coordinate as it is, unless that is past an edge. Vectors of `Idx` are `i64` by now.
+fn is_boundary(exprs: &Exprs, select: ExprId) -> bool {
+    let (ty, args) = (exprs.ty(select), &exprs[select].args);
+    let divides = || exprs.reachable(&args[2..]).iter().any(|&id| exprs.op(id) == Op::Mod && exprs.ty(id) == ty);
+    exprs.op(args[0]) == Op::Likely && (ty == Type::IDX || (ty.is_vector() && ty.scalar == Scalar::I64 && divides()))
 }
 
 fn load(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {

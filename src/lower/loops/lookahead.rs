@@ -31,6 +31,8 @@ const MAX_ROWS_AHEAD: i64 = 16;
 const FEW_ITERATIONS: i128 = 4;
 /// For each step of a sweep. More would cost a loop whose data is in the cache too much.
 const MAX_PREFETCHES: usize = 16;
+/// About how many a math function expands into.
+const MATH_OPERATIONS: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Counter {
@@ -155,8 +157,10 @@ impl Survey {
                 && !self.cached.contains(&buffer)
                 && !exprs.reads_memory(index)
                 && exprs.uses(index, counter.var)
+                && !is_in_window(exprs, index)
         };
-        let (operations, accesses) = (nodes.len(), loads.chain(stores).filter(may_miss).collect());
+        let cost = |&id: &ExprId| if let Op::Math(_) | Op::RoughMath(_) = exprs.op(id) { MATH_OPERATIONS } else { 1 };
+        let (operations, accesses) = (nodes.iter().map(cost).sum(), loads.chain(stores).filter(may_miss).collect());
         Some(Sweep { counter, around: around.into(), advance, operations, accesses })
     }
 
@@ -217,6 +221,13 @@ impl Survey {
         }
         best
     }
+}
+
+/// A window that slides has a remainder for its row, and stays in the cache wherever it is stored.
+fn is_in_window(exprs: &Exprs, index: ExprId) -> bool {
+    let is_fold = |id: &ExprId| exprs.op(*id) == Op::Mod && exprs.as_idx(exprs[*id].args[1]).is_some();
+    let mut atoms = exprs.linear(index).terms.into_iter().map(|term| term.0);
+    atoms.any(|atom| is_fold(&atom) || (exprs.op(atom) == Op::Mul && exprs[atom].args.iter().any(is_fold)))
 }
 
 /// The constant by which `index` moves in a step of `counter`, if that keeps to a row.

@@ -4,6 +4,7 @@
 //! hold for every call and cost next to nothing, so this knows only the common shapes, and is silent on the rest:
 //!
 //! - an inlined stage that a stencil or a reduction reads at many offsets, or that a reduction reads alike for every point;
+//! - an inline reduction that is the same in each iteration of a loop, but cannot leave it, such as the sum of a column;
 //! - a placed stage of which each iteration computes all, or a window that has hardly moved.
 //!
 //! Kernels are left alone, since a GPU often gains by recomputing.
@@ -106,10 +107,14 @@ impl Builder<'_> {
         }
         let consumer = program.stage(id.stage);
         let own = consumer.coords.iter().map(|&var| (var, Some(Walk { coordinate: Some(var), tap: None })));
-        let mut reads = Reads { program, plan, found: Vec::new(), seen: Set::default() };
+        let mut reads = Reads { program, plan, found: Vec::new(), reductions: Vec::new(), seen: Set::default() };
         reads.follow(&program.roots_of(id), &own.collect(), &[]);
 
         let (mut costs, shares_nothing) = (Costs { program, plan, known: Map::default() }, self.shares_nothing(id));
+        let is_costly = |read: &&Read| costs.of(read.stage) >= COSTLY;
+        if let Some(warning) = reads.reductions.iter().filter(is_costly).find_map(|read| self.held_in_loop(id, read)) {
+            return Some(warning);
+        }
         let wasted = |read: &Read| {
             let walks: Vec<Walk> = read.point.iter().copied().collect::<Option<_>>()?;
             let is_ignored = |var: &VarId| {
@@ -144,6 +149,29 @@ impl Builder<'_> {
         let culprit = program.stage(culprit);
         let cause = format!("`{}` is inlined in `{}`, and so is {how}", culprit.name, consumer.name);
         Some(Diagnostic::new(culprit.location, cause, "place it with `compute_at` or `compute_root`"))
+    }
+
+    /// A reduction is worked out inside the last loop that it depends on, and so again for each loop further out.
+    fn held_in_loop(&self, id: DefinitionId, reduction: &Read) -> Option<Diagnostic> {
+        let walks: Vec<Walk> = reduction.point.iter().copied().collect::<Option<_>>()?;
+        (id.index == 0 && walks.iter().all(|walk| walk.tap.is_none())).then_some(())?;
+        let (nest, consumer) = (self.plan.nest(id), self.program.stage(id.stage));
+        let (used, ignored): (Vec<usize>, _) =
+            (0..consumer.coords.len()).partition(|&d| reduction.reduction_varies_with.contains(&consumer.coords[d]));
+        let is_from = |axis: &Axis, d: usize| nest.any_loop_from(d, |other| std::ptr::eq(axis, other));
+        let loops: Vec<&Axis> = nest.loops().collect();
+        let last = loops.iter().rposition(|axis| used.iter().any(|&d| is_from(axis, d)))?;
+        // Further dimensions are mostly channels, which are few.
+        let outer = loops[..last]
+            .iter()
+            .rfind(|axis| axis.kind != LoopKind::Unrolled && ignored.iter().any(|&d| d < 2 && is_from(axis, d)))?;
+        let stage = self.program.stage(reduction.stage);
+        let cause = format!(
+            "`{}` is inlined in `{}`, and so is computed again in each iteration of `{}`, though it is the same in all",
+            stage.name, consumer.name, outer.name
+        );
+        let remedy = "place a stage that holds it with `compute_root`, or make that loop the innermost with `reorder`";
+        Some(Diagnostic::new(stage.location, cause, remedy))
     }
 
     /// Whether a definition goes in vectors along its rows. In any other order, unrolled copies and iterations may share
@@ -183,6 +211,7 @@ struct Reads<'a> {
     program: &'a Program,
     plan: &'a Plan,
     found: Vec<Read>,
+    reductions: Vec<Read>,
     seen: Set<Read>,
 }
 
@@ -225,7 +254,8 @@ impl Reads<'_> {
         let (program, stage) = (self.program, self.program.stage(read.stage));
         match stage.kind {
             StageKind::Reduction => {
-                read.reduction_varies_with = read.point.iter().filter_map(|&walk| walk?.coordinate).collect()
+                read.reduction_varies_with = read.point.iter().filter_map(|&walk| walk?.coordinate).collect();
+                self.reductions.push(read.clone());
             }
             _ => self.found.push(read.clone()),
         }

@@ -82,6 +82,12 @@ fn recomputation() {
     let gain = g.func("gain", |[x]| x.cast::<f32>().exp());
     let even = g.func("even", |[x, y]| input.at((x, y)) * gain.at(x));
     t.warnings(&jit(&g, &Pipeline::new("p", input, even), |s| _ = s.compute_at(gain, even.loops()[1])));
+
+    let column = g.domain("column", 0, input.extents()[1]);
+    let share = g.func("share", |[x, y]| input.at((x, y)) / column.sum(input.at((x, column.coords()[0]))));
+    let (p, [x, y]) = (Pipeline::new("p", input, share), share.loops());
+    t.warnings(&jit(&g, &p, |s| _ = s.vectorize(x, 8)));
+    assert_eq!(jit(&g, &p, |s| _ = s.reorder([y, x]).vectorize(x, 8)).warnings(), []);
     t.check();
 }
 

@@ -418,6 +418,16 @@ fn gathers() {
 }
 
 #[test]
+fn prefetch_rows() {
+    let g = Graph::new();
+    let input = g.table("in", [512, 64], &[1.0f32; 512 * 64]);
+    let out = g.func("out", |[x, y]| input.at((x, y)) * 2.0);
+    let ([x, y], mut s) = (out.loops(), g.schedule());
+    s.bound(x, 0, 32).bound(y, 0, 64).vectorize(x, 16);
+    assert_changes_in(WORK, &Pipeline::new("p", (), out), &s, CPU);
+}
+
+#[test]
 fn outline() {
     let g = Graph::new();
     let out = doubled(&g);

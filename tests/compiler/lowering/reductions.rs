@@ -114,7 +114,7 @@ fn a_scan_never_loads_what_it_has_just_stored() {
         steps.retain(|body| body.contains("input.rows[") && !body.contains("load_first"));
         assert!(steps.iter().any(|body| body.contains(wanted) && !body.contains("3i32")), "{steps:#?}");
         assert!(steps.iter().any(|body| body.contains("last") && body.contains("; 8]")), "{steps:#?}");
-        assert!(steps.iter().all(|body| body.matches("sums.rows[").count() == 1), "{steps:#?}");
+        assert!(steps.iter().all(|body| body.matches(" sums.rows[").count() == 1), "{steps:#?}");
     }
 }
 

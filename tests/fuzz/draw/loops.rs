@@ -309,7 +309,8 @@ impl Scheduler<'_> {
         let scans = nest.places(|axis| axis.name.is_some() && axis.is_scan);
         let usual = scans.last().or(usual);
         let place = if self.dice.chance(80) { *usual? } else { self.dice.any_of(named)? };
-        let (whole, lanes) = (nest.axes[place].clone(), self.dice.pick(&[2, 2, 4, 4, 4, 4, 8, 8, 8, 16, 16, 32, 3, 6]));
+        let (whole, lanes) =
+            (nest.axes[place].clone(), self.dice.pick(&[2, 2, 4, 4, 4, 4, 8, 8, 8, 16, 16, 32, 64, 3, 6]));
         self.peel(nest, place, Kind::Vector, lanes);
         self.tail(nest, &whole, [place, place + 1]);
         Some(())
@@ -366,7 +367,7 @@ impl Scheduler<'_> {
     /// The same, for a nest whose channels `interleaved` has taken.
     pub fn vectorize_pixels(&mut self, nest: &mut Nest) {
         if let Some(&x) = nest.places(|axis| axis.is_free() && axis.dims == [0]).last() {
-            let (mut trial, count, lanes) = (nest.clone(), self.directives.len(), self.dice.pick(&[4, 8, 16, 32]));
+            let (mut trial, count, lanes) = (nest.clone(), self.directives.len(), self.dice.pick(&[4, 8, 16, 32, 64]));
             self.peel(&mut trial, x, Kind::Vector, lanes);
             if trial.is_legal() { *nest = trial } else { self.directives.truncate(count) }
         }

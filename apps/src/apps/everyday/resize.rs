@@ -59,7 +59,8 @@ fn build<'g>(g: &'g Graph, options: &Options) -> Scheduled<'g> {
         // The rows of a strip share where each column starts.
         s.parallel(strip).reorder([row, x]).vectorize(x, lanes);
         s.compute_at(down, strip).vectorize(down.loops()[0], lanes);
-        s.vectorize(raw.loops()[0], lanes).vectorize(weight.loops()[0], lanes);
+        let [i, tap] = weight.loops();
+        s.vectorize(raw.loops()[0], lanes).reorder([tap, i]).vectorize(i, lanes);
     }
     (Pipeline::new(&options.function, (input, scale), output).fast_math().untyped(), s)
 }
