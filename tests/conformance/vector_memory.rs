@@ -1,8 +1,8 @@
 //! Vectors that are looked up in small tables, gathered, masked or streamed.
 
-use tintype::{ElementType, Graph, Idx, select};
+use tintype::{AnyDomain, ElementType, Graph, Idx, select};
 
-use crate::harness::{Case, Grid, Region, for_types, list, machines, rows};
+use crate::harness::{Case, Grid, Region, for_types, list, machines, rows, scalar};
 
 for_types!(tables_of_every_size: u8 i16 f32 u64);
 fn tables_of_every_size(element: ElementType) {
@@ -66,6 +66,24 @@ fn a_wide_comparison_chooses_narrow_lanes_in_order(element: ElementType) {
     for lanes in [32, 64] {
         case.on_every_cpu(g.schedule().vectorize(out.loops()[0], lanes));
     }
+}
+
+for_types!(taps_from_lanes_that_lie_close_or_far: u8 i16 f32 f64);
+fn taps_from_lanes_that_lie_close_or_far(element: ElementType) {
+    let g = Graph::new();
+    let (input, step, count) = (g.any_input("input", element, 1), g.param::<f32>("step"), g.param::<i32>("count"));
+    let stored = g.any_func("stored", 1, |x| vec![input.repeat_edge().at(x)]);
+    let taps = g.domain("taps", 0, count.cast::<Idx>());
+    let out = g.any_func("out", 1, |x| {
+        let first = (x[0].cast::<f32>() * step).floor().cast::<Idx>() + 2 * taps.coords()[0];
+        let [left, right] = [0, 1].map(|side| stored.at(&[first + side]));
+        vec![AnyDomain::from(taps).maximum(left - right)]
+    });
+    let mut case = Case::new(list![input, step, count], vec![out]);
+    for (step, count) in [(0.1f32, 3), (0.9, 1), (1.9, 2), (2.1, 2), (5.0, 2), (-0.5, 2), (0.5, 0)] {
+        case.call(list![Grid::noise(element, &Region::row(700), 1), scalar(step), scalar(count)], Region::row(140));
+    }
+    case.on_every_cpu(g.schedule().compute_root(stored).vectorize(out.loops()[0], 32));
 }
 
 for_types!(windows_that_move: u8 f32);

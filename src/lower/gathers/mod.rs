@@ -8,6 +8,8 @@
 //! 3. `patterns` again: the offsets are constants but for a phase, as in `x / 2`;
 //! 4. `neighbours`: gathers at the same offsets from nearby elements are one wider fetch, and so is a narrow one.
 //!
+//! Before those, `windows` tests at run time whether the lanes of a loop's gathers lie within two vectors.
+//!
 //! Gathers in one block all run, so what any of them reads may be read for the others. Beyond that, only the pipeline's
 //! own storage is read, which gets padding at its end.
 //!
@@ -23,6 +25,7 @@ mod neighbours;
 mod owned;
 mod patterns;
 mod tables;
+mod windows;
 mod words;
 
 use neighbours::Neighbours;
@@ -36,6 +39,7 @@ use crate::ir::{Args, Block, Capabilities, ExprId, Exprs, Map, Module, Op, Stmt,
 pub fn replace_gathers(module: &mut Module, capabilities: &Capabilities, passed: &Map<VarId, PassedTable>) {
     let mut owned = Owned::survey(module, passed);
     let (exprs, body) = (&mut module.exprs, &mut module.functions[0].body);
+    windows::try_windows(exprs, capabilities, &mut owned, body);
     replace_in(exprs, capabilities, &mut owned, body, None);
     owned.pad(module);
 }

@@ -208,16 +208,24 @@ fn picks_of_word(exprs: &mut Exprs, start: ExprId, size: i64) -> ExprId {
     exprs.and(picks, 0x0f0f_0f0f)
 }
 
-/// The vectorizer adds the scalar part of an index to offsets that it narrows. If only that part changes in the
-/// innermost loop, then without it each lane's offset is extracted once, before the loop.
+/// The vectorizer adds the scalar part of an index to offsets that it narrows. This gives the two back.
+pub fn unnarrowed(exprs: &Exprs, narrowed: ExprId) -> Option<(ExprId, ExprId)> {
+    let (Scalar::I32, Op::Cast, &[sum]) = (exprs.scalar(narrowed), exprs.op(narrowed), &exprs[narrowed].args[..])
+    else {
+        return None;
+    };
+    let (Scalar::Idx, Op::Add, &[offsets, scalar]) = (exprs.scalar(sum), exprs.op(sum), &exprs[sum].args[..]) else {
+        return None;
+    };
+    (exprs.op(scalar) == Op::Broadcast).then(|| (offsets, exprs[scalar].args[0]))
+}
+
+/// If only the scalar part changes in the innermost loop, then without it each lane's offset is extracted once, before the loop.
 fn hoistable(exprs: &mut Exprs, gather: Gather, counter: Option<VarId>) -> Gather {
-    if let (Scalar::I32, Op::Cast) = (exprs.scalar(gather.offsets), exprs.op(gather.offsets))
-        && let sum = exprs[gather.offsets].args[0]
-        && let (Scalar::Idx, Op::Add, &[offsets, scalar]) = (exprs.scalar(sum), exprs.op(sum), &exprs[sum].args[..])
-        && exprs.op(scalar) == Op::Broadcast
-        && counter.is_some_and(|counter| !exprs.uses(offsets, counter))
-    {
-        return Gather { index: exprs.add(gather.index, exprs[scalar].args[0]), offsets, ..gather };
+    match unnarrowed(exprs, gather.offsets) {
+        Some((offsets, scalar)) if counter.is_some_and(|counter| !exprs.uses(offsets, counter)) => {
+            Gather { index: exprs.add(gather.index, scalar), offsets, ..gather }
+        }
+        _ => gather,
     }
-    gather
 }

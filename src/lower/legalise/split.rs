@@ -196,8 +196,10 @@ impl Splitter<'_> {
         if !is_worthwhile || is_mask || !self.capabilities.has(Op::Pack, ty, half) {
             return None;
         }
-        let fits = self.exprs.range(value).fits(ty.scalar);
-        let packed = if fits { ty } else { ty.with_scalar(ty.scalar.unsigned()) };
+        let range = self.exprs.range(value);
+        let packed = if range.fits(ty.scalar) { ty } else { ty.with_scalar(ty.scalar.unsigned()) };
+        let fits = range.fits(packed.scalar);
+        let clamped = clamped.filter(|_| packed == ty);
         value = if fits { clamped.unwrap_or(value) } else { self.exprs.and(value, (1 << bits) - 1) };
         value = self.exprs.cast(half.scalar, value);
         let halves = [start, start + half.lanes].map(|start| self.piece(value, start, half.lanes));

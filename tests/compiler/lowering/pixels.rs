@@ -149,3 +149,17 @@ fn half_cache_lines_are_not_streamed_to_several_planes_in_turn() {
     assert_eq!(streams(s.stream_stores(out).vectorize(x, 16)), [true, true]);
     assert_eq!(streams(s.bound(c, 0, 3).reorder([c, x]).unroll(c, 3)), [false, true]);
 }
+
+#[test]
+fn taps_of_a_stage_that_may_be_enlarged_have_a_loop_of_permutes() {
+    let g = Graph::new();
+    let (input, step) = (g.input::<f32, 1>("input"), g.param::<f32>("step"));
+    let (src, taps) = (input.repeat_edge(), g.domain("taps", 0, (step * 6.0).cast::<Idx>()));
+    let out = g.func("out", |[x]| taps.sum(src.at((x.cast::<f32>() * step).cast::<Idx>() + taps.coords()[0])));
+    let mut s = g.schedule();
+    s.compute_root(src).vectorize(out.loops()[0], 16);
+    for loops in vector_loops(&Pipeline::new("p", (input, step), out), &s) {
+        assert!(loops.iter().any(|body| body.contains("permute") && !body.contains("gather")), "{loops:#?}");
+        assert!(loops.iter().any(|body| body.contains("gather")), "{loops:#?}");
+    }
+}

@@ -8,6 +8,9 @@ use crate::codegen::address::{Parts, Sum};
 use crate::codegen::x86::machine::{Arg, Base, Memory, Reg};
 use crate::ir::{ExprId, Op, Scalar, Type, VarId};
 
+/// About how many addresses a loop can keep in registers.
+const MAX_BASES: usize = 8;
+
 impl Selector<'_> {
     /// Whether `sum` would take `id` apart.
     pub fn is_sum(&self, id: ExprId) -> bool {
@@ -107,8 +110,23 @@ impl Selector<'_> {
         self.element_from(start, index, element)
     }
 
+    /// A loop with more rows than registers reloads one value for each access either way. If that is the row's offset and
+    /// not its address, nothing need be worked out for it ahead of the loop.
+    fn with_row_as_index(&mut self, place: Memory, index: &Sum<Reg>, element: Scalar) -> Option<Memory> {
+        self.innermost.as_ref().filter(|innermost| innermost.bases.len() >= MAX_BASES)?;
+        let [(a, 1), (b, 1)] = index.terms[..] else { return None };
+        let [row, varying] = if self.is_invariant(a) { [a, b] } else { [b, a] };
+        (self.is_invariant(row) && !self.is_invariant(varying)).then_some(())?;
+        let (size, constant) = (i64::from(element.bytes()), i16::try_from(index.constant).ok()?);
+        let base = Base::Reg(self.lea(indexed(place, varying, size)));
+        Some(indexed(Memory::at(base, i32::from(constant) * size as i32, place.bytes), row, size))
+    }
+
     pub fn element_from(&mut self, mut place: Memory, index: ExprId, element: Scalar) -> Memory {
         let index = self.sum(index);
+        if let Some(place) = self.with_row_as_index(place, &index, element) {
+            return place;
+        }
         let is_invariant = self.innermost.is_some().then_some(|reg| self.is_invariant(reg));
         let Parts { mut invariant, mut varying, displacement } =
             index.split(element.bytes(), is_invariant, |reg| self.sums.get(&reg).cloned());
@@ -119,7 +137,9 @@ impl Selector<'_> {
         let size = i64::from(element.bytes());
         if !invariant.is_empty() {
             let row = self.total(Sum { terms: invariant, constant: 0 });
-            place = Memory::at(Base::Reg(self.lea(indexed(place, row, size))), 0, place.bytes);
+            let base = self.lea(indexed(place, row, size));
+            self.innermost.iter_mut().for_each(|innermost| _ = innermost.bases.insert(base));
+            place = Memory::at(Base::Reg(base), 0, place.bytes);
         }
         place.offset += displacement;
         match (&varying.terms[..], varying.constant) {

@@ -57,6 +57,8 @@ struct Innermost {
     counter: Reg,
     hoisted: Map<Inst, Reg>,
     hoisted_results: Set<Reg>,
+    /// The addresses of the rows that it touches.
+    bases: Set<Reg>,
 }
 
 pub fn select(exprs: &Exprs, function: &Function, features: Features) -> Result<Code, String> {

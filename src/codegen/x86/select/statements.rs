@@ -157,8 +157,13 @@ impl Selector<'_> {
         let counter = self.new_param(top, GENERAL);
         self.vars.insert(*var, counter);
         if !contains(body, &|stmt| matches!(stmt, Stmt::For(_))) {
-            self.innermost =
-                Some(Innermost { preheader, counter, hoisted: Map::default(), hoisted_results: Set::default() });
+            self.innermost = Some(Innermost {
+                preheader,
+                counter,
+                hoisted: Map::default(),
+                hoisted_results: Set::default(),
+                bases: Set::default(),
+            });
             self.code.blocks[top].starts_innermost_loop = true;
         }
         self.begin_with(top, &carried);
