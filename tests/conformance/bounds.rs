@@ -179,6 +179,21 @@ fn a_tile_that_is_cut_no_further_has_room_for_its_own_tail_alone() {
 }
 
 #[test]
+fn the_bounds_of_a_stored_product_do_not_overflow() {
+    let g = Graph::new();
+    let (input, gain, curve) = (g.input::<i32, 1>("input"), g.param::<i32>("gain"), g.input::<u8, 1>("curve"));
+    let level = g.func("level", |[x]| (input.at(x) * gain).cast::<u8>());
+    let out = g.func("out", |[x]| curve.at(level.at(x).cast::<Idx>()));
+    let mut case = Case::new(list![input, gain, curve], list![out]);
+    for gain in [3, i32::MAX, i32::MIN] {
+        let [input, curve] = [(ElementType::I32, 9), (ElementType::U8, 256)];
+        let [input, curve] = [input, curve].map(|(element, count)| Grid::noise(element, &Region::row(count), 1));
+        case.call(list![input, scalar(gain), curve], Region::row(9));
+    }
+    case.on_cpu(g.schedule().compute_root(level));
+}
+
+#[test]
 fn a_requirement_on_an_extent_sizes_shared_memory() {
     let g = Graph::new();
     let (input, taps) = (g.input::<i32, 1>("input"), g.input::<i32, 1>("taps"));

@@ -76,7 +76,8 @@ fn taps_from_lanes_that_lie_close_or_far(element: ElementType) {
     let taps = g.domain("taps", 0, count.cast::<Idx>());
     let out = g.any_func("out", 1, |x| {
         let first = (x[0].cast::<f32>() * step).floor().cast::<Idx>() + 2 * taps.coords()[0];
-        let [left, right] = [0, 1].map(|side| stored.at(&[first + side]));
+        let limited = (x[0].cast::<f32>() * step).cast::<Idx>().clamp(-9000, 9000) + taps.coords()[0];
+        let [left, right] = [0, 1].map(|side| stored.at(&[first + side]) + stored.at(&[limited - side]));
         vec![AnyDomain::from(taps).maximum(left - right)]
     });
     let mut case = Case::new(list![input, step, count], vec![out]);

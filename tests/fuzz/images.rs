@@ -209,6 +209,8 @@ pub fn fault(seed: u64, number: u64, target: &Target) -> Option<String> {
         Outcome::Agreed => return None,
         // Without a boundary condition, an input grows only so far.
         Outcome::Refused(cause) if cause.starts_with("input `input`") && cause.contains("too small") => return None,
+        // It grows to what the code needs, which leaves out a read whose bits are all shifted away.
+        Outcome::Refused(cause) if cause.starts_with("the interpreter: input `input`") => return None,
         Outcome::Wrong(fault) | Outcome::Refused(fault) => fault,
     };
     Some(format!("with seed {seed}, image {number} failed on {target}: {fault:.600}\n{}", author.choices.join(", ")))

@@ -2,6 +2,8 @@
 //!
 //! regalloc2 treats a reload as moving the value, so it spills it again on the way round a loop. That costs a store and a
 //! jump in each iteration, and makes the next reload wait for the store.
+//!
+//! This relies on what `allocate` tells regalloc2: every result is in a register, and only calls clobber others.
 
 use iced_x86::Mnemonic::Vmovaps;
 use regalloc2::{Allocation, Block, Edit, Function, InstOrEdit, OperandKind, Output};

@@ -16,7 +16,7 @@ use std::slice;
 use indexmap::IndexSet;
 
 use super::neighbours::unnarrowed;
-use super::words::in_lane;
+use super::words::{in_lane, is_near};
 use super::{Gather, Owned, split_off_constant};
 use crate::ir::{
     Block, Capabilities, ExprId, Exprs, Loop, LoopKind, Map, Op, Rewriter, Scalar, Set, Stmt, Type, push_guarded,
@@ -36,8 +36,16 @@ struct Moving {
     id: ExprId,
     gather: Gather,
     fixed: ExprId,
-    scalar: ExprId,
+    /// Where the vectorizer has narrowed the offsets. Otherwise the scalar is in the gather's index.
+    scalar: Option<ExprId>,
     permuter: Permuter,
+}
+
+impl Moving {
+    /// The index that the fixed offsets count from.
+    fn start(&self, exprs: &mut Exprs) -> ExprId {
+        self.scalar.map_or(self.gather.index, |scalar| exprs.add(self.gather.index, scalar))
+    }
 }
 
 pub fn try_windows(exprs: &mut Exprs, capabilities: &Capabilities, owned: &mut Owned, block: &mut Block) {
@@ -60,7 +68,7 @@ fn moving_gathers(exprs: &Exprs, capabilities: &Capabilities, owned: &mut Owned,
     let (mut changing, mut has_branches, mut can_be_copied) = (Set::from_iter([each.var]), false, true);
     visit(&each.body, &mut |stmt| {
         changing.extend(if let Stmt::Store { buffer, .. } = *stmt { Some(buffer) } else { stmt.bound_var() });
-        has_branches |= !stmt.blocks().is_empty();
+        has_branches |= !stmt.blocks().is_empty() || matches!(stmt, Stmt::Assert { .. });
         can_be_copied &= match stmt {
             Stmt::For(inner) => inner.kind == LoopKind::Serial,
             Stmt::Allocate { memory, .. } => !memory.may_be_heap(),
@@ -69,14 +77,21 @@ fn moving_gathers(exprs: &Exprs, capabilities: &Capabilities, owned: &mut Owned,
     });
     let as_moving = |id: ExprId| {
         let gather = Gather::of(exprs, id, &exprs[id].args)?;
-        let (fixed, scalar) = unnarrowed(exprs, gather.offsets)?;
+        let (fixed, scalar) = match unnarrowed(exprs, gather.offsets) {
+            Some((fixed, scalar)) => (fixed, Some(scalar)),
+            None if is_near(exprs, gather) => (gather.offsets, None),
+            None => return None,
+        };
         let permuter = Permuter::new(capabilities, capabilities.piece_of(gather.ty))?;
         let is_table = |bytes: i64| bytes <= permuter.largest_table() * i64::from(gather.ty.scalar.bytes());
-        let may_gain = !owned.get(gather.buffer)?.bytes.is_some_and(is_table) && !exprs.is_regular(fixed);
+        let (lo, hi) = exprs.range(fixed).ints();
+        let may_gain = !owned.get(gather.buffer)?.bytes.is_some_and(is_table)
+            && hi - lo >= permuter.largest_table().into()
+            && !exprs.is_regular(fixed);
         let is_fixed = !exprs.vars_in(&[fixed]).iter().chain([&gather.buffer]).any(|var| changing.contains(var));
         // A load may be valid only where the gather runs.
         let can_go_ahead = !(has_branches && exprs.reads_memory(fixed));
-        let is_plain = ![gather.index, scalar].iter().any(|&part| exprs.reads_memory(part));
+        let is_plain = !scalar.into_iter().chain([gather.index]).any(|part| exprs.reads_memory(part));
         (may_gain && is_fixed && can_go_ahead && is_plain).then_some(Moving { id, gather, fixed, scalar, permuter })
     };
     let roots = if can_be_copied { roots_in(&each.body) } else { Vec::new() };
@@ -92,12 +107,12 @@ fn in_two_ways(
     out: &mut Block,
 ) {
     // One gather shows that its elements exist only to those that run whenever it does.
-    let mut homes: Map<ExprId, Vec<usize>> = Map::default();
-    note_homes(exprs, &each.body, &mut 0, &mut homes);
+    let mut blocks: Map<ExprId, Vec<usize>> = Map::default();
+    note_blocks(exprs, &each.body, &mut 0, &mut blocks);
     let start_of = |moving: &Moving| {
-        let start = exprs.add(moving.gather.index, moving.scalar);
+        let start = moving.start(exprs);
         let (place, constant) = split_off_constant(exprs, start);
-        ((moving.gather.buffer, moving.fixed, place, &homes[&moving.id]), constant)
+        ((moving.gather.buffer, moving.fixed, place, &blocks[&moving.id]), constant)
     };
     let starts: Vec<_> = gathers.iter().map(start_of).collect();
     let mut least = Map::default();
@@ -127,11 +142,11 @@ fn in_two_ways(
 }
 
 /// Numbers the blocks, and lists for each read those that hold it.
-fn note_homes(exprs: &Exprs, block: &Block, count: &mut usize, homes: &mut Map<ExprId, Vec<usize>>) {
+fn note_blocks(exprs: &Exprs, block: &Block, count: &mut usize, blocks: &mut Map<ExprId, Vec<usize>>) {
     let roots: Vec<ExprId> = block.iter().flat_map(Stmt::exprs).copied().collect();
-    exprs.reads_in(&roots).into_iter().for_each(|read| homes.entry(read).or_default().push(*count));
+    exprs.reads_in(&roots).into_iter().for_each(|read| blocks.entry(read).or_default().push(*count));
     *count += 1;
-    block.iter().flat_map(Stmt::blocks).for_each(|inner| note_homes(exprs, inner, count, homes));
+    block.iter().flat_map(Stmt::blocks).for_each(|inner| note_blocks(exprs, inner, count, blocks));
 }
 
 /// The gather's value, and each lane's place in the window of its register. That starts `shift` before the first lane's element.
@@ -139,13 +154,13 @@ fn from_windows(
     exprs: &mut Exprs,
     capabilities: &Capabilities,
     owned: &mut Owned,
-    &Moving { id, gather, fixed, scalar, permuter }: &Moving,
+    moving @ &Moving { id, gather, fixed, permuter, .. }: &Moving,
     shift: i64,
 ) -> (ExprId, ExprId) {
     let (lanes, part) = (capabilities.piece_of(gather.ty).lanes, gather.ty.with_lanes(permuter.part));
     owned.get(gather.buffer).expect("it is owned").read_past_end(PARTS * i64::from(part.bytes()));
     // The offsets fit 32 bits with the scalar, so their low bits show how far apart they are.
-    let (low, start) = (exprs.cast(Scalar::I32, fixed), exprs.add(gather.index, scalar));
+    let (low, start) = (exprs.cast(Scalar::I32, fixed), moving.start(exprs));
     let firsts = gather.in_pieces(exprs, lanes, |exprs, lane| {
         let first = exprs.extract(low, lane);
         exprs.broadcast(first, lanes)
@@ -174,6 +189,7 @@ fn bind_scalars(exprs: &mut Exprs, block: &mut Block, gathers: &[Moving]) {
         let own: Vec<ExprId> = stmt.exprs().into_iter().copied().collect();
         let reads: Set<ExprId> = exprs.reads_in(&own).into_iter().collect();
         for &Moving { gather, fixed, scalar, .. } in gathers.iter().filter(|moving| reads.contains(&moving.id)) {
+            let Some(scalar) = scalar else { continue };
             let var = *bound.entry(scalar).or_insert_with(|| {
                 let var = exprs.new_var_in("", Type::IDX, exprs.range(scalar));
                 block.push(Stmt::Let { var, value: scalar });

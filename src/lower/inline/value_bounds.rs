@@ -7,7 +7,7 @@
 
 use super::{Definition, Inliner};
 use crate::ir::{
-    ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, Map, Op, Scalar, Source, StageKind, Type, recurse,
+    Args, ExprId, Exprs, Interval, Intervals, MAX_COORDINATE, Map, Op, Scalar, Source, StageKind, Type, recurse,
 };
 
 impl Inliner<'_> {
@@ -27,7 +27,11 @@ impl Inliner<'_> {
             self.indices.insert(source);
         }
         let Some(Interval { lo, hi }) = self.bounds_of(read) else { return read };
-        let [lo, hi] = [lo, hi].map(|end| self.exprs.cast(self.exprs.scalar(read), end));
+        let scalar = self.exprs.scalar(read);
+        let [lo, hi] = [lo, hi].map(|end| {
+            let end = if scalar == Scalar::Idx { end } else { unchecked(self.exprs, end) };
+            self.exprs.cast(scalar, end)
+        });
         self.exprs.clamp(read, lo, hi)
     }
 
@@ -77,4 +81,23 @@ impl Inliner<'_> {
         let cannot_overflow = nodes.into_iter().all(|id| exprs.scalar(id) != Scalar::Idx || exprs.range(id).is_small());
         cannot_overflow.then(|| Intervals::new(exprs, scope).of(exprs, value))
     }
+}
+
+/// A bound on a product of two `i32` fits 64 bits, but may pass the limit of `Idx`. In `i64`, no entry check refuses a call for that.
+fn unchecked(exprs: &mut Exprs, bound: ExprId) -> ExprId {
+    let mut done = Map::default();
+    for id in exprs.reachable(&[bound]) {
+        if exprs.may_overflow(id) || exprs[id].args.iter().any(|arg| done.contains_key(arg)) {
+            let args = exprs.args(id);
+            let in_i64 = |arg: ExprId| match done.get(&arg) {
+                Some(&wide) => wide,
+                None if exprs.ty(arg) == Type::IDX => exprs.cast(Scalar::I64, arg),
+                None => arg,
+            };
+            let args: Args = args.into_iter().map(in_i64).collect();
+            let ty = if exprs.ty(id) == Type::IDX { Scalar::I64.into() } else { exprs.ty(id) };
+            done.insert(id, exprs.build(exprs.op(id), ty, &args));
+        }
+    }
+    *done.get(&bound).unwrap_or(&bound)
 }

@@ -5,7 +5,7 @@
 //! where the dividend's range makes that exact. So does one that all lanes share, with a reciprocal that is worked out at
 //! run time, outside the loops (Granlund and Montgomery, 1994). Other vectors are divided in floats, where those are
 //! exact. What is left is kept from the values that trap, and the result is corrected for signs unless ranges show
-//! that both operands are at least zero.
+//! that both operands are at least zero. The rows of a folded window share one remainder.
 
 use crate::ir::{ExprId, Exprs, Op, Scalar, Type, encode_float};
 

@@ -4,6 +4,7 @@
 //! and while later stages compute on one row it fetches nothing, so waiting and arithmetic take turns. Here each innermost
 //! vector loop is a sweep along a row. If the row is short, the sweep prefetches the same columns some rows further down.
 //! If it is long, the next row is prefetched by the costliest sweep in the loop over rows, which hides the wait best.
+//! A loop that goes down a column of vectors is its own loop over rows, each of one step.
 //!
 //! A prefetch cannot fault, so its address may lie past the buffer. Needs vectorized code, before outlining separates
 //! allocations from their uses.
@@ -31,6 +32,8 @@ const MAX_ROWS_AHEAD: i64 = 16;
 const FEW_ITERATIONS: i128 = 4;
 /// For each step of a sweep. More would cost a loop whose data is in the cache too much.
 const MAX_PREFETCHES: usize = 16;
+/// Streams are compared in pairs, so a sweep with more than these is left alone.
+const MAX_STREAMS: usize = 64;
 /// About how many a math function expands into.
 const MATH_OPERATIONS: usize = 16;
 
@@ -93,11 +96,10 @@ pub fn prefetch_rows(module: &mut Module) {
     survey.walk(exprs, body, &[], None);
     let mut prefetches: Map<VarId, IndexSet<ExprId>> = Map::default();
     for sweep in survey.sweeps.iter().filter(|sweep| !sweep.accesses.is_empty()) {
-        let Some((host, addresses)) = survey.plan(exprs, sweep) else { continue };
-        let planned = prefetches.entry(host).or_default();
-        if planned.len() + addresses.len() <= MAX_PREFETCHES {
-            planned.extend(addresses);
-        }
+        let Some((issuer, addresses)) = survey.plan(exprs, sweep) else { continue };
+        let planned = prefetches.entry(issuer).or_default();
+        planned.extend(addresses);
+        planned.truncate(MAX_PREFETCHES);
     }
     visit_mut(body, &mut |stmt| {
         if let Stmt::For(each) = stmt
@@ -176,35 +178,38 @@ impl Survey {
         let (rows, row_bytes) = (nest[0], steps.clamp(1, SHORT_ROW_BYTES as i128 + 1) as i64 * widest);
         let height = i64::try_from(exprs.upper_bound(rows.extent)).unwrap_or(i64::MAX);
         (i128::from(height) > FEW_ITERATIONS).then_some(())?;
-        let (host, distance) = match row_bytes {
+        // The sweep that issues the prefetches, and how many rows ahead.
+        let (issuer, distance) = match row_bytes {
             _ if steps > 1 && row_bytes > SHORT_ROW_BYTES => (self.costliest_beside(exprs, sweep, rows), 1),
             _ => (sweep, (BYTES_AHEAD / row_bytes).min(MAX_ROWS_AHEAD).min(height / 4).max(1)),
         };
-        for &inner in nest[1..].iter().rev().filter(|inner| !host.lies_in(inner.var)) {
+        for &inner in nest[1..].iter().rev().filter(|inner| !issuer.lies_in(inner.var)) {
             streams = in_each_iteration(exprs, streams, inner, rows)?;
         }
+        (streams.len() <= MAX_STREAMS).then_some(())?;
         let is_in_scope = |var: &VarId| {
             let is_in_nest = |home: &VarId| nest.iter().chain([&sweep.counter]).any(|each| each.var == *home);
-            *var == rows.var || host.lies_in(*var) || !self.homes.get(var).is_some_and(is_in_nest)
+            *var == rows.var || issuer.lies_in(*var) || !self.homes.get(var).is_some_and(is_in_nest)
         };
 
         let mut addresses = Vec::new();
         for Stream { buffer, element, start, step } in leading(exprs, &streams, rows.var, distance) {
-            if !exprs.vars_in(&[start]).iter().chain([&buffer]).all(is_in_scope) {
+            // The start of a loop may be a load, which is not valid for a later row.
+            if exprs.reads_memory(start) || !exprs.vars_in(&[start]).iter().chain([&buffer]).all(is_in_scope) {
                 continue;
             }
             // Both sweeps are taken to store rows of one length.
-            let step = host.advance.zip(sweep.advance).map_or(step, |(own, theirs)| (step * own / theirs).max(1));
-            let (position, size) = (exprs.var(host.counter.var), i64::from(element.bytes()));
-            let done = exprs.sub(position, host.counter.begin);
-            let skipped = exprs.mul(done, if rows.var == host.counter.var { 0 } else { step });
+            let step = issuer.advance.zip(sweep.advance).map_or(step, |(own, theirs)| (step * own / theirs).max(1));
+            let (position, size) = (exprs.var(issuer.counter.var), i64::from(element.bytes()));
+            let done = exprs.sub(position, issuer.counter.begin);
+            let skipped = exprs.mul(done, if rows.var == issuer.counter.var { 0 } else { step });
             let first = exprs.add(start, skipped);
             for offset in (0..step).step_by((LINE_BYTES / size) as usize).take(MAX_PREFETCHES + 1) {
                 let args = [exprs.var(buffer), exprs.add(first, offset)];
                 addresses.push(exprs.build(Op::Address { element, written: false }, Type::PTR, &args));
             }
         }
-        Some((host.counter.var, addresses))
+        Some((issuer.counter.var, addresses))
     }
 
     /// Among the sweeps along long rows that run about once for each iteration of `rows`.
@@ -307,7 +312,7 @@ fn in_each_iteration(exprs: &mut Exprs, streams: Vec<Stream>, inner: Counter, ro
         let position = [(inner.var, exprs.add(inner.begin, iteration))];
         all.extend(streams.iter().map(|&stream| Stream { start: exprs.substitute(stream.start, &position), ..stream }));
     }
-    (all.len() <= 4 * MAX_PREFETCHES).then(|| all.into_iter().collect())
+    (all.len() <= MAX_STREAMS).then(|| all.into_iter().collect())
 }
 
 /// The streams `distance` rows on, without those that stand still or follow another, as the upper rows of a stencil do.

@@ -46,6 +46,16 @@ pub struct Tails {
 }
 
 impl Tails {
+    /// Whether the last piece is all that was to be covered, at each site where a trial found so.
+    fn agree_with(&self, overruns: &Overruns, tailed: Tailed) -> bool {
+        let mut keys = overruns.undivided.iter().filter(|key| key.0 == tailed);
+        keys.all(|key| {
+            self.wholes
+                .get(key)
+                .is_none_or(|wholes| wholes.last() == self.pieces.get(&tailed).map(|found| &found.piece))
+        })
+    }
+
     fn overruns(&self, exprs: &Exprs) -> Overruns {
         let most = self.pieces.iter().filter_map(|(&tailed, &Overrun { excess, worst, .. })| {
             let most = exprs.upper_bound(excess).max(0);
@@ -125,6 +135,10 @@ impl<'a> Builder<'a> {
     /// Tests what a trial found, should the prover not find it again. Memory depends on it.
     pub(super) fn check_overruns(&mut self, id: DefinitionId, used: ExprId, out: &mut Block) {
         for d in self.program.pure_dims(id) {
+            debug_assert!(
+                self.is_trial || self.parts.tails.agree_with(self.overruns, (id, d)),
+                "a piece is divided after all"
+            );
             let (Some(&allowed), Some(found)) =
                 (self.overruns.most.get(&(id, d)), self.parts.tails.pieces.get(&(id, d)))
             else {

@@ -156,15 +156,21 @@ impl Builder<'_> {
         let walks: Vec<Walk> = reduction.point.iter().copied().collect::<Option<_>>()?;
         (id.index == 0 && walks.iter().all(|walk| walk.tap.is_none())).then_some(())?;
         let (nest, consumer) = (self.plan.nest(id), self.program.stage(id.stage));
-        let (used, ignored): (Vec<usize>, _) =
+        let (used, ignored): (Vec<usize>, Vec<usize>) =
             (0..consumer.coords.len()).partition(|&d| reduction.reduction_varies_with.contains(&consumer.coords[d]));
         let is_from = |axis: &Axis, d: usize| nest.any_loop_from(d, |other| std::ptr::eq(axis, other));
         let loops: Vec<&Axis> = nest.loops().collect();
         let last = loops.iter().rposition(|axis| used.iter().any(|&d| is_from(axis, d)))?;
-        // Further dimensions are mostly channels, which are few.
+        // Further dimensions are mostly channels, which are few. A loop that is partly inside shares the result already.
+        let is_shared = |d: usize| loops[last..].iter().any(|axis| is_from(axis, d));
+        let is_long = |d: usize| {
+            let bound = self.definitions[&id.stage].bounds[d];
+            bound.is_none_or(|bound| !self.exprs.proves_at_most(bound.hi, bound.lo, MANY_TIMES - 2))
+        };
+        let repeating: Vec<usize> = ignored.into_iter().filter(|&d| d < 2 && !is_shared(d) && is_long(d)).collect();
         let outer = loops[..last]
             .iter()
-            .rfind(|axis| axis.kind != LoopKind::Unrolled && ignored.iter().any(|&d| d < 2 && is_from(axis, d)))?;
+            .rfind(|axis| axis.kind != LoopKind::Unrolled && repeating.iter().any(|&d| is_from(axis, d)))?;
         let stage = self.program.stage(reduction.stage);
         let cause = format!(
             "`{}` is inlined in `{}`, and so is computed again in each iteration of `{}`, though it is the same in all",

@@ -88,6 +88,12 @@ fn recomputation() {
     let (p, [x, y]) = (Pipeline::new("p", input, share), share.loops());
     t.warnings(&jit(&g, &p, |s| _ = s.vectorize(x, 8)));
     assert_eq!(jit(&g, &p, |s| _ = s.reorder([y, x]).vectorize(x, 8)).warnings(), []);
+    assert_eq!(jit(&g, &p, |s| _ = s.bound(y, 0, 2)).warnings(), []);
+    let in_strips = jit(&g, &p, |s| {
+        let (_, row) = s.split(y, 256);
+        s.reorder([row, x]);
+    });
+    assert_eq!(in_strips.warnings(), []);
     t.check();
 }
 
