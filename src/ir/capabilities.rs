@@ -11,6 +11,8 @@ pub struct Capabilities {
     pub fused_multiply_add: bool,
     /// The narrowest vector that it can store past the caches, if any.
     pub streamed_bytes: Option<u32>,
+    /// Whether a prefetch cannot fault. If it can, it must be given an element that exists.
+    pub prefetches_anywhere: bool,
     /// Whether the back end takes `op` giving the first type from a first operand of the second.
     /// It is asked about `MulHigh`, on scalars too, and about these on vectors: `Mul`, `Min`, `Max`,
     /// `Shl` and `Shr` by a count that differs between lanes, `Cast`, `Convert`, `Floor`, `Ceil`,

@@ -19,7 +19,7 @@ pub enum Stmt {
         value: ExprId,
         mode: StoreMode,
     },
-    /// A hint that the element at this `Op::Address`, if there is one, will be read soon.
+    /// A hint that the element at this `Op::Address` will be read soon. See `Capabilities::prefetches_anywhere`.
     Prefetch(ExprId),
     For(Loop),
     If {

@@ -113,7 +113,9 @@ pub fn lower(
             pass(Pass::ProbeDeviceMemory, &mut profile::probe_device_memory);
         }
         pass(Pass::Gathers, &mut |module| gathers::replace_gathers(module, capabilities, &tables_passed));
-        pass(Pass::PrefetchRows, &mut loops::prefetch_rows);
+        if capabilities.prefetches_anywhere {
+            pass(Pass::PrefetchRows, &mut loops::prefetch_rows);
+        }
         pass(Pass::Outline, &mut loops::outline_parallel_loops);
         // After outlining, because each function has its own stack and its own way out.
         pass(Pass::PlaceArrays, &mut stack::place_arrays);

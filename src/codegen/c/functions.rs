@@ -10,7 +10,7 @@ use crate::ir::{
 };
 
 /// Coordinates that are no more deeply nested than this are declared several to a line.
-const MAX_SHARED_HEIGHT: u32 = 2;
+const MAX_SHARED_HEIGHT: u32 = 3;
 const CONTEXT: &str = "tin_context *";
 const BUFFER: &str = "const tin_buffer *";
 const VALUES: &str = "const tin_value *";

@@ -41,6 +41,7 @@ pub fn capabilities(target: &Target) -> Capabilities {
         vector_bytes: if features.has_vectors() { features.vector_bytes() } else { 0 },
         fused_multiply_add: features.contains(Features::FMA),
         streamed_bytes: features.contains(Features::AVX2).then_some(16),
+        prefetches_anywhere: features.has_vectors(),
         has,
     }
 }

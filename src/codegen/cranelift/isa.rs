@@ -54,6 +54,7 @@ pub fn capabilities(target: &Target) -> Capabilities {
         vector_bytes: if features.has_vectors() { VECTOR_BYTES } else { 0 },
         fused_multiply_add: features.contains(Features::FMA),
         streamed_bytes: None,
+        prefetches_anywhere: false,
         has,
     }
 }

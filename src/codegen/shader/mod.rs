@@ -19,6 +19,7 @@ pub const CAPABILITIES: Capabilities = Capabilities {
     vector_bytes: 16,
     fused_multiply_add: false,
     streamed_bytes: None,
+    prefetches_anywhere: false,
     has: |_, _, _, _| false,
 };
 

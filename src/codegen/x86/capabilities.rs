@@ -13,6 +13,7 @@ pub fn capabilities(features: Features) -> Capabilities {
         vector_bytes: features.vector_bytes(),
         fused_multiply_add: features.contains(Features::FMA),
         streamed_bytes: Some(16),
+        prefetches_anywhere: true,
         has,
     }
 }

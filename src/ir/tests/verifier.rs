@@ -25,6 +25,7 @@ fn verdict(legal: bool, fill: impl FnOnce(&mut Exprs, ExprId, VarId) -> Block) -
         vector_bytes: 16,
         fused_multiply_add: false,
         streamed_bytes: None,
+        prefetches_anywhere: false,
         has: |_, _, _, _| true,
     };
     verify(&module, legal.then_some(&capabilities))

@@ -6,8 +6,8 @@
 //! If it is long, the next row is prefetched by the costliest sweep in the loop over rows, which hides the wait best.
 //! A loop that goes down a column of vectors is its own loop over rows, each of one step.
 //!
-//! A prefetch cannot fault, so its address may lie past the buffer. Needs vectorized code, before outlining separates
-//! allocations from their uses.
+//! The addresses may lie past the buffer, so this needs a back end whose prefetches cannot fault. It takes vectorized code,
+//! before outlining separates allocations from their uses.
 //!
 //! ```text
 //! for y                                    for y
