@@ -96,6 +96,9 @@ pub fn masked(
     };
     let mixes_lanes = |&id: &ExprId| match exprs.op(id) {
         Op::Load => exprs.ty(id).is_vector() && !is_own(exprs, id) && !can_mask(exprs, id),
+        // One that all lanes share is harmless, but a vector may be built of one for each lane.
+        Op::LoadExtended(..) => exprs.ty(id).is_vector(),
+        Op::Build => exprs.reads_in(&[id]).iter().any(|&read| matches!(exprs.op(read), Op::LoadExtended(..))),
         op => op.is_load() || matches!(op, Op::Extract(_) | Op::Slice(_)),
     };
     if contains(&vectors, &is_obstacle) || exprs.reachable(&roots_in(&vectors)).iter().any(mixes_lanes) {
