@@ -30,19 +30,21 @@
 //! |---|---|
 //! | write an algorithm | [`Graph`], then [`Func`], [`Expr`], [`Input`] and [`Domain`] |
 //! | choose its types at run time | [`AnyFunc`], [`AnyExpr`] and the other `Any` types |
-//! | schedule it | [`Schedule`] |
-//! | run it in this process | [`Pipeline::jit`], [`Buffer`] and [`Context`] |
+//! | schedule it | [`Schedule`], or [`Pipeline::auto_schedule`] |
+//! | run it in this process | [`Pipeline::jit_auto`] or [`Pipeline::jit`], [`Buffer`] and [`Context`] |
 //! | ship it without the compiler | [`Pipeline::emit_for_cargo`], [`Generators`] or [`Pipeline::emitter`] |
 //! | see what it does | [`Pipeline::query`] and [`profiling`] |
 //!
 //! The features `image-0_25` and `ndarray-0_17` add conversions between buffers and the types of those crates.
 
+mod auto;
 mod codegen;
 mod driver;
 mod ir;
 mod lang;
 mod lower;
 
+pub use auto::Machine;
 pub use driver::{AnyInputValue, AnyParameter, Artifact, BufferOf, CompileError, CompileErrorKind, Compiled, Emitter};
 pub use driver::{Generators, Pipeline, Query, Settings, Untyped, summary};
 pub use ir::{Backend, Diagnostic, Layout, Location, ParseError, Storage, Tail, Target};
@@ -65,6 +67,10 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tutorial.md")]
 struct Tutorial;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/automatic-schedules.md")]
+struct AutomaticSchedules;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/cookbook.md")]

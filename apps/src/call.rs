@@ -58,6 +58,12 @@ impl Call {
         Ok(compiled.run(context, &values(&self.inputs, &self.scalars), &mut self.outputs)?)
     }
 
+    /// Puts the automatic schedule for this call in the place of the app's own.
+    pub fn schedule_automatically(&mut self, (pipeline, schedule): &mut Scheduled, target: &Target) -> Result<()> {
+        *schedule = pipeline.auto_schedule_like(target, &values(&self.inputs, &self.scalars), &mut self.outputs)?;
+        Ok(())
+    }
+
     /// A web page, whose loops have this call's sizes.
     pub fn report(&mut self, (pipeline, schedule): &Scheduled, target: &Target, profile: &Profile) -> Result<String> {
         Ok(pipeline.report(schedule, target, profile, &values(&self.inputs, &self.scalars), &mut self.outputs)?)

@@ -120,6 +120,12 @@ impl Context {
         self.0.take_profile()
     }
 
+    /// For the compiler, which schedules for them.
+    #[doc(hidden)]
+    pub fn threads(&self) -> usize {
+        self.0.threads.count()
+    }
+
     /// For the compiler, which keeps host code there.
     #[doc(hidden)]
     pub fn disk_cache(&self) -> &DiskCache {

@@ -8,8 +8,10 @@ use tintype_runtime::abi::{tin_buffer, tin_context, tin_value};
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Context, Error, ErrorKind};
 
+use super::adaptive::Adaptive;
 use super::arguments::Passed;
 use super::arguments::private::{Descriptors, Values};
+use super::automatic::Algorithm;
 use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile, imports, kernels};
 use crate::codegen::cranelift;
 use crate::ir::{
@@ -23,12 +25,22 @@ type Entry = unsafe extern "C" fn(*mut tin_context, *const tin_value) -> i32;
 pub struct Compiled<I = Untyped, O = Untyped> {
     name: String,
     parameters: Vec<Parameter>,
+    body: Body,
+    types: PhantomData<fn(I) -> O>,
+}
+
+enum Body {
+    Fixed(Code),
+    Adaptive(Box<Adaptive>),
+}
+
+/// What one schedule compiles to.
+pub(super) struct Code {
     externs: Vec<Extern>,
     warnings: Vec<Diagnostic>,
     entry: Entry,
     /// Keeps `entry` mapped.
-    _code: Box<dyn Send + Sync>,
-    types: PhantomData<fn(I) -> O>,
+    _mapped: Box<dyn Send + Sync>,
 }
 
 impl<I, O> fmt::Debug for Compiled<I, O> {
@@ -45,42 +57,36 @@ impl<I, O> Compiled<I, O> {
         target: &Target,
         context: &Context,
     ) -> Result<Self, CompileError> {
-        if !target.runs_here() {
-            return Err(CompileError::unsupported(format!(
-                "code for `{target}` cannot run on this machine, which is `{}`; compile for `host`, or emit C",
-                Target::host()
-            )));
-        }
-        let mut module = compile::lowered(program, signature, steps, target, Convention::Packed)?;
-        kernels::compile_kernels(&mut module, target)?;
-        Self::from_module(module, context)
+        Self::from_module(lowered(program, signature, steps, target)?, context)
     }
 
-    pub(super) fn from_module(mut module: Module, context: &Context) -> Result<Self, CompileError> {
-        let _span = tracing::debug_span!("host back end").entered();
-        // The user's name for a pipeline need not be an identifier, and may be that of an import.
-        let name = std::mem::replace(&mut module.name, "pipeline".into());
-        let (address, code): (*const u8, Box<dyn Send + Sync>) = match module.target.backend() {
-            Backend::Cranelift => {
-                module.name = format!("tintype.{}", name.escape_debug());
-                let code = cranelift::jit(&module, imports::symbols()).map_err(CompileError::toolchain)?;
-                (code.entry(), Box::new(code))
-            }
-            Backend::C => {
-                let (address, library) = c_compiler::jit(&module, context.disk_cache())?;
-                (address, Box::new(library))
-            }
-        };
-        // SAFETY: the module was lowered with the packed convention, which has this signature.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
-        let Module { parameters, externs, warnings, .. } = module;
-        Ok(Compiled { name, parameters, externs, warnings, entry, _code: code, types: PhantomData })
+    pub(super) fn from_module(module: Module, context: &Context) -> Result<Self, CompileError> {
+        let (name, parameters) = (module.name.clone(), module.parameters.clone());
+        Ok(Compiled { name, parameters, body: Body::Fixed(Code::from_module(module, context)?), types: PhantomData })
+    }
+
+    pub(super) fn adaptive(algorithm: Algorithm, target: &Target) -> Result<Self, CompileError> {
+        check_runs_here(target)?;
+        let (name, parameters) = (algorithm.signature.name.clone(), algorithm.signature.parameters(&algorithm.program));
+        let body = Body::Adaptive(Box::new(Adaptive::new(algorithm, target)?));
+        Ok(Compiled { name, parameters, body, types: PhantomData })
     }
 
     /// Where the code falls short of what the schedule asked for, as when a vectorized loop fell back to
-    /// scalar code. The answer is right all the same.
+    /// scalar code. The answer is right all the same. [`jit_auto`](crate::Pipeline::jit_auto) gives none.
     pub fn warnings(&self) -> &[Diagnostic] {
-        &self.warnings
+        match &self.body {
+            Body::Fixed(code) => &code.warnings,
+            Body::Adaptive(_) => &[],
+        }
+    }
+
+    /// How many kinds of call it has a schedule for: one, unless it is from [`jit_auto`](crate::Pipeline::jit_auto).
+    pub fn kinds_of_call(&self) -> usize {
+        match &self.body {
+            Body::Fixed(_) => 1,
+            Body::Adaptive(adaptive) => adaptive.kinds(),
+        }
     }
 
     /// Fills the output buffers, whose origins and extents say which points to compute.
@@ -97,12 +103,69 @@ impl<I, O> Compiled<I, O> {
         inputs.list(&mut values);
         outputs.list(&mut buffers);
         check_kinds(&self.name, &self.parameters, &values, buffers.len())?;
+        match &self.body {
+            Body::Fixed(code) => code.run(context, &values, &buffers),
+            Body::Adaptive(adaptive) => adaptive.run(context, &values, &buffers),
+        }
+    }
+}
 
+fn check_runs_here(target: &Target) -> Result<(), CompileError> {
+    if target.runs_here() {
+        return Ok(());
+    }
+    Err(CompileError::unsupported(format!(
+        "code for `{target}` cannot run on this machine, which is `{}`; compile for `host`, or emit C",
+        Target::host()
+    )))
+}
+
+fn lowered(program: &Program, signature: &Signature, steps: &[Step], target: &Target) -> Result<Module, CompileError> {
+    check_runs_here(target)?;
+    let mut module = compile::lowered(program, signature, steps, target, Convention::Packed)?;
+    kernels::compile_kernels(&mut module, target)?;
+    Ok(module)
+}
+
+impl Code {
+    pub fn new(
+        program: &Program,
+        signature: &Signature,
+        steps: &[Step],
+        target: &Target,
+        context: &Context,
+    ) -> Result<Self, CompileError> {
+        Self::from_module(lowered(program, signature, steps, target)?, context)
+    }
+
+    fn from_module(mut module: Module, context: &Context) -> Result<Self, CompileError> {
+        let _span = tracing::debug_span!("host back end").entered();
+        // The user's name for a pipeline need not be an identifier, and may be that of an import.
+        let name = std::mem::replace(&mut module.name, "pipeline".into());
+        let (address, code): (*const u8, Box<dyn Send + Sync>) = match module.target.backend() {
+            Backend::Cranelift => {
+                module.name = format!("tintype.{}", name.escape_debug());
+                let code = cranelift::jit(&module, imports::symbols()).map_err(CompileError::toolchain)?;
+                (code.entry(), Box::new(code))
+            }
+            Backend::C => {
+                let (address, library) = c_compiler::jit(&module, context.disk_cache())?;
+                (address, Box::new(library))
+            }
+        };
+        // SAFETY: the module was lowered with the packed convention, which has this signature.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(address) };
+        let Module { externs, warnings, .. } = module;
+        Ok(Code { externs, warnings, entry, _mapped: code })
+    }
+
+    /// There is a value of the right kind for each parameter.
+    pub fn run(&self, context: &Context, values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Result<(), Error> {
         let descriptors: SmallVec<[tin_buffer; 4]> = values.iter().filter_map(|value| value.descriptor()).collect();
         let mut pointers =
-            descriptors.iter().chain(&buffers).map(|buffer| tin_value { ptr: ptr::from_ref(buffer).cast_mut().cast() });
+            descriptors.iter().chain(outputs).map(|buffer| tin_value { ptr: ptr::from_ref(buffer).cast_mut().cast() });
         let mut packed: SmallVec<[tin_value; 16]> = SmallVec::new();
-        for value in &values {
+        for value in values {
             packed.extend(match value.0 {
                 Passed::Scalar(_, raw) => Some(tin_value { u64: raw }),
                 Passed::Buffer(_) => pointers.next(),

@@ -1,14 +1,17 @@
 //! Takes a pipeline through lowering and the back ends, and runs the result.
 
+mod adaptive;
 mod amdgpu;
 mod arguments;
 mod artifact;
+mod automatic;
 mod c_compiler;
 mod cargo;
 mod compile;
 mod emit;
 mod error;
 mod files;
+mod forms;
 mod generator;
 mod imports;
 mod interpret;

@@ -8,13 +8,13 @@ use tintype_runtime::{Context, Error};
 
 use super::arguments::Handle;
 use super::arguments::private::{Descriptors, Values};
+use super::automatic::Algorithm;
 use super::emit::Emitter;
 use super::interpret;
 use super::variants::Variant;
 use super::{AnyParameter, Artifact, CompileError, Compiled, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
 use crate::ir::{Argument, Diagnostic, Location, Program, Remark, Resolved, Signature, StageRef, Target};
 use crate::lang::{AnyExpr, AnyFunc, AnyInput, Expr, Graph, Ownable, Parts, Schedule};
-use crate::lower;
 
 /// An algorithm ready to compile: which parameters it takes, in which order, and which stages it outputs.
 ///
@@ -130,8 +130,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     /// among them.
     pub fn stages(&self) -> Vec<AnyFunc<'g>> {
         let Some(graph) = self.graph else { return Vec::new() };
-        let order =
-            lower::stage_order(&graph.program(), &self.signature.outputs, &Default::default()).unwrap_or_default();
+        let order = graph.program().stage_order(&self.signature.outputs, &Default::default()).unwrap_or_default();
         order.into_iter().map(|id| AnyFunc::of(graph, id)).collect()
     }
 
@@ -157,6 +156,30 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     ) -> Result<Compiled<I, O>, CompileError> {
         let ((Resolved { program, steps }, signature), _mode) = (self.resolve(schedule)?, IeeeMode::enter());
         Compiled::new(&program, &signature, &steps, target, context)
+    }
+
+    /// Compiles with no schedule. The result schedules itself, for the layouts and the rough sizes that its calls bring.
+    ///
+    /// So a call of a new kind first takes the time of a compile, and reports what only a compile can find, such as a
+    /// coordinate without bounds. Sizes within a factor of two share their code, and at most about a hundred kinds get
+    /// their own. A pipeline that prints runs on the CPU, whatever the target.
+    ///
+    /// ```
+    /// # use tintype::{Buffer, Context, Graph, Pipeline, Target};
+    /// let g = Graph::new();
+    /// let image = g.input::<u8, 2>("image");
+    /// let negative = g.func("negative", |[x, y]| 255 - image.at((x, y)));
+    /// let compiled = Pipeline::new("negative", image, negative).jit_auto(&Target::host())?;
+    ///
+    /// let (black, mut out) = (Buffer::new([640, 480])?, Buffer::new([640, 480])?);
+    /// compiled.run(&Context::new(), &black, &mut out)?;
+    /// assert_eq!(out.read()?[[10, 20]], 255);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    pub fn jit_auto(&self, target: &Target) -> Result<Compiled<I, O>, CompileError> {
+        let _mode = IeeeMode::enter();
+        Compiled::adaptive(self.algorithm()?, target)
     }
 
     /// The contents of one file that describes or implements the pipeline. The same pipeline, schedule and target
@@ -228,12 +251,22 @@ impl<'g, I, O> Pipeline<'g, I, O> {
             let remedy = "call `schedule` on the pipeline's graph";
             return Err(vec![Diagnostic::new(Location::caller(), cause, remedy)].into());
         }
+        let (algorithm, signature) = self.snapshot(graph);
+        Ok((schedule.written.resolve(algorithm)?, signature))
+    }
+
+    pub(super) fn algorithm(&self) -> Result<Algorithm, CompileError> {
+        let (program, signature) = self.snapshot(self.graph()?);
+        Ok(Algorithm { program, signature: signature.into_owned() })
+    }
+
+    fn snapshot(&self, graph: &Graph) -> (Program, Cow<'_, Signature>) {
         let mut signature = Cow::Borrowed(&self.signature);
         let requirements = (!signature.requirements.is_empty()).then(|| &mut signature.to_mut().requirements);
         let conditions = requirements.into_iter().flatten().map(|(condition, _)| condition);
         let mut algorithm = graph.read(|program| program.snapshot(conditions));
         algorithm.number_namesakes(&signature.outputs);
-        Ok((schedule.written.resolve(algorithm)?, signature))
+        (algorithm, signature)
     }
 
     /// `work` runs in IEEE mode, since it may fold constants or interpret.

@@ -5,9 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tintype_runtime::Element;
+use tintype_runtime::abi::tin_buffer;
 use tintype_runtime::float_mode::IeeeMode;
 
 use super::arguments::Passed;
+use super::jit::check_kinds;
 use super::summary::Summary;
 use super::{AnyInputValue, CompileError, Pipeline};
 use crate::ir::{
@@ -35,6 +37,7 @@ use crate::lower;
 pub struct Query<'a> {
     graph: &'a Graph,
     signature: &'a Signature,
+    schedule: &'a ir::Schedule,
     /// `None` if there are mistakes.
     resolved: Option<Arc<(Resolved, Cow<'a, Signature>)>>,
     known: lower::Query,
@@ -48,7 +51,14 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         let resolved = self.resolve(schedule).map(Arc::new);
         let mistakes = resolved.as_ref().err().map_or(Vec::new(), |error| error.mistakes().to_vec());
         let (graph, signature) = (schedule.graph, &self.signature);
-        Query { graph, signature, resolved: resolved.ok(), known: Default::default(), mistakes }
+        Query {
+            graph,
+            signature,
+            schedule: &schedule.written,
+            resolved: resolved.ok(),
+            known: Default::default(),
+            mistakes,
+        }
     }
 }
 
@@ -161,6 +171,16 @@ impl<'a> Query<'a> {
         self.summarise().map(Summary::new)
     }
 
+    /// Its schedule and what it knows, or `None` if it is about another pipeline.
+    pub(super) fn about(
+        &self,
+        graph: &Graph,
+        signature: &Signature,
+    ) -> Result<Option<(&ir::Schedule, &lower::Query)>, CompileError> {
+        ir::unless_mistaken((), self.mistakes.clone())?;
+        Ok((graph == self.graph && signature == self.signature).then_some((self.schedule, &self.known)))
+    }
+
     fn summarise(&self) -> Result<lower::Summary, CompileError> {
         self.answer(|program, signature, steps| lower::summarise(program, signature, steps, &self.known))
     }
@@ -206,6 +226,41 @@ impl<'a> Query<'a> {
     }
 }
 
-pub fn is_coordinates(range: &Range<i64>) -> bool {
+pub(super) fn describe_call(
+    program: &Program,
+    signature: &Signature,
+    values: &[AnyInputValue<'_>],
+    buffers: &[tin_buffer],
+) -> Result<lower::Query, String> {
+    check_kinds(&signature.name, &signature.parameters(program), values, buffers.len())
+        .map_err(|error| error.to_string())?;
+    let mut call = lower::Query::default();
+    let shape = |source: Source, buffer: &tin_buffer| {
+        let dims = buffer.dim.iter().take(buffer.rank as usize);
+        let shape: Vec<Range<i64>> = dims.map(|dim| dim.min..dim.min.saturating_add(dim.extent)).collect();
+        match shape.len() == program.rank_of(source) && shape.iter().all(is_coordinates) {
+            true => Ok(shape),
+            false => Err(format!("{} cannot cover {shape:?}", program.describe_source(source))),
+        }
+    };
+    for (&argument, value) in signature.arguments.iter().zip(values) {
+        match (argument, value.0) {
+            (Argument::Input(id), Passed::Buffer(buffer)) => {
+                call.set_shape(program.input(id), &shape(Source::Input(id), &buffer.descriptor())?);
+            }
+            (Argument::Param(id), Passed::Scalar(element, raw)) => {
+                call.arguments.push((program.param(id).var, ir::from_memory(element.into(), raw)));
+            }
+            _ => unreachable!("the kinds were checked"),
+        }
+    }
+    let stages = signature.outputs.iter().flat_map(|&id| vec![id; program.element_types(id).len()]);
+    for (id, buffer) in stages.zip(buffers) {
+        call.outputs.insert(id, shape(Source::Stage(id, 0), buffer)?);
+    }
+    Ok(call)
+}
+
+fn is_coordinates(range: &Range<i64>) -> bool {
     range.start.abs() <= MAX_COORDINATE && (-MAX_COORDINATE..=MAX_COORDINATE + 1).contains(&range.end)
 }

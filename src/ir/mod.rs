@@ -20,6 +20,7 @@ mod module;
 mod naming;
 mod note;
 mod op;
+mod order;
 mod pass;
 mod print;
 mod program;

@@ -52,7 +52,7 @@ impl Range {
     }
 
     /// The range of `op` giving `to`, whose first operand has type `from`.
-    pub(super) fn of(op: Op, to: Scalar, from: Scalar, args: &[Range]) -> Range {
+    pub fn of(op: Op, to: Scalar, from: Scalar, args: &[Range]) -> Range {
         let known = match op {
             Op::Const(bits) if to.is_float() => floats(&[decode_float(to, bits)]),
             Op::Const(bits) => Some(Range::Int(decode_int(to, bits), decode_int(to, bits))),

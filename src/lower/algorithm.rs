@@ -1,9 +1,5 @@
 //! Checks an algorithm apart from any schedule, and puts its stages in order.
 
-use petgraph::algo::toposort;
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::DfsPostOrder;
-
 use crate::ir::{
     Argument, Diagnosed, Diagnostic, ExprId, Location, Map, Op, Program, Scalar, Set, Signature, Source, StageId,
     StageKind, VarId, unless_mistaken,
@@ -12,7 +8,7 @@ use crate::ir::{
 /// The stages that the outputs depend on, producers first.
 pub fn check_algorithm(program: &Program, signature: &Signature) -> Diagnosed<Vec<StageId>> {
     // Only a mistake that was reported as it was made can close a cycle.
-    let order = stage_order(program, &signature.outputs, &Map::default()).unwrap_or_default();
+    let order = program.stage_order(&signature.outputs, &Map::default()).unwrap_or_default();
     let mut mistakes = [&program.mistakes[..], &signature.mistakes].concat();
     let twice = |what: String| Diagnostic::new(signature.location, format!("{what} is listed twice"), "list it once");
     for (index, argument) in signature.arguments.iter().enumerate() {
@@ -52,29 +48,6 @@ pub fn check_algorithm(program: &Program, signature: &Signature) -> Diagnosed<Ve
         mistakes.extend(scope.check_fixed("the pipeline's requirement", remark.location, &[*condition], false).err());
     }
     unless_mistaken(order, mistakes)
-}
-
-/// Producers first, with each key of `leaders` just before its value. `None` if there is no such order.
-pub fn stage_order(program: &Program, outputs: &[StageId], leaders: &Map<StageId, StageId>) -> Option<Vec<StageId>> {
-    let node = |id: StageId| NodeIndex::new(leaders.get(&id).unwrap_or(&id).index());
-    let mut reads: DiGraph<Vec<StageId>, ()> = DiGraph::new();
-    program.stages.iter().for_each(|_| _ = reads.add_node(Vec::new()));
-    for consumer in (0..program.stages.len()).map(StageId::new) {
-        reads[node(consumer)].extend(leaders.contains_key(&consumer).then_some(consumer));
-        for producer in program.stages_read_by(consumer) {
-            reads.update_edge(node(consumer), node(producer), ());
-        }
-    }
-    // Depth first, so that a stage comes just before its consumer and its storage lives briefly.
-    let mut walk = DfsPostOrder::empty(&reads);
-    let mut order = Vec::new();
-    for &output in outputs {
-        walk.move_to(node(output));
-        while let Some(next) = walk.next(&reads) {
-            order.extend(reads[next].iter().copied().chain([StageId::new(next.index())]));
-        }
-    }
-    toposort(&reads, None).is_ok().then_some(order)
 }
 
 fn describe(program: &Program, argument: Argument) -> String {

@@ -23,9 +23,9 @@ mod shuffles;
 mod stack;
 mod variants;
 
-pub use algorithm::{check_algorithm, stage_order};
+pub use algorithm::check_algorithm;
 pub use dispatch::dispatcher;
-pub use nest::{Entry, Query, Summary, required_region, summarise};
+pub use nest::{Entry, Query, Summary, required_region, summarise, with_assumed_shapes};
 
 use crate::ir::{Capabilities, Diagnosed, KernelCapabilities, Module, Pass, Program, Signature, Step, Target};
 
@@ -149,6 +149,15 @@ pub fn lower(
     }
     pass(Pass::RemoveDeadCode, &mut finish::remove_dead_bindings);
     Ok(module)
+}
+
+/// Finds the mistakes that `lower` would, in a fraction of its time.
+pub fn check(program: &Program, signature: &Signature, steps: &[Step], target: &Target) -> Diagnosed<()> {
+    let mut exprs = program.exprs.with_same_vars();
+    let variants = variants::prepare(program, signature, steps, &mut exprs, &inline::Facts::default())?;
+    let plans = variants.iter().map(|variant| &variant.plan);
+    plan::check_target(program, signature, plans, target).map_err(|mistake| vec![mistake])?;
+    nest::build(signature, target, &variants, exprs, Convention::Packed).map(drop)
 }
 
 fn step<R>(name: &str, run: impl FnOnce() -> R) -> R {

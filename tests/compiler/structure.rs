@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use imports::{Imports, paths_after};
 
 /// Each of these may use itself and `ir`. The only other module is `driver`, which uses them all.
-const BELOW_THE_DRIVER: [&str; 4] = ["ir", "lang", "lower", "codegen"];
+const BELOW_THE_DRIVER: [&str; 5] = ["ir", "lang", "auto", "lower", "codegen"];
 
 /// The runtime's modules, from the bottom layer up. None uses one of a higher layer.
 const RUNTIME_LAYERS: [&str; 6] = [

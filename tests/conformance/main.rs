@@ -20,6 +20,7 @@
 mod aarch64;
 mod accesses;
 mod atomics;
+mod automatic;
 mod boundaries;
 mod bounds;
 mod bundles;

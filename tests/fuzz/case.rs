@@ -21,6 +21,8 @@ pub struct Case {
     pub caller: Caller,
     /// Whether it runs on the simulated device, each of whose calls then fails in turn.
     pub is_simulated: bool,
+    /// If the schedule is to be completed automatically, the seed of the call and the machine that it is completed for.
+    pub automatic: Option<u64>,
 }
 
 #[derive(Clone)]

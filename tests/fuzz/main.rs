@@ -50,6 +50,7 @@ const DEFAULT_CASES: u64 = 200;
 const GPU_CASES: u64 = 24;
 const ARITHMETIC_CASES: u64 = 4;
 const GPU: &str = "TINTYPE_FUZZ_GPU";
+const AUTOMATIC: &str = "TINTYPE_FUZZ_AUTOMATIC";
 const WITH: &str = "TINTYPE_FUZZ_WITH";
 /// Unless a back end is named, one case in so many goes to the C compiler, which is slow.
 const C_PERIOD: u64 = 32;
@@ -61,6 +62,8 @@ const SIMULATOR_PERIOD: u64 = 13;
 const SAVED_PERIOD: usize = 8;
 /// For so many cases, there is one filter of an image besides.
 const IMAGE_PERIOD: usize = 4;
+/// And one with an automatic schedule.
+const AUTOMATIC_PERIOD: usize = 2;
 /// The run stops once this many cases have failed.
 const MAX_FAULTS: usize = 32;
 const PROGRESS_PERIOD: u64 = 10_000;
@@ -73,6 +76,8 @@ struct Settings {
     seed: u64,
     numbers: Range<u64>,
     gpu: Option<&'static Gpu>,
+    /// Whether the drawn schedules give way to automatic ones.
+    is_automatic: bool,
     /// Cases without this are skipped.
     feature: Option<&'static Feature>,
 }
@@ -93,6 +98,7 @@ impl Settings {
             gpu: env::var(GPU).ok().map(|name| {
                 GPUS.into_iter().find(|gpu| gpu.name == name).unwrap_or_else(|| panic!("{GPU} cannot be `{name}`"))
             }),
+            is_automatic: env::var_os(AUTOMATIC).is_some(),
             feature: env::var(WITH).ok().map(|name| {
                 FEATURES
                     .iter()
@@ -108,12 +114,20 @@ impl Settings {
             None if self.simulated_gpu(number).is_some() => Device::Simulator,
             None => Device::Cpu,
         };
-        draw::case(self.seed, number, device)
+        let mut case = draw::case(self.seed, number, device);
+        if self.is_automatic {
+            // Some keep the start of their schedule.
+            let kept = if number % 3 == 2 && self.gpu.is_none() { number as usize / 3 % 8 } else { 0 };
+            case.schedule.truncate(kept);
+            case.automatic = Some(self.seed << 32 ^ number);
+        }
+        case
     }
 
     /// The API for which the case's kernels are lowered, if it runs on the simulator.
     fn simulated_gpu(&self, number: u64) -> Option<&'static Gpu> {
-        let is_simulated = self.gpu.is_none() && number % SIMULATOR_PERIOD == SIMULATOR_PERIOD - 1;
+        let is_simulated =
+            self.gpu.is_none() && !self.is_automatic && number % SIMULATOR_PERIOD == SIMULATOR_PERIOD - 1;
         is_simulated.then(|| GPUS[(number / SIMULATOR_PERIOD) as usize % GPUS.len()])
     }
 
@@ -154,6 +168,21 @@ fn no_schedule_changes_the_answer() {
 fn nor_does_one_for_a_gpu() {
     for gpu in gpus_besides() {
         run(&Settings { gpu: Some(gpu), numbers: 0..GPU_CASES, ..Settings::from_environment() });
+    }
+}
+
+#[test]
+fn nor_does_an_automatic_one() {
+    let settings = Settings { is_automatic: true, ..Settings::from_environment() };
+    let count = settings.numbers.clone().count().div_ceil(AUTOMATIC_PERIOD) as u64;
+    run(&Settings { numbers: settings.numbers.start..settings.numbers.start + count, ..settings });
+    for gpu in gpus_besides() {
+        run(&Settings {
+            gpu: Some(gpu),
+            numbers: 0..GPU_CASES / 2,
+            is_automatic: true,
+            ..Settings::from_environment()
+        });
     }
 }
 
@@ -224,15 +253,15 @@ fn run(settings: &Settings) {
         Mutex::new(Progress { numbers: settings.numbers.clone(), report: Report::new(), failed: Vec::new() });
     on_every_core(|| work(settings, &progress));
     let Progress { report, failed, .. } = progress.into_inner().unwrap();
-    note(&format!("{report}"));
+    note(&if settings.is_automatic { report.summary() } else { report.to_string() });
     assert!(failed.is_empty(), "with seed {}, these cases failed: {failed:?}", settings.seed);
-    if settings.feature.is_none() {
+    if settings.feature.is_none() && !settings.is_automatic {
         report.assert_thorough(settings.gpu.is_some());
     }
 }
 
 fn work(settings: &Settings, progress: &Mutex<Progress>) {
-    let mut worker = Worker::new(settings.gpu);
+    let mut worker = Worker::new(settings);
     let next = || {
         let mut progress = progress.lock().unwrap();
         let number = progress.numbers.next().filter(|_| progress.failed.len() < MAX_FAULTS)?;
@@ -244,7 +273,7 @@ fn work(settings: &Settings, progress: &Mutex<Progress>) {
             continue;
         }
 
-        let probes = if settings.feature.is_some() { 0 } else { probes };
+        let probes = if settings.feature.is_some() || settings.is_automatic { 0 } else { probes };
         let answer = worker.run(Request { target: &target, number, probes, edits: &[] });
         let report = |report: &mut Report| {
             report.add(&case, target.backend(), &answer);

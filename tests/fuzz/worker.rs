@@ -10,11 +10,10 @@ use tintype::{Artifact, Graph, Target};
 
 use crate::build::Builder;
 use crate::case::{Case, flattened, remove_directive};
-use crate::harness::trial::{Outcome, Trial};
+use crate::harness::trial::Outcome;
 use crate::report::{DIRECTIVES, Probe};
 use crate::shrink::{Shrunk, shrink};
-use crate::support::gpus::Gpu;
-use crate::{GPU, Settings};
+use crate::{AUTOMATIC, GPU, Settings};
 
 pub const IS_WORKER: &str = "TINTYPE_FUZZ_WORKER";
 /// A case hangs once it has used this much CPU time, which other work on the machine does not add to.
@@ -40,20 +39,23 @@ pub struct Answer {
 }
 
 pub struct Worker {
-    gpu: Option<&'static Gpu>,
+    /// The variables that tell the other process how to draw cases.
+    environment: Vec<(&'static str, &'static str)>,
     process: Option<(Child, BufReader<ChildStdout>)>,
 }
 
 impl Worker {
-    pub fn new(gpu: Option<&'static Gpu>) -> Worker {
-        Worker { gpu, process: None }
+    pub fn new(settings: &Settings) -> Worker {
+        let (gpu, automatic) =
+            (settings.gpu.map(|gpu| (GPU, gpu.name)), settings.is_automatic.then_some((AUTOMATIC, "1")));
+        Worker { environment: gpu.into_iter().chain(automatic).collect(), process: None }
     }
 
     pub fn run(&mut self, Request { target, number, probes, edits }: Request) -> Answer {
         let (child, answers) = self.process.get_or_insert_with(|| {
             let mut command = Command::new(env::current_exe().unwrap());
             command.args(["--exact", "no_schedule_changes_the_answer", "--nocapture"]).env(IS_WORKER, "1");
-            command.envs(self.gpu.map(|gpu| (GPU, gpu.name)));
+            command.envs(self.environment.iter().copied());
             let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
             let answers = BufReader::new(child.stdout.take().unwrap());
             (child, answers)
@@ -119,8 +121,11 @@ pub fn serve(settings: &Settings) {
         let g = Graph::new();
         let mut builder = Builder::new(&g, &case);
         let (trial, schedule) = (builder.trial(&case), builder.schedule(&mut case.schedule.clone()));
-        let outcome =
-            if case.is_simulated { Trial::simulated_outcome } else { Trial::outcome }(&trial, &schedule, &target);
+        let outcome = match case.automatic {
+            Some(seed) => trial.automatic_outcome(&schedule, &target, seed),
+            None if case.is_simulated => trial.simulated_outcome(&schedule, &target),
+            None => trial.outcome(&schedule, &target),
+        };
         trial.events().iter().for_each(|event| answer("event", &format!("{event:?}")));
         match outcome {
             Outcome::Agreed => {

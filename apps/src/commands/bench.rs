@@ -48,6 +48,7 @@ pub struct Bench {
 struct Times {
     run_ms: f64,
     compile_ms: f64,
+    schedule_ms: Option<f64>,
     /// The profile, in the one form that is printed.
     json: Option<Value>,
     text: Option<String>,
@@ -75,11 +76,15 @@ impl Bench {
         for (position, options) in chosen.iter().enumerate() {
             let name = options.app.name;
             let times = self.measure(options, &Progress::new(name, position, chosen.len()));
-            let Times { run_ms, compile_ms, json, text } = times.with_context(|| format!("cannot time {name}"))?;
+            let Times { run_ms, compile_ms, schedule_ms, json, text } =
+                times.with_context(|| format!("cannot time {name}"))?;
             if self.json {
                 let mut row = json!({
                     "app": name, "target": spelling, "backend": backend, "run_ms": run_ms, "compile_ms": compile_ms,
                 });
+                if let Some(ms) = schedule_ms {
+                    row["schedule_ms"] = ms.into();
+                }
                 if let Some(profile) = json {
                     row["profile"] = profile;
                 }
@@ -106,16 +111,21 @@ impl Bench {
     fn measure(&self, options: &Options, progress: &Progress) -> Result<Times> {
         let Options { app, target, .. } = options;
         let graph = Graph::new();
-        let scheduled @ (pipeline, schedule) = &(app.build)(&graph, options);
+        let mut random = fastrand::Rng::with_seed(SEED);
+        let inputs = app.inputs.iter().map(|input| Ok(noise(input, self.extents(input)?, &mut random)));
+        let mut call = Call::aligned(options, inputs.collect::<Result<_>>()?)?;
+        let mut scheduled = (app.build)(&graph, options);
+        let choose = || best_ms(Duration::ZERO, || call.schedule_automatically(&mut scheduled, target));
+        let schedule_ms = self.machine.is_automatic().then(choose).transpose()?.map(|(ms, ())| ms);
+        let scheduled @ (pipeline, schedule) = &scheduled;
         // A compile that the disk cache answers is no compile.
         let context = Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));
         let compile = |target: &Target| Ok(pipeline.jit_in(&context, schedule, target)?);
         let (compile_ms, compiled) = progress.during("compiling", || best_ms(Duration::ZERO, || compile(target)))?;
-        print_warnings(&compiled);
+        if !self.machine.is_automatic() {
+            print_warnings(&compiled);
+        }
 
-        let mut random = fastrand::Rng::with_seed(SEED);
-        let inputs = app.inputs.iter().map(|input| Ok(noise(input, self.extents(input)?, &mut random)));
-        let mut call = Call::aligned(options, inputs.collect::<Result<_>>()?)?;
         if target.has_gpu() {
             call.copy_inputs_to_device(&context)?;
         }
@@ -129,7 +139,7 @@ impl Bench {
             best_ms(LEAST_RUN_TIME, || run(&compiled))
         })?;
         if !(self.profile || self.report.is_some() || self.machine.says_profile()) {
-            return Ok(Times { run_ms, compile_ms, json: None, text: None });
+            return Ok(Times { run_ms, compile_ms, schedule_ms, json: None, text: None });
         }
 
         let profile = progress.during("profiling", || {
@@ -144,7 +154,8 @@ impl Bench {
             atomic::write(&folder.join(format!("{}.html", app.name)), page.as_bytes())?;
         }
         let text = (!self.json).then(|| profile::as_text(&profile, scheduled, target)).transpose()?;
-        Ok(Times { run_ms, compile_ms, json: self.json.then(|| profile::as_json(&profile)), text })
+        let text = text.map(|text| if schedule_ms.is_some() { format!("{schedule}\n{text}") } else { text });
+        Ok(Times { run_ms, compile_ms, schedule_ms, json: self.json.then(|| profile::as_json(&profile)), text })
     }
 }
 

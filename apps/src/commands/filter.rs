@@ -29,12 +29,21 @@ pub struct Filter {
     /// Only the first input is profiled.
     is_to_profile: bool,
     wants_report: bool,
+    is_automatic: bool,
     pub report: Option<String>,
 }
 
 impl Filter {
-    pub fn new(options: Options, is_to_profile: bool, wants_report: bool) -> Filter {
-        Filter { options, context: Context::new(), compiled: None, is_to_profile, wants_report, report: None }
+    pub fn new(options: Options, is_automatic: bool, is_to_profile: bool, wants_report: bool) -> Filter {
+        Filter {
+            options,
+            context: Context::new(),
+            compiled: None,
+            is_to_profile,
+            wants_report,
+            is_automatic,
+            report: None,
+        }
     }
 
     pub fn apply(&mut self, first: Array) -> Result<Array> {
@@ -55,6 +64,7 @@ impl Filter {
         let mut call = Call::new(options, inputs)?;
         let compiled = match self.compiled.take() {
             Some((compiled_for, compiled)) if compiled_for == element => compiled,
+            _ if self.is_automatic => (options.app.build)(&Graph::new(), options).0.jit_auto(&options.target)?,
             _ => compile(&(options.app.build)(&Graph::new(), options), &options.target)?,
         };
         call.run(&self.compiled.insert((element, compiled)).1, &self.context)?;
@@ -64,7 +74,11 @@ impl Filter {
     fn profile(&mut self, inputs: Vec<Array>) -> Result<Array> {
         let (options, context, graph) = (&self.options, &self.context, Graph::new());
         let (mut warm_up, mut call) = (Call::new(options, inputs.clone())?, Call::aligned(options, inputs)?);
-        let (scheduled, target) = (&(options.app.build)(&graph, options), profile::with_profile(&options.target)?);
+        let (mut scheduled, target) = ((options.app.build)(&graph, options), profile::with_profile(&options.target)?);
+        if self.is_automatic {
+            call.schedule_automatically(&mut scheduled, &target)?;
+        }
+        let scheduled = &scheduled;
         let compiled = compile(scheduled, &target)?;
         // A first call has drivers compile. It gets buffers of its own, so that the profile still has the copies.
         warm_up.run(&compiled, context)?;

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueEnum};
 use tintype::{Backend, Compiled, Target};
 
 /// Runs, times and exports image filters written in tintype.
@@ -49,12 +49,25 @@ struct Machine {
     /// cranelift or c [default: cranelift]
     #[arg(long, value_name = "B")]
     backend: Option<Backend>,
+    /// The app's own schedule, or the automatic one
+    #[arg(long, value_name = "S", default_value = "hand")]
+    schedule: Scheduler,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Scheduler {
+    Hand,
+    Auto,
 }
 
 impl Machine {
     fn target(&self) -> Result<Target> {
         let target: Target = self.target.parse()?;
         Ok(self.backend.map(|backend| target.with_backend(backend)).unwrap_or(target))
+    }
+
+    fn is_automatic(&self) -> bool {
+        self.schedule == Scheduler::Auto
     }
 
     fn says_profile(&self) -> bool {

@@ -11,10 +11,11 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{Generator, Generators, Settings};
+use crate::auto::Machine;
 use crate::driver::emit::Emitter;
-use crate::driver::{Artifact, Pipeline, files};
+use crate::driver::{AnyParameter, Artifact, Pipeline, files};
 use crate::ir::{Backend, Target};
-use crate::lang::Graph;
+use crate::lang::{Graph, Schedule};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -38,6 +39,10 @@ struct Flags {
     /// What compiles an object or a library: cranelift, or c for the compiler in CC [default: cranelift, or c for `portable`]
     #[arg(long, value_name = "B")]
     backend: Option<Backend>,
+    /// Complete the generator's schedule automatically, for outputs and inputs of this size [default: 1024x1024x3]
+    #[arg(long, value_name = "SIZE", num_args = 0..=1, require_equals = true, default_missing_value = "1024x1024x3")]
+    #[arg(value_delimiter = 'x', value_parser = clap::value_parser!(i32).range(1..=1 << 30))]
+    auto_schedule: Option<Vec<i32>>,
     /// Print the generators, with their settings and defaults
     #[arg(long)]
     list: bool,
@@ -104,7 +109,10 @@ impl Flags {
             if !settings.mistakes().is_empty() {
                 return Err(settings.mistakes().join("\n").into());
             }
-            let (mut pipeline, schedule) = result?;
+            let (mut pipeline, mut schedule) = result?;
+            if let Some(size) = &self.auto_schedule {
+                schedule = completed(&pipeline, &schedule, size, settings.target())?;
+            }
             pipeline.signature.name.clone_from(function);
             built.push((pipeline, schedule));
         }
@@ -145,6 +153,16 @@ impl Flags {
         };
         targets.split(',').map(for_target).collect()
     }
+}
+
+/// For the default machine, so that a build gives the same files wherever it runs.
+fn completed<'g>(pipeline: &Pipeline<'g>, given: &Schedule<'g>, size: &[i32], target: &Target) -> Result<Schedule<'g>> {
+    let region = |rank: usize| Vec::from_iter((0..rank).map(|d| 0..size.get(d).copied().unwrap_or(1)));
+    let inputs = pipeline.parameters().into_iter().filter_map(AnyParameter::input);
+    let typical = inputs.fold(pipeline.query(given), |query, input| query.shape(input, region(input.rank())));
+    let typical =
+        pipeline.outputs().into_iter().fold(typical, |query, output| query.output(output, region(output.rank())));
+    Ok(pipeline.auto_schedule_for(&typical, target, &Machine::default())?)
 }
 
 /// A setting may matter to only one of the targets.

@@ -4,23 +4,16 @@ mod html;
 mod listing;
 mod page;
 
-use std::ops::Range;
-
 pub use page::{page, section};
-use tintype_runtime::abi::tin_buffer;
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::profiling::Profile;
 
-use super::arguments::Passed;
 use super::arguments::private::{Descriptors, Values};
 use super::emit::for_reading;
-use super::jit::check_kinds;
-use super::query::is_coordinates;
-use super::variants::Variant;
+use super::query::describe_call;
 use super::{CompileError, InputValues, OutputBuffers, Pipeline};
-use crate::ir::{self, Argument, Diagnostic, Location, Source, Target};
+use crate::ir::{Diagnostic, Location, Target};
 use crate::lang::Schedule;
-use crate::lower;
 
 impl<'g, I, O> Pipeline<'g, I, O> {
     /// The page of [`Artifact::StmtHtml`](crate::Artifact::StmtHtml), with what `profile` has of this pipeline on
@@ -55,9 +48,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         let (mut values, mut buffers) = (Values::new(), Descriptors::new());
         inputs.list(&mut values);
         outputs.list(&mut buffers);
-        let call = check_kinds(&module.name, &module.parameters, &values, buffers.len())
-            .map_err(|error| error.to_string())
-            .and_then(|()| describe_call(&variant, &values, &buffers))
+        let call = describe_call(&variant.program, &variant.signature, &values, &buffers)
             .map_err(|cause| mistake(cause, "pass what the profiled calls were given"))?;
 
         let (name, profiled) = (html::printable(&module.name), target.with_profile(true).to_string());
@@ -67,33 +58,4 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         };
         Ok(page(&module.name, &section(&variant, &module, &call, Some((profile, own)))?))
     }
-}
-
-/// There is a value of the right kind for each parameter.
-fn describe_call(variant: &Variant<'_>, values: &Values<'_>, buffers: &[tin_buffer]) -> Result<lower::Query, String> {
-    let (program, mut call) = (&variant.program, lower::Query::default());
-    let shape = |source: Source, buffer: &tin_buffer| {
-        let dims = buffer.dim.iter().take(buffer.rank as usize);
-        let shape: Vec<Range<i64>> = dims.map(|dim| dim.min..dim.min.saturating_add(dim.extent)).collect();
-        match shape.len() == program.rank_of(source) && shape.iter().all(is_coordinates) {
-            true => Ok(shape),
-            false => Err(format!("{} cannot cover {shape:?}", program.describe_source(source))),
-        }
-    };
-    for (&argument, value) in variant.signature.arguments.iter().zip(values) {
-        match (argument, value.0) {
-            (Argument::Input(id), Passed::Buffer(buffer)) => {
-                call.set_shape(program.input(id), &shape(Source::Input(id), &buffer.descriptor())?);
-            }
-            (Argument::Param(id), Passed::Scalar(element, raw)) => {
-                call.arguments.push((program.param(id).var, ir::from_memory(element.into(), raw)));
-            }
-            _ => unreachable!("the kinds were checked"),
-        }
-    }
-    let stages = variant.signature.outputs.iter().flat_map(|&id| vec![id; program.element_types(id).len()]);
-    for (id, buffer) in stages.zip(buffers) {
-        call.outputs.insert(id, shape(Source::Stage(id, 0), buffer)?);
-    }
-    Ok(call)
 }

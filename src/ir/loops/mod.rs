@@ -149,6 +149,11 @@ impl Nest {
         matches!(self.freedom, Freedom::Reorder | Freedom::Atomic)
     }
 
+    /// The variable along which the update is a running total, if it is one.
+    pub fn scan_axis(&self) -> Option<AxisId> {
+        self.scan.map(|scan| scan.position)
+    }
+
     /// The running total that the update is, if it is vectorized along that.
     pub fn vectorized_scan(&self) -> Option<Scan> {
         self.scan.filter(|_| self.loops().any(|axis| axis.is_ordered && axis.kind == LoopKind::Vector))

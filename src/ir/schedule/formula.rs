@@ -29,6 +29,10 @@ impl Term {
 }
 
 impl Formula {
+    pub fn index(value: u32) -> Formula {
+        Formula { terms: vec![Term::Const(Scalar::Idx, value.into())] }
+    }
+
     /// A copy of `root`. The error is what else it uses, with a remedy.
     pub fn copy_of(program: &Program, root: ExprId) -> Result<Formula, (String, &'static str)> {
         let exprs = &program.exprs;

@@ -7,7 +7,7 @@ use crate::ir::{
 
 impl Program {
     /// A stage that copies `source`.
-    pub(super) fn add_wrapper(&mut self, source: Source, location: Location) -> StageId {
+    pub fn add_wrapper(&mut self, source: Source, location: Location) -> StageId {
         let coords: Vec<_> = (0..self.rank_of(source)).map(|d| self.exprs.new_coordinate(dimension_name(d))).collect();
         let point: Args = coords.iter().map(|&var| self.exprs.var(var)).collect();
         let reads = match source {

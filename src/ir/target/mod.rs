@@ -75,6 +75,10 @@ impl Target {
         Target { is_profiled, ..self.clone() }
     }
 
+    pub(crate) fn without_gpu(&self) -> Target {
+        Target { gpus: Vec::new(), ..self.clone() }
+    }
+
     pub(crate) fn baseline_cpu(&self) -> Target {
         Target { platform: self.platform.baseline(), backend: self.backend, ..Target::host() }
     }

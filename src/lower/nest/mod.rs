@@ -44,7 +44,7 @@ pub use overruns::{Overruns, find_overruns};
 pub use query::{Query, required_region};
 pub use reads::PassedTable;
 use regions::{Fit, Needs, Region};
-pub use summarise::summarise;
+pub use summarise::{summarise, with_assumed_shapes};
 pub use summary::{Entry, Summary};
 
 use super::Convention;

@@ -19,7 +19,7 @@ const UNKNOWN: i128 = 1 << 29;
 pub fn summarise(program: &Program, signature: &Signature, steps: &[Step], query: &Query) -> Diagnosed<Summary> {
     let (mut exprs, mut parts) = (program.exprs.with_same_vars(), Parts::default());
     crate::lower::check_algorithm(program, signature)?;
-    let (query, assumed) = with_assumed_shapes(program, signature, steps, query, &mut exprs);
+    let (query, assumed) = with_assumed_shapes(program, signature, steps, query);
     let facts = query.facts(program, &mut exprs);
     let variants = variants::prepare(program, signature, steps, &mut exprs, &facts)?;
     let context = exprs.new_var("context", Scalar::Ptr);
@@ -39,13 +39,13 @@ pub fn summarise(program: &Program, signature: &Signature, steps: &[Step], query
 }
 
 /// Gives each buffer that the query is silent on the size of a small colour image, and lists those.
-fn with_assumed_shapes(
+pub fn with_assumed_shapes(
     program: &Program,
     signature: &Signature,
     steps: &[Step],
     query: &Query,
-    exprs: &mut Exprs,
 ) -> (Query, Vec<(String, Vec<i64>)>) {
+    let exprs = &mut program.exprs.with_same_vars();
     let (mut query, mut assumed) = (query.clone(), Vec::new());
     let usual = |d: usize| if d < 2 { 0..1024 } else { 0..3 };
     let mut list = |name: &str, shape: &[std::ops::Range<i64>]| {

@@ -9,7 +9,6 @@ use crate::ir::{
     DefinitionId, Diagnosed, Diagnostic, Directive, Location, LoopId, LoopKind, Map, Program, Signature, StageId, Step,
     counted, unless_mistaken,
 };
-use crate::lower::algorithm::stage_order;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Merge {
@@ -82,7 +81,7 @@ pub(super) fn reorder(program: &Program, signature: &Signature, merges: &Merges)
     // One at a time, to know which to blame.
     for (follower, merge) in merges {
         leaders.insert(follower.stage, merge.leader.stage);
-        order = stage_order(program, &signature.outputs, &leaders).ok_or_else(|| {
+        order = program.stage_order(&signature.outputs, &leaders).ok_or_else(|| {
             let [follower, leader] = [*follower, merge.leader].map(|id| program.describe(id));
             let cause = format!("{follower} cannot be computed with {leader}: one needs the other to be finished");
             vec![Diagnostic::new(merge.location, cause, "use `compute_at` for a producer and its consumer")]

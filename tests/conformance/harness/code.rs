@@ -8,7 +8,7 @@ use super::emulator::{self, Program};
 /// With its type and bits, which an `AnyInputValue` keeps to itself.
 #[derive(Clone, Copy)]
 pub struct Scalar {
-    value: AnyInputValue<'static>,
+    pub value: AnyInputValue<'static>,
     pub element: ElementType,
     pub bits: u64,
 }

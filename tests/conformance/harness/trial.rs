@@ -2,6 +2,7 @@
 //!
 //! This is what the fuzzer runs, and what the tests that it prints use.
 
+mod automatic;
 mod caller;
 mod failures;
 mod printed;
@@ -177,17 +178,18 @@ impl<'g> Trial<'g> {
     }
 
     pub fn outcome(&self, schedule: &Schedule<'g>, target: &Target) -> Outcome {
-        let code = match Code::new(&self.pipeline, schedule, target) {
-            Ok(code) => code,
-            Err(error) => return refusal(&error),
-        };
+        Code::new(&self.pipeline, schedule, target)
+            .map_or_else(|error| refusal(&error), |code| self.outcome_of(&code, target))
+    }
+
+    fn outcome_of(&self, code: &Code, target: &Target) -> Outcome {
         let recorder = match target.has_gpu() {
             true => shared_recorder(Some(target.with_backend(Backend::Cranelift).to_string())),
             // Its threads then start while the caller is in that mode.
             false if self.caller.float_mode.is_some() => new_recorder(),
             false => shared_recorder(None),
         };
-        self.each_call(|call| self.try_call(&code, &recorder, call).map(drop))
+        self.each_call(|call| self.try_call(code, &recorder, call).map(drop))
     }
 
     /// The first call that is wrong, or else the last that is refused.

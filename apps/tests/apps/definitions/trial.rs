@@ -1,7 +1,7 @@
 //! Compiles an app once for each machine, and tries it on many inputs.
 
 use ndarray::{ArrayD, Dimension};
-use tintype::{Backend, Compiled, Context, Element, Graph, Target};
+use tintype::{Backend, Compiled, Context, Element, Graph, Machine, Target};
 
 use crate::apps;
 use crate::array::{Array, Samples};
@@ -25,14 +25,26 @@ impl Trial {
         let on_both = |target: Target| [Backend::Cranelift, Backend::C].map(|backend| target.with_backend(backend));
         let on_gpus =
             gpus.flat_map(|gpu| on_both(gpu.target()).into_iter().take(if gpu.gets_only_a_sample() { 1 } else { 2 }));
-        Trial::on(command, on_both(Target::host()).into_iter().chain(on_gpus).filter(is_chosen))
+        Trial::on(command, on_both(Target::host()).into_iter().chain(on_gpus).filter(is_chosen)).and_automatically()
+    }
+
+    /// Adds the automatic schedule for large images, on the CPU and on the GPUs that compile quickly.
+    fn and_automatically(mut self) -> Trial {
+        let gpus = GPUS.into_iter().filter(|gpu| gpu.is_present() && !gpu.gets_only_a_sample()).map(|gpu| gpu.target());
+        for target in [Target::host()].into_iter().chain(gpus).filter(is_chosen) {
+            let (options, graph) = (options(&self.command, target.clone()), Graph::new());
+            let (pipeline, none) = ((options.app.build)(&graph, &options).0, graph.schedule());
+            let schedule = pipeline.auto_schedule_for(&pipeline.query(&none), &target, &Machine::default()).unwrap();
+            self.machines.push((target.clone(), pipeline.jit(&schedule, &target).unwrap(), Context::new()));
+        }
+        self
     }
 
     /// On each machine that needs no C compiler, which would take most of the time.
     pub fn without_c(command: &str) -> Trial {
         let gpus = GPUS.into_iter().filter(|gpu| gpu.is_present()).map(|gpu| gpu.target());
         let targets = [Target::host()].into_iter().chain(gpus).map(|target| target.with_backend(Backend::Cranelift));
-        Trial::on(command, targets.filter(is_chosen))
+        Trial::on(command, targets.filter(is_chosen)).and_automatically()
     }
 
     /// On the one machine that compiles fastest.

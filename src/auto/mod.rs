@@ -1,0 +1,70 @@
+//! The automatic scheduler: from a program, a typical call and a machine to a schedule.
+//!
+//! It works on plain numbers, and never lowers. `model` gives each stage its region in the typical call, and `shape`
+//! gives each definition its vector loop by what kind of definition it is. `place` then goes from the outputs back to the
+//! inputs, and has each stage inlined, computed inside its consumers' loops, or computed at the root, whichever
+//! `device` expects to be quickest. The stages that share loops are a `group`, which keeps a few dozen ways to tile them,
+//! so a stage is placed knowing how the tiles would change for it. `write` turns the choices into directives.
+//!
+//! The typical call decides only speed. No directive that is written restricts the calls that a pipeline accepts.
+
+mod body;
+mod device;
+mod given;
+mod group;
+mod machine;
+mod model;
+mod place;
+mod region;
+mod shape;
+mod storage;
+mod tiles;
+mod work;
+mod write;
+
+use std::ops::Range;
+
+pub use machine::Machine;
+
+use crate::ir::{Call, Map, Program, Signature, StageId, Step, Target, VarId};
+
+/// The most channels that an image has. A dimension no longer than this is unrolled, not vectorized.
+pub const MAX_CHANNELS: i64 = 4;
+
+/// The call to schedule for.
+#[derive(Clone, Copy)]
+pub struct Typical<'a> {
+    /// Canonical bits for inputs' shapes, and for parameters. A parameter that is not here is 1.
+    pub arguments: &'a [(VarId, u64)],
+    /// For every output.
+    pub outputs: &'a Map<StageId, Vec<Range<i64>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storing {
+    WhereQuicker,
+    /// A stored stage is computed over a box, which can need more of an input than its points do.
+    OnlyWhereNeeded,
+}
+
+/// An algorithm that has no mistakes, and what its user has scheduled of it.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    /// As `steps` schedule it.
+    pub program: &'a Program,
+    /// How many of its stages are the algorithm's. `steps` made the others.
+    pub algorithm_stages: usize,
+    pub signature: &'a Signature,
+    pub steps: &'a [Step],
+    pub typical: Typical<'a>,
+    pub target: &'a Target,
+    pub machine: &'a Machine,
+}
+
+/// The calls to add to the user's. They have no GPU loops if no stage can run in a kernel.
+pub fn schedule(task: Task<'_>, storing: Storing) -> Vec<Call> {
+    let _span = tracing::debug_span!("automatic schedule").entered();
+    let mut model = model::Model::new(task);
+    place::place(&mut model, storing)
+        .map_or(Vec::new(), |placed| write::write(&model, &placed, task.signature.location))
+}

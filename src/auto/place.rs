@@ -1,0 +1,376 @@
+//! Decides where each stage is computed, from the outputs back to the inputs.
+//!
+//! When a stage's turn comes, all that read it have their loops, so each choice has a time: inlined, in the readers'
+//! group, or at the root, where it starts a group of its own. If several groups read it, each may have a copy.
+//!
+//! A choice also bears on the stages that are still to come, and two estimates allow for that. A second copy of a stage
+//! needs its producers a second time. And margins grow along a chain of stencils, so the chain is cut once the time lost
+//! to them would have paid for a trip through memory.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::Storing;
+use super::body::Body;
+use super::group::{Applicant, Group, Member, Readers};
+use super::model::{Model, Rule};
+use super::region::{self, Footprint};
+use super::shape::BlockKind;
+use crate::ir::{ExprId, Map, Source, StageId, StageKind, VarId};
+
+/// A definition with more operations than this takes long to compile, and spills its registers.
+const MAX_OPERATIONS: usize = 3000;
+/// Lowering refuses a definition that has this many, so there is no point in going on.
+const REFUSED_OPERATIONS: usize = 200_000;
+const MAX_TAPS: usize = 8;
+const MAX_MEMBERS: usize = 48;
+/// What a contraction loses if its operand has whole rows, which crowd a few sets of the cache, and not a task's panel.
+const UNPACKED: f64 = 0.15;
+/// A copy of a stage takes time to compile, so it must save this share of the pipeline's time.
+const WORTH_A_COPY: f64 = 0.001;
+
+/// A stage, a clone of it, or a wrapper of an input.
+pub struct Instance {
+    pub stage: StageId,
+    /// The instances that read it, if that is not all that read the stage.
+    pub readers: Option<IndexSet<usize>>,
+    pub is_at_root: bool,
+}
+
+pub struct Placed {
+    /// Consumers first.
+    pub instances: Vec<Instance>,
+    pub groups: Vec<Group>,
+}
+
+/// A read, in the definition that it ends up in.
+#[derive(Clone, Copy)]
+struct Site {
+    member: usize,
+    node: ExprId,
+    /// The instance whose definition has it, if a clone can be given to that alone.
+    reader: Option<usize>,
+}
+
+/// By group.
+type Sites = IndexMap<usize, Vec<Site>>;
+
+/// What it takes to have a stage in one more group, and to compute all that it needs.
+#[derive(Clone, Copy, Default)]
+struct Upstream {
+    again: f64,
+    producers_again: f64,
+    total: f64,
+}
+
+struct Placer<'a, 'm> {
+    model: &'a mut Model<'m>,
+    placed: Placed,
+    sites: IndexMap<Source, Sites>,
+    upstream: Map<Source, Upstream>,
+    /// Roughly the time of the whole pipeline.
+    work: f64,
+}
+
+/// `None` if the pipeline is too large to compile in any way.
+pub fn place(model: &mut Model, storing: Storing) -> Option<Placed> {
+    let (upstream, placed) = (upstream(model), Placed { instances: Vec::new(), groups: Vec::new() });
+    let order: Vec<StageId> = model.stages.keys().copied().collect();
+    let work = upstream.values().map(|stage| stage.total).fold(0.0, f64::max);
+    let mut placer = Placer { model, placed, sites: IndexMap::new(), upstream, work };
+    for id in order.into_iter().rev() {
+        let sites = placer.sites.swap_remove(&Source::Stage(id, 0)).unwrap_or_default();
+        placer.place(id, sites, storing)?;
+    }
+    for (input, sites) in std::mem::take(&mut placer.sites) {
+        placer.fetch(input, &sites);
+    }
+    Some(placer.placed)
+}
+
+fn upstream(model: &Model) -> Map<Source, Upstream> {
+    let mut all: Map<Source, Upstream> = Map::default();
+    for (&id, stage) in &model.stages {
+        let reads = stage.bodies.iter().flat_map(|body| &body.reads);
+        let producers: IndexSet<Source> = reads.map(|read| read.source).filter(|it| it.stage() != Some(id)).collect();
+        let producers = || producers.iter().map(|source| all.get(source).copied().unwrap_or_default());
+        let work: f64 = model.program.definitions_of(id).map(|each| Member::new(model, each, 0).work.totals.cost).sum();
+        let (own, stored) = (work / model.device.threads, model.device.round_trip(bytes_of(model, id)));
+        let producers_again: f64 = producers().map(|it| it.again).sum();
+        let again = match stage.rule {
+            _ if model.is_wrapper(id) => stored / 3.0,
+            Rule::Free | Rule::Inlined => stored.min(own + producers_again),
+            _ => stored,
+        };
+        let total = own + producers().map(|it| it.total).fold(0.0, f64::max);
+        all.insert(Source::Stage(id, 0), Upstream { again, producers_again, total });
+    }
+    all
+}
+
+fn bytes_of(model: &Model, id: StageId) -> f64 {
+    model.stages[&id].point_bytes * region::points(&model.stages[&id].region)
+}
+
+impl Placer<'_, '_> {
+    fn place(&mut self, id: StageId, sites: Sites, storing: Storing) -> Option<()> {
+        let stage = &self.model.stages[&id];
+        let (rule, is_bounded) = (stage.rule, stage.is_bounded);
+        let must_inline = match rule {
+            Rule::Root | Rule::Placed | Rule::AsWritten => return self.at_root(id, &sites),
+            Rule::Stored => false,
+            Rule::Inlined => true,
+            Rule::Free => !is_bounded || stage.has_effects && !sites.values().all(|sites| self.reads_box(sites)),
+        };
+        if must_inline {
+            return self.inline(id, &sites);
+        }
+        let is_plain = storing == Storing::OnlyWhereNeeded;
+        let mut inlined: Vec<f64> = Vec::new();
+        for (&group, sites) in &sites {
+            let may_inline = rule == Rule::Free
+                && (is_plain || !self.has_loops_of_its_own(id) && !self.feeds_register_tile(group, sites));
+            inlined.push(if may_inline { self.try_inlining(id, group, sites) } else { f64::INFINITY });
+        }
+        let all_inlined: f64 = inlined.iter().sum();
+        if is_plain && (all_inlined.is_finite() || self.model.is_wrapper(id)) {
+            return self.inline(id, &sites);
+        }
+
+        let may_join = is_bounded && !is_plain && (sites.len() == 1 || self.can_be_cloned(id, &sites));
+        let mut joined: Vec<Option<(f64, Applicant)>> = Vec::new();
+        for ((&group, sites), &inlined) in sites.iter().zip(&inlined) {
+            let application = may_join.then(|| self.try_joining(id, group, sites)).flatten();
+            joined.push(application.filter(|(time, _)| *time < inlined));
+        }
+        let local = joined.iter().zip(&inlined).map(|(joined, &inlined)| joined.as_ref().map_or(inlined, |it| it.0));
+        let copy = self.upstream[&Source::Stage(id, 0)].producers_again + WORTH_A_COPY * self.work;
+        let copies = (sites.len() - 1) as f64 * copy;
+        let tiles =
+            sites.iter().filter(|(group, sites)| sites.chunks(1).all(|site| self.feeds_register_tile(**group, site)));
+        let unpacked: f64 = tiles.map(|(&group, _)| UNPACKED * self.placed.groups[group].time(self.model)).sum();
+        if self.time_at_root(id) + unpacked < local.sum::<f64>() + copies {
+            return self.at_root(id, &sites);
+        }
+
+        let (mut rest, mut has_original) = (Sites::new(), joined.iter().any(Option::is_none));
+        let is_divided = sites.len() > 1 && joined.iter().any(Option::is_some);
+        for ((group, sites), joined) in sites.into_iter().zip(joined) {
+            let Some((_, applicant)) = joined else {
+                rest.insert(group, sites);
+                continue;
+            };
+            let is_named = is_divided && (std::mem::replace(&mut has_original, true) || self.model.is_wrapper(id));
+            let readers = is_named.then(|| sites.iter().filter_map(|site| site.reader).collect());
+            self.join(id, group, applicant, readers);
+        }
+        if rest.is_empty() { Some(()) } else { self.inline(id, &rest) }
+    }
+
+    /// Whether inlining would lose the loops that suit its reduction.
+    fn has_loops_of_its_own(&self, id: StageId) -> bool {
+        let stage = &self.model.stages[&id];
+        let shape = &stage.shapes[stage.shapes.len() - 1];
+        shape.is_block(BlockKind::Contraction) || shape.is_vector && shape.along.is_some_and(|at| !shape.is_free(at))
+    }
+
+    /// A register tile needs its vectors side by side in memory, and from a panel that stays in the cache.
+    fn feeds_register_tile(&self, group: usize, sites: &[Site]) -> bool {
+        let members = &self.placed.groups[group].members;
+        !self.model.device.is_gpu && sites.iter().any(|site| members[site.member].work.is_tile_operand(site.node))
+    }
+
+    /// Whether each read moves a box without reshaping it, so that storing the stage computes few points besides.
+    fn reads_box(&self, sites: &[Site]) -> bool {
+        let exprs = &self.model.program.exprs;
+        sites.iter().all(|site| {
+            let mut terms = exprs[site.node].args.iter().flat_map(|&coordinate| exprs.linear(coordinate).terms);
+            let mut seen = IndexSet::new();
+            terms.all(|(atom, factor)| factor.abs() == 1 && exprs.as_var(atom).is_some_and(|var| seen.insert(var)))
+        })
+    }
+
+    fn can_be_cloned(&self, id: StageId, sites: &Sites) -> bool {
+        let (model, stage) = (&*self.model, &self.model.stages[&id]);
+        if model.device.is_gpu {
+            return stage.bodies.len() == 1;
+        }
+        // A clone would share its inline reductions with the original.
+        let is_reduction = |id: StageId| matches!(model.program.stage(id).kind, StageKind::Reduction);
+        let mut groups = Map::default();
+        stage.rule == Rule::Free
+            && !model.given.names_readers
+            && !is_reduction(id)
+            && !model.program.stages_read_by(id).any(is_reduction)
+            && stage.bodies[0].reads.iter().all(|read| read.is_own)
+            && sites.iter().all(|(&group, sites)| {
+                sites
+                    .iter()
+                    .all(|site| site.reader.is_some_and(|reader| *groups.entry(reader).or_insert(group) == group))
+            })
+    }
+
+    fn members_of(&self, id: StageId) -> Vec<Member> {
+        let instance = self.placed.instances.len();
+        self.model.program.definitions_of(id).map(|each| Member::new(self.model, each, instance)).collect()
+    }
+
+    fn time_at_root(&self, id: StageId) -> f64 {
+        let times = self.members_of(id).into_iter().map(|member| {
+            let is_update = member.definition.index > 0;
+            // A kernel keeps sums in registers only in a stage of the thread's own.
+            Group::new(self.model, member).time(self.model)
+                * if is_update && self.model.device.is_gpu { 2.0 } else { 1.0 }
+        });
+        let trips = 0.5 + 0.5 * self.model.stages[&id].bodies.len() as f64;
+        times.sum::<f64>() + trips * self.model.device.round_trip(bytes_of(self.model, id))
+    }
+
+    fn at_root(&mut self, id: StageId, sites: &Sites) -> Option<()> {
+        self.fetch(Source::Stage(id, 0), sites);
+        let is_ours = !matches!(self.model.stages[&id].rule, Rule::Placed | Rule::AsWritten);
+        let members = self.members_of(id);
+        self.placed.instances.push(Instance { stage: id, readers: None, is_at_root: is_ours });
+        for member in members {
+            let (definition, instance) = (member.definition, member.instance);
+            self.placed.groups.push(if is_ours { Group::new(self.model, member) } else { Group::closed(member) });
+            self.note_reads(&self.model.body(definition).clone(), instance, self.placed.groups.len() - 1, 0);
+        }
+        Some(())
+    }
+
+    fn fetch(&mut self, source: Source, sites: &Sites) {
+        for (&group, sites) in sites {
+            // The box around a gather says little of what it touches.
+            let exprs = &self.model.program.exprs;
+            if sites.iter().all(|site| exprs[site.node].args.iter().all(|&arg| !exprs.reads_memory(arg))) {
+                let mut readers = self.readers(group, sites);
+                self.placed.groups[group].fetch(self.model, source, &mut readers);
+            }
+        }
+    }
+
+    fn readers(&self, group: usize, sites: &[Site]) -> Readers {
+        let (model, exprs) = (&*self.model, &self.model.program.exprs);
+        let mut points: IndexMap<usize, Vec<&[ExprId]>> = IndexMap::new();
+        sites.iter().for_each(|site| points.entry(site.member).or_default().push(&exprs[site.node].args));
+        let footprint = |(member, points): (usize, Vec<&[ExprId]>)| {
+            let loops = &model.body(self.placed.groups[group].members[member].definition).loops;
+            (member, Footprint::new(exprs, &model.known, loops, &points))
+        };
+        points.into_iter().map(footprint).collect()
+    }
+
+    /// What it would add to the group's time.
+    fn try_joining(&self, id: StageId, index: usize, sites: &[Site]) -> Option<(f64, Applicant)> {
+        let (model, group) = (&*self.model, &self.placed.groups[index]);
+        if group.tilings.is_empty() || group.members.len() >= MAX_MEMBERS {
+            return None;
+        }
+        (!model.device.is_gpu || self.fits_thread(id, group, sites)).then_some(())?;
+        let mut applicant = group.apply(model, id, self.members_of(id), &mut self.readers(index, sites));
+        let own: f64 = applicant.members.iter().map(|member| member.work.totals.cost / model.device.threads).sum();
+        let inherited = sites.iter().map(|site| group.members[site.member].waste).fold(0.0, f64::max);
+        let waste = inherited + applicant.work / model.device.threads * applicant.excess / (1.0 + applicant.excess);
+        applicant.members.iter_mut().for_each(|member| member.waste = waste);
+        let to_come = applicant.excess * (self.upstream[&Source::Stage(id, 0)].total - own);
+        let time = applicant.time - group.time(model) + waste.min(to_come);
+        time.is_finite().then_some((time, applicant))
+    }
+
+    /// Whether a GPU's thread needs a set of the stage's points that is known when its code is unrolled.
+    fn fits_thread(&self, id: StageId, group: &Group, sites: &[Site]) -> bool {
+        let (model, exprs) = (&*self.model, &self.model.program.exprs);
+        let is_unrolled = |site: &Site, var: VarId| {
+            let Member { definition, work, .. } = &group.members[site.member];
+            let position = model.body(*definition).loops.iter().position(|&each| each == var);
+            position.is_some_and(|at| work.shape.is_free(at))
+        };
+        let stage = &model.stages[&id];
+        if let ([body], Rule::Free) = (&stage.bodies[..], stage.rule) {
+            return body.taps.is_empty()
+                && sites.iter().all(|site| {
+                    let (point, is_fixed) = (&exprs[site.node].args, |var| model.program.is_argument(var));
+                    point.iter().all(|&coordinate| !exprs.reads_memory(coordinate))
+                        && exprs.vars_in(point).into_iter().all(|var| is_unrolled(site, var) || is_fixed(var))
+                });
+        }
+        let point = &exprs[sites[0].node].args;
+        !model.given.mentions(id)
+            && (0..point.len()).all(|d| model.is_pure(id, d))
+            && sites.iter().all(|site| site.member == 0 && exprs[site.node].args == *point)
+            && point.iter().all(|&each| exprs.as_var(each).is_some_and(|var| is_unrolled(&sites[0], var)))
+    }
+
+    fn join(&mut self, id: StageId, group: usize, mut applicant: Applicant, readers: Option<IndexSet<usize>>) {
+        let (instance, first) = (self.placed.instances.len(), self.placed.groups[group].members.len());
+        applicant.members.iter_mut().for_each(|member| member.instance = instance);
+        self.placed.instances.push(Instance { stage: id, readers, is_at_root: false });
+        self.placed.groups[group].admit(applicant);
+        for (index, body) in self.model.stages[&id].bodies.clone().iter().enumerate() {
+            self.note_reads(body, instance, group, first + index);
+        }
+    }
+
+    /// What it would add to the group's time.
+    fn try_inlining(&mut self, id: StageId, group: usize, sites: &[Site]) -> f64 {
+        let before = self.placed.groups[group].time(self.model);
+        let saved: Vec<_> = self.placed.groups[group].members.iter().map(|member| member.work.totals).collect();
+        let fits = self.count_inlined(id, group, sites, (MAX_OPERATIONS, MAX_TAPS)).is_some();
+        let group = &mut self.placed.groups[group];
+        let after = if fits { group.time(self.model) } else { f64::INFINITY };
+        group.members.iter_mut().zip(saved).for_each(|(member, totals)| member.work.restore(totals));
+        after - before
+    }
+
+    fn inline(&mut self, id: StageId, sites: &Sites) -> Option<()> {
+        let instance = self.placed.instances.len();
+        self.placed.instances.push(Instance { stage: id, readers: None, is_at_root: false });
+        for (&group, sites) in sites {
+            for (member, body) in self.count_inlined(id, group, sites, (REFUSED_OPERATIONS, usize::MAX))? {
+                self.note_reads(&body, instance, group, member);
+            }
+        }
+        Some(())
+    }
+
+    /// Adds a copy of the stage to each reader's work, unless that passes the limits on operations and taps.
+    fn count_inlined(
+        &mut self,
+        id: StageId,
+        group: usize,
+        sites: &[Site],
+        (operations, taps): (usize, usize),
+    ) -> Option<Vec<(usize, Body)>> {
+        let (model, mut copies, mut done) = (&mut *self.model, Vec::new(), IndexSet::new());
+        let body = model.stages[&id].inlined.clone().expect("its rule lets it be inlined");
+        for (member, node) in sites.iter().map(|site| (site.member, site.node)).collect::<IndexSet<_>>() {
+            let (work, point) = (&mut self.placed.groups[group].members[member].work, model.program.exprs.args(node));
+            work.refund(&model.program.exprs, node);
+            if !done.insert((member, point.clone())) {
+                continue;
+            }
+            // A reduction inside another over the same domain has a loop of its own.
+            let mut renamed = Vec::new();
+            for tap in body.taps.iter().filter(|tap| work.uses(node, tap.var)) {
+                let fresh = model.program.exprs.new_var_like(tap.var);
+                model.known.vars.insert(fresh, model.known.vars[&tap.var]);
+                renamed.push((tap.var, fresh));
+            }
+            let copy = body.at(&mut model.program.exprs, &point, &renamed);
+            work.add(model, &copy);
+            (work.size() <= operations && (work.taps() <= taps || body.taps.is_empty())).then_some(())?;
+            copies.push((member, copy));
+        }
+        Some(copies)
+    }
+
+    fn note_reads(&mut self, body: &Body, instance: usize, group: usize, member: usize) {
+        let stage = self.placed.instances[instance].stage;
+        // A wrapper for a stage also takes the reads of the inline reductions in it.
+        let is_nameable = !matches!(self.model.program.stage(stage).kind, StageKind::Reduction);
+        for read in body.reads.iter().filter(|read| read.source.stage() != Some(stage)) {
+            let site = Site { member, node: read.node, reader: (read.is_own && is_nameable).then_some(instance) };
+            self.sites.entry(read.source).or_default().entry(group).or_default().push(site);
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! Chooses the innermost loops of a definition, by what kind of definition it is.
+//!
+//! | kind | innermost loops |
+//! |---|---|
+//! | pointwise, stencil, resampling, gather | vectors along the dimension that costs least, which is nearly always the row |
+//! | tall stencil, integer sum down a column | the same, or a column of vectors at a time, where each row takes over from the one above |
+//! | sum over a window | the same, with the domain inside, so that the sums stay in registers |
+//! | sum along rows, running total | vectors along the domain, if its order is free |
+//! | contraction | a register tile: a few vectors by a few rows |
+//! | transpose | a square of vectors |
+//! | scan | vectors across the scans |
+//! | scatter | no vectors |
+
+use indexmap::IndexSet;
+
+use super::MAX_CHANNELS;
+use super::body::Body;
+use super::model::{Model, Rule};
+use super::region::Region;
+use super::work::{Work, lane_bytes};
+use crate::ir::loops::{Dependence, Nest};
+use crate::ir::{DefinitionId, ExprId, Exprs, MAX_RANK, Op, Source, VarId};
+
+/// A loop must be longer than this to be worth sliding along.
+const SHORT_LOOP: i64 = 8;
+/// The rows that a stencil must read to be worth computing down its columns.
+const TALL_STENCIL: usize = 5;
+/// The usual vector loop is kept unless another is so much cheaper.
+const MARGIN: f64 = 0.8;
+
+/// Loops are named by their positions among the definition's, after which come its taps.
+#[derive(Clone, Default)]
+pub struct Shape {
+    /// The loop over vectors, or over a GPU's neighbouring threads.
+    pub along: Option<usize>,
+    pub is_vector: bool,
+    /// A loop of a few iterations, which may be unrolled inside that.
+    pub channels: Option<usize>,
+    /// Loops over the domain that lie inside it.
+    pub inner: Vec<usize>,
+    /// The other loops, innermost first.
+    pub outer: Vec<usize>,
+    /// The one of those at which producers are computed.
+    pub row: Option<usize>,
+    pub block: Option<Block>,
+    /// If it pays to have the loop over rows inside that over vectors, the share of the work that is then left.
+    pub down_columns: Option<f64>,
+    /// By loop, whether its iterations touch different points.
+    free: Vec<bool>,
+    /// An ordered loop that `rfactor` can share among threads.
+    pub factorable: Option<usize>,
+}
+
+/// Several rows that are computed together.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub kind: BlockKind,
+    pub width: u32,
+    pub rows: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BlockKind {
+    Contraction,
+    /// It reads a contraction point by point, so its loops make room for that one's tiles.
+    Consumer,
+    Transpose,
+}
+
+impl Shape {
+    pub fn is_free(&self, position: usize) -> bool {
+        self.free.get(position) == Some(&true)
+    }
+
+    pub fn is_block(&self, kind: BlockKind) -> bool {
+        self.block.is_some_and(|block| block.kind == kind)
+    }
+
+    fn with_block(mut self, row: usize, block: Block) -> Shape {
+        self.outer.retain(|&at| at != row);
+        self.outer.insert(0, row);
+        Shape { row: Some(row), block: Some(block), ..self }
+    }
+}
+
+fn nest_of(model: &Model, id: DefinitionId) -> Nest {
+    // The test of dependences makes scratch nodes.
+    let mut program = model.scratch.borrow_mut();
+    let may_reorder_floats = model.task.signature.fast_math && !model.behind_coordinates.contains(&id.stage);
+    let dependence = Dependence::of(&mut program, id, false, may_reorder_floats);
+    Nest::new(&program, id, dependence)
+}
+
+pub fn is_running_total(model: &Model, id: DefinitionId) -> bool {
+    nest_of(model, id).scan_axis().is_some()
+}
+
+/// Whether an inline reduction has two operands that each lack a coordinate of the other.
+pub fn may_be_contraction(exprs: &Exprs, body: &Body) -> bool {
+    let operands = body.reads.iter().filter(|read| body.taps.iter().any(|tap| exprs.uses(read.node, tap.var)));
+    let uses: Vec<Vec<bool>> =
+        operands.take(8).map(|read| body.loops.iter().map(|&var| exprs.uses(read.node, var)).collect()).collect();
+    let has_more = |a: &[bool], b: &[bool]| a.iter().zip(b).any(|(&a, &b)| a && !b);
+    uses.iter().any(|a| uses.iter().any(|b| has_more(a, b) && has_more(b, a)))
+}
+
+struct Chooser<'a, 'm> {
+    model: &'a Model<'m>,
+    id: DefinitionId,
+    body: &'a Body,
+    loops: Region,
+    /// With no innermost loop yet.
+    base: Shape,
+}
+
+pub fn choose(model: &Model, id: DefinitionId) -> Shape {
+    let (stage, body) = (&model.stages[&id.stage], model.body(id));
+    let loops = model.loops_over(id, &stage.region);
+    let nest = (id.index > 0).then(|| nest_of(model, id));
+    let free: Vec<bool> =
+        (0..loops.len()).map(|at| nest.as_ref().is_none_or(|nest| !nest.axes[at].is_ordered)).collect();
+    let ordered: Vec<usize> = (0..loops.len()).filter(|&at| !free[at]).collect();
+    let may_reorder = nest.as_ref().is_some_and(Nest::may_reorder);
+    let is_interleaved = model.storage[&Source::Stage(id.stage, 0)].channels.is_some();
+    let last_coordinate = model.program.stage(id.stage).coords.last();
+    let is_channels = |&at: &usize| match is_interleaved {
+        true => body.loops.get(at) == last_coordinate,
+        false => free[at] && (2..=MAX_CHANNELS).contains(&loops[at].extent()),
+    };
+    let can_factor = may_reorder && !is_interleaved && stage.region.len() < MAX_RANK;
+    let factorable = ordered.last().copied().filter(|_| can_factor);
+    let base = Shape { channels: (0..loops.len()).find(is_channels), free, factorable, ..Shape::default() };
+    let chooser = Chooser { model, id, body, loops, base };
+    if matches!(stage.rule, Rule::AsWritten) {
+        return chooser.along(None, false);
+    }
+
+    let usual = chooser.usual_loop();
+    let is_scatter = body.point.iter().any(|&coordinate| model.program.exprs.reads_memory(coordinate));
+    if is_scatter && !model.device.is_gpu {
+        return chooser.along(usual.or(ordered.first().copied()), false);
+    }
+    if let Some(shape) = usual.and_then(|along| chooser.as_block(chooser.along(Some(along), true))) {
+        return shape;
+    }
+    let mut others: Vec<usize> = chooser.long_free_loops().filter(|&at| Some(at) != usual).collect();
+    if !model.device.is_gpu {
+        let scan = nest.as_ref().and_then(Nest::scan_axis);
+        others.extend(ordered.first().filter(|&&first| may_reorder || scan == Some(first)));
+        others.extend(chooser.reorderable_tap());
+    }
+    let scalar = chooser.along(ordered.first().copied().or(usual).filter(|_| !model.device.is_gpu), false);
+    let first = usual.map_or(scalar.clone(), |along| chooser.along(Some(along), true));
+    let cost = |shape: &Shape| Work::new(model, id, shape.clone(), &chooser.loops).totals.cost;
+    let candidates = others.into_iter().map(|along| chooser.along(Some(along), true));
+    let candidates = candidates.chain((!model.device.is_gpu).then_some(scalar));
+    let cheaper =
+        |best: (f64, Shape), shape: Shape| Some((cost(&shape), shape)).filter(|it| it.0 < best.0).unwrap_or(best);
+    let shape = candidates.fold((MARGIN * cost(&first), first), cheaper).1;
+    Shape { down_columns: chooser.down_columns(&shape), ..shape }
+}
+
+impl Chooser<'_, '_> {
+    fn exprs(&self) -> &Exprs {
+        &self.model.program.exprs
+    }
+
+    fn long_free_loops(&self) -> impl Iterator<Item = usize> {
+        let is_long = |at: usize| self.loops[at].extent() > MAX_CHANNELS && self.base.channels != Some(at);
+        (0..self.loops.len()).filter(move |&at| self.base.free[at] && is_long(at))
+    }
+
+    /// The one that moves the point along its rows in memory, or else the first.
+    fn usual_loop(&self) -> Option<usize> {
+        let dense = self.body.point.get(self.model.storage[&Source::Stage(self.id.stage, 0)].dense);
+        let moves_point = |&at: &usize| dense.is_some_and(|&dense| self.exprs().uses(dense, self.body.loops[at]));
+        self.long_free_loops().find(moves_point).or(self.long_free_loops().next())
+    }
+
+    /// The innermost tap, if there is one reduction and vectors may change its order.
+    fn reorderable_tap(&self) -> Option<usize> {
+        let first = self.body.taps.first().filter(|tap| self.model.private_reductions.contains(&tap.reduction))?;
+        let is_alone = self.body.taps.iter().all(|tap| tap.reduction == first.reduction);
+        let update = DefinitionId { stage: first.reduction, index: 1 };
+        (is_alone && nest_of(self.model, update).may_reorder()).then_some(self.loops.len())
+    }
+
+    fn along(&self, along: Option<usize>, is_vector: bool) -> Shape {
+        let base = &self.base;
+        let rest = (0..self.loops.len()).filter(|&at| Some(at) != along && Some(at) != base.channels);
+        let moves_point = |at: usize| self.body.point.iter().any(|&each| self.exprs().uses(each, self.body.loops[at]));
+        let is_sum = (0..self.loops.len()).all(|at| base.free[at] || !moves_point(at));
+        let has_steps_inside = is_vector && is_sum && along.is_some_and(|along| base.is_free(along));
+        let (inner, outer): (Vec<usize>, Vec<usize>) = rest.partition(|&at| has_steps_inside && !base.free[at]);
+        let longest = outer.iter().copied().max_by_key(|&at| self.loops[at].extent());
+        let row = outer.iter().copied().find(|&at| self.loops[at].extent() > SHORT_LOOP).or(longest);
+        Shape { along, is_vector, inner, outer, row, ..base.clone() }
+    }
+
+    /// The compiler keeps in registers what an innermost loop would compute again, and slides integer sums.
+    fn down_columns(&self, shape: &Shape) -> Option<f64> {
+        let (exprs, is_plain) = (self.exprs(), self.id.index == 0 && shape.is_vector && !self.model.device.is_gpu);
+        let row = self.body.loops
+            [shape.row.filter(|&at| is_plain && shape.outer[0] == at && shape.is_free(shape.along.unwrap_or(at)))?];
+        let mut rows = IndexSet::new();
+        for read in &self.body.reads {
+            let coordinate = *exprs[read.node].args.iter().find(|&&each| exprs.uses(each, row))?;
+            let terms = exprs.linear(coordinate).terms;
+            terms.iter().all(|&(atom, factor)| factor == 1 && exprs.as_var(atom).is_some()).then_some(())?;
+            rows.insert((read.source, coordinate));
+        }
+        let is_integer = self.body.reads.iter().all(|read| exprs.scalar(read.node).is_integer());
+        match (&self.body.taps[..], &self.body.reads[..]) {
+            ([], _) if rows.len() >= TALL_STENCIL => Some(if is_integer { 0.45 } else { 0.65 }),
+            ([tap], [_]) if is_integer && exprs.uses(rows[0].1, tap.var) => {
+                let update = self.model.program.update_at(DefinitionId { stage: tap.reduction, index: 1 })?;
+                let steps = self.model.bounds_of_var(tap.var).extent();
+                (update.operator == Some(Op::Add) && steps > SHORT_LOOP).then(|| 4.0 / steps as f64)
+            }
+            _ => None,
+        }
+    }
+
+    fn as_block(&self, shape: Shape) -> Option<Shape> {
+        let (row, block) =
+            self.contraction(&shape).or_else(|| self.consumer(&shape)).or_else(|| self.transpose(&shape))?;
+        shape.outer.contains(&row).then(|| shape.with_block(row, block))
+    }
+
+    /// Every operand that vectors load is the same for all rows, and another is the same for all lanes.
+    fn contraction(&self, shape: &Shape) -> Option<(usize, Block)> {
+        let uses = |node: ExprId, at: usize| self.exprs().uses(node, self.body.loops[at]);
+        let steps: f64 = shape.inner.iter().map(|&at| self.loops[at].extent() as f64).product();
+        let along = shape.along.filter(|_| steps >= SHORT_LOOP as f64 && self.body.taps.is_empty())?;
+        let operands =
+            self.body.reads.iter().map(|read| read.node).filter(|&node| shape.inner.iter().any(|&at| uses(node, at)));
+        let (vectors, scalars): (Vec<ExprId>, Vec<ExprId>) = operands.partition(|&node| uses(node, along));
+        let is_across = |&at: &usize| {
+            !vectors.is_empty()
+                && vectors.iter().all(|&node| !uses(node, at))
+                && scalars.iter().any(|&node| uses(node, at))
+        };
+        let row = self.long_free_loops().filter(|&at| at != along).find(is_across)?;
+
+        let (device, types) = (&self.model.device, self.model.program.element_types(self.id.stage));
+        let lanes = device.vector_bytes / types.iter().map(|&ty| lane_bytes(ty)).max()?;
+        let vectors = (if types[0].is_float() { device.vector_registers / 8 } else { 2 } / types.len() as u32).max(1);
+        let needed = (self.loops[along].extent() as u32).next_power_of_two();
+        // Integers need registers for their products too.
+        let most = if types[0].is_float() { 6 } else { 4 };
+        let waste =
+            |&rows: &u32| (self.loops[row].extent() as u32).next_multiple_of(rows) as f32 * (1.0 + 0.3 / rows as f32);
+        let rows = (4..=most).min_by(|a, b| waste(a).total_cmp(&waste(b)))?;
+        let (width, rows) = if device.is_gpu { (4, 4) } else { ((vectors * lanes).min(needed), rows) };
+        Some((row, Block { kind: BlockKind::Contraction, width, rows }))
+    }
+
+    fn consumer(&self, shape: &Shape) -> Option<(usize, Block)> {
+        let reads = self.body.reads.iter().filter(|_| self.id.index == 0 && self.body.taps.is_empty());
+        reads.filter(|read| *self.exprs()[read.node].args == *self.body.point).find_map(|read| {
+            let id = self.model.program.definitions_of(read.source.stage()?).last()?;
+            let theirs = self.model.stages[&id.stage].shapes.get(id.index)?;
+            let block = theirs.block.filter(|block| block.kind != BlockKind::Transpose)?;
+            let coords = &self.model.program.stage(id.stage).coords;
+            let dimension = |at: usize| coords.iter().position(|&var| var == self.model.body(id).loops[at]);
+            (dimension(theirs.along?) == shape.along).then_some(())?;
+            Some((dimension(theirs.row?)?, Block { kind: BlockKind::Consumer, ..block }))
+        })
+    }
+
+    /// A read goes down its source's columns as the vectors go along the row.
+    fn transpose(&self, shape: &Shape) -> Option<(usize, Block)> {
+        let is_plain = self.id.index == 0 && self.body.taps.is_empty() && !self.model.device.is_gpu;
+        let (exprs, along) = (self.exprs(), self.body.loops[shape.along.filter(|_| is_plain)?]);
+        let moves_by_one = |coordinate: ExprId, var: VarId| {
+            let moving = exprs.linear(coordinate).take_terms(|atom, _| exprs.uses(atom, var)).terms;
+            matches!(moving[..], [(atom, 1 | -1)] if exprs.as_var(atom) == Some(var))
+        };
+        self.body.reads.iter().filter(|read| exprs.uses(read.node, along)).find_map(|read| {
+            let dense = *exprs[read.node].args.get(self.model.storage[&read.source].dense)?;
+            let row = self.long_free_loops().find(|&at| moves_by_one(dense, self.body.loops[at]))?;
+            let side = (self.model.device.vector_bytes / lane_bytes(exprs.scalar(read.node))).min(16);
+            (!exprs.uses(dense, along)).then_some((row, Block { kind: BlockKind::Transpose, width: side, rows: side }))
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Records calls, and keeps track of the order of a definition's loops.
+
+use crate::ir::{Arg, Call, CallId, DefinitionRef, Location, LoopRef, Method, StageRef};
+
+pub struct Calls {
+    all: Vec<Call>,
+    location: Location,
+}
+
+pub struct Loops {
+    pub definition: DefinitionRef,
+    /// As they now stand, innermost first.
+    order: Vec<LoopRef>,
+}
+
+/// What `rfactor` leaves.
+pub struct Factored {
+    pub stage: StageRef,
+    /// The reduction's loops keep their positions in it.
+    pub partial: Loops,
+    /// The loop of `partial` over the parts.
+    pub parts: LoopRef,
+    /// The loop over the parts, and then the stage's coordinates.
+    pub merge: Loops,
+}
+
+impl Loops {
+    pub fn new(definition: DefinitionRef, count: usize) -> Loops {
+        Loops { definition, order: (0..count).map(|at| LoopRef::Of(definition, at)).collect() }
+    }
+
+    /// One of those that the definition starts with.
+    pub fn at(&self, position: usize) -> LoopRef {
+        LoopRef::Of(self.definition, position)
+    }
+}
+
+impl Calls {
+    pub fn new(location: Location) -> Calls {
+        Calls { all: Vec::new(), location }
+    }
+
+    pub fn into_vec(self) -> Vec<Call> {
+        self.all
+    }
+
+    pub fn add(&mut self, method: Method, args: impl Into<Vec<Arg>>) -> CallId {
+        let id = CallId::fresh();
+        self.all.push(Call { id, method, args: args.into(), location: self.location });
+        id
+    }
+
+    /// For a method that takes a loop and a factor.
+    pub fn by(&mut self, method: Method, target: LoopRef, factor: i64) -> CallId {
+        self.add(method, [Arg::Loop(target), Arg::Number(factor as u32)])
+    }
+
+    /// For a method that takes a list of loops.
+    pub fn on_all(&mut self, method: Method, loops: impl IntoIterator<Item = LoopRef>) -> CallId {
+        self.add(method, [Arg::List(loops.into_iter().map(Arg::Loop).collect())])
+    }
+
+    /// Gives the outer loop and the inner one.
+    pub fn split(&mut self, loops: &mut Loops, whole: LoopRef, factor: i64) -> (LoopRef, LoopRef) {
+        let call = self.by(Method::Split, whole, factor);
+        let (outer, inner) = (LoopRef::Made(call, 0), LoopRef::Made(call, 1));
+        let position = loops.order.iter().position(|&each| each == whole).expect("it is one of the loops");
+        loops.order.splice(position..=position, [inner, outer]);
+        (outer, inner)
+    }
+
+    /// As `split`, with no inner loop for a factor of 1.
+    pub fn cut(&mut self, loops: &mut Loops, whole: LoopRef, factor: i64) -> (LoopRef, Option<LoopRef>) {
+        let parts = (factor > 1).then(|| self.split(loops, whole, factor));
+        parts.map_or((whole, None), |(outer, inner)| (outer, Some(inner)))
+    }
+
+    /// Says nothing of loops that are in their places already. The others' order is not kept track of afterwards.
+    pub fn reorder(&mut self, loops: &Loops, wanted: &[LoopRef]) {
+        let now = loops.order.iter().filter(|each| wanted.contains(each));
+        let moved: Vec<LoopRef> =
+            wanted.iter().zip(now).filter(|(wanted, now)| wanted != now).map(|it| *it.0).collect();
+        if !moved.is_empty() {
+            self.on_all(Method::Reorder, moved);
+        }
+    }
+
+    /// The loops are adjacent, and the innermost comes first.
+    pub fn fuse(&mut self, loops: &[LoopRef]) -> Option<LoopRef> {
+        let fuse = |inner, outer| LoopRef::Made(self.add(Method::Fuse, [Arg::Loop(inner), Arg::Loop(outer)]), 0);
+        loops.iter().copied().reduce(fuse)
+    }
+
+    /// Reduces in parts of `size` iterations of the loop at `position`. The stage has `rank` dimensions.
+    pub fn factor(&mut self, mut loops: Loops, position: usize, size: i64, rank: usize) -> Factored {
+        let (count, whole) = (loops.order.len(), loops.at(position));
+        let (parts, _) = self.split(&mut loops, whole, size);
+        let call = self.on_all(Method::Rfactor, [parts]);
+        let stage = StageRef::Made(call);
+        self.add(Method::ComputeRoot, [Arg::Stage(stage)]);
+        let partial = Loops::new(DefinitionRef::Of(stage, 1), count + 1);
+        Factored { stage, parts: partial.at(count), partial, merge: Loops::new(DefinitionRef::Merge(call), rank + 1) }
+    }
+}

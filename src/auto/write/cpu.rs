@@ -1,0 +1,228 @@
+//! Directives for a CPU.
+
+use super::Writer;
+use super::calls::Loops;
+use crate::auto::group::{Group, Level, Member};
+use crate::auto::model::Rule;
+use crate::auto::region::{self, Bounds};
+use crate::auto::shape::BlockKind;
+use crate::auto::work::lane_bytes;
+use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
+
+/// The most registers that a vector of the widest type may take.
+const MAX_VECTOR_REGISTERS: u32 = 4;
+const MIN_LANES: i64 = 4;
+/// Of a short scalar loop.
+const UNROLLED_STEPS: i64 = 4;
+/// A definition with no more than this share of the work hardly gains from vectors.
+const NEGLIGIBLE: f64 = 1e-4;
+
+/// The loops of a definition, by position: those inside a task, and those over the tasks.
+struct Cut {
+    inside: Vec<Option<LoopRef>>,
+    tasks: Vec<LoopRef>,
+}
+
+impl Writer<'_, '_> {
+    pub(super) fn write_tasks(&mut self) {
+        for group in &self.placed.groups {
+            self.partial = None;
+            let root = &group.members[0];
+            self.declare(root);
+            match group.best(self.model) {
+                _ if !self.can_schedule(root) => {}
+                Some((tiling, _, is_parallel)) => {
+                    let (task, row) = self.write_root(root, &tiling.sizes, is_parallel);
+                    for (member, part) in group.members.iter().zip(&tiling.parts).skip(1) {
+                        self.declare(member);
+                        self.place(member, part.level, task, row);
+                        self.write_member(member, &part.task, member.goes_down_columns(part));
+                    }
+                    self.stream(group);
+                }
+                None => self.write_member(root, &root.loops, false),
+            }
+        }
+    }
+
+    /// Gives the loops over the tasks and over the rows.
+    fn write_root(&mut self, root: &Member, sizes: &[i64], is_parallel: bool) -> (Option<LoopRef>, Option<LoopRef>) {
+        let (shape, mut loops) = (&root.work.shape, self.loops(root));
+        let is_cut = |at: usize| sizes[at] < root.loops[at].extent();
+        let factored = shape.factorable.filter(|&at| is_cut(at));
+        let mut parts = None;
+        if let Some(at) = factored {
+            let region = &self.model.stages[&root.definition.stage].region;
+            let made = self.calls.factor(loops, at, sizes[at], region.len());
+            self.partial = Some((root.instance, made.stage));
+            if let Some(first) = region.first().filter(|first| first.extent() >= MIN_LANES) {
+                let lanes = self.lanes(root, first.extent());
+                let merged: Vec<LoopRef> = (1..=region.len()).chain([0]).map(|at| made.merge.at(at)).collect();
+                self.calls.by(Method::Vectorize, LoopRef::Of(DefinitionRef::Of(made.stage, 0), 0), lanes);
+                self.calls.reorder(&made.merge, &merged);
+                self.calls.by(Method::Vectorize, merged[0], lanes);
+            }
+            (loops, parts) = (made.partial, Some(made.parts));
+        }
+        let mut cut = Cut { inside: (0..sizes.len()).map(|at| Some(loops.at(at))).collect(), tasks: Vec::new() };
+        for at in (0..sizes.len()).filter(|&at| is_cut(at) && Some(at) != factored) {
+            let whole = loops.at(at);
+            let (task, inside) = self.calls.cut(&mut loops, whole, sizes[at]);
+            cut.tasks.push(task);
+            cut.inside[at] = inside;
+        }
+        cut.tasks.extend(parts);
+        let row = self.write_loops(root, loops, &cut, sizes, false);
+        let task = if is_parallel { self.calls.fuse(&cut.tasks) } else { cut.tasks.first().copied() };
+        if let Some(task) = task.filter(|_| is_parallel) {
+            self.calls.add(Method::Parallel, [Arg::Loop(task)]);
+        }
+        (task, row)
+    }
+
+    fn write_member(&mut self, member: &Member, covered: &[Bounds], down_columns: bool) {
+        let (loops, extents) = (self.loops(member), Vec::from_iter(covered.iter().map(|bounds| bounds.extent())));
+        let cut = Cut { inside: (0..extents.len()).map(|at| Some(loops.at(at))).collect(), tasks: Vec::new() };
+        self.write_loops(member, loops, &cut, &extents, down_columns);
+    }
+
+    fn place(&mut self, member: &Member, level: Level, task: Option<LoopRef>, row: Option<LoopRef>) {
+        if member.definition.index > 0 {
+            return;
+        }
+        let stage = Arg::Stage(self.stage(member.instance));
+        let mut put = |inside: Method, outside: Method, at: Option<LoopRef>| match at {
+            Some(at) => self.calls.add(inside, [stage.clone(), Arg::Loop(at)]),
+            None => self.calls.add(outside, [stage.clone()]),
+        };
+        put(Method::ComputeAt, Method::ComputeRoot, if level == Level::Task { task } else { row });
+        match level {
+            Level::Task => {}
+            Level::Row => _ = put(Method::HoistStorage, Method::HoistStorageRoot, task),
+            Level::Sliding => _ = put(Method::StoreAt, Method::StoreRoot, task),
+        }
+    }
+
+    /// Orders the loops, and vectorizes and unrolls the innermost. Gives the loop over rows.
+    fn write_loops(
+        &mut self,
+        member: &Member,
+        mut loops: Loops,
+        cut: &Cut,
+        extents: &[i64],
+        down_columns: bool,
+    ) -> Option<LoopRef> {
+        let (shape, mut inside) = (&member.work.shape, cut.inside.clone());
+        let mut copies = None;
+        if let Some((block, at)) = shape.block.zip(shape.row)
+            && let Some(rows) = inside[at]
+        {
+            let (blocks, within) = self.calls.split(&mut loops, rows, block.rows.into());
+            (inside[at], copies) = (Some(blocks), Some((within, block)));
+        }
+        let of = |at: Option<usize>| at.and_then(|at| inside.get(at).copied().flatten());
+        let channels = shape.channels.filter(|&at| Some(at) != self.interleaved_loop(member));
+        let is_unrolled = |&at: &usize| (2..=crate::auto::MAX_CHANNELS).contains(&extents[at]);
+        let unrolled = channels.filter(is_unrolled).filter(|_| member.work.unrolls_channels(&self.model.program.exprs));
+        // Vectors take several times as long to compile.
+        let is_vector = shape.is_vector && member.work.totals.cost > NEGLIGIBLE * self.work;
+        let lanes = shape.along.filter(|_| is_vector).map(|at| match shape.block {
+            Some(block) if block.kind != BlockKind::Consumer => block.width.into(),
+            _ => self.lanes(member, self.extent_of(member, extents, at)),
+        });
+
+        // Sums stay in registers if their lanes lie inside the loops over the domain.
+        let (mut along, mut vector) = (of(shape.along), of(shape.along));
+        let inner: Vec<usize> = shape.row.filter(|_| down_columns).map_or(shape.inner.clone(), |row| vec![row]);
+        let mut parity = None;
+        if let Some((whole, lanes)) = along.zip(lanes).filter(|_| !inner.is_empty()) {
+            let (vectors, within) = self.calls.split(&mut loops, whole, lanes);
+            (along, vector) = (Some(vectors), Some(within));
+        } else if let Some(whole) = along.filter(|&whole| lanes.is_some() && self.goes_by_pairs(member, &loops, whole))
+        {
+            self.calls.add(Method::AlignBounds, [Arg::Loop(whole), Arg::Number(2), Arg::Number(0)]);
+            let (pairs, within) = self.calls.split(&mut loops, whole, 2);
+            (along, vector, parity) = (Some(pairs), Some(pairs), Some(within));
+        }
+        let is_tile = copies.is_some_and(|(_, block)| block.kind != BlockKind::Consumer);
+        let rows = copies.map(|(rows, _)| rows);
+        let mut order: Vec<LoopRef> = Vec::new();
+        order.extend(
+            [parity, of(unrolled), vector.filter(|_| vector != along), rows.filter(|_| is_tile)].into_iter().flatten(),
+        );
+        order.extend(inner.iter().filter_map(|&at| inside[at]));
+        order.extend(
+            [along, of(channels.filter(|_| unrolled.is_none())), rows.filter(|_| !is_tile)].into_iter().flatten(),
+        );
+        order.extend(
+            shape
+                .outer
+                .iter()
+                .filter(|at| !inner.contains(at))
+                .filter_map(|&at| inside[at])
+                .chain(cut.tasks.iter().copied()),
+        );
+        self.calls.reorder(&loops, &order);
+
+        if let Some(lanes) = lanes {
+            let tap = || {
+                let tap = self.model.body(member.definition).taps[0];
+                LoopRef::Of(DefinitionRef::Of(StageRef::Algorithm(tap.reduction), 1), tap.position)
+            };
+            self.calls.by(Method::Vectorize, vector.unwrap_or_else(tap), lanes);
+        }
+        if let Some(parity) = parity {
+            self.calls.by(Method::Unroll, parity, 2);
+        }
+        let is_small_scatter = !shape.is_vector && member.work.size() < 32 && member.definition.index > 0;
+        if let Some(steps) = along.filter(|_| is_small_scatter && shape.along.is_some_and(|at| extents[at] > 64)) {
+            self.calls.by(Method::Unroll, steps, UNROLLED_STEPS);
+        }
+        if let Some((channels, at)) = of(unrolled).zip(unrolled) {
+            self.calls.by(Method::Unroll, channels, extents[at]);
+        }
+        if let Some((rows, block)) = copies.filter(|_| is_tile) {
+            self.calls.by(Method::Unroll, rows, block.rows.into());
+        }
+        of(shape.row)
+    }
+
+    /// `along` is the loop that is to be vectorized.
+    fn goes_by_pairs(&self, member: &Member, loops: &Loops, along: LoopRef) -> bool {
+        let (model, id) = (self.model, member.definition.stage);
+        let stage = &model.stages[&id];
+        let may_grow = stage.bodies.len() == 1 && !stage.has_effects && matches!(stage.rule, Rule::Free);
+        may_grow
+            && member.work.shape.along.map(|at| loops.at(at)) == Some(along)
+            && member.work.goes_by_pairs(&model.program.exprs)
+    }
+
+    fn extent_of(&self, member: &Member, extents: &[i64], position: usize) -> i64 {
+        let tap = || self.model.bounds_of_var(self.model.body(member.definition).taps[0].var).extent();
+        extents.get(position).copied().unwrap_or_else(tap)
+    }
+
+    /// Enough for a whole register of the narrowest type that is loaded or stored.
+    fn lanes(&self, member: &Member, extent: i64) -> i64 {
+        let (program, register) = (&self.model.program, self.model.device.vector_bytes);
+        let (loaded, held) = member.work.element_bytes(&program.exprs);
+        let stored = || program.element_types(member.definition.stage).into_iter().map(lane_bytes);
+        let (narrowest, widest) = (stored().chain(loaded).min().unwrap_or(1), stored().chain(held).max().unwrap_or(1));
+        let shape = &member.work.shape;
+        let lanes = match shape.along.is_some_and(|at| shape.is_free(at)) {
+            true => (register / narrowest).min(MAX_VECTOR_REGISTERS * register / widest),
+            // Each vector of a sum or a scan waits for the one before.
+            false => 2 * register / widest,
+        };
+        i64::from(lanes).min(1 << extent.max(MIN_LANES).ilog2())
+    }
+
+    fn stream(&mut self, group: &Group) {
+        let (model, root) = (self.model, &group.members[0]);
+        let (id, stage) = (root.definition.stage, &model.stages[&root.definition.stage]);
+        let is_final = model.task.signature.outputs.contains(&id) && stage.bodies.len() == 1;
+        if is_final && model.device.is_worth_streaming(stage.point_bytes * region::points(&stage.region)) {
+            self.calls.add(Method::StreamStores, [Arg::Stage(StageRef::Algorithm(id))]);
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! A pipeline that schedules and compiles itself when it meets a new kind of call.
+//!
+//! A kind has two parts. Its *form* is what the code will assume: which buffers are interleaved, and how many channels
+//! each output has. Its *scale* is the rough size of each buffer and of each parameter that sizes a loop, which decides only
+//! speed. A call takes the code of its form with the nearest scale, and gets its own only if that is far off.
+
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+use tintype_runtime::abi::tin_buffer;
+use tintype_runtime::float_mode::IeeeMode;
+use tintype_runtime::{Context, Error, ErrorKind};
+
+use super::arguments::Passed;
+use super::automatic::{Algorithm, target_for};
+use super::forms::{self, Form, dims_of};
+use super::jit::Code;
+use super::query::describe_call;
+use super::{AnyInputValue, CompileError, CompileErrorKind};
+use crate::auto::{Machine, Storing};
+use crate::ir::{self, Argument, Resolved, Scalar, Target, decode_float, decode_int, from_memory};
+use crate::lower;
+
+/// Beyond these, a call takes the code that assumes no form, and that of the nearest scale.
+const MAX_FORMS: usize = 8;
+const MAX_SCALES: usize = 12;
+/// Scales are logarithms, with this many steps for each doubling. A call is near if no size is more than twice or less
+/// than half as large.
+const OCTAVE: i32 = 4;
+const COMPILER_STACK_BYTES: usize = 8 << 20;
+
+pub(super) struct Adaptive {
+    algorithm: Algorithm,
+    target: Target,
+    machine: Machine,
+    /// By argument, whether a coordinate or a domain depends on it.
+    sizing: Vec<bool>,
+    /// Filled in order. There is no lock, for a call to wait on or a child of `fork` to inherit, so two threads may compile
+    /// for one kind.
+    slots: Vec<OnceLock<Box<Variant>>>,
+    /// It needs no more of the inputs than the algorithm does.
+    plain: OnceLock<Option<Arc<Code>>>,
+}
+
+struct Variant {
+    kind: Kind,
+    is_first_of_form: bool,
+    schedule: ir::Schedule,
+    code: Arc<Code>,
+}
+
+struct Kind {
+    /// For each input and then each output.
+    form: SmallVec<[Form; 8]>,
+    scale: SmallVec<[i32; 32]>,
+}
+
+fn logarithm(value: f64) -> i32 {
+    let magnitude = if value.is_nan() { 1.0 } else { (value.abs() as f32).clamp(1.0 / 64.0, 1e12) };
+    (magnitude.to_bits() >> (f32::MANTISSA_DIGITS - 1 - OCTAVE.ilog2())) as i32
+}
+
+impl Kind {
+    fn distance(&self, other: &Kind) -> i32 {
+        self.scale.iter().zip(&other.scale).map(|(a, b)| (a - b).abs()).max().unwrap_or(0)
+    }
+}
+
+impl Adaptive {
+    pub fn new(algorithm: Algorithm, target: &Target) -> Result<Adaptive, CompileError> {
+        let Algorithm { program, signature } = &algorithm;
+        let order = lower::check_algorithm(program, signature)?;
+        let behind = program.stages_behind_coordinates(&order);
+        let mut roots = Vec::new();
+        for id in order {
+            let own: Vec<_> = program.definitions_of(id).flat_map(|each| program.roots_of(each)).collect();
+            roots.extend(if behind.contains(&id) { own } else { program.exprs.coordinates_in(&own) });
+        }
+        let vars = ir::Set::from_iter(program.exprs.vars_in(&roots));
+        let is_sizing = |&argument: &Argument| program.vars_of(argument).iter().any(|var| vars.contains(var));
+        let sizing = signature.arguments.iter().map(is_sizing).collect();
+        let (slots, plain) =
+            (Vec::from_iter((0..(MAX_FORMS + 1) * MAX_SCALES).map(|_| OnceLock::new())), OnceLock::new());
+        Ok(Adaptive { algorithm, target: target.clone(), machine: Machine::host(), sizing, slots, plain })
+    }
+
+    /// There is a value of the right kind for each parameter.
+    pub fn run(&self, context: &Context, values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Result<(), Error> {
+        let mut kind = self.kind_of(context, values, outputs);
+        let result = match self.find(&mut kind) {
+            Some(code) => code.run(context, values, outputs),
+            None => {
+                compiling(|| self.add(kind, context, values, outputs)).map_err(failure)?.run(context, values, outputs)
+            }
+        };
+        // Bounds are checked before anything is written.
+        if !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Bounds) {
+            return result;
+        }
+        if self.plain.get().is_none() {
+            let (none, call, place) = (ir::Schedule::default(), lower::Query::default(), (&self.target, &self.machine));
+            let compile =
+                || self.compile(&self.algorithm.complete(&none, &call, place, Storing::OnlyWhereNeeded)?, context);
+            _ = self.plain.set(compiling(compile).ok());
+        }
+        self.plain.get().and_then(Option::as_ref).map_or(result, |plain| plain.run(context, values, outputs))
+    }
+
+    pub fn kinds(&self) -> usize {
+        self.variants().count()
+    }
+
+    fn variants(&self) -> impl Iterator<Item = &Variant> {
+        self.slots.iter().map_while(|slot| slot.get().map(Box::as_ref))
+    }
+
+    fn kind_of(&self, context: &Context, values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Kind {
+        let mut kind = Kind { form: SmallVec::new(), scale: SmallVec::new() };
+        kind.scale.push(logarithm(context.threads() as f64));
+        for (value, &is_sizing) in values.iter().zip(&self.sizing) {
+            if let (Passed::Scalar(element, raw), true) = (value.0, is_sizing) {
+                let (ty, bits) = (Scalar::from(element), from_memory(element.into(), raw));
+                let value = if ty.is_float() { decode_float(ty, bits) } else { decode_int(ty, bits) as f64 };
+                // A parameter is as often an offset as a size, so it counts for half.
+                kind.scale.push(logarithm(value) / 2);
+            }
+        }
+        for (buffer, is_output) in forms::buffers(values, outputs) {
+            kind.form.push(Form::of((buffer, is_output)));
+            kind.scale.extend(dims_of(&buffer).iter().map(|dim| logarithm(dim.extent.max(1) as f64)));
+        }
+        kind
+    }
+
+    /// The code that serves a kind. If there are too many forms, the kind first gives up its own.
+    fn find(&self, kind: &mut Kind) -> Option<&Code> {
+        let is_new = self.variants().all(|each| each.kind.form != kind.form);
+        if is_new && self.variants().filter(|each| each.is_first_of_form).count() >= MAX_FORMS {
+            kind.form.fill(Form::default());
+        }
+        let alike = || self.variants().filter(|each| each.kind.form == kind.form);
+        let nearest = alike().min_by_key(|each| each.kind.distance(kind))?;
+        (nearest.kind.distance(kind) <= OCTAVE || alike().count() >= MAX_SCALES).then_some(&nearest.code)
+    }
+
+    fn add(
+        &self,
+        mut kind: Kind,
+        context: &Context,
+        values: &[AnyInputValue<'_>],
+        outputs: &[tin_buffer],
+    ) -> Result<Arc<Code>, CompileError> {
+        let Algorithm { program, signature } = &self.algorithm;
+        // The code's own checks say what is wrong with a call that cannot be described.
+        let call = describe_call(program, signature, values, outputs).unwrap_or_else(|_| {
+            kind.form.fill(Form::default());
+            lower::Query::default()
+        });
+        let compile = |schedule: &ir::Schedule| {
+            let known = self.variants().find(|each| each.schedule == *schedule).map(|each| Arc::clone(&each.code));
+            Ok((schedule.clone(), known.map_or_else(|| self.compile(schedule, context), Ok)?))
+        };
+        let place = (&self.target, &self.machine.with_threads(context.threads()));
+        let (schedule, code) = self.algorithm.first_accepted(
+            &forms::declare(&self.algorithm, &kind.form, &self.target),
+            &call,
+            place,
+            compile,
+        )?;
+        let mut variant = Box::new(Variant { kind, is_first_of_form: false, schedule, code: Arc::clone(&code) });
+        // Another thread may have served the kind meanwhile, or may take the slot.
+        for slot in self.slots.iter().skip(self.kinds()) {
+            let form = variant.kind.form.clone();
+            if self.find(&mut variant.kind).is_some() || variant.kind.form != form {
+                break;
+            }
+            variant.is_first_of_form = self.variants().all(|each| each.kind.form != form);
+            let Err(returned) = slot.set(variant) else { break };
+            variant = returned;
+        }
+        Ok(code)
+    }
+
+    fn compile(&self, schedule: &ir::Schedule, context: &Context) -> Result<Arc<Code>, CompileError> {
+        let (Resolved { program, steps }, target) =
+            (schedule.resolve(self.algorithm.program.clone())?, target_for(schedule, &self.target));
+        Ok(Arc::new(Code::new(&program, &self.algorithm.signature, &steps, &target, context)?))
+    }
+}
+
+/// A call may come on a small stack, and in any float mode.
+fn compiling<R>(work: impl FnOnce() -> R) -> R {
+    let _mode = IeeeMode::enter();
+    stacker::grow(COMPILER_STACK_BYTES, work)
+}
+
+fn failure(error: CompileError) -> Error {
+    let is_users = matches!(error.kind(), CompileErrorKind::Mistakes | CompileErrorKind::Unsupported);
+    Error::new(if is_users { ErrorKind::Argument } else { ErrorKind::Internal }, error.to_string())
+}

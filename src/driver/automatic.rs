@@ -1,0 +1,144 @@
+//! Automatic schedules for a typical call.
+
+use tintype_runtime::float_mode::IeeeMode;
+
+use super::arguments::private::{Descriptors, Values};
+use super::forms::{self, Form};
+use super::query::describe_call;
+use super::{CompileError, InputValues, OutputBuffers, Pipeline, Query};
+use crate::auto::{self, Machine, Storing, Task, Typical};
+use crate::ir::{self, Diagnostic, Location, Method, Program, Resolved, Signature, Target};
+use crate::lang::Schedule;
+use crate::lower;
+
+impl<'g, I, O> Pipeline<'g, I, O> {
+    /// A schedule that is fast on this machine for calls like `typical`, and right for all others. It is an ordinary
+    /// schedule, to print, add to, save or ship.
+    ///
+    /// It starts from the query's schedule. Declare layouts and channels there, with
+    /// [`interleaved`](Schedule::interleaved) and [`bound`](Schedule::bound). A stage whose loops that schedule arranges
+    /// is left as it is. A buffer whose size the query lacks is taken to be 1024 by 1024 by 3, and a parameter to be 1.
+    ///
+    /// ```
+    /// # use tintype::{Graph, Pipeline, Target};
+    /// let g = Graph::new();
+    /// let image = g.input::<f32, 2>("image");
+    /// let src = image.repeat_edge();
+    /// let across = g.func("across", |[x, y]| (src.at((x - 1, y)) + src.at((x + 1, y))).sqrt());
+    /// let both = g.func("both", |[x, y]| across.at((x, y - 1)) + across.at((x, y + 1)));
+    ///
+    /// let (pipeline, none, hd) = (Pipeline::new("both", image, both), g.schedule(), [0..1920, 0..1080]);
+    /// let typical = pipeline.query(&none).shape(image, &hd).output(both, &hd);
+    /// let schedule = pipeline.auto_schedule(&typical, &Target::host())?;
+    /// assert!(schedule.to_string().contains("compute_at(across"));
+    /// # Ok::<(), tintype::CompileError>(())
+    /// ```
+    #[track_caller]
+    pub fn auto_schedule(&self, typical: &Query<'_>, target: &Target) -> Result<Schedule<'g>, CompileError> {
+        self.auto_schedule_for(typical, target, &Machine::host())
+    }
+
+    /// As [`auto_schedule`](Self::auto_schedule), for another machine. The same arguments always give the same schedule.
+    #[track_caller]
+    pub fn auto_schedule_for(
+        &self,
+        typical: &Query<'_>,
+        target: &Target,
+        machine: &Machine,
+    ) -> Result<Schedule<'g>, CompileError> {
+        let (graph, _mode) = (self.graph()?, IeeeMode::enter());
+        let Some((given, call)) = typical.about(graph, &self.signature)? else {
+            let cause = format!("the typical call is not one of pipeline `{}`", self.signature.name);
+            return Err(vec![Diagnostic::new(Location::caller(), cause, "make it with this pipeline's `query`")].into());
+        };
+        Ok(Schedule { graph, written: self.algorithm()?.schedule(given, call, (target, machine))? })
+    }
+
+    /// The schedule that [`jit_auto`](Self::jit_auto) would use for this call, whose buffers are not touched. It declares
+    /// which buffers are interleaved, and fixes each output's dimensions of up to 4 elements, so other calls must have the
+    /// same channels.
+    #[track_caller]
+    pub fn auto_schedule_like<'a>(
+        &self,
+        target: &Target,
+        inputs: impl InputValues<'a, I>,
+        mut outputs: impl OutputBuffers<O>,
+    ) -> Result<Schedule<'g>, CompileError> {
+        let (algorithm, location, _mode) = (self.algorithm()?, Location::caller(), IeeeMode::enter());
+        let (mut values, mut buffers) = (Values::new(), Descriptors::new());
+        inputs.list(&mut values);
+        outputs.list(&mut buffers);
+        let call = describe_call(&algorithm.program, &algorithm.signature, &values, &buffers)
+            .map_err(|cause| vec![Diagnostic::new(location, cause, "pass what the pipeline is to be called with")])?;
+        let given =
+            forms::declare(&algorithm, &Vec::from_iter(forms::buffers(&values, &buffers).map(Form::of)), target);
+        Ok(Schedule { graph: self.graph()?, written: algorithm.schedule(&given, &call, (target, &Machine::host()))? })
+    }
+}
+
+/// A pipeline apart from its graph.
+pub(super) struct Algorithm {
+    pub program: Program,
+    pub signature: Signature,
+}
+
+impl Algorithm {
+    fn schedule(
+        &self,
+        given: &ir::Schedule,
+        call: &lower::Query,
+        place: (&Target, &Machine),
+    ) -> Result<ir::Schedule, CompileError> {
+        self.first_accepted(given, call, place, |schedule| {
+            let Resolved { program, steps } = schedule.resolve(self.program.clone())?;
+            lower::check(&program, &self.signature, &steps, &target_for(schedule, place.0))?;
+            Ok(schedule.clone())
+        })
+    }
+
+    /// `given`, with directives for all that it leaves open.
+    pub fn complete(
+        &self,
+        given: &ir::Schedule,
+        call: &lower::Query,
+        (target, machine): (&Target, &Machine),
+        storing: Storing,
+    ) -> Result<ir::Schedule, CompileError> {
+        let (Resolved { program, steps }, signature) = (given.resolve(self.program.clone())?, &self.signature);
+        let program = program.as_scheduled(&steps)?;
+        lower::check_algorithm(&program, signature)?;
+        let lower::Query { arguments, outputs } = &lower::with_assumed_shapes(&program, signature, &steps, call).0;
+        let (typical, algorithm_stages) = (Typical { arguments, outputs }, self.program.stages.len());
+        let task = Task { program: &program, algorithm_stages, signature, steps: &steps, typical, target, machine };
+        let calls = given.calls.iter().cloned().chain(auto::schedule(task, storing)).collect();
+        Ok(ir::Schedule { calls, mistakes: Vec::new() })
+    }
+
+    /// The scheduler's bounds are those of one call, and lowering needs bounds for every call. Where it finds none for a
+    /// stored stage, a plainer schedule serves. If that is refused too, the error is of what the user wrote.
+    pub fn first_accepted<T>(
+        &self,
+        given: &ir::Schedule,
+        call: &lower::Query,
+        place: (&Target, &Machine),
+        mut accept: impl FnMut(&ir::Schedule) -> Result<T, CompileError>,
+    ) -> Result<T, CompileError> {
+        for storing in [Storing::WhereQuicker, Storing::OnlyWhereNeeded] {
+            match accept(&self.complete(given, call, place, storing)?) {
+                Err(error) if !error.mistakes().is_empty() => {
+                    tracing::debug!(%error, "an automatic schedule was refused")
+                }
+                accepted => return accepted,
+            }
+        }
+        accept(given)
+    }
+}
+
+/// A pipeline that prints, or has only extern stages, runs on the CPU.
+pub(super) fn target_for(schedule: &ir::Schedule, target: &Target) -> Target {
+    let is_for_gpu = |call: &ir::Call| {
+        matches!(call.method, Method::GpuBlocks | Method::GpuTile | Method::GpuSingleThread | Method::Specialize)
+    };
+    if schedule.calls.iter().any(is_for_gpu) { target.clone() } else { target.without_gpu() }
+}

@@ -1,0 +1,79 @@
+//! What a buffer shows of the directives that suit it: whether it is interleaved, and how many channels it has.
+
+use tintype_runtime::abi::{tin_buffer, tin_dim};
+
+use super::AnyInputValue;
+use super::automatic::Algorithm;
+use crate::auto::MAX_CHANNELS;
+use crate::ir::{
+    self, Arg, Argument, Call, CallId, DefinitionRef, Formula, Layout, LoopRef, Method, Source, StageRef, Target,
+};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Form {
+    /// How many elements a pixel takes up, if the buffer is interleaved.
+    channels: Option<u8>,
+    /// For an output, each extent that is small and starts at zero.
+    extents: [Option<u8>; ir::MAX_RANK],
+}
+
+impl Form {
+    pub fn of((buffer, is_output): (tin_buffer, bool)) -> Form {
+        let dims = dims_of(&buffer);
+        let small =
+            |dim: &tin_dim| (dim.min == 0 && (1..=MAX_CHANNELS).contains(&dim.extent)).then_some(dim.extent as u8);
+        let channels = match dims {
+            [first, .., last] if small(last).is_some() && (last.stride == 1 || last.extent == 1) => {
+                (last.extent.max(2)..=MAX_CHANNELS).contains(&first.stride).then_some(first.stride as u8)
+            }
+            _ => None,
+        };
+        Form { channels, extents: std::array::from_fn(|d| dims.get(d).filter(|_| is_output).and_then(small)) }
+    }
+}
+
+pub fn dims_of(buffer: &tin_buffer) -> &[tin_dim] {
+    &buffer.dim[..(buffer.rank as usize).min(buffer.dim.len())]
+}
+
+/// Each input and then each output, with whether it is an output.
+pub fn buffers(values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> impl Iterator<Item = (tin_buffer, bool)> {
+    let inputs = values.iter().filter_map(AnyInputValue::descriptor).map(|buffer| (buffer, false));
+    inputs.chain(outputs.iter().map(|&buffer| (buffer, true)))
+}
+
+/// The directives that a user would give for buffers of these forms.
+pub fn declare(algorithm: &Algorithm, forms: &[Form], target: &Target) -> ir::Schedule {
+    let (Algorithm { program, signature }, mut calls) = (algorithm, Vec::new());
+    let mut add = |method, args| calls.push(Call { id: CallId::fresh(), method, args, location: signature.location });
+    let inputs = signature.arguments.iter().filter_map(|argument| match *argument {
+        Argument::Input(id) => Some(Source::Input(id)),
+        Argument::Param(_) => None,
+    });
+    let values = |&id| (0..program.stage(id).values.len()).map(move |value| Source::Stage(id, value as u8));
+    let buffers = inputs.chain(signature.outputs.iter().flat_map(values));
+    for (source, form) in buffers.zip(forms).filter(|(source, _)| source.value() == 0) {
+        let (stage, mut extents) = (source.stage().map(StageRef::Algorithm), form.extents);
+        let buffer = match source {
+            Source::Input(id) => Arg::Input(id),
+            Source::Stage(id, _) => Arg::Stage(StageRef::Algorithm(id)),
+        };
+        match form.channels.map(|channels| (channels, &mut extents[program.rank_of(source) - 1])) {
+            Some((channels, last)) if stage.is_none() || *last == Some(channels) => {
+                *last = None;
+                add(Method::Interleaved, vec![buffer, Arg::Number(channels.into())]);
+            }
+            Some((channels, _)) if !target.has_gpu() => {
+                add(Method::Layout, vec![buffer, Arg::Layout(Layout::Interleaved(channels.into()))]);
+            }
+            _ => {}
+        }
+        for (d, extent) in extents.into_iter().enumerate() {
+            if let Some((stage, extent)) = stage.zip(extent) {
+                let [min, extent] = [0, extent].map(|value| Arg::Formula(Formula::index(value.into())));
+                add(Method::Bound, vec![Arg::Loop(LoopRef::Of(DefinitionRef::Of(stage, 0), d)), min, extent]);
+            }
+        }
+    }
+    ir::Schedule { calls, mistakes: Vec::new() }
+}

@@ -1,0 +1,64 @@
+//! A trial under an automatic schedule.
+
+use tintype::{AnyParameter, Machine, Schedule, Target};
+
+use super::{Code, Given, Outcome, Trial, machines, refusal};
+
+impl<'g> Trial<'g> {
+    #[track_caller]
+    pub fn passes_automatically(&self, given: &Schedule<'g>, seed: u64) {
+        for machine in machines::every_cpu() {
+            assert_eq!(self.automatic_outcome(given, &machine.target, seed), Outcome::Agreed, "on {machine}");
+        }
+    }
+
+    /// A refusal is wrong, unless `given` is refused by itself.
+    ///
+    /// The trial's buffers are too small to be worth tiling. So for most seeds, `given` is completed for a typical call and
+    /// a machine that the seed draws. For the others, with nothing given, the pipeline schedules itself.
+    pub fn automatic_outcome(&self, given: &Schedule<'g>, target: &Target, seed: u64) -> Outcome {
+        let is_adaptive = seed.is_multiple_of(4) && !given.to_string().contains("_named(");
+        let outcome = if is_adaptive && !super::super::emulator::is_needed_for(target) {
+            self.pipeline.jit_auto(target).map(|compiled| self.outcome_of(&Code::Native(compiled), target))
+        } else {
+            self.completed(given, target, seed).map(|schedule| match self.outcome(&schedule, target) {
+                Outcome::Refused(cause) if cause.contains("puts nothing on it") => {
+                    self.outcome(&schedule, &Target::host())
+                }
+                outcome => outcome,
+            })
+        };
+        match outcome.unwrap_or_else(|error| refusal(&error)) {
+            // The check for overflow knows less of a stored value than of an inlined one. `jit_auto` then inlines.
+            Outcome::Refused(cause) if !is_adaptive && cause.contains("could overflow") => Outcome::Refused(cause),
+            Outcome::Refused(cause) if self.outcome(given, &Target::host()) == Outcome::Agreed => {
+                Outcome::Wrong(format!("the automatic schedule was refused:\n{cause}"))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn completed(
+        &self,
+        given: &Schedule<'g>,
+        target: &Target,
+        seed: u64,
+    ) -> Result<Schedule<'g>, tintype::CompileError> {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let sizes = [&[3, 70, 900, 3000, 3000][..], &[1, 3, 40, 700, 2000], &[1, 3, 3, 30], &[2, 20], &[3], &[1]];
+        let sizes = sizes.map(|choices| *random.choice(choices).unwrap());
+        let region = |rank: usize| Vec::from_iter(sizes[..rank].iter().map(|&size| 0..size));
+        let mut typical = self.pipeline.query(given);
+        for (&parameter, value) in self.parameters.iter().zip(&self.calls[0].inputs) {
+            typical = match (AnyParameter::input(parameter), value) {
+                (Some(input), _) => typical.shape(input, region(input.rank())),
+                (_, Given::Scalar(scalar)) => typical.any_param(parameter.scalar().unwrap(), scalar.value),
+                _ => unreachable!("a parameter is given a scalar"),
+            };
+        }
+        let typical = self.outputs.iter().fold(typical, |query, &output| query.output(output, region(output.rank())));
+        let cache = 1 << random.usize(10..17);
+        let machine = Machine::new(random.choice([1, 2, 16]).unwrap(), [cache, 16 * cache, 256 * cache]);
+        self.pipeline.auto_schedule_for(&typical, target, &machine)
+    }
+}
