@@ -46,7 +46,7 @@ mod lower;
 
 pub use auto::Machine;
 pub use driver::{AnyInputValue, AnyParameter, Artifact, BufferOf, CompileError, CompileErrorKind, Compiled, Emitter};
-pub use driver::{Generators, Pipeline, Query, Settings, Untyped, summary};
+pub use driver::{Generators, Pipeline, Query, Settings, TuneError, TuneProgress, Tuned, Tuner, Untyped, summary};
 pub use ir::{Backend, Diagnostic, Layout, Location, ParseError, Storage, Tail, Target};
 pub use lang::{AnyDomain, AnyExpr, AnyFunc, AnyInput, Domain, Expr, Extern, Factored, Func, GpuTile, Graph, Idx};
 pub use lang::{Input, Loop, Owned, Place, Reduction, Schedule, Tile, Type, Update, lerp, mux, select};

@@ -1,5 +1,7 @@
 //! The buffers and scalars of one call of an app.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use tintype::profiling::Profile;
 use tintype::{AnyBuffer, AnyInputValue, Buffer, Compiled, Context, ElementType, Target};
@@ -7,6 +9,13 @@ use tintype::{AnyBuffer, AnyInputValue, Buffer, Compiled, Context, ElementType, 
 use crate::app::{Input, Layout, Scheduled};
 use crate::array::Array;
 use crate::options::Options;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scheduling {
+    Hand,
+    Automatic,
+    Tuned(Duration),
+}
 
 pub struct Call {
     inputs: Vec<AnyBuffer<'static>>,
@@ -58,9 +67,22 @@ impl Call {
         Ok(compiled.run(context, &values(&self.inputs, &self.scalars), &mut self.outputs)?)
     }
 
-    /// Puts the automatic schedule for this call in the place of the app's own.
-    pub fn schedule_automatically(&mut self, (pipeline, schedule): &mut Scheduled, target: &Target) -> Result<()> {
-        *schedule = pipeline.auto_schedule_like(target, &values(&self.inputs, &self.scalars), &mut self.outputs)?;
+    /// Puts a schedule for this call in the place of the app's own, if another is asked for.
+    pub fn reschedule(
+        &mut self,
+        (pipeline, schedule): &mut Scheduled,
+        how: Scheduling,
+        target: &Target,
+        context: &Context,
+    ) -> Result<()> {
+        let (inputs, outputs) = (&values(&self.inputs, &self.scalars), &mut self.outputs);
+        match how {
+            Scheduling::Hand => {}
+            Scheduling::Automatic => *schedule = pipeline.auto_schedule_like(target, inputs, outputs)?,
+            Scheduling::Tuned(budget) => {
+                *schedule = pipeline.tuner(target, budget).run(context, inputs, outputs)?.schedule
+            }
+        }
         Ok(())
     }
 

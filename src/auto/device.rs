@@ -71,6 +71,10 @@ const TASK_COST: f64 = 300.0;
 const PARALLEL_COST: f64 = 30_000.0;
 const ALLOCATION_COST: f64 = 150.0;
 
+/// Only to turn costs into times, for show.
+const CYCLES_A_SECOND: f64 = 3e9;
+const GPU_INSTRUCTIONS_A_SECOND: f64 = 2.5e13;
+
 const GPU_THREAD_COST: f64 = 30.0;
 /// With fewer threads than this, a kernel takes no less time.
 const GPU_THREADS: f64 = 100_000.0;
@@ -88,6 +92,10 @@ impl Device {
             threads: if is_gpu { 1.0 } else { machine.threads as f64 },
             cache_bytes: machine.cache_bytes.map(|bytes| bytes as f64),
         }
+    }
+
+    pub fn seconds(&self, cost: f64) -> f64 {
+        cost / if self.is_gpu { GPU_INSTRUCTIONS_A_SECOND } else { CYCLES_A_SECOND }
     }
 
     /// For one register, or one scalar. `has_fixed_divisor` is whether a last operand is the same in all lanes.

@@ -13,6 +13,7 @@
 //!     for x: root
 //! ```
 
+use super::choices::Knob;
 use super::device::{Load, ROW_COST, SEGMENT_COST};
 use super::model::Model;
 use super::region::{self, Bounds, Footprint, Region};
@@ -123,11 +124,16 @@ impl Member {
         extents.product()
     }
 
-    fn cost(&self, part: &Part) -> f64 {
+    pub fn cost(&self, part: &Part) -> f64 {
         let (totals, channels) = (self.work.totals, self.work.shape.channels);
         let is_by_planes = channels.is_some_and(|at| part.task[at].extent() < self.loops[at].extent());
         let kept = self.work.shape.down_columns.filter(|_| self.goes_down_columns(part)).unwrap_or(1.0);
         part.share * kept * (totals.cost + if is_by_planes { totals.shared_by_channels } else { 0.0 })
+    }
+
+    /// Whether it writes out the channels inside the vector loop.
+    pub fn unrolls_channels(&self, model: &Model) -> bool {
+        self.work.unrolls_channels(&model.program.exprs) != model.picker.flips(Knob::UnrolledChannels, self.definition)
     }
 
     pub fn goes_down_columns(&self, part: &Part) -> bool {
@@ -145,7 +151,7 @@ impl Group {
     }
 
     pub fn new(model: &Model, root: Member) -> Group {
-        let tilings = tiles::candidates(model, &root.work.shape, &root.loops).into_iter();
+        let tilings = tiles::candidates(model, root.definition, &root.work.shape, &root.loops).into_iter();
         Group { tilings: tilings.map(|sizes| Tiling::new(model, &root, sizes)).collect(), members: vec![root] }
     }
 
@@ -153,7 +159,7 @@ impl Group {
         let all = || self.members.iter().zip(&tiling.parts).chain(more.0.iter().zip(more.1));
         let work: f64 = all().map(|(member, part)| member.cost(part)).sum();
         let (time, is_parallel) = model.device.time(tiling.tasks, work * tiling.fill, load);
-        if !model.device.is_gpu || tiling.sizes == self.tilings[0].sizes {
+        if !model.device.is_gpu || !tiles::is_optional_patch(&self.members[0].work.shape, &tiling.sizes) {
             return (time, is_parallel);
         }
         // A thread's points are unrolled, and each would have a loop of its own for an inline reduction.
@@ -166,8 +172,8 @@ impl Group {
 
     /// The quickest tiling, its time, and whether its tasks run in parallel.
     pub fn best(&self, model: &Model) -> Option<(&Tiling, f64, bool)> {
-        let (root, exprs) = (&self.members[0], &model.program.exprs);
-        let joined = root.work.shape.channels.filter(|_| root.work.unrolls_channels(exprs));
+        let root = &self.members[0];
+        let joined = root.work.shape.channels.filter(|_| model.device.is_gpu || root.unrolls_channels(model));
         let suitable = self.tilings.iter().filter(|it| joined.is_none_or(|at| it.sizes[at] == root.loops[at].extent()));
         let timed = suitable.map(|tiling| {
             let (time, is_parallel) = self.time_of(model, tiling, (&[], &[]), tiling.load);
@@ -184,6 +190,12 @@ impl Group {
 
     pub fn apply(&self, model: &Model, stage: StageId, members: Vec<Member>, readers: &mut Readers) -> Applicant {
         let mut applicant = Applicant { members, parts: Vec::new(), time: f64::INFINITY, work: 0.0, excess: 0.0 };
+        let preference = match model.device.is_gpu {
+            true => ROW_PREFERENCE,
+            false => {
+                model.picker.pick(Knob::Level, applicant.members[0].definition, &[ROW_PREFERENCE, 0.0, f64::INFINITY])
+            }
+        };
         for tiling in &self.tilings {
             let (task, row) = tiling.needs(readers);
             let widened = |needed: Region| -> Region {
@@ -201,7 +213,7 @@ impl Group {
                 let time = self.time_of(model, tiling, (&applicant.members, &parts), load).0;
                 (if is_too_large { f64::INFINITY } else { time }, parts, load)
             });
-            let chosen = options.reduce(|rows, task| if task.0 * ROW_PREFERENCE < rows.0 { task } else { rows });
+            let chosen = options.reduce(|rows, task| if task.0 * preference < rows.0 { task } else { rows });
             let (time, parts, mut load) = chosen.expect("a task can hold any stage");
             if time < applicant.time {
                 let share = parts.last().map_or(0.0, |part| part.share) * tiling.tasks * tiling.fill;

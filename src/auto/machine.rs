@@ -26,6 +26,10 @@ impl Machine {
         Machine::new(threads, std::array::from_fn(|level| told[level].unwrap_or(USUAL_CACHE_BYTES[level])))
     }
 
+    pub(crate) fn threads(&self) -> usize {
+        self.threads
+    }
+
     pub(crate) fn with_threads(&self, threads: usize) -> Machine {
         Machine::new(threads, self.cache_bytes)
     }

@@ -4,12 +4,15 @@
 //! gives each definition its vector loop by what kind of definition it is. `place` then goes from the outputs back to the
 //! inputs, and has each stage inlined, computed inside its consumers' loops, or computed at the root, whichever
 //! `device` expects to be quickest. The stages that share loops are a `group`, which keeps a few dozen ways to tile them,
-//! so a stage is placed knowing how the tiles would change for it. `write` turns the choices into directives.
+//! so a stage is placed knowing how the tiles would change for it. `write` turns the choices into directives. A tuner can
+//! overrule them through `choices`.
 //!
 //! The typical call decides only speed. No directive that is written restricts the calls that a pipeline accepts.
 
 mod body;
+mod choices;
 mod device;
+mod estimate;
 mod given;
 mod group;
 mod machine;
@@ -24,9 +27,10 @@ mod write;
 
 use std::ops::Range;
 
+pub use choices::{Change, Overrides};
 pub use machine::Machine;
 
-use crate::ir::{Call, Map, Program, Signature, StageId, Step, Target, VarId};
+use crate::ir::{Call, Expected, Map, Program, Signature, StageId, Step, Target, VarId};
 
 /// The most channels that an image has. A dimension no longer than this is unrolled, not vectorized.
 pub const MAX_CHANNELS: i64 = 4;
@@ -59,12 +63,24 @@ pub struct Task<'a> {
     pub typical: Typical<'a>,
     pub target: &'a Target,
     pub machine: &'a Machine,
+    pub overrides: &'a Overrides,
 }
 
-/// The calls to add to the user's. They have no GPU loops if no stage can run in a kernel.
-pub fn schedule(task: Task<'_>, storing: Storing) -> Vec<Call> {
+#[derive(Default)]
+pub struct Plan {
+    /// To add to the user's. They have no GPU loops if no stage can run in a kernel.
+    pub calls: Vec<Call>,
+    pub stages: Vec<Expected>,
+    /// What a tuner could try next, the most promising first.
+    pub changes: Vec<Change>,
+}
+
+pub fn schedule(task: Task<'_>, storing: Storing) -> Plan {
     let _span = tracing::debug_span!("automatic schedule").entered();
     let mut model = model::Model::new(task);
-    place::place(&mut model, storing)
-        .map_or(Vec::new(), |placed| write::write(&model, &placed, task.signature.location))
+    let Some(placed) = place::place(&mut model, storing) else { return Plan::default() };
+    let (calls, estimate) =
+        (write::write(&model, &placed, task.signature.location), estimate::Estimate::new(&model, &placed));
+    let changes = model.picker.changes(|knob, definition| estimate.share(&model, knob, definition));
+    Plan { calls, stages: estimate.stages, changes }
 }

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Task;
 use super::body::{Absorbed, Body};
+use super::choices::Picker;
 use super::device::Device;
 use super::given::Given;
 use super::region::{self, Bounds, Footprint, Known, Region};
@@ -62,6 +63,7 @@ pub struct Model<'a> {
     pub wrappers: Map<Source, StageId>,
     pub given: Given,
     pub device: Device,
+    pub picker: Picker<'a>,
     pub known: Known,
     /// Producers first.
     pub stages: IndexMap<StageId, Stage>,
@@ -94,6 +96,7 @@ impl<'a> Model<'a> {
             behind_coordinates: program.stages_behind_coordinates(&order),
             wrappers: wrappers.iter().map(|(&input, &wrapper)| (input, wrapper)).collect(),
             scratch: RefCell::new(task.program.clone()),
+            picker: Picker::new(task.overrides),
             stages: IndexMap::new(),
             storage: Map::default(),
             private_reductions: Set::default(),

@@ -11,11 +11,12 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Storing;
 use super::body::Body;
+use super::choices::Knob;
 use super::group::{Applicant, Group, Member, Readers};
 use super::model::{Model, Rule};
 use super::region::{self, Footprint};
 use super::shape::BlockKind;
-use crate::ir::{ExprId, Map, Source, StageId, StageKind, VarId};
+use crate::ir::{DefinitionId, ExprId, Map, Source, StageId, StageKind, VarId};
 
 /// A definition with more operations than this takes long to compile, and spills its registers.
 const MAX_OPERATIONS: usize = 3000;
@@ -27,6 +28,19 @@ const MAX_MEMBERS: usize = 48;
 const UNPACKED: f64 = 0.15;
 /// A copy of a stage takes time to compile, so it must save this share of the pipeline's time.
 const WORTH_A_COPY: f64 = 0.001;
+
+/// What a tuner may multiply the costs of a trip through memory and of inlining by.
+const ROOT_FACTORS: [f64; 5] = [1.0, 3.0, 0.3, 10.0, 0.0];
+const INLINE_FACTORS: [f64; 4] = [1.0, 0.6, 1.7, 0.3];
+
+/// Where a tuner wants a stage, if it can go there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Wish {
+    Quickest,
+    Inlined,
+    Joined,
+    Root,
+}
 
 /// A stage, a clone of it, or a wrapper of an input.
 pub struct Instance {
@@ -125,22 +139,26 @@ impl Placer<'_, '_> {
             return self.inline(id, &sites);
         }
         let is_plain = storing == Storing::OnlyWhereNeeded;
-        let mut inlined: Vec<f64> = Vec::new();
+        let wishes = [Wish::Quickest, Wish::Joined, Wish::Inlined, Wish::Root];
+        let wish = self.model.picker.pick(Knob::Placement, DefinitionId { stage: id, index: 0 }, &wishes);
+        let (factor, mut inlined) = (self.model.picker.pick(Knob::InlineCost, None, &INLINE_FACTORS), Vec::new());
         for (&group, sites) in &sites {
             let may_inline = rule == Rule::Free
+                && matches!(wish, Wish::Quickest | Wish::Inlined)
                 && (is_plain || !self.has_loops_of_its_own(id) && !self.feeds_register_tile(group, sites));
-            inlined.push(if may_inline { self.try_inlining(id, group, sites) } else { f64::INFINITY });
+            inlined.push(if may_inline { factor * self.try_inlining(id, group, sites) } else { f64::INFINITY });
         }
         let all_inlined: f64 = inlined.iter().sum();
-        if is_plain && (all_inlined.is_finite() || self.model.is_wrapper(id)) {
+        if (is_plain || wish == Wish::Inlined) && (all_inlined.is_finite() || self.model.is_wrapper(id)) {
             return self.inline(id, &sites);
         }
 
-        let may_join = is_bounded && !is_plain && (sites.len() == 1 || self.can_be_cloned(id, &sites));
+        let may_join =
+            is_bounded && !is_plain && wish != Wish::Root && (sites.len() == 1 || self.can_be_cloned(id, &sites));
         let mut joined: Vec<Option<(f64, Applicant)>> = Vec::new();
         for ((&group, sites), &inlined) in sites.iter().zip(&inlined) {
             let application = may_join.then(|| self.try_joining(id, group, sites)).flatten();
-            joined.push(application.filter(|(time, _)| *time < inlined));
+            joined.push(application.filter(|(time, _)| !inlined.is_finite() || *time < inlined));
         }
         let local = joined.iter().zip(&inlined).map(|(joined, &inlined)| joined.as_ref().map_or(inlined, |it| it.0));
         let copy = self.upstream[&Source::Stage(id, 0)].producers_again + WORTH_A_COPY * self.work;
@@ -148,7 +166,8 @@ impl Placer<'_, '_> {
         let tiles =
             sites.iter().filter(|(group, sites)| sites.chunks(1).all(|site| self.feeds_register_tile(**group, site)));
         let unpacked: f64 = tiles.map(|(&group, _)| UNPACKED * self.placed.groups[group].time(self.model)).sum();
-        if self.time_at_root(id) + unpacked < local.sum::<f64>() + copies {
+        let local = local.sum::<f64>() + copies;
+        if !local.is_finite() || wish != Wish::Joined && self.time_at_root(id) + unpacked < local {
             return self.at_root(id, &sites);
         }
 
@@ -222,7 +241,10 @@ impl Placer<'_, '_> {
                 * if is_update && self.model.device.is_gpu { 2.0 } else { 1.0 }
         });
         let trips = 0.5 + 0.5 * self.model.stages[&id].bodies.len() as f64;
-        times.sum::<f64>() + trips * self.model.device.round_trip(bytes_of(self.model, id))
+        times.sum::<f64>()
+            + self.model.picker.pick(Knob::RootCost, None, &ROOT_FACTORS)
+                * trips
+                * self.model.device.round_trip(bytes_of(self.model, id))
     }
 
     fn at_root(&mut self, id: StageId, sites: &Sites) -> Option<()> {

@@ -15,6 +15,7 @@ use indexmap::IndexSet;
 
 use super::MAX_CHANNELS;
 use super::body::Body;
+use super::choices::Knob;
 use super::model::{Model, Rule};
 use super::region::Region;
 use super::work::{Work, lane_bytes};
@@ -27,6 +28,11 @@ const SHORT_LOOP: i64 = 8;
 const TALL_STENCIL: usize = 5;
 /// The usual vector loop is kept unless another is so much cheaper.
 const MARGIN: f64 = 0.8;
+/// A tuner may try one that seems this many times dearer.
+const DOUBT: f64 = 3.0;
+/// The register tiles that it may try: in vectors and rows on a CPU, and in points on a GPU.
+const OTHER_TILES: [[u32; 2]; 10] = [[3, 8], [4, 6], [2, 12], [4, 5], [3, 4], [2, 6], [2, 5], [2, 4], [4, 3], [1, 8]];
+const OTHER_GPU_TILES: [[u32; 2]; 5] = [[8, 4], [4, 8], [8, 8], [4, 5], [4, 2]];
 
 /// Loops are named by their positions among the definition's, after which come its taps.
 #[derive(Clone, Default)]
@@ -70,6 +76,11 @@ pub enum BlockKind {
 impl Shape {
     pub fn is_free(&self, position: usize) -> bool {
         self.free.get(position) == Some(&true)
+    }
+
+    /// Whether tasks can share a loop.
+    pub fn is_divisible(&self, position: usize) -> bool {
+        self.is_free(position) || self.factorable == Some(position) && !self.inner.contains(&position)
     }
 
     pub fn is_block(&self, kind: BlockKind) -> bool {
@@ -154,9 +165,11 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
     let cost = |shape: &Shape| Work::new(model, id, shape.clone(), &chooser.loops).totals.cost;
     let candidates = others.into_iter().map(|along| chooser.along(Some(along), true));
     let candidates = candidates.chain((!model.device.is_gpu).then_some(scalar));
-    let cheaper =
-        |best: (f64, Shape), shape: Shape| Some((cost(&shape), shape)).filter(|it| it.0 < best.0).unwrap_or(best);
-    let shape = candidates.fold((MARGIN * cost(&first), first), cheaper).1;
+    let mut shapes = vec![(MARGIN * cost(&first), first)];
+    shapes.extend(candidates.map(|shape| (cost(&shape), shape)));
+    shapes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let likely = shapes.iter().skip(1).take_while(|it| it.0 < DOUBT * shapes[0].0).count();
+    let shape = model.picker.pick(Knob::VectorLoop, id, &shapes[..=likely]).1;
     Shape { down_columns: chooser.down_columns(&shape), ..shape }
 }
 
@@ -210,8 +223,11 @@ impl Chooser<'_, '_> {
             rows.insert((read.source, coordinate));
         }
         let is_integer = self.body.reads.iter().all(|read| exprs.scalar(read.node).is_integer());
+        let is_flipped = || self.model.picker.flips(Knob::DownColumns, self.id);
         match (&self.body.taps[..], &self.body.reads[..]) {
-            ([], _) if rows.len() >= TALL_STENCIL => Some(if is_integer { 0.45 } else { 0.65 }),
+            ([], _) if rows.len() > 1 && (rows.len() >= TALL_STENCIL) != is_flipped() => {
+                Some(if is_integer { 0.45 } else { 0.65 })
+            }
             ([tap], [_]) if is_integer && exprs.uses(rows[0].1, tap.var) => {
                 let update = self.model.program.update_at(DefinitionId { stage: tap.reduction, index: 1 })?;
                 let steps = self.model.bounds_of_var(tap.var).extent();
@@ -251,7 +267,15 @@ impl Chooser<'_, '_> {
         let waste =
             |&rows: &u32| (self.loops[row].extent() as u32).next_multiple_of(rows) as f32 * (1.0 + 0.3 / rows as f32);
         let rows = (4..=most).min_by(|a, b| waste(a).total_cmp(&waste(b)))?;
-        let (width, rows) = if device.is_gpu { (4, 4) } else { ((vectors * lanes).min(needed), rows) };
+        let mut tiles = vec![if device.is_gpu { [4, 4] } else { [vectors * lanes, rows] }];
+        if device.is_gpu {
+            tiles.extend(OTHER_GPU_TILES);
+        } else {
+            let fits = |[vectors, rows]: &[u32; 2]| vectors * (rows + 1) <= device.vector_registers;
+            tiles.extend(OTHER_TILES.into_iter().filter(fits).map(|[vectors, rows]| [vectors * lanes, rows]));
+        }
+        let [width, rows] = self.model.picker.pick(Knob::RegisterTile, self.id, &tiles);
+        let width = if device.is_gpu { width } else { width.min(needed) };
         Some((row, Block { kind: BlockKind::Contraction, width, rows }))
     }
 

@@ -6,6 +6,7 @@
 //! of a contraction is stored along the lanes that load it.
 
 use super::MAX_CHANNELS;
+use super::choices::Knob;
 use super::model::{self, Model, Rule};
 use super::region::{self, Bounds, Region};
 use super::shape::BlockKind;
@@ -87,7 +88,7 @@ fn is_scanned_by_steps(model: &Model, id: StageId, d: usize) -> bool {
 
 fn interleaved_stages(model: &Model, is_ours: impl Fn(StageId) -> bool) -> Map<StageId, u32> {
     let (exprs, given, mut found) = (&model.program.exprs, &model.given, Map::default());
-    if given.channels.is_empty() || model.device.is_gpu {
+    if given.channels.is_empty() || model.device.is_gpu || model.picker.flips(Knob::Planar, None) {
         return found;
     }
     // `interleaved` fixes the range of the channels, so that range must hold in every call.

@@ -1,8 +1,10 @@
 //! The tile sizes that are tried for a definition at the root.
 
+use super::choices::Knob;
 use super::model::Model;
 use super::region::Bounds;
 use super::shape::{BlockKind, Shape};
+use crate::ir::DefinitionId;
 
 /// For each loop, how many of its iterations a task has. On a GPU a task is a thread.
 pub type Sizes = Vec<i64>;
@@ -16,12 +18,38 @@ const BLOCK_HEIGHTS: [i64; 3] = [64, 16, 4];
 const DEPTHS: [i64; 3] = [16, 4, 1];
 const GPU_PATCHES: [[i64; 2]; 5] = [[1, 1], [4, 1], [1, 4], [4, 2], [4, 4]];
 
-pub fn candidates(model: &Model, shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
-    if model.device.is_gpu { patches(shape, loops) } else { tiles(shape, loops) }
+/// Those that a tuner may impose.
+const OTHER_PATCHES: [[i64; 2]; 10] = [[4, 2], [4, 1], [4, 4], [1, 4], [1, 1], [2, 2], [8, 1], [8, 2], [1, 8], [4, 8]];
+const SCALES: [f64; 5] = [1.0, 2.0, 0.5, 4.0, 0.25];
+/// Scaled widths are multiples of this.
+const WIDTH_STEP: i64 = 32;
+
+pub fn candidates(model: &Model, id: DefinitionId, shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
+    if model.device.is_gpu { patches(model, id, shape, loops) } else { tiles(shape, loops) }
+}
+
+/// `sizes`, as a tuner has scaled them.
+pub fn scaled(model: &Model, id: DefinitionId, shape: &Shape, loops: &[Bounds], sizes: &[i64]) -> Sizes {
+    let mut sizes = sizes.to_vec();
+    let steps = shape.block.map_or([WIDTH_STEP, 2], |block| [block.width, 2 * block.rows].map(i64::from));
+    for ((at, knob), step) in [(shape.along, Knob::TileWidth), (shape.row, Knob::TileHeight)].into_iter().zip(steps) {
+        let Some(at) = at.filter(|&at| shape.is_divisible(at)) else { continue };
+        let scale = model.picker.pick(knob, id, &SCALES);
+        if scale != 1.0 {
+            sizes[at] = ((sizes[at] as f64 * scale / step as f64).ceil() as i64 * step).min(loops[at].extent());
+        }
+    }
+    sizes
+}
+
+/// Whether a GPU's thread has several points, where it could have one.
+pub fn is_optional_patch(shape: &Shape, sizes: &[i64]) -> bool {
+    let is_shared_out = |at: usize| shape.is_free(at) && shape.channels != Some(at);
+    shape.block.is_none() && (0..sizes.len()).any(|at| is_shared_out(at) && sizes[at] > 1)
 }
 
 fn tiles(shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
-    let is_divisible = |at: &usize| shape.is_free(*at) || shape.factorable == Some(*at) && !shape.inner.contains(at);
+    let is_divisible = |&at: &usize| shape.is_divisible(at);
     let (along, row) = (shape.along.filter(is_divisible), shape.row.filter(is_divisible));
     let planes: Vec<usize> = shape.outer.iter().copied().skip_while(|&at| Some(at) != shape.row).skip(1).collect();
     let whole = |at: usize| loops[at].extent();
@@ -62,7 +90,7 @@ fn combinations(first: Sizes, choices: &[(usize, Vec<i64>)]) -> Vec<Sizes> {
     })
 }
 
-fn patches(shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
+fn patches(model: &Model, id: DefinitionId, shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
     let is_shared_out = |at: usize| shape.is_free(at) && shape.channels != Some(at);
     let one: Sizes = (0..loops.len()).map(|at| if is_shared_out(at) { 1 } else { loops[at].extent() }).collect();
     let sized = |patch: [i64; 2]| {
@@ -74,7 +102,11 @@ fn patches(shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
     };
     match shape.block {
         Some(block) => vec![sized([block.width, block.rows].map(i64::from))],
-        None if (0..loops.len()).all(|at| shape.is_free(at)) => GPU_PATCHES.map(sized).into(),
+        None if (0..loops.len()).all(|at| shape.is_free(at)) => {
+            let imposed = OTHER_PATCHES.iter().filter(|_| model.body(id).taps.is_empty()).map(std::slice::from_ref);
+            let options = Vec::from_iter([&GPU_PATCHES[..]].into_iter().chain(imposed));
+            model.picker.pick(Knob::Patch, id, &options).iter().copied().map(sized).collect()
+        }
         None => vec![one],
     }
 }

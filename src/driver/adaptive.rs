@@ -12,14 +12,15 @@ use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Context, Error, ErrorKind};
 
 use super::arguments::Passed;
-use super::automatic::{Algorithm, target_for};
+use super::automatic::{Algorithm, COMPILER_STACK_BYTES};
 use super::forms::{self, Form, dims_of};
 use super::jit::Code;
 use super::query::describe_call;
+use super::tune::stored::Entry;
 use super::{AnyInputValue, CompileError, CompileErrorKind};
 use crate::auto::{Machine, Storing};
-use crate::ir::{self, Argument, Resolved, Scalar, Target, decode_float, decode_int, from_memory};
-use crate::lower;
+use crate::ir::{self, Argument, Scalar, Target, decode_float, decode_int, from_memory};
+use crate::lower::{self, Convention};
 
 /// Beyond these, a call takes the code that assumes no form, and that of the nearest scale.
 const MAX_FORMS: usize = 8;
@@ -27,7 +28,6 @@ const MAX_SCALES: usize = 12;
 /// Scales are logarithms, with this many steps for each doubling. A call is near if no size is more than twice or less
 /// than half as large.
 const OCTAVE: i32 = 4;
-const COMPILER_STACK_BYTES: usize = 8 << 20;
 
 pub(super) struct Adaptive {
     algorithm: Algorithm,
@@ -156,16 +156,20 @@ impl Adaptive {
             kind.form.fill(Form::default());
             lower::Query::default()
         });
-        let compile = |schedule: &ir::Schedule| {
+        let compile = |schedule: &ir::Schedule| -> Result<_, CompileError> {
             let known = self.variants().find(|each| each.schedule == *schedule).map(|each| Arc::clone(&each.code));
             Ok((schedule.clone(), known.map_or_else(|| self.compile(schedule, context), Ok)?))
         };
         let place = (&self.target, &self.machine.with_threads(context.threads()));
+        let compile_tuned = |automatic: &ir::Schedule| {
+            let tuned = Entry::new(&self.algorithm, automatic, &call, place, context).load();
+            tuned.and_then(|tuned| compile(&tuned).ok()).map_or_else(|| compile(automatic), Ok)
+        };
         let (schedule, code) = self.algorithm.first_accepted(
             &forms::declare(&self.algorithm, &kind.form, &self.target),
             &call,
             place,
-            compile,
+            compile_tuned,
         )?;
         let mut variant = Box::new(Variant { kind, is_first_of_form: false, schedule, code: Arc::clone(&code) });
         // Another thread may have served the kind meanwhile, or may take the slot.
@@ -182,9 +186,7 @@ impl Adaptive {
     }
 
     fn compile(&self, schedule: &ir::Schedule, context: &Context) -> Result<Arc<Code>, CompileError> {
-        let (Resolved { program, steps }, target) =
-            (schedule.resolve(self.algorithm.program.clone())?, target_for(schedule, &self.target));
-        Ok(Arc::new(Code::new(&program, &self.algorithm.signature, &steps, &target, context)?))
+        self.algorithm.compile(schedule, &self.target, Convention::Packed, context).map(Arc::new)
     }
 }
 

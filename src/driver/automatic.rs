@@ -1,15 +1,22 @@
 //! Automatic schedules for a typical call.
 
+use std::sync::Arc;
+
+use tintype_runtime::Context;
+use tintype_runtime::abi::tin_buffer;
 use tintype_runtime::float_mode::IeeeMode;
 
 use super::arguments::private::{Descriptors, Values};
-use super::forms::{self, Form};
+use super::jit::{self, Code};
 use super::query::describe_call;
-use super::{CompileError, InputValues, OutputBuffers, Pipeline, Query};
-use crate::auto::{self, Machine, Storing, Task, Typical};
-use crate::ir::{self, Diagnostic, Location, Method, Program, Resolved, Signature, Target};
+use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Pipeline, Query, forms};
+use crate::auto::{self, Change, Machine, Overrides, Plan, Storing, Task, Typical};
+use crate::ir::{self, Diagnostic, Forecast, Location, Method, Program, Resolved, Signature, Target};
 use crate::lang::Schedule;
-use crate::lower;
+use crate::lower::{self, Convention};
+
+/// For a compile that does not start on the user's own stack, or not at its top.
+pub(super) const COMPILER_STACK_BYTES: usize = 8 << 20;
 
 impl<'g, I, O> Pipeline<'g, I, O> {
     /// A schedule that is fast on this machine for calls like `typical`, and right for all others. It is an ordinary
@@ -46,12 +53,20 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         target: &Target,
         machine: &Machine,
     ) -> Result<Schedule<'g>, CompileError> {
-        let (graph, _mode) = (self.graph()?, IeeeMode::enter());
-        let Some((given, call)) = typical.about(graph, &self.signature)? else {
+        let ((given, call), _mode) = (self.typical_call(typical)?, IeeeMode::enter());
+        Ok(Schedule { graph: self.graph()?, written: self.algorithm()?.schedule(given, call, (target, machine))? })
+    }
+
+    #[track_caller]
+    pub(super) fn typical_call<'q>(
+        &self,
+        typical: &'q Query<'_>,
+    ) -> Result<(&'q ir::Schedule, &'q lower::Query), CompileError> {
+        let Some(call) = typical.about(self.graph()?, &self.signature)? else {
             let cause = format!("the typical call is not one of pipeline `{}`", self.signature.name);
             return Err(vec![Diagnostic::new(Location::caller(), cause, "make it with this pipeline's `query`")].into());
         };
-        Ok(Schedule { graph, written: self.algorithm()?.schedule(given, call, (target, machine))? })
+        Ok(call)
     }
 
     /// The schedule that [`jit_auto`](Self::jit_auto) would use for this call, whose buffers are not touched. It declares
@@ -64,14 +79,12 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         inputs: impl InputValues<'a, I>,
         mut outputs: impl OutputBuffers<O>,
     ) -> Result<Schedule<'g>, CompileError> {
-        let (algorithm, location, _mode) = (self.algorithm()?, Location::caller(), IeeeMode::enter());
+        let (algorithm, _mode) = (self.algorithm()?, IeeeMode::enter());
         let (mut values, mut buffers) = (Values::new(), Descriptors::new());
         inputs.list(&mut values);
         outputs.list(&mut buffers);
-        let call = describe_call(&algorithm.program, &algorithm.signature, &values, &buffers)
-            .map_err(|cause| vec![Diagnostic::new(location, cause, "pass what the pipeline is to be called with")])?;
-        let given =
-            forms::declare(&algorithm, &Vec::from_iter(forms::buffers(&values, &buffers).map(Form::of)), target);
+        let call = algorithm.describe(&values, &buffers)?;
+        let given = forms::declare(&algorithm, &forms::of_call(&values, &buffers), target);
         Ok(Schedule { graph: self.graph()?, written: algorithm.schedule(&given, &call, (target, &Machine::host()))? })
     }
 }
@@ -83,6 +96,25 @@ pub(super) struct Algorithm {
 }
 
 impl Algorithm {
+    #[track_caller]
+    pub fn describe(&self, values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Result<lower::Query, CompileError> {
+        let (location, remedy) = (Location::caller(), "pass what the pipeline is to be called with");
+        describe_call(&self.program, &self.signature, values, outputs)
+            .map_err(|cause| vec![Diagnostic::new(location, cause, remedy)].into())
+    }
+
+    pub fn compile(
+        &self,
+        schedule: &ir::Schedule,
+        target: &Target,
+        convention: Convention,
+        context: &Context,
+    ) -> Result<Code, CompileError> {
+        let (Resolved { program, steps }, target) =
+            (schedule.resolve(self.program.clone())?, target_for(schedule, target));
+        Code::from_module(jit::lowered(&program, &self.signature, &steps, &target, convention)?, context)
+    }
+
     fn schedule(
         &self,
         given: &ir::Schedule,
@@ -101,17 +133,32 @@ impl Algorithm {
         &self,
         given: &ir::Schedule,
         call: &lower::Query,
-        (target, machine): (&Target, &Machine),
+        place: (&Target, &Machine),
         storing: Storing,
     ) -> Result<ir::Schedule, CompileError> {
+        Ok(self.vary(given, call, place, storing, &Overrides::default())?.0)
+    }
+
+    /// The same with some decisions taken otherwise, and the further changes that could be made.
+    pub fn vary(
+        &self,
+        given: &ir::Schedule,
+        call: &lower::Query,
+        (target, machine): (&Target, &Machine),
+        storing: Storing,
+        overrides: &Overrides,
+    ) -> Result<(ir::Schedule, Vec<Change>), CompileError> {
         let (Resolved { program, steps }, signature) = (given.resolve(self.program.clone())?, &self.signature);
         let program = program.as_scheduled(&steps)?;
         lower::check_algorithm(&program, signature)?;
         let lower::Query { arguments, outputs } = &lower::with_assumed_shapes(&program, signature, &steps, call).0;
         let (typical, algorithm_stages) = (Typical { arguments, outputs }, self.program.stages.len());
-        let task = Task { program: &program, algorithm_stages, signature, steps: &steps, typical, target, machine };
-        let calls = given.calls.iter().cloned().chain(auto::schedule(task, storing)).collect();
-        Ok(ir::Schedule { calls, mistakes: Vec::new() })
+        let task =
+            Task { program: &program, algorithm_stages, signature, steps: &steps, typical, target, machine, overrides };
+        let Plan { calls, stages, changes } = auto::schedule(task, storing);
+        let calls: Vec<_> = given.calls.iter().cloned().chain(calls).collect();
+        let forecast = (!stages.is_empty()).then(|| Arc::new(Forecast { calls: calls.len(), stages }));
+        Ok((ir::Schedule { calls, mistakes: Vec::new(), forecast }, changes))
     }
 
     /// The scheduler's bounds are those of one call, and lowering needs bounds for every call. Where it finds none for a
@@ -136,7 +183,7 @@ impl Algorithm {
 }
 
 /// A pipeline that prints, or has only extern stages, runs on the CPU.
-pub(super) fn target_for(schedule: &ir::Schedule, target: &Target) -> Target {
+fn target_for(schedule: &ir::Schedule, target: &Target) -> Target {
     let is_for_gpu = |call: &ir::Call| {
         matches!(call.method, Method::GpuBlocks | Method::GpuTile | Method::GpuSingleThread | Method::Specialize)
     };

@@ -42,6 +42,10 @@ pub fn buffers(values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> impl Ite
     inputs.chain(outputs.iter().map(|&buffer| (buffer, true)))
 }
 
+pub fn of_call(values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Vec<Form> {
+    buffers(values, outputs).map(Form::of).collect()
+}
+
 /// The directives that a user would give for buffers of these forms.
 pub fn declare(algorithm: &Algorithm, forms: &[Form], target: &Target) -> ir::Schedule {
     let (Algorithm { program, signature }, mut calls) = (algorithm, Vec::new());
@@ -75,5 +79,5 @@ pub fn declare(algorithm: &Algorithm, forms: &[Form], target: &Target) -> ir::Sc
             }
         }
     }
-    ir::Schedule { calls, mistakes: Vec::new() }
+    ir::Schedule { calls, ..ir::Schedule::default() }
 }

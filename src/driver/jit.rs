@@ -1,6 +1,7 @@
 //! Pipelines compiled into this process.
 
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicBool;
 use std::{fmt, ptr};
 
 use smallvec::SmallVec;
@@ -57,7 +58,7 @@ impl<I, O> Compiled<I, O> {
         target: &Target,
         context: &Context,
     ) -> Result<Self, CompileError> {
-        Self::from_module(lowered(program, signature, steps, target)?, context)
+        Self::from_module(lowered(program, signature, steps, target, Convention::Packed)?, context)
     }
 
     pub(super) fn from_module(module: Module, context: &Context) -> Result<Self, CompileError> {
@@ -110,7 +111,7 @@ impl<I, O> Compiled<I, O> {
     }
 }
 
-fn check_runs_here(target: &Target) -> Result<(), CompileError> {
+pub(super) fn check_runs_here(target: &Target) -> Result<(), CompileError> {
     if target.runs_here() {
         return Ok(());
     }
@@ -120,25 +121,21 @@ fn check_runs_here(target: &Target) -> Result<(), CompileError> {
     )))
 }
 
-fn lowered(program: &Program, signature: &Signature, steps: &[Step], target: &Target) -> Result<Module, CompileError> {
+pub(super) fn lowered(
+    program: &Program,
+    signature: &Signature,
+    steps: &[Step],
+    target: &Target,
+    convention: Convention,
+) -> Result<Module, CompileError> {
     check_runs_here(target)?;
-    let mut module = compile::lowered(program, signature, steps, target, Convention::Packed)?;
+    let mut module = compile::lowered(program, signature, steps, target, convention)?;
     kernels::compile_kernels(&mut module, target)?;
     Ok(module)
 }
 
 impl Code {
-    pub fn new(
-        program: &Program,
-        signature: &Signature,
-        steps: &[Step],
-        target: &Target,
-        context: &Context,
-    ) -> Result<Self, CompileError> {
-        Self::from_module(lowered(program, signature, steps, target)?, context)
-    }
-
-    fn from_module(mut module: Module, context: &Context) -> Result<Self, CompileError> {
+    pub fn from_module(mut module: Module, context: &Context) -> Result<Self, CompileError> {
         let _span = tracing::debug_span!("host back end").entered();
         // The user's name for a pipeline need not be an identifier, and may be that of an import.
         let name = std::mem::replace(&mut module.name, "pipeline".into());
@@ -161,6 +158,17 @@ impl Code {
 
     /// There is a value of the right kind for each parameter.
     pub fn run(&self, context: &Context, values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Result<(), Error> {
+        self.run_until(context, values, outputs, &AtomicBool::new(false))
+    }
+
+    /// Code that was lowered with polls fails soon after `interrupt` is set.
+    pub fn run_until(
+        &self,
+        context: &Context,
+        values: &[AnyInputValue<'_>],
+        outputs: &[tin_buffer],
+        interrupt: &AtomicBool,
+    ) -> Result<(), Error> {
         let descriptors: SmallVec<[tin_buffer; 4]> = values.iter().filter_map(|value| value.descriptor()).collect();
         let mut pointers =
             descriptors.iter().chain(outputs).map(|buffer| tin_value { ptr: ptr::from_ref(buffer).cast_mut().cast() });
@@ -173,6 +181,7 @@ impl Code {
         }
         packed.extend(pointers);
         packed.extend(self.externs.iter().map(imports::handle));
+        packed.push(tin_value { ptr: interrupt.as_ptr().cast() });
         let _mode = IeeeMode::enter();
         // SAFETY: there is one value of the right kind for each parameter and extern, the buffers are
         // borrowed for the call, and the code checks their types, sizes and overlap before it touches them.

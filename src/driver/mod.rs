@@ -30,6 +30,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 mod toolchain;
+mod tune;
 mod variants;
 
 pub use arguments::{AnyInputValue, AnyParameter, BufferOf, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
@@ -40,3 +41,4 @@ pub use generator::{Generators, Settings};
 pub use jit::Compiled;
 pub use pipeline::Pipeline;
 pub use query::Query;
+pub use tune::{TuneError, TuneProgress, Tuned, Tuner};

@@ -147,9 +147,12 @@ impl<'a> Query<'a> {
     /// A loop shows its greatest extent, or `?` where that depends on a parameter that was not given. One
     /// that runs once is left out. A large nest is sampled, and its factor says "about" if the samples differ.
     ///
+    /// An automatic schedule's nest starts with where each stage went, and the time that is expected of it.
+    ///
     /// A buffer whose size was not given is taken to be 1024 by 1024 by 3. The text's form may change.
     pub fn loop_nest(&self) -> Result<String, CompileError> {
-        Ok(self.summarise()?.to_string())
+        let forecast = self.schedule.forecast.as_ref().filter(|forecast| forecast.calls == self.schedule.calls.len());
+        Ok(forecast.map_or(String::new(), ToString::to_string) + &self.summarise()?.to_string())
     }
 
     /// What [`loop_nest`](Self::loop_nest) says of each stage, as data.

@@ -222,6 +222,8 @@ pub enum Runtime {
     Extern(usize),
     /// An extern, by a handle that the driver passed in.
     Callback,
+    /// Fails if a flag of the driver's is set.
+    Poll,
     BufferTrack,
     BufferScratch,
     BufferRelease,
@@ -247,6 +249,7 @@ pub enum Runtime {
 
 impl Runtime {
     pub const CALLBACK: &str = "tin_jit_callback";
+    pub const POLL: &str = "tin_jit_poll";
 
     pub fn symbol(self, module: &Module) -> &str {
         match self {
@@ -255,6 +258,7 @@ impl Runtime {
             Self::CanRun => "tin_can_run",
             Self::SwapFloatMode => "tin_swap_float_mode",
             Self::Callback => Self::CALLBACK,
+            Self::Poll => Self::POLL,
             Self::Print => "tin_print",
             Self::Repack => "tin_repack",
             Self::CheckVersion => "tin_check_version",
@@ -298,7 +302,7 @@ impl Runtime {
         const VALUES: &str = "const tin_value *";
         const WORDS: &str = "uint64_t *";
         match self {
-            Self::Alloc | Self::Free | Self::ReleaseKernels => &[CONTEXT, "void *"],
+            Self::Alloc | Self::Free | Self::ReleaseKernels | Self::Poll => &[CONTEXT, "void *"],
             Self::CheckBuffer | Self::CheckDisjoint => &[CONTEXT, BUFFER, TEXT, BUFFER, TEXT],
             Self::CheckAllDisjoint => &[CONTEXT, "tin_value *"],
             Self::ParallelFor | Self::ParallelForWithStack => &[CONTEXT, "tin_task", VALUES],

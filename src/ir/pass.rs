@@ -42,6 +42,7 @@ pub enum Pass {
     ProbeDeviceMemory,
     Gathers,
     PrefetchRows,
+    Polls,
     Outline,
     PlaceArrays,
     Profile,

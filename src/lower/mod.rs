@@ -36,6 +36,8 @@ pub enum Convention {
     Typed,
     /// As one array of `tin_value`, so that every pipeline has the same signature.
     Packed,
+    /// The same, and last a flag that interrupts the call.
+    Polled,
     /// One by one, for a runtime that is not ours and only launches kernels. The entry is the only function,
     /// and keeps its `Assert`, `Allocate` and `Free` statements.
     Exported,
@@ -115,6 +117,9 @@ pub fn lower(
         pass(Pass::Gathers, &mut |module| gathers::replace_gathers(module, capabilities, &tables_passed));
         if capabilities.prefetches_anywhere {
             pass(Pass::PrefetchRows, &mut loops::prefetch_rows);
+        }
+        if convention == Convention::Polled {
+            pass(Pass::Polls, &mut loops::insert_polls);
         }
         pass(Pass::Outline, &mut loops::outline_parallel_loops);
         // After outlining, because each function has its own stack and its own way out.

@@ -55,6 +55,7 @@ mod shaders;
 mod skipping;
 #[path = "../support/mod.rs"]
 mod support;
+mod tuning;
 mod validation;
 mod vector_memory;
 mod vector_updates;

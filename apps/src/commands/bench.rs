@@ -14,7 +14,7 @@ use super::{Machine, print_line, print_warnings, profile};
 use crate::app::{App, Input, Layout};
 use crate::apps;
 use crate::array::{Array, Samples};
-use crate::call::Call;
+use crate::call::{Call, Scheduling};
 use crate::files::atomic;
 use crate::options::Options;
 
@@ -114,15 +114,18 @@ impl Bench {
         let mut random = fastrand::Rng::with_seed(SEED);
         let inputs = app.inputs.iter().map(|input| Ok(noise(input, self.extents(input)?, &mut random)));
         let mut call = Call::aligned(options, inputs.collect::<Result<_>>()?)?;
-        let mut scheduled = (app.build)(&graph, options);
-        let choose = || best_ms(Duration::ZERO, || call.schedule_automatically(&mut scheduled, target));
-        let schedule_ms = self.machine.is_automatic().then(choose).transpose()?.map(|(ms, ())| ms);
-        let scheduled @ (pipeline, schedule) = &scheduled;
         // A compile that the disk cache answers is no compile.
         let context = Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));
+        let (mut scheduled, how) = ((app.build)(&graph, options), self.machine.scheduling());
+        let mut choose = || call.reschedule(&mut scheduled, how, target, &context);
+        let schedule_ms = match how {
+            Scheduling::Automatic => Some(best_ms(Duration::ZERO, choose)?.0),
+            Scheduling::Hand | Scheduling::Tuned(_) => choose().map(|()| None)?,
+        };
+        let scheduled @ (pipeline, schedule) = &scheduled;
         let compile = |target: &Target| Ok(pipeline.jit_in(&context, schedule, target)?);
         let (compile_ms, compiled) = progress.during("compiling", || best_ms(Duration::ZERO, || compile(target)))?;
-        if !self.machine.is_automatic() {
+        if how == Scheduling::Hand {
             print_warnings(&compiled);
         }
 
@@ -154,7 +157,7 @@ impl Bench {
             atomic::write(&folder.join(format!("{}.html", app.name)), page.as_bytes())?;
         }
         let text = (!self.json).then(|| profile::as_text(&profile, scheduled, target)).transpose()?;
-        let text = text.map(|text| if schedule_ms.is_some() { format!("{schedule}\n{text}") } else { text });
+        let text = text.map(|text| if how == Scheduling::Hand { text } else { format!("{schedule}\n{text}") });
         Ok(Times { run_ms, compile_ms, schedule_ms, json: self.json.then(|| profile::as_json(&profile)), text })
     }
 }

@@ -10,7 +10,7 @@ use super::{print_line, print_warnings, profile};
 use crate::app::Scheduled;
 use crate::array::Array;
 use crate::array_input;
-use crate::call::Call;
+use crate::call::{Call, Scheduling};
 use crate::files::npy;
 use crate::options::Options;
 
@@ -20,28 +20,31 @@ pub fn cannot_read(path: &Path) -> String {
     format!("cannot read `{}`", path.display())
 }
 
+/// What code is compiled for: the samples' type, and the extents if those matter.
+type Kind = (ElementType, Option<Vec<usize>>);
+
 /// Calls the app on one first input after another.
 pub struct Filter {
     pub options: Options,
     context: Context,
-    /// For the element type of the last input.
-    compiled: Option<(ElementType, Compiled)>,
+    /// For the last input.
+    compiled: Option<(Kind, Compiled)>,
     /// Only the first input is profiled.
     is_to_profile: bool,
     wants_report: bool,
-    is_automatic: bool,
+    scheduling: Scheduling,
     pub report: Option<String>,
 }
 
 impl Filter {
-    pub fn new(options: Options, is_automatic: bool, is_to_profile: bool, wants_report: bool) -> Filter {
+    pub fn new(options: Options, scheduling: Scheduling, is_to_profile: bool, wants_report: bool) -> Filter {
         Filter {
             options,
             context: Context::new(),
             compiled: None,
             is_to_profile,
             wants_report,
-            is_automatic,
+            scheduling,
             report: None,
         }
     }
@@ -61,13 +64,22 @@ impl Filter {
         if mem::take(&mut self.is_to_profile) {
             return self.profile(inputs);
         }
+        // A tuned schedule fixes the channels, in which pages may differ.
+        let kind = (element, matches!(self.scheduling, Scheduling::Tuned(_)).then(|| inputs[0].extents.clone()));
         let mut call = Call::new(options, inputs)?;
         let compiled = match self.compiled.take() {
-            Some((compiled_for, compiled)) if compiled_for == element => compiled,
-            _ if self.is_automatic => (options.app.build)(&Graph::new(), options).0.jit_auto(&options.target)?,
-            _ => compile(&(options.app.build)(&Graph::new(), options), &options.target)?,
+            Some((compiled_for, compiled)) if compiled_for == kind => compiled,
+            _ if self.scheduling == Scheduling::Automatic => {
+                (options.app.build)(&Graph::new(), options).0.jit_auto(&options.target)?
+            }
+            _ => {
+                let graph = Graph::new();
+                let mut scheduled = (options.app.build)(&graph, options);
+                call.reschedule(&mut scheduled, self.scheduling, &options.target, &self.context)?;
+                compile(&scheduled, &options.target)?
+            }
         };
-        call.run(&self.compiled.insert((element, compiled)).1, &self.context)?;
+        call.run(&self.compiled.insert((kind, compiled)).1, &self.context)?;
         call.into_output()
     }
 
@@ -75,9 +87,7 @@ impl Filter {
         let (options, context, graph) = (&self.options, &self.context, Graph::new());
         let (mut warm_up, mut call) = (Call::new(options, inputs.clone())?, Call::aligned(options, inputs)?);
         let (mut scheduled, target) = ((options.app.build)(&graph, options), profile::with_profile(&options.target)?);
-        if self.is_automatic {
-            call.schedule_automatically(&mut scheduled, &target)?;
-        }
+        call.reschedule(&mut scheduled, self.scheduling, &options.target, context)?;
         let scheduled = &scheduled;
         let compiled = compile(scheduled, &target)?;
         // A first call has drivers compile. It gets buffers of its own, so that the profile still has the copies.

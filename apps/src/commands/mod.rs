@@ -10,10 +10,13 @@ mod run;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use clap::{Args, Parser, ValueEnum};
 use tintype::{Backend, Compiled, Target};
+
+use crate::call::Scheduling;
 
 /// Runs, times and exports image filters written in tintype.
 #[derive(Parser)]
@@ -49,15 +52,19 @@ struct Machine {
     /// cranelift or c [default: cranelift]
     #[arg(long, value_name = "B")]
     backend: Option<Backend>,
-    /// The app's own schedule, or the automatic one
+    /// The app's own schedule, the automatic one, or one that is tuned on the input
     #[arg(long, value_name = "S", default_value = "hand")]
     schedule: Scheduler,
+    /// How long `--schedule tuned` takes for each app
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    tune_for: u16,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Scheduler {
     Hand,
     Auto,
+    Tuned,
 }
 
 impl Machine {
@@ -66,8 +73,12 @@ impl Machine {
         Ok(self.backend.map(|backend| target.with_backend(backend)).unwrap_or(target))
     }
 
-    fn is_automatic(&self) -> bool {
-        self.schedule == Scheduler::Auto
+    fn scheduling(&self) -> Scheduling {
+        match self.schedule {
+            Scheduler::Hand => Scheduling::Hand,
+            Scheduler::Auto => Scheduling::Automatic,
+            Scheduler::Tuned => Scheduling::Tuned(Duration::from_secs(self.tune_for.into())),
+        }
     }
 
     fn says_profile(&self) -> bool {

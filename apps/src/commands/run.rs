@@ -55,7 +55,7 @@ impl Run {
         let chosen = options.chosen_element;
         let elements = if chosen.is_some() { chosen.as_slice() } else { app.inputs[0].elements };
         let is_profiled = self.profile || self.report.is_some() || self.machine.says_profile();
-        let mut filter = Filter::new(options, self.machine.is_automatic(), is_profiled, self.report.is_some());
+        let mut filter = Filter::new(options, self.machine.scheduling(), is_profiled, self.report.is_some());
         let draft = if npy::is_named(&self.input) {
             self.filter_array(&mut filter, elements, format)?
         } else {

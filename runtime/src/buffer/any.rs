@@ -36,17 +36,37 @@ unsafe impl Sync for AnyBuffer<'_> {}
 impl<'a> AnyBuffer<'a> {
     /// A buffer of zeros with origin 0 and dimension 0 innermost, aligned to 64 bytes.
     pub fn new(element: ElementType, extents: &[usize]) -> Result<Self> {
-        let shape = Shape::dense(element, extents)?;
-        let bytes = shape.span * element.bytes();
+        Self::zeros(Shape::dense(element, extents)?)
+    }
+
+    /// For the tuner: zeros with the origin and the strides of the buffer that gave this descriptor.
+    #[doc(hidden)]
+    pub fn zeros_like(buffer: &tin_buffer) -> Result<Self> {
+        let (Some(element), Some(dims)) =
+            (ElementType::from_code(buffer.element), buffer.dim.get(..buffer.rank as usize))
+        else {
+            bail!(Argument, "the descriptor is not that of a buffer");
+        };
+        let (extents, strides): (Vec<_>, Vec<_>) =
+            dims.iter().map(|dim| (dim.extent as usize, dim.stride as isize)).unzip();
+        let mut zeros = Self::zeros(Shape::strided(element, &extents, &strides)?)?;
+        zeros.set_origin(&Vec::from_iter(dims.iter().map(|dim| dim.min as i32)))?;
+        Ok(zeros)
+    }
+
+    fn zeros(shape: Shape) -> Result<Self> {
+        let (element, bytes) = (shape.element, shape.span * shape.element.bytes());
         let Some(memory) = ZeroedBytes::new(bytes) else {
+            let extents = Vec::from_iter(shape.dims.iter().map(|dim| dim.extent));
             bail!(
                 Memory,
                 "cannot allocate {bytes} bytes for a buffer of {element} with extents \
                  {extents:?}; use a smaller one"
             );
         };
+        let host = memory.aligned().wrapping_add(shape.origin_offset() * element.bytes());
         // SAFETY: the storage holds the whole span, and zeros are a value of every element type.
-        unsafe { Self::from_parts(memory.aligned(), shape, Storage::Zeroed(memory)) }
+        unsafe { Self::from_parts(host, shape, Storage::Zeroed(memory)) }
     }
 
     /// As [`Buffer::from_device`](crate::Buffer::from_device).

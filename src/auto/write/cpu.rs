@@ -2,18 +2,24 @@
 
 use super::Writer;
 use super::calls::Loops;
+use crate::auto::body::Tap;
+use crate::auto::choices::Knob;
 use crate::auto::group::{Group, Level, Member};
 use crate::auto::model::Rule;
 use crate::auto::region::{self, Bounds};
 use crate::auto::shape::BlockKind;
+use crate::auto::tiles;
 use crate::auto::work::lane_bytes;
 use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
 
 /// The most registers that a vector of the widest type may take.
 const MAX_VECTOR_REGISTERS: u32 = 4;
 const MIN_LANES: i64 = 4;
-/// Of a short scalar loop.
-const UNROLLED_STEPS: i64 = 4;
+/// In each list, the first is the scheduler's own choice. The steps are those of a short scalar loop, and of a sum.
+const SCALAR_STEPS: [i64; 4] = [4, 8, 2, 1];
+const SUM_STEPS: [i64; 4] = [1, 4, 2, 8];
+const UNROLLED_ROWS: [u32; 3] = [1, 2, 4];
+const LANE_FACTORS: [f64; 4] = [1.0, 2.0, 0.5, 4.0];
 /// A definition with no more than this share of the work hardly gains from vectors.
 const NEGLIGIBLE: f64 = 1e-4;
 
@@ -21,6 +27,15 @@ const NEGLIGIBLE: f64 = 1e-4;
 struct Cut {
     inside: Vec<Option<LoopRef>>,
     tasks: Vec<LoopRef>,
+}
+
+/// How many rows a definition computes at a time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rows {
+    Few,
+    Many,
+    /// Many, in a loop that lies inside the one over vectors.
+    DownColumns,
 }
 
 impl Writer<'_, '_> {
@@ -32,15 +47,23 @@ impl Writer<'_, '_> {
             match group.best(self.model) {
                 _ if !self.can_schedule(root) => {}
                 Some((tiling, _, is_parallel)) => {
-                    let (task, row) = self.write_root(root, &tiling.sizes, is_parallel);
+                    let sizes =
+                        tiles::scaled(self.model, root.definition, &root.work.shape, &root.loops, &tiling.sizes);
+                    let is_parallel = is_parallel != self.model.picker.flips(Knob::Parallel, root.definition);
+                    let (task, row) = self.write_root(root, &sizes, is_parallel);
                     for (member, part) in group.members.iter().zip(&tiling.parts).skip(1) {
                         self.declare(member);
                         self.place(member, part.level, task, row);
-                        self.write_member(member, &part.task, member.goes_down_columns(part));
+                        let rows = match part.level {
+                            _ if member.goes_down_columns(part) => Rows::DownColumns,
+                            Level::Task => Rows::Many,
+                            Level::Row | Level::Sliding => Rows::Few,
+                        };
+                        self.write_member(member, &part.task, rows);
                     }
                     self.stream(group);
                 }
-                None => self.write_member(root, &root.loops, false),
+                None => self.write_member(root, &root.loops, Rows::Few),
             }
         }
     }
@@ -72,7 +95,7 @@ impl Writer<'_, '_> {
             cut.inside[at] = inside;
         }
         cut.tasks.extend(parts);
-        let row = self.write_loops(root, loops, &cut, sizes, false);
+        let row = self.write_loops(root, loops, &cut, sizes, Rows::Many);
         let task = if is_parallel { self.calls.fuse(&cut.tasks) } else { cut.tasks.first().copied() };
         if let Some(task) = task.filter(|_| is_parallel) {
             self.calls.add(Method::Parallel, [Arg::Loop(task)]);
@@ -80,10 +103,10 @@ impl Writer<'_, '_> {
         (task, row)
     }
 
-    fn write_member(&mut self, member: &Member, covered: &[Bounds], down_columns: bool) {
+    fn write_member(&mut self, member: &Member, covered: &[Bounds], rows: Rows) {
         let (loops, extents) = (self.loops(member), Vec::from_iter(covered.iter().map(|bounds| bounds.extent())));
         let cut = Cut { inside: (0..extents.len()).map(|at| Some(loops.at(at))).collect(), tasks: Vec::new() };
-        self.write_loops(member, loops, &cut, &extents, down_columns);
+        self.write_loops(member, loops, &cut, &extents, rows);
     }
 
     fn place(&mut self, member: &Member, level: Level, task: Option<LoopRef>, row: Option<LoopRef>) {
@@ -110,25 +133,39 @@ impl Writer<'_, '_> {
         mut loops: Loops,
         cut: &Cut,
         extents: &[i64],
-        down_columns: bool,
+        rows: Rows,
     ) -> Option<LoopRef> {
         let (shape, mut inside) = (&member.work.shape, cut.inside.clone());
+        let (picker, id, down_columns) = (&self.model.picker, member.definition, rows == Rows::DownColumns);
+        let may_unroll = |&at: &usize| rows == Rows::Many && shape.is_vector && shape.is_free(at) && extents[at] >= 8;
+        let together = match shape.block {
+            Some(block) => Some(block.rows),
+            None => shape
+                .row
+                .filter(may_unroll)
+                .map(|_| picker.pick(Knob::UnrolledRows, id, &UNROLLED_ROWS))
+                .filter(|&rows| rows > 1),
+        };
         let mut copies = None;
-        if let Some((block, at)) = shape.block.zip(shape.row)
+        if let Some((count, at)) = together.zip(shape.row)
             && let Some(rows) = inside[at]
         {
-            let (blocks, within) = self.calls.split(&mut loops, rows, block.rows.into());
-            (inside[at], copies) = (Some(blocks), Some((within, block)));
+            let (blocks, within) = self.calls.split(&mut loops, rows, count.into());
+            (inside[at], copies) = (Some(blocks), Some((within, count)));
         }
         let of = |at: Option<usize>| at.and_then(|at| inside.get(at).copied().flatten());
         let channels = shape.channels.filter(|&at| Some(at) != self.interleaved_loop(member));
         let is_unrolled = |&at: &usize| (2..=crate::auto::MAX_CHANNELS).contains(&extents[at]);
-        let unrolled = channels.filter(is_unrolled).filter(|_| member.work.unrolls_channels(&self.model.program.exprs));
+        let unrolled = channels.filter(is_unrolled).filter(|_| member.unrolls_channels(self.model));
         // Vectors take several times as long to compile.
         let is_vector = shape.is_vector && member.work.totals.cost > NEGLIGIBLE * self.work;
         let lanes = shape.along.filter(|_| is_vector).map(|at| match shape.block {
             Some(block) if block.kind != BlockKind::Consumer => block.width.into(),
-            _ => self.lanes(member, self.extent_of(member, extents, at)),
+            _ => {
+                let (extent, factor) =
+                    (self.extent_of(member, extents, at), picker.pick(Knob::Lanes, id, &LANE_FACTORS));
+                ((self.lanes(member, extent) as f64 * factor) as i64).clamp(2, 1 << extent.max(MIN_LANES).ilog2())
+            }
         });
 
         // Sums stay in registers if their lanes lie inside the loops over the domain.
@@ -144,7 +181,7 @@ impl Writer<'_, '_> {
             let (pairs, within) = self.calls.split(&mut loops, whole, 2);
             (along, vector, parity) = (Some(pairs), Some(pairs), Some(within));
         }
-        let is_tile = copies.is_some_and(|(_, block)| block.kind != BlockKind::Consumer);
+        let is_tile = !shape.is_block(BlockKind::Consumer);
         let rows = copies.map(|(rows, _)| rows);
         let mut order: Vec<LoopRef> = Vec::new();
         order.extend(
@@ -165,24 +202,33 @@ impl Writer<'_, '_> {
         self.calls.reorder(&loops, &order);
 
         if let Some(lanes) = lanes {
-            let tap = || {
-                let tap = self.model.body(member.definition).taps[0];
-                LoopRef::Of(DefinitionRef::Of(StageRef::Algorithm(tap.reduction), 1), tap.position)
-            };
-            self.calls.by(Method::Vectorize, vector.unwrap_or_else(tap), lanes);
+            self.calls.by(Method::Vectorize, vector.unwrap_or_else(|| loop_of(self.model.body(id).taps[0])), lanes);
         }
         if let Some(parity) = parity {
             self.calls.by(Method::Unroll, parity, 2);
         }
         let is_small_scatter = !shape.is_vector && member.work.size() < 32 && member.definition.index > 0;
-        if let Some(steps) = along.filter(|_| is_small_scatter && shape.along.is_some_and(|at| extents[at] > 64)) {
-            self.calls.by(Method::Unroll, steps, UNROLLED_STEPS);
+        let is_private = |tap: &&Tap| self.model.private_reductions.contains(&tap.reduction);
+        let steps = match along {
+            Some(_) if is_small_scatter && shape.along.is_some_and(|at| extents[at] > 64) => {
+                along.zip(Some(SCALAR_STEPS))
+            }
+            Some(_) if lanes.is_some() && !down_columns => {
+                let tap = || self.model.body(id).taps.first().filter(is_private).map(|&tap| loop_of(tap));
+                of(shape.inner.first().copied()).or_else(tap).zip(Some(SUM_STEPS))
+            }
+            _ => None,
+        };
+        if let Some((steps, counts)) = steps
+            && let count @ 2.. = picker.pick(Knob::UnrolledSteps, id, &counts)
+        {
+            self.calls.by(Method::Unroll, steps, count);
         }
         if let Some((channels, at)) = of(unrolled).zip(unrolled) {
             self.calls.by(Method::Unroll, channels, extents[at]);
         }
-        if let Some((rows, block)) = copies.filter(|_| is_tile) {
-            self.calls.by(Method::Unroll, rows, block.rows.into());
+        if let Some((rows, count)) = copies.filter(|_| is_tile) {
+            self.calls.by(Method::Unroll, rows, count.into());
         }
         of(shape.row)
     }
@@ -220,9 +266,16 @@ impl Writer<'_, '_> {
     fn stream(&mut self, group: &Group) {
         let (model, root) = (self.model, &group.members[0]);
         let (id, stage) = (root.definition.stage, &model.stages[&root.definition.stage]);
-        let is_final = model.task.signature.outputs.contains(&id) && stage.bodies.len() == 1;
-        if is_final && model.device.is_worth_streaming(stage.point_bytes * region::points(&stage.region)) {
-            self.calls.add(Method::StreamStores, [Arg::Stage(StageRef::Algorithm(id))]);
+        let is_final = model.task.signature.outputs.contains(&id);
+        let is_worth_it =
+            is_final && model.device.is_worth_streaming(stage.point_bytes * region::points(&stage.region));
+        if stage.bodies.len() == 1 && is_worth_it != model.picker.flips(Knob::Streaming, root.definition) {
+            let stage = Arg::Stage(self.stage(root.instance));
+            self.calls.add(Method::StreamStores, [stage]);
         }
     }
+}
+
+fn loop_of(tap: Tap) -> LoopRef {
+    LoopRef::Of(DefinitionRef::Of(StageRef::Algorithm(tap.reduction), 1), tap.position)
 }

@@ -4,19 +4,22 @@
 
 use super::Writer;
 use super::calls::Loops;
+use crate::auto::choices::Knob;
 use crate::auto::group::Member;
 use crate::auto::model::Rule;
 use crate::auto::region::{self, Bounds};
 use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
 
-const BLOCK_THREADS: i64 = 128;
-const WARP_THREADS: i64 = 32;
+/// In each list, the first is the scheduler's own choice.
+const BLOCK_THREADS: [i64; 4] = [128, 256, 64, 32];
+const BLOCK_WIDTHS: [i64; 5] = [32, 16, 64, 8, 128];
 /// The steps of a sum or a scan that are unrolled, so that their loads start together.
-const UNROLLED_STEPS: i64 = 8;
+const UNROLLED_STEPS: [i64; 5] = [8, 16, 32, 4, 2];
+const MAX_UNROLLED_POINTS: i64 = 8;
 /// A reduction with fewer points than this, and more steps for each, shares its domain among threads.
 const FEW_POINTS: f64 = 1024.0;
 /// The steps that each thread then takes, and the most parts that `rfactor` makes.
-const SHARED_STEPS: i64 = 16;
+const SHARED_STEPS: [i64; 4] = [16, 64, 4, 256];
 const MAX_PARTS: i64 = 1024;
 
 impl Writer<'_, '_> {
@@ -66,7 +69,7 @@ impl Writer<'_, '_> {
         }
         let steps = ordered.iter().map(|&at| loops.at(at));
         let inside: Vec<LoopRef> = patch.iter().map(|it| it.0).chain(steps).collect();
-        let thread = self.spread(&mut loops, &inside, &shared_out);
+        let thread = self.spread(root, &mut loops, &inside, &shared_out);
         for (within, at) in patch {
             let method =
                 if Some(at) == shape.along && root.definition.index == 0 { Method::Vectorize } else { Method::Unroll };
@@ -78,12 +81,19 @@ impl Writer<'_, '_> {
     }
 
     /// Makes threads and blocks of loops with these extents, and orders them around those `inside`.
-    fn spread(&mut self, loops: &mut Loops, inside: &[LoopRef], shared_out: &[(LoopRef, i64)]) -> Option<LoopRef> {
-        let (mut threads, mut blocks, mut room) = (Vec::new(), Vec::new(), BLOCK_THREADS);
+    fn spread(
+        &mut self,
+        root: &Member,
+        loops: &mut Loops,
+        inside: &[LoopRef],
+        shared_out: &[(LoopRef, i64)],
+    ) -> Option<LoopRef> {
+        let (picker, mut threads, mut blocks) = (&self.model.picker, Vec::new(), Vec::new());
+        let mut room = picker.pick(Knob::BlockThreads, root.definition, &BLOCK_THREADS);
+        let width = picker.pick(Knob::BlockWidth, root.definition, &BLOCK_WIDTHS).min(room);
         for (axis, &(whole, extent)) in shared_out.iter().enumerate() {
-            let has_rows = axis == 0 && shared_out.get(1).is_some_and(|next| next.1 >= BLOCK_THREADS / WARP_THREADS);
-            let size =
-                (extent as u64).next_power_of_two().min(if has_rows { WARP_THREADS } else { room } as u64) as i64;
+            let has_rows = axis == 0 && shared_out.get(1).is_some_and(|next| next.1 >= room / width);
+            let size = (extent as u64).next_power_of_two().min(if has_rows { width } else { room } as u64) as i64;
             if axis == 0 || axis == 1 && size > 1 {
                 let (block, thread) = self.calls.split(loops, whole, size);
                 blocks.push(block);
@@ -105,8 +115,9 @@ impl Writer<'_, '_> {
     fn unroll_steps(&mut self, member: &Member, loops: &Loops) {
         let first = (0..member.loops.len()).find(|&at| !member.work.shape.is_free(at));
         let is_small = member.work.size() < 100 && member.work.taps() == 0;
-        if let Some(at) = first.filter(|&at| is_small && member.loops[at].extent() >= 4 * UNROLLED_STEPS) {
-            self.calls.by(Method::Unroll, loops.at(at), UNROLLED_STEPS);
+        if let Some(at) = first.filter(|&at| is_small && member.loops[at].extent() >= 4 * UNROLLED_STEPS[0]) {
+            let steps = self.model.picker.pick(Knob::UnrolledSteps, member.definition, &UNROLLED_STEPS);
+            self.calls.by(Method::Unroll, loops.at(at), steps);
         }
     }
 
@@ -119,7 +130,7 @@ impl Writer<'_, '_> {
         }
         let (free, ordered): (Vec<usize>, Vec<usize>) = (0..covered.len()).partition(|&at| shape.is_free(at));
         self.calls.reorder(&loops, &Vec::from_iter(free.iter().chain(&ordered).map(|&at| loops.at(at))));
-        for at in free.into_iter().filter(|&at| (2..=UNROLLED_STEPS).contains(&covered[at].extent())) {
+        for at in free.into_iter().filter(|&at| (2..=MAX_UNROLLED_POINTS).contains(&covered[at].extent())) {
             self.calls.by(Method::Unroll, loops.at(at), covered[at].extent());
         }
         self.unroll_steps(member, &loops);
@@ -139,9 +150,10 @@ impl Writer<'_, '_> {
             self.calls.add(Method::Atomic, [Arg::Update(loops.definition)]);
             let mut shared_out: Vec<_> = ordered.iter().chain(&free).map(|&at| with_extent(&loops, at)).collect();
             let (whole, extent) = shared_out[ordered.len() - 1];
-            let (parts, steps) = self.calls.split(&mut loops, whole, SHARED_STEPS);
-            shared_out[ordered.len() - 1] = (parts, (extent / SHARED_STEPS).max(1));
-            self.spread(&mut loops, &[steps], &shared_out);
+            let count = self.model.picker.pick(Knob::UnrolledSteps, root.definition, &SHARED_STEPS);
+            let (parts, steps) = self.calls.split(&mut loops, whole, count);
+            shared_out[ordered.len() - 1] = (parts, (extent / count).max(1));
+            self.spread(root, &mut loops, &[steps], &shared_out);
             return true;
         }
         if region::points(&stage.region) > FEW_POINTS {
@@ -151,15 +163,15 @@ impl Writer<'_, '_> {
         let mut made = self.calls.factor(loops, last, size, stage.region.len());
         let parts = root.loops[last].extent() / size;
         let inside: Vec<LoopRef> = (0..root.loops.len()).map(|at| made.partial.at(at)).collect();
-        self.spread(&mut made.partial, &inside, &[(made.parts, parts)]);
+        self.spread(root, &mut made.partial, &inside, &[(made.parts, parts)]);
         let mut start = Loops::new(DefinitionRef::Of(made.stage, 0), stage.region.len() + 1);
         let (points, last) =
             (Vec::from_iter((0..stage.region.len()).map(|d| start.at(d))), start.at(stage.region.len()));
-        self.spread(&mut start, &points, &[(last, parts)]);
+        self.spread(root, &mut start, &points, &[(last, parts)]);
         let merged: Vec<_> =
             stage.region.iter().enumerate().map(|(d, dim)| (made.merge.at(d + 1), dim.extent())).collect();
         let over_parts = made.merge.at(0);
-        if self.spread(&mut made.merge, &[over_parts], &merged).is_none() {
+        if self.spread(root, &mut made.merge, &[over_parts], &merged).is_none() {
             self.single_threaded.insert(root.instance);
         }
         true

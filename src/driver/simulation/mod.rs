@@ -7,7 +7,8 @@ use tintype_runtime::simulator::Launch;
 use tintype_runtime::{AnyBuffer, Context, Error};
 
 use super::kernels::{embed, kernels_of};
-use super::{AnyInputValue, CompileError, Compiled, Pipeline, compile, interpret};
+use super::{AnyInputValue, CompileError, Compiled, Pipeline, Query, compile, interpret};
+use crate::auto::{Machine, Overrides, Storing};
 use crate::ir::{Program, Target};
 use crate::lang::Schedule;
 use crate::lower::Convention;
@@ -16,6 +17,28 @@ use crate::lower::Convention;
 type Executor = Box<dyn Fn(&Launch<'_>) + Send + Sync>;
 
 impl<'g, I, O> Pipeline<'g, I, O> {
+    /// An automatic schedule after `count` of the changes that a tuner would try. `choose` picks each among so many.
+    #[doc(hidden)]
+    pub fn auto_schedule_varied(
+        &self,
+        typical: &Query<'_>,
+        place: (&Target, &Machine),
+        count: usize,
+        mut choose: impl FnMut(usize) -> usize,
+    ) -> Result<Schedule<'g>, CompileError> {
+        let ((given, call), algorithm) = (self.typical_call(typical)?, self.algorithm()?);
+        let (vary, mut overrides) = (
+            |overrides: &_| algorithm.vary(given, call, place, Storing::WhereQuicker, overrides),
+            Overrides::default(),
+        );
+        for _ in 0..count {
+            if let changes @ [_, ..] = &vary(&overrides)?.1[..] {
+                overrides = overrides.with(changes[choose(changes.len())]);
+            }
+        }
+        Ok(Schedule { graph: self.graph()?, written: vary(&overrides)?.0 })
+    }
+
     /// Compiles for the simulated device, with kernels lowered as for the GPU of `target`.
     #[doc(hidden)]
     pub fn jit_simulated(

@@ -13,13 +13,16 @@
 mod equality;
 mod factor;
 mod file;
+mod forecast;
 mod formula;
 mod redirect;
 mod resolve;
 mod steps;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use forecast::{Expected, Forecast, Site};
 pub use formula::{Formula, Term};
 pub use resolve::{Resolved, Resolver};
 pub use steps::*;
@@ -31,6 +34,8 @@ pub struct Schedule {
     pub calls: Vec<Call>,
     /// Calls that could not even be recorded.
     pub mistakes: Vec<Diagnostic>,
+    /// If the automatic scheduler made it. It is only for show, and is neither compared nor saved.
+    pub forecast: Option<Arc<Forecast>>,
 }
 
 #[derive(Clone, Debug)]

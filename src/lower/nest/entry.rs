@@ -57,7 +57,7 @@ pub(super) fn entry(
     }
     let (params, prologue) = match convention {
         Convention::Typed | Convention::Exported => ([&[context], &arguments.vars[..]].concat(), Block::new()),
-        Convention::Packed => {
+        Convention::Packed | Convention::Polled => {
             let packed = exprs.new_var("arguments", Scalar::Ptr);
             let array = exprs.var(packed);
             let slots = arguments.vars.iter().chain(&parts.handles).zip(0..);

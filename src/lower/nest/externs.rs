@@ -45,7 +45,7 @@ impl Builder<'_> {
                 let lack = ("calls a Rust closure, which emitted code cannot", "use `Extern::c`");
                 (Runtime::Extern(self.parts.externs.len()), call.callee.symbol.is_none().then_some(lack))
             }
-            Some(Convention::Packed) => {
+            Some(Convention::Packed | Convention::Polled) => {
                 let handle = self.exprs.new_var(format!("{}.handle", stage.name), Scalar::Ptr);
                 self.parts.handles.push(handle);
                 args.push(self.exprs.var(handle));

@@ -2,9 +2,10 @@
 //! the IR that `TINTYPE_PRINT_AFTER` prints before and after it.
 
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs, thread};
 
-use tintype::{Artifact, Expr, Func, Graph, Idx, Input, Pipeline, Schedule, Storage, select};
+use tintype::{Artifact, Buffer, Context, Expr, Func, Graph, Idx, Input, Pipeline, Schedule, Storage, Target, select};
 
 use crate::fixtures::{emit, rerun_with, succeed, target};
 
@@ -27,12 +28,16 @@ fn printed<'g, I, O>(
         emit(pipeline, schedule, target, Artifact::Stmt);
         return None;
     }
+    Some(printed_by_rerun(passes))
+}
+
+fn printed_by_rerun(passes: &str) -> Vec<(String, String)> {
     let mut test = Command::new(env::current_exe().unwrap());
     let output = test.args([&test_name(), "--exact", "--nocapture"]).env(PRINT_AFTER, passes).output().unwrap();
     let text = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success(), "{text}");
     let modules = text.split("=== p after ").skip(1).map(|module| module.split_once('\n').unwrap());
-    Some(modules.map(|(pass, ir)| (pass.into(), ir.into())).collect())
+    modules.map(|(pass, ir)| (pass.into(), ir.into())).collect()
 }
 
 /// Marks in the IR, for the lines at which an excerpt starts and before which it ends.
@@ -60,7 +65,10 @@ fn abridged(difference: &str) -> String {
 
 /// Compares with the snapshot what the test's pass changes between `marks`.
 fn assert_changes_in<'g, I, O>(marks: Marks, pipeline: &Pipeline<'g, I, O>, schedule: &Schedule<'g>, target: &str) {
-    let Some(modules) = printed("all", pipeline, schedule, target) else { return };
+    printed("all", pipeline, schedule, target).inspect(|modules| assert_snapshot(marks, modules));
+}
+
+fn assert_snapshot(marks: Marks, modules: &[(String, String)]) {
     let pass = test_name().rsplit("::").next().unwrap().replace('_', "-");
     let at = modules.iter().position(|module| module.0 == pass).expect("the pass runs");
     let [before, after] = [at.checked_sub(1), Some(at)].map(|at| {
@@ -425,6 +433,19 @@ fn prefetch_rows() {
     let ([x, y], mut s) = (out.loops(), g.schedule());
     s.bound(x, 0, 32).bound(y, 0, 64).vectorize(x, 16);
     assert_changes_in(WORK, &Pipeline::new("p", (), out), &s, CPU);
+}
+
+#[test]
+fn polls() {
+    if env::var(PRINT_AFTER).is_err() {
+        return assert_snapshot(WORK, &printed_by_rerun("all"));
+    }
+    let g = Graph::new();
+    let out = g.func("out", |[x, y]| (x + y).cast::<u8>());
+    let ([x, y], mut s) = (out.loops(), g.schedule());
+    s.bound(x, 0, 64).bound(y, 0, 64).reorder([x, y]);
+    let (pipeline, mut buffer) = (Pipeline::new("p", (), out), Buffer::new([64, 64]).unwrap());
+    pipeline.tuner(&Target::host(), Duration::ZERO).keeping(&s).run(&Context::new(), (), &mut buffer).unwrap();
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A trial under an automatic schedule.
 
-use tintype::{AnyParameter, Machine, Schedule, Target};
+use tintype::{AnyParameter, Artifact, Machine, Schedule, Target};
 
 use super::{Code, Given, Outcome, Trial, machines, refusal};
 
@@ -15,7 +15,7 @@ impl<'g> Trial<'g> {
     /// A refusal is wrong, unless `given` is refused by itself.
     ///
     /// The trial's buffers are too small to be worth tiling. So for most seeds, `given` is completed for a typical call and
-    /// a machine that the seed draws. For the others, with nothing given, the pipeline schedules itself.
+    /// a machine that the seed draws, and half of those get some of a tuner's changes. For the others, with nothing given, the pipeline schedules itself.
     pub fn automatic_outcome(&self, given: &Schedule<'g>, target: &Target, seed: u64) -> Outcome {
         let is_adaptive = seed.is_multiple_of(4) && !given.to_string().contains("_named(");
         let outcome = if is_adaptive && !super::super::emulator::is_needed_for(target) {
@@ -59,6 +59,15 @@ impl<'g> Trial<'g> {
         let typical = self.outputs.iter().fold(typical, |query, &output| query.output(output, region(output.rank())));
         let cache = 1 << random.usize(10..17);
         let machine = Machine::new(random.choice([1, 2, 16]).unwrap(), [cache, 16 * cache, 256 * cache]);
+        // A tuner drops a candidate that is refused.
+        let changes = random.usize(..8).saturating_sub(3);
+        if changes > 0
+            && let Ok(varied) =
+                self.pipeline.auto_schedule_varied(&typical, (target, &machine), changes, |count| random.usize(..count))
+            && self.pipeline.emit(&varied, target, Artifact::Stmt).is_ok()
+        {
+            return Ok(varied);
+        }
         self.pipeline.auto_schedule_for(&typical, target, &machine)
     }
 }

@@ -1,0 +1,80 @@
+//! What the chosen placement is expected to take, stage by stage.
+
+use super::choices::Knob;
+use super::group::{Level, Member};
+use super::model::Model;
+use super::place::Placed;
+use crate::ir::{DefinitionId, Expected, Map, Site, StageId};
+
+pub struct Estimate {
+    /// Consumers first.
+    pub stages: Vec<Expected>,
+    total: f64,
+    /// By the definition at its root.
+    of_groups: Map<DefinitionId, f64>,
+    of_definitions: Map<DefinitionId, f64>,
+    /// What those would take by themselves.
+    of_inlined: Map<StageId, f64>,
+}
+
+impl Estimate {
+    pub fn new(model: &Model, placed: &Placed) -> Estimate {
+        let (mut of_groups, mut of_definitions) = (Map::default(), Map::default());
+        let mut of_instances: Map<usize, (Site, f64)> = Map::default();
+        for group in &placed.groups {
+            let (root, best) = (&group.members[0], group.best(model));
+            let time = best.map_or_else(|| group.time(model), |best| best.1);
+            let levels = (0..group.members.len()).map(|at| best.map(|best| &best.0.parts[at]));
+            let parts: Vec<_> = group.members.iter().zip(levels).collect();
+            let costs = Vec::from_iter(parts.iter().map(|(member, part)| part.map_or(1.0, |part| member.cost(part))));
+            let all_costs = costs.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+            of_groups.insert(root.definition, time);
+            for ((member, part), cost) in parts.into_iter().zip(costs) {
+                let consumer = name(model, root.definition.stage);
+                let site = match part.map(|part| part.level) {
+                    None => Site::AsGiven,
+                    _ if member.instance == root.instance => Site::Root,
+                    _ if model.device.is_gpu => Site::Thread(consumer),
+                    Some(Level::Task) => Site::Tile(consumer),
+                    Some(Level::Row) => Site::Row(consumer),
+                    Some(Level::Sliding) => Site::Sliding(consumer),
+                };
+                let own = time * cost / all_costs;
+                *of_definitions.entry(member.definition).or_default() += own;
+                of_instances.entry(member.instance).or_insert((site, 0.0)).1 += own;
+            }
+        }
+
+        let (mut stages, mut of_inlined) = (Vec::new(), Map::default());
+        for (index, instance) in placed.instances.iter().enumerate() {
+            let id = instance.stage;
+            let (site, time) = of_instances.remove(&index).unwrap_or((Site::Inlined, 0.0));
+            if site == Site::Inlined {
+                let alone = Member::new(model, DefinitionId { stage: id, index: 0 }, 0).work.totals.cost;
+                of_inlined.insert(id, alone / model.device.threads);
+            }
+            if site != Site::Inlined || !model.is_wrapper(id) {
+                stages.push(Expected { name: name(model, id), site, seconds: model.device.seconds(time) });
+            }
+        }
+        Estimate { stages, total: of_groups.values().sum(), of_groups, of_definitions, of_inlined }
+    }
+
+    /// The share of the time on which a decision about a definition bears.
+    pub fn share(&self, model: &Model, knob: Knob, id: DefinitionId) -> f64 {
+        let own = |id: DefinitionId| self.of_definitions.get(&id).copied().unwrap_or(0.0);
+        let time = match knob {
+            _ if knob.is_of_group() => self.of_groups.get(&id).copied().unwrap_or(0.0),
+            Knob::Placement | Knob::Level => {
+                let inlined = self.of_inlined.get(&id.stage).filter(|_| knob == Knob::Placement);
+                model.program.definitions_of(id.stage).map(own).chain(inlined.copied()).sum()
+            }
+            _ => own(id),
+        };
+        (time / self.total).min(1.0)
+    }
+}
+
+fn name(model: &Model, id: StageId) -> String {
+    model.program.stage(id).name.clone()
+}
