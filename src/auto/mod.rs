@@ -10,6 +10,7 @@
 //! The typical call decides only speed. No directive that is written restricts the calls that a pipeline accepts.
 
 mod body;
+mod bounding;
 mod choices;
 mod device;
 mod estimate;

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Task;
 use super::body::{Absorbed, Body};
+use super::bounding::stages_that_bound;
 use super::choices::Picker;
 use super::device::Device;
 use super::given::Given;
@@ -72,6 +73,8 @@ pub struct Model<'a> {
     pub private_reductions: Set<StageId>,
     /// The stages that a coordinate depends on.
     pub behind_coordinates: Set<StageId>,
+    /// Those of them that also give it its bounds.
+    bounding: Set<StageId>,
 }
 
 impl<'a> Model<'a> {
@@ -94,6 +97,7 @@ impl<'a> Model<'a> {
         let mut model = Model {
             known: known(&program, Some(task.typical.arguments)),
             behind_coordinates: program.stages_behind_coordinates(&order),
+            bounding: stages_that_bound(&program, &order),
             wrappers: wrappers.iter().map(|(&input, &wrapper)| (input, wrapper)).collect(),
             scratch: RefCell::new(task.program.clone()),
             picker: Picker::new(task.overrides),
@@ -195,7 +199,7 @@ impl<'a> Model<'a> {
             () if !can_be_inlined || is_placed => Rule::Stored,
             () if is_confined || is_made || stage.coords.len() > MAX_RANK => Rule::Inlined,
             // With kernels, bounds are not followed through stored floats.
-            () if self.device.is_gpu && self.behind_coordinates.contains(&id) && self.holds_floats(id) => Rule::Inlined,
+            () if self.device.is_gpu && self.bounding.contains(&id) && self.holds_floats(id) => Rule::Inlined,
             () => Rule::Free,
         }
     }
