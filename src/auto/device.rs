@@ -79,8 +79,8 @@ const GPU_THREAD_COST: f64 = 30.0;
 /// With fewer threads than this, a kernel takes no less time.
 const GPU_THREADS: f64 = 100_000.0;
 const GPU_LAUNCH_COST: f64 = 6e7;
-const GPU_CACHE_BYTES: f64 = 20e6;
-const GPU_REGISTER_BYTES: f64 = 400.0;
+const GPU_CACHE_BYTES: f64 = 10e6;
+const GPU_REGISTER_BYTES: f64 = 640.0;
 
 impl Device {
     pub fn new(target: &Target, machine: &Machine, is_gpu: bool) -> Device {
@@ -118,7 +118,7 @@ impl Device {
     pub fn access(&self, access: Access, registers: f64) -> f64 {
         match access {
             Access::Dense | Access::Clamped | Access::LookedUp if self.is_gpu => 3.0,
-            Access::Shuffled if self.is_gpu => 5.0,
+            Access::Shuffled if self.is_gpu => 4.0,
             Access::Gathered if self.is_gpu => 12.0,
             Access::Strided if self.is_gpu => 24.0,
             Access::Dense | Access::Clamped => 0.8 * registers,

@@ -24,7 +24,7 @@ use crate::ir::{DefinitionId, Source, StageId};
 
 /// The points that a GPU's thread may compute of one stage, and the operations that its unrolled code may have.
 const MAX_THREAD_POINTS: f64 = 128.0;
-const MAX_THREAD_OPERATIONS: f64 = 3000.0;
+const MAX_THREAD_OPERATIONS: f64 = 4000.0;
 /// Rows of different stages that take turns overlap their waits for memory with arithmetic.
 const ROW_PREFERENCE: f64 = 1.02;
 const MIN_COLUMN_ROWS: i64 = 32;
@@ -164,7 +164,7 @@ impl Group {
         }
         // A thread's points are unrolled, and each would have a loop of its own for an inline reduction.
         let unrolled = |(member, part): (&Member, &Part)| match member.work.taps() {
-            0 => member.work.size() as f64 * region::points(&part.task),
+            0 => member.work.totals.operations as f64 * region::points(&part.task),
             _ => f64::INFINITY,
         };
         (if all().map(unrolled).sum::<f64>() > MAX_THREAD_OPERATIONS { f64::INFINITY } else { time }, is_parallel)
@@ -173,7 +173,7 @@ impl Group {
     /// The quickest tiling, its time, and whether its tasks run in parallel.
     pub fn best(&self, model: &Model) -> Option<(&Tiling, f64, bool)> {
         let root = &self.members[0];
-        let joined = root.work.shape.channels.filter(|_| model.device.is_gpu || root.unrolls_channels(model));
+        let joined = root.work.shape.channels.filter(|_| root.unrolls_channels(model));
         let suitable = self.tilings.iter().filter(|it| joined.is_none_or(|at| it.sizes[at] == root.loops[at].extent()));
         let timed = suitable.map(|tiling| {
             let (time, is_parallel) = self.time_of(model, tiling, (&[], &[]), tiling.load);

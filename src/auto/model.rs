@@ -15,8 +15,8 @@ use super::region::{self, Bounds, Footprint, Known, Region};
 use super::shape::{self, Shape};
 use super::storage::{self, Storage};
 use crate::ir::{
-    Argument, DefinitionId, ExprId, MAX_RANK, Map, Op, Program, Range, Set, Source, StageId, StageKind, VarId,
-    decode_float, decode_int,
+    Argument, DefinitionId, ExprId, MAX_COORDINATE, MAX_RANK, Map, Op, Program, Range, Set, Source, StageId, StageKind,
+    VarId, decode_float, decode_int,
 };
 
 /// An inline reduction with more steps than this is a stage of its own, whose domain threads can share.
@@ -245,7 +245,7 @@ impl<'a> Model<'a> {
     }
 
     /// What is computed of each stage if all are stored, starting from the outputs' regions.
-    pub fn regions(&self, known: &Known, mut regions: Map<StageId, Region>) -> Map<StageId, Region> {
+    fn regions(&self, known: &Known, mut regions: Map<StageId, Region>) -> Map<StageId, Region> {
         let exprs = &self.program.exprs;
         for (&id, stage) in self.stages.iter().rev() {
             let Some(mut region) = regions.remove(&id) else { continue };
@@ -271,6 +271,16 @@ impl<'a> Model<'a> {
             regions.insert(id, region);
         }
         regions
+    }
+
+    /// The regions that hold in every call. Those that depend on one are too large to store.
+    pub fn regions_in_any_call(&self) -> Map<StageId, Region> {
+        let any = Bounds { lo: -MAX_COORDINATE, hi: MAX_COORDINATE };
+        let bounds = |dimension| {
+            self.given.bounds.get(dimension).map_or(any, |&[lo, extent]| Bounds { lo, hi: lo + extent - 1 })
+        };
+        let region_of = |&id: &StageId| (id, self.program.stage(id).loops.iter().map(bounds).collect::<Region>());
+        self.regions(&known(&self.program, None), self.task.signature.outputs.iter().map(region_of).collect())
     }
 
     fn loop_bounds(&self, id: DefinitionId, body: &Body, region: &Region, range: impl Fn(VarId) -> Range) -> Region {
@@ -323,7 +333,7 @@ fn has_op(program: &Program, id: StageId, test: impl Fn(Op) -> bool) -> bool {
 }
 
 /// The ranges of the arguments and of the domains' variables: in one call, or in any.
-pub fn known(program: &Program, arguments: Option<&[(VarId, u64)]>) -> Known {
+fn known(program: &Program, arguments: Option<&[(VarId, u64)]>) -> Known {
     let (exprs, mut known) = (&program.exprs, Known::default());
     for param in program.params.iter().filter(|_| arguments.is_some()) {
         let is_float = exprs[param.var].ty.scalar.is_float();

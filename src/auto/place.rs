@@ -16,7 +16,7 @@ use super::group::{Applicant, Group, Member, Readers};
 use super::model::{Model, Rule};
 use super::region::{self, Footprint};
 use super::shape::BlockKind;
-use crate::ir::{DefinitionId, ExprId, Map, Source, StageId, StageKind, VarId};
+use crate::ir::{DefinitionId, ExprId, Map, Op, Source, StageId, StageKind, VarId};
 
 /// A definition with more operations than this takes long to compile, and spills its registers.
 const MAX_OPERATIONS: usize = 3000;
@@ -312,7 +312,11 @@ impl Placer<'_, '_> {
             return body.taps.is_empty()
                 && sites.iter().all(|site| {
                     let (point, is_fixed) = (&exprs[site.node].args, |var| model.program.is_argument(var));
+                    // Which points `x / 2` has in common depends on the thread.
+                    let divides =
+                        |node: ExprId| matches!(exprs.op(node), Op::Div | Op::Mod) || exprs.scalar(node).is_float();
                     point.iter().all(|&coordinate| !exprs.reads_memory(coordinate))
+                        && !exprs.reachable(point).into_iter().any(divides)
                         && exprs.vars_in(point).into_iter().all(|var| is_unrolled(site, var) || is_fixed(var))
                 });
         }

@@ -7,10 +7,10 @@
 
 use super::MAX_CHANNELS;
 use super::choices::Knob;
-use super::model::{self, Model, Rule};
-use super::region::{self, Bounds, Region};
+use super::model::{Model, Rule};
+use super::region::{self, Bounds};
 use super::shape::BlockKind;
-use crate::ir::{Argument, InputId, MAX_COORDINATE, Map, Set, Source, StageId};
+use crate::ir::{Argument, InputId, Map, Set, Source, StageId};
 
 #[derive(Clone, Copy, Default)]
 pub struct Storage {
@@ -92,12 +92,7 @@ fn interleaved_stages(model: &Model, is_ours: impl Fn(StageId) -> bool) -> Map<S
         return found;
     }
     // `interleaved` fixes the range of the channels, so that range must hold in every call.
-    let any = Bounds { lo: -MAX_COORDINATE, hi: MAX_COORDINATE };
-    let bounds =
-        |dimension| given.bounds.get(dimension).map_or(any, |&[lo, extent]| Bounds { lo, hi: lo + extent - 1 });
-    let region_of = |&id: &StageId| (id, model.program.stage(id).loops.iter().map(bounds).collect::<Region>());
-    let regions = model
-        .regions(&model::known(&model.program, None), model.task.signature.outputs.iter().map(region_of).collect());
+    let regions = model.regions_in_any_call();
 
     // Each read of another stage or of an input, and whether it is of the reader's own channel.
     let reads_of = |id: StageId| {

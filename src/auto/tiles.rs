@@ -100,7 +100,7 @@ fn patches(model: &Model, id: DefinitionId, shape: &Shape, loops: &[Bounds]) -> 
         }
         sizes
     };
-    match shape.block {
+    let patches: Vec<Sizes> = match shape.block {
         Some(block) => vec![sized([block.width, block.rows].map(i64::from))],
         None if (0..loops.len()).all(|at| shape.is_free(at)) => {
             let imposed = OTHER_PATCHES.iter().filter(|_| model.body(id).taps.is_empty()).map(std::slice::from_ref);
@@ -108,5 +108,8 @@ fn patches(model: &Model, id: DefinitionId, shape: &Shape, loops: &[Bounds]) -> 
             model.picker.pick(Knob::Patch, id, &options).iter().copied().map(sized).collect()
         }
         None => vec![one],
-    }
+    };
+    // Channels that share no work are better off in threads of their own.
+    let channels = Vec::from_iter(shape.channels.map(|at| (at, vec![loops[at].extent(), 1])));
+    patches.into_iter().flat_map(|patch| combinations(patch, &channels)).collect()
 }

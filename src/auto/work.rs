@@ -19,6 +19,7 @@ const MAX_SHUFFLED_STRIDE: f64 = 8.0;
 const MAX_LOOKED_UP_POINTS: f64 = 256.0;
 /// The lanes among which a scalar inside a vector loop is shared.
 const USUAL_LANES: f64 = 16.0;
+const PATCH_SHARE: f64 = 0.4;
 /// To combine the lanes of a vectorized reduction.
 const HORIZONTAL_COST: f64 = 12.0;
 
@@ -46,6 +47,8 @@ pub struct Totals {
     pub shared_by_channels: f64,
     /// How many of its loads go through a boundary condition.
     pub clamped: usize,
+    /// The nodes that cost anything.
+    pub operations: usize,
     nodes: usize,
     vars: usize,
     inlined: usize,
@@ -80,9 +83,14 @@ impl Work {
         work.add(model, body);
         work.add_roots(model, &body.point);
 
-        // An update loads its point too.
         let uses = body.point.iter().fold(0, |uses, root| uses | work.nodes[root].uses);
-        let accesses = if id.index == 0 { 1.5 } else { 2.5 };
+        let accesses = match id.index {
+            // A kernel's stage is either in registers, or pays for a trip through memory.
+            0 if model.device.is_gpu => 0.2,
+            0 => 1.5,
+            // An update loads its point too.
+            _ => 2.5,
+        };
         for ty in model.program.element_types(id.stage) {
             work.totals.cost += accesses * work.access_cost(model, own, &body.point, ty, uses);
         }
@@ -174,6 +182,7 @@ impl Work {
                 }
             };
             self.charge(uses, cost);
+            self.totals.operations += usize::from(cost > 0.0);
             self.nodes.insert(id, Node { uses, slope, cost });
         }
         (self.totals.nodes, self.totals.vars) = (self.nodes.len(), self.vars.len());
@@ -244,7 +253,12 @@ impl Work {
         };
         let row = shape.along.filter(|_| access == Access::Clamped && !model.device.is_gpu).map(|at| self.vars[at].1);
         let edges = row.map_or(0.0, |extent| EDGE_COST / extent);
-        (model.device.access(access, self.registers(model, ty.bytes(), uses)) + edges) * self.count(uses)
+        // The points of a GPU thread's patch share their loads, and take four elements with each, but not those in a loop.
+        let is_in_patch = model.device.is_gpu
+            && matches!(access, Access::Dense | Access::Clamped)
+            && (0..self.vars.len()).all(|at| shape.is_free(at));
+        let each = model.device.access(access, self.registers(model, ty.bytes(), uses));
+        (each * if is_in_patch { PATCH_SHARE } else { 1.0 } + edges) * self.count(uses)
     }
 
     /// Whether it pays to write out the channels inside the vector loop.

@@ -9,7 +9,7 @@ use crate::expr::{Expr, Op, Source};
 /// Their labels, as `Trial::confine` takes them.
 pub fn labels(case: &Case) -> Vec<String> {
     let has = |methods: &[&str]| flattened(&case.schedule).iter().any(|each| methods.contains(&each.method));
-    let may_widen = has(&["tail", "bound", "align_bounds"]);
+    let may_widen = has(&["tail", "bound", "align_bounds", "interleaved"]);
     let (mut boxed, mut confined, mut free) = (Vec::new(), Vec::new(), Vec::new());
     for id in case.live_stages().into_iter().rev() {
         let stage = &case.stages[id];

@@ -75,11 +75,12 @@ impl Calls {
         parts.map_or((whole, None), |(outer, inner)| (outer, Some(inner)))
     }
 
-    /// Says nothing of loops that are in their places already. The others' order is not kept track of afterwards.
-    pub fn reorder(&mut self, loops: &Loops, wanted: &[LoopRef]) {
-        let now = loops.order.iter().filter(|each| wanted.contains(each));
-        let moved: Vec<LoopRef> =
-            wanted.iter().zip(now).filter(|(wanted, now)| wanted != now).map(|it| *it.0).collect();
+    /// Says nothing of loops that are in their places already.
+    pub fn reorder(&mut self, loops: &mut Loops, wanted: &[LoopRef]) {
+        let mut moved = Vec::new();
+        for (now, &wanted) in loops.order.iter_mut().filter(|each| wanted.contains(each)).zip(wanted) {
+            moved.extend((std::mem::replace(now, wanted) != wanted).then_some(wanted));
+        }
         if !moved.is_empty() {
             self.on_all(Method::Reorder, moved);
         }
@@ -97,7 +98,6 @@ impl Calls {
         let (parts, _) = self.split(&mut loops, whole, size);
         let call = self.on_all(Method::Rfactor, [parts]);
         let stage = StageRef::Made(call);
-        self.add(Method::ComputeRoot, [Arg::Stage(stage)]);
         let partial = Loops::new(DefinitionRef::Of(stage, 1), count + 1);
         Factored { stage, parts: partial.at(count), partial, merge: Loops::new(DefinitionRef::Merge(call), rank + 1) }
     }

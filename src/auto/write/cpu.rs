@@ -76,13 +76,14 @@ impl Writer<'_, '_> {
         let mut parts = None;
         if let Some(at) = factored {
             let region = &self.model.stages[&root.definition.stage].region;
-            let made = self.calls.factor(loops, at, sizes[at], region.len());
+            let mut made = self.calls.factor(loops, at, sizes[at], region.len());
+            self.calls.add(Method::ComputeRoot, [Arg::Stage(made.stage)]);
             self.partial = Some((root.instance, made.stage));
             if let Some(first) = region.first().filter(|first| first.extent() >= MIN_LANES) {
                 let lanes = self.lanes(root, first.extent());
                 let merged: Vec<LoopRef> = (1..=region.len()).chain([0]).map(|at| made.merge.at(at)).collect();
                 self.calls.by(Method::Vectorize, LoopRef::Of(DefinitionRef::Of(made.stage, 0), 0), lanes);
-                self.calls.reorder(&made.merge, &merged);
+                self.calls.reorder(&mut made.merge, &merged);
                 self.calls.by(Method::Vectorize, merged[0], lanes);
             }
             (loops, parts) = (made.partial, Some(made.parts));
@@ -199,7 +200,7 @@ impl Writer<'_, '_> {
                 .filter_map(|&at| inside[at])
                 .chain(cut.tasks.iter().copied()),
         );
-        self.calls.reorder(&loops, &order);
+        self.calls.reorder(&mut loops, &order);
 
         if let Some(lanes) = lanes {
             self.calls.by(Method::Vectorize, vector.unwrap_or_else(|| loop_of(self.model.body(id).taps[0])), lanes);

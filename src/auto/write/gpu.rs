@@ -7,20 +7,21 @@ use super::calls::Loops;
 use crate::auto::choices::Knob;
 use crate::auto::group::Member;
 use crate::auto::model::Rule;
-use crate::auto::region::{self, Bounds};
-use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
+use crate::auto::region::Bounds;
+use crate::ir::{Arg, LoopRef, Method, StageRef};
 
 /// In each list, the first is the scheduler's own choice.
 const BLOCK_THREADS: [i64; 4] = [128, 256, 64, 32];
 const BLOCK_WIDTHS: [i64; 5] = [32, 16, 64, 8, 128];
 /// The steps of a sum or a scan that are unrolled, so that their loads start together.
 const UNROLLED_STEPS: [i64; 5] = [8, 16, 32, 4, 2];
+const MIN_UNROLLED_LOOP: i64 = 8;
 const MAX_UNROLLED_POINTS: i64 = 8;
-/// A reduction with fewer points than this, and more steps for each, shares its domain among threads.
-const FEW_POINTS: f64 = 1024.0;
-/// The steps that each thread then takes, and the most parts that `rfactor` makes.
-const SHARED_STEPS: [i64; 4] = [16, 64, 4, 256];
-const MAX_PARTS: i64 = 1024;
+/// A kernel with fewer threads than this has blocks of one warp, to reach every multiprocessor. Only the loads that a
+/// thread starts together then hide their latency.
+const FEW_THREADS: i64 = 16_384;
+const FEW_BLOCK_THREADS: [i64; 3] = [32, 64, 128];
+const FEW_THREADS_STEPS: [i64; 4] = [32, 16, 8, 64];
 
 impl Writer<'_, '_> {
     pub(super) fn write_kernels(&mut self) {
@@ -75,13 +76,13 @@ impl Writer<'_, '_> {
                 if Some(at) == shape.along && root.definition.index == 0 { Method::Vectorize } else { Method::Unroll };
             self.calls.by(method, within, sizes[at]);
         }
-        self.unroll_steps(root, &loops);
+        self.unroll_steps(root, &loops, if are_few(&shared_out) { &FEW_THREADS_STEPS } else { &UNROLLED_STEPS });
         self.single_threaded.extend(thread.is_none().then_some(root.instance));
         thread
     }
 
     /// Makes threads and blocks of loops with these extents, and orders them around those `inside`.
-    fn spread(
+    pub(super) fn spread(
         &mut self,
         root: &Member,
         loops: &mut Loops,
@@ -89,7 +90,8 @@ impl Writer<'_, '_> {
         shared_out: &[(LoopRef, i64)],
     ) -> Option<LoopRef> {
         let (picker, mut threads, mut blocks) = (&self.model.picker, Vec::new(), Vec::new());
-        let mut room = picker.pick(Knob::BlockThreads, root.definition, &BLOCK_THREADS);
+        let sizes = if are_few(shared_out) { &FEW_BLOCK_THREADS[..] } else { &BLOCK_THREADS };
+        let mut room = picker.pick(Knob::BlockThreads, root.definition, sizes);
         let width = picker.pick(Knob::BlockWidth, root.definition, &BLOCK_WIDTHS).min(room);
         for (axis, &(whole, extent)) in shared_out.iter().enumerate() {
             let has_rows = axis == 0 && shared_out.get(1).is_some_and(|next| next.1 >= room / width);
@@ -112,68 +114,32 @@ impl Writer<'_, '_> {
         Some(thread)
     }
 
-    fn unroll_steps(&mut self, member: &Member, loops: &Loops) {
+    fn unroll_steps(&mut self, member: &Member, loops: &Loops, counts: &[i64]) {
         let first = (0..member.loops.len()).find(|&at| !member.work.shape.is_free(at));
         let is_small = member.work.size() < 100 && member.work.taps() == 0;
-        if let Some(at) = first.filter(|&at| is_small && member.loops[at].extent() >= 4 * UNROLLED_STEPS[0]) {
-            let steps = self.model.picker.pick(Knob::UnrolledSteps, member.definition, &UNROLLED_STEPS);
-            self.calls.by(Method::Unroll, loops.at(at), steps);
+        if let Some(at) = first.filter(|&at| is_small && member.loops[at].extent() >= MIN_UNROLLED_LOOP) {
+            let steps = self.model.picker.pick(Knob::UnrolledSteps, member.definition, counts);
+            self.calls.by(Method::Unroll, loops.at(at), steps.min(member.loops[at].extent()));
         }
     }
 
     /// A stage that each thread computes for its own patch, in registers.
     fn write_private(&mut self, member: &Member, covered: &[Bounds], thread: LoopRef) {
-        let (shape, loops) = (&member.work.shape, self.loops(member));
+        let (shape, mut loops) = (&member.work.shape, self.loops(member));
         if member.definition.index == 0 {
             let stage = self.stage(member.instance);
             self.calls.add(Method::ComputeAt, [Arg::Stage(stage), Arg::Loop(thread)]);
         }
         let (free, ordered): (Vec<usize>, Vec<usize>) = (0..covered.len()).partition(|&at| shape.is_free(at));
-        self.calls.reorder(&loops, &Vec::from_iter(free.iter().chain(&ordered).map(|&at| loops.at(at))));
+        let order = Vec::from_iter(free.iter().chain(&ordered).map(|&at| loops.at(at)));
+        self.calls.reorder(&mut loops, &order);
         for at in free.into_iter().filter(|&at| (2..=MAX_UNROLLED_POINTS).contains(&covered[at].extent())) {
             self.calls.by(Method::Unroll, loops.at(at), covered[at].extent());
         }
-        self.unroll_steps(member, &loops);
+        self.unroll_steps(member, &loops, &UNROLLED_STEPS);
     }
+}
 
-    /// Has threads share the domain of a reduction that has few points, and says whether it did.
-    fn share_domain(&mut self, root: &Member) -> bool {
-        let (shape, stage) = (&root.work.shape, &self.model.stages[&root.definition.stage]);
-        let (free, ordered): (Vec<usize>, Vec<usize>) = (0..root.loops.len()).partition(|&at| shape.is_free(at));
-        let count = |loops: &[usize]| loops.iter().map(|&at| root.loops[at].extent() as f64).product::<f64>();
-        let Some(last) = shape.factorable.filter(|_| count(&free) < FEW_POINTS && count(&ordered) > FEW_POINTS) else {
-            return false;
-        };
-        let mut loops = self.loops(root);
-        let with_extent = |loops: &Loops, at: usize| (loops.at(at), root.loops[at].extent());
-        if self.model.program.element_types(root.definition.stage).iter().all(|ty| ty.bits() == 32) {
-            self.calls.add(Method::Atomic, [Arg::Update(loops.definition)]);
-            let mut shared_out: Vec<_> = ordered.iter().chain(&free).map(|&at| with_extent(&loops, at)).collect();
-            let (whole, extent) = shared_out[ordered.len() - 1];
-            let count = self.model.picker.pick(Knob::UnrolledSteps, root.definition, &SHARED_STEPS);
-            let (parts, steps) = self.calls.split(&mut loops, whole, count);
-            shared_out[ordered.len() - 1] = (parts, (extent / count).max(1));
-            self.spread(root, &mut loops, &[steps], &shared_out);
-            return true;
-        }
-        if region::points(&stage.region) > FEW_POINTS {
-            return false;
-        }
-        let size = (root.loops[last].extent() / MAX_PARTS).max(1);
-        let mut made = self.calls.factor(loops, last, size, stage.region.len());
-        let parts = root.loops[last].extent() / size;
-        let inside: Vec<LoopRef> = (0..root.loops.len()).map(|at| made.partial.at(at)).collect();
-        self.spread(root, &mut made.partial, &inside, &[(made.parts, parts)]);
-        let mut start = Loops::new(DefinitionRef::Of(made.stage, 0), stage.region.len() + 1);
-        let (points, last) =
-            (Vec::from_iter((0..stage.region.len()).map(|d| start.at(d))), start.at(stage.region.len()));
-        self.spread(root, &mut start, &points, &[(last, parts)]);
-        let merged: Vec<_> =
-            stage.region.iter().enumerate().map(|(d, dim)| (made.merge.at(d + 1), dim.extent())).collect();
-        let over_parts = made.merge.at(0);
-        if self.spread(root, &mut made.merge, &[over_parts], &merged).is_none() {
-            self.single_threaded.insert(root.instance);
-        }
-        true
-    }
+fn are_few(shared_out: &[(LoopRef, i64)]) -> bool {
+    shared_out.iter().fold(1, |threads: i64, each| threads.saturating_mul(each.1)) < FEW_THREADS
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod cpu;
 mod gpu;
+mod gpu_reductions;
 
 use calls::{Calls, Loops};
 use indexmap::IndexSet;

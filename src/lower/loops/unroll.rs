@@ -41,11 +41,12 @@ pub fn unroll_block(exprs: &mut Exprs, block: &mut Block, in_kernel: bool) {
 }
 
 /// Makes serial the loops that, in an edge, would only multiply code that seldom runs: those whose guards remain, and
-/// long reductions. An edge is written out several times over, for its own edges and its tails.
+/// long reductions. An edge is written out several times over, for its own edges and its tails. A kernel's loops over
+/// registers stay unrolled, since one index that is not constant would put the array in memory for the whole kernel.
 pub fn keep_rolled_in_edge(exprs: &Exprs, edge: &mut Block, in_kernel: bool) {
     visit_mut(edge, &mut |stmt| {
         let Stmt::For(Loop { var, kind: LoopKind::Unrolled, partitioning, ref body, .. }) = *stmt else { return };
-        if partitioning == Partitioning::Always {
+        if partitioning == Partitioning::Always || in_kernel && picks_register(exprs, var, body) {
             return;
         }
         let is_guarded = matches!(body[..], [Stmt::If { condition, .. }] if exprs.uses(condition, var));
@@ -60,13 +61,20 @@ pub fn keep_rolled_in_edge(exprs: &Exprs, edge: &mut Block, in_kernel: bool) {
     });
 }
 
-/// Whether the counter moves no store, and no load from what could be registers, which need constant indices.
+/// Whether the counter moves no store, and picks no register.
 fn is_plain_reduction(exprs: &Exprs, var: VarId, body: &[Stmt]) -> bool {
-    let is_small = |var: VarId| matches!(exprs[var].range, Range::Int(lo, hi) if hi - lo < MAX_COPIES);
-    let picks_register =
-        |&load: &ExprId| exprs.uses(load, var) && exprs.vars_in(&exprs[load].args[1..]).into_iter().all(is_small);
     !contains(body, &|stmt| matches!(*stmt, Stmt::Store { index, .. } if exprs.uses(index, var)))
-        && !exprs.reads_in(&roots_in(body)).iter().any(picks_register)
+        && !picks_register(exprs, var, body)
+}
+
+/// Whether the counter moves an access to what could be registers, which need constant indices.
+fn picks_register(exprs: &Exprs, var: VarId, body: &[Stmt]) -> bool {
+    let is_small = |var: VarId| matches!(exprs[var].range, Range::Int(lo, hi) if hi - lo < MAX_COPIES);
+    let picks = |index: &[ExprId]| {
+        index.iter().any(|&each| exprs.uses(each, var)) && exprs.vars_in(index).into_iter().all(is_small)
+    };
+    contains(body, &|stmt| matches!(*stmt, Stmt::Store { index, .. } if picks(&[index])))
+        || exprs.reads_in(&roots_in(body)).iter().any(|&load| picks(&exprs[load].args[1..]))
 }
 
 /// About how many operations a statement has once it is unrolled.
