@@ -66,7 +66,10 @@ pub const SEGMENT_COST: f64 = 60.0;
 pub const EDGE_COST: f64 = 16.0;
 /// Of a step that waits for the one before.
 pub const LATENCY: f64 = 3.0;
-const TASK_COST: f64 = 300.0;
+/// Mostly for the streams from memory to start again.
+const TASK_COST: f64 = 1500.0;
+/// A server reports the caches of all its chiplets, and a virtual machine those that it shares with others.
+const MAX_CACHE_BYTES: f64 = 32.0 * 1024.0 * 1024.0;
 /// To wake the other threads, and wait for them.
 const PARALLEL_COST: f64 = 30_000.0;
 const ALLOCATION_COST: f64 = 150.0;
@@ -90,7 +93,7 @@ impl Device {
             vector_bytes: features.vector_bytes(),
             vector_registers: features.vector_registers() as u32,
             threads: if is_gpu { 1.0 } else { machine.threads as f64 },
-            cache_bytes: machine.cache_bytes.map(|bytes| bytes as f64),
+            cache_bytes: machine.cache_bytes.map(|bytes| (bytes as f64).min(MAX_CACHE_BYTES)),
         }
     }
 
@@ -143,12 +146,16 @@ impl Device {
 
     /// For each byte that a task reads or writes of a buffer of this size.
     pub fn transfer(&self, bytes: f64) -> f64 {
-        if bytes <= self.cache_bytes[2] / 4.0 { 0.05 } else { 0.15 }
+        if bytes <= self.cache_bytes[2] / 2.0 { 0.05 } else { 0.15 }
+    }
+
+    pub fn fits_own_cache(&self, bytes: f64) -> bool {
+        bytes <= self.cache_bytes[1]
     }
 
     /// Whether an output is too large for the caches to keep.
     pub fn is_worth_streaming(&self, bytes: f64) -> bool {
-        bytes > (self.cache_bytes[2] / 4.0).min(8e6)
+        bytes > self.cache_bytes[2] / 2.0
     }
 
     /// The time of `tasks` that each do `work`, and whether threads then share them. On a GPU a task is a thread.
@@ -158,10 +165,14 @@ impl Device {
             let thread = (work + GPU_THREAD_COST) * (1.0 + 4.0 * spilled(GPU_REGISTER_BYTES));
             return (GPU_LAUNCH_COST + thread * tasks.max(GPU_THREADS), true);
         }
-        let byte_cost = 0.03 * spilled(0.8 * self.cache_bytes[0]) + 0.25 * spilled(0.6 * self.cache_bytes[1]);
+        let byte_cost = 0.03 * spilled(0.8 * self.cache_bytes[0])
+            + 0.08 * spilled(0.6 * self.cache_bytes[1])
+            + 0.5 * spilled(self.cache_bytes[2] / (4.0 * self.threads));
         let task = work + load.overhead + load.passed * byte_cost + TASK_COST;
-        // Threads do not start together, or run equally fast, so at the end some wait for a part of a task.
-        let turns = (tasks / self.threads).ceil().max(tasks / self.threads + 0.4);
+        // Threads do not start together, or run equally fast, so at the end some wait for a part of a task. Past
+        // a dozen tasks each, smaller ones only make neighbours contend for cache lines.
+        let each = tasks / self.threads;
+        let turns = each.ceil().max(each + 0.3).max(each * 1.025);
         let (serial, parallel) = (task * tasks, task * turns + PARALLEL_COST);
         (serial.min(parallel), parallel < serial)
     }

@@ -311,6 +311,10 @@ impl<'a> Model<'a> {
         id.index() >= self.task.program.stages.len()
     }
 
+    pub fn is_scatter(&self, id: DefinitionId) -> bool {
+        self.body(id).point.iter().any(|&coordinate| self.program.exprs.reads_memory(coordinate))
+    }
+
     /// Whether each update works on each coordinate of a dimension apart.
     pub fn is_pure(&self, stage: StageId, d: usize) -> bool {
         self.program.stage(stage).updates.iter().all(|&update| self.program.update(update).pure.contains(&d))

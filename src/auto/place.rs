@@ -139,7 +139,10 @@ impl Placer<'_, '_> {
             return self.inline(id, &sites);
         }
         let is_plain = storing == Storing::OnlyWhereNeeded;
-        let wishes = [Wish::Quickest, Wish::Joined, Wish::Inlined, Wish::Root];
+        let wishes = match !is_plain && self.turns_scans(id) {
+            true => [Wish::Root, Wish::Joined, Wish::Inlined, Wish::Quickest],
+            false => [Wish::Quickest, Wish::Joined, Wish::Inlined, Wish::Root],
+        };
         let wish = self.model.picker.pick(Knob::Placement, DefinitionId { stage: id, index: 0 }, &wishes);
         let (factor, mut inlined) = (self.model.picker.pick(Knob::InlineCost, None, &INLINE_FACTORS), Vec::new());
         for (&group, sites) in &sites {
@@ -183,6 +186,14 @@ impl Placer<'_, '_> {
             self.join(id, group, applicant, readers);
         }
         if rest.is_empty() { Some(()) } else { self.inline(id, &rest) }
+    }
+
+    /// Whether it transposes a stage with updates. That can share its tiles, but not those of its readers, which lie the
+    /// other way.
+    fn turns_scans(&self, id: StageId) -> bool {
+        let (stages, stage) = (&self.model.stages, &self.model.stages[&id]);
+        let mut producers = stage.bodies[0].reads.iter().filter_map(|read| read.source.stage());
+        stage.shapes[0].is_block(BlockKind::Transpose) && producers.any(|producer| stages[&producer].bodies.len() > 1)
     }
 
     /// Whether inlining would lose the loops that suit its reduction.
@@ -235,10 +246,14 @@ impl Placer<'_, '_> {
 
     fn time_at_root(&self, id: StageId) -> f64 {
         let times = self.members_of(id).into_iter().map(|member| {
-            let is_update = member.definition.index > 0;
-            // A kernel keeps sums in registers only in a stage of the thread's own.
-            Group::new(self.model, member).time(self.model)
-                * if is_update && self.model.device.is_gpu { 2.0 } else { 1.0 }
+            let (model, definition) = (&*self.model, member.definition);
+            let is_slowed = match model.device.is_gpu {
+                // A kernel keeps sums in registers only in a stage of the thread's own.
+                true => definition.index > 0,
+                // Nothing prefetches what a scatter touches.
+                false => model.is_scatter(definition) && !model.device.fits_own_cache(bytes_of(model, id)),
+            };
+            Group::new(model, member).time(model) * if is_slowed { 2.0 } else { 1.0 }
         });
         let trips = 0.5 + 0.5 * self.model.stages[&id].bodies.len() as f64;
         times.sum::<f64>()

@@ -147,8 +147,7 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
     }
 
     let usual = chooser.usual_loop();
-    let is_scatter = body.point.iter().any(|&coordinate| model.program.exprs.reads_memory(coordinate));
-    if is_scatter && !model.device.is_gpu {
+    if model.is_scatter(id) && !model.device.is_gpu {
         return chooser.along(usual.or(ordered.first().copied()), false);
     }
     if let Some(shape) = usual.and_then(|along| chooser.as_block(chooser.along(Some(along), true))) {
@@ -226,7 +225,7 @@ impl Chooser<'_, '_> {
         let is_flipped = || self.model.picker.flips(Knob::DownColumns, self.id);
         match (&self.body.taps[..], &self.body.reads[..]) {
             ([], _) if rows.len() > 1 && (rows.len() >= TALL_STENCIL) != is_flipped() => {
-                Some(if is_integer { 0.45 } else { 0.65 })
+                Some(if is_integer { 0.45 } else { 0.9 })
             }
             ([tap], [_]) if is_integer && exprs.uses(rows[0].1, tap.var) => {
                 let update = self.model.program.update_at(DefinitionId { stage: tap.reduction, index: 1 })?;

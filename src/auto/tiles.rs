@@ -74,7 +74,7 @@ fn tiles(shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
     for (count, &at) in planes.iter().enumerate().filter(|(_, at)| is_divisible(at)) {
         choices.push(match () {
             // A volume's stencils reach into the neighbouring planes, and a convolution layer's weights serve many.
-            () if count == 0 && (register_tile.is_some() || whole(at) >= 2 * DEPTHS[0]) => with_whole(at, &DEPTHS),
+            () if count == 0 => with_whole(at, &DEPTHS),
             () if shape.factorable == Some(at) => with_whole(at, &[1]),
             () => (at, vec![1]),
         });

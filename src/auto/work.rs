@@ -22,6 +22,8 @@ const USUAL_LANES: f64 = 16.0;
 const PATCH_SHARE: f64 = 0.4;
 /// To combine the lanes of a vectorized reduction.
 const HORIZONTAL_COST: f64 = 12.0;
+/// For the running totals within one register.
+const SCAN_COST: f64 = 6.0;
 
 /// How a value changes along the innermost loop.
 #[derive(Clone, Copy, PartialEq)]
@@ -100,6 +102,10 @@ impl Work {
             let steps = work.count(u64::MAX);
             let runs = along.map_or(steps, |along| steps / work.vars[along].1);
             work.totals.cost += if is_vector { runs * HORIZONTAL_COST } else { steps * LATENCY };
+            if along.is_some_and(|at| is_vector && uses & bit(at) != 0) {
+                let bytes = model.program.element_types(id.stage).into_iter().map(lane_bytes).sum();
+                work.totals.cost += SCAN_COST * work.registers(model, bytes, uses) * steps;
+            }
         }
         work
     }

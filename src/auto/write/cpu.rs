@@ -14,11 +14,14 @@ use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
 
 /// The most registers that a vector of the widest type may take.
 const MAX_VECTOR_REGISTERS: u32 = 4;
+const LIGHT_OPERATIONS: usize = 48;
+const LINE_BYTES: u32 = 64;
 const MIN_LANES: i64 = 4;
 /// In each list, the first is the scheduler's own choice. The steps are those of a short scalar loop, and of a sum.
 const SCALAR_STEPS: [i64; 4] = [4, 8, 2, 1];
 const SUM_STEPS: [i64; 4] = [1, 4, 2, 8];
 const UNROLLED_ROWS: [u32; 3] = [1, 2, 4];
+const TALL_STENCIL_ROWS: [u32; 3] = [4, 2, 1];
 const LANE_FACTORS: [f64; 4] = [1.0, 2.0, 0.5, 4.0];
 /// A definition with no more than this share of the work hardly gains from vectors.
 const NEGLIGIBLE: f64 = 1e-4;
@@ -139,12 +142,17 @@ impl Writer<'_, '_> {
         let (shape, mut inside) = (&member.work.shape, cut.inside.clone());
         let (picker, id, down_columns) = (&self.model.picker, member.definition, rows == Rows::DownColumns);
         let may_unroll = |&at: &usize| rows == Rows::Many && shape.is_vector && shape.is_free(at) && extents[at] >= 8;
+        let shares_rows = shape.down_columns.is_some_and(|kept| kept < 0.5)
+            && member.work.taps() == 0
+            && member.work.totals.clamped == 0;
         let together = match shape.block {
             Some(block) => Some(block.rows),
             None => shape
                 .row
                 .filter(may_unroll)
-                .map(|_| picker.pick(Knob::UnrolledRows, id, &UNROLLED_ROWS))
+                .map(|_| {
+                    picker.pick(Knob::UnrolledRows, id, if shares_rows { &TALL_STENCIL_ROWS } else { &UNROLLED_ROWS })
+                })
                 .filter(|&rows| rows > 1),
         };
         let mut copies = None;
@@ -256,8 +264,12 @@ impl Writer<'_, '_> {
         let stored = || program.element_types(member.definition.stage).into_iter().map(lane_bytes);
         let (narrowest, widest) = (stored().chain(loaded).min().unwrap_or(1), stored().chain(held).max().unwrap_or(1));
         let shape = &member.work.shape;
+        // A loop that does little takes a cache line at each step.
+        let is_light =
+            member.work.totals.operations <= LIGHT_OPERATIONS && shape.down_columns.is_none() && extent >= 256;
+        let step = if is_light { register.max(LINE_BYTES) } else { register };
         let lanes = match shape.along.is_some_and(|at| shape.is_free(at)) {
-            true => (register / narrowest).min(MAX_VECTOR_REGISTERS * register / widest),
+            true => (step / narrowest).min(MAX_VECTOR_REGISTERS * register / widest),
             // Each vector of a sum or a scan waits for the one before.
             false => 2 * register / widest,
         };

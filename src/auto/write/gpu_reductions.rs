@@ -34,9 +34,12 @@ impl Writer<'_, '_> {
         };
         let points = region::points(&model.stages[&id.stage].region);
         let has_atomics = model.program.element_types(id.stage).iter().all(|ty| ty.bits() == 32);
-        let is_scatter = model.body(id).point.iter().any(|&coordinate| model.program.exprs.reads_memory(coordinate));
         match () {
-            () if has_atomics && is_scatter && points <= MAX_PRIVATE_BINS && 64.0 * points < count(&ordered) => {
+            () if has_atomics
+                && model.is_scatter(id)
+                && points <= MAX_PRIVATE_BINS
+                && 64.0 * points < count(&ordered) =>
+            {
                 self.count_by_blocks(root, &ordered)
             }
             () if has_atomics => self.combine_atomically(root, &ordered, &free),
