@@ -2,7 +2,7 @@
 
 use super::Task;
 use crate::ir::{
-    DimensionDirective, Directive, Layout, Level, LoopDirective, LoopId, Map, Placement, Set, Source, StageId,
+    DimensionDirective, Directive, Layout, Level, LoopDirective, LoopId, Map, Pixels, Placement, Set, Source, StageId,
 };
 
 #[derive(Default)]
@@ -14,8 +14,8 @@ pub struct Given {
     pub placed: Set<StageId>,
     /// The user has arranged the loops of these, or has named one.
     pub arranged: Set<StageId>,
-    /// How many channels lie side by side in a buffer.
-    pub channels: Map<Source, u32>,
+    /// The buffers whose channels lie side by side.
+    pub pixels: Map<Source, Pixels>,
     /// The stages that are `interleaved`, which sees to their loops over channels.
     pub interleaved: Set<StageId>,
     /// The first coordinate and the extent of a stage's dimension.
@@ -28,6 +28,10 @@ impl Given {
     pub fn new(Task { program, steps, algorithm_stages, .. }: Task<'_>) -> Given {
         let mut given = Given::default();
         let owner = |id: LoopId| program.loop_name(id).definition.stage;
+        let pixels = |source: Source, layout: Layout| {
+            let rank = program.rank_of(source);
+            Some(source).zip(layout.pixels(rank).filter(|_| rank > 1))
+        };
         for step in steps {
             match step.directive {
                 Directive::Loops(LoopDirective::Channels { .. }) => {}
@@ -58,14 +62,14 @@ impl Given {
                     given.arranged.insert(owner(at));
                     given.names_readers = true;
                 }
-                Directive::Layout(source, Layout::Interleaved(count)) => _ = given.channels.insert(source, count),
+                Directive::Layout(source, layout) => given.pixels.extend(pixels(source, layout)),
                 Directive::Interleaved(source, count) => {
-                    given.channels.insert(source, count);
+                    given.pixels.extend(pixels(source, Layout::Interleaved(count)));
                     given.interleaved.extend(source.stage());
                 }
                 Directive::Redirect { .. } => given.names_readers = true,
                 Directive::Replace(update) => _ = given.arranged.insert(program.update(update).definition.stage),
-                Directive::Layout(..) | Directive::GpuConstant(_) | Directive::Specialize(..) => {}
+                Directive::GpuConstant(_) | Directive::Specialize(..) => {}
             }
         }
         // There is no handle by which to give these further directives.

@@ -239,12 +239,11 @@ impl Group {
     /// Notes that the members read an input, or a stage at the root.
     pub fn fetch(&mut self, model: &Model, source: Source, readers: &mut Readers) {
         let (bytes, dense) = (f64::from(model.program.element_of(source).bytes()), model.storage[&source].dense);
-        let is_interleaved = model.storage[&source].channels.is_some();
         for tiling in &mut self.tilings {
             let (mut task, _) = tiling.needs(readers);
             let points = region::points(&task).min(model.storage[&source].points);
-            if is_interleaved {
-                task.pop();
+            if let Some(pixels) = model.storage[&source].pixels {
+                task[pixels.within] = task[pixels.within].middle(1);
             }
             let rows = region::points(&task) / task.get(dense).map_or(1.0, |dim| dim.extent() as f64);
             tiling.load.overhead += points * bytes * model.device.transfer(bytes * model.storage[&source].points)

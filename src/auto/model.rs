@@ -115,7 +115,7 @@ impl<'a> Model<'a> {
         for position in 0..model.stages.len() {
             let id = *model.stages.get_index(position).expect("it is in range").0;
             let definitions = model.program.definitions_of(id);
-            if model.is_wrapper(id) && model.storage[&Source::Stage(id, 0)].channels.is_some() {
+            if model.is_wrapper(id) && model.storage[&Source::Stage(id, 0)].pixels.is_some() {
                 model.stages[position].rule = Rule::Inlined;
             }
             model.stages[position].shapes = definitions.map(|each| shape::choose(&model, each)).collect();

@@ -132,13 +132,12 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
         (0..loops.len()).map(|at| nest.as_ref().is_none_or(|nest| !nest.axes[at].is_ordered)).collect();
     let ordered: Vec<usize> = (0..loops.len()).filter(|&at| !free[at]).collect();
     let may_reorder = nest.as_ref().is_some_and(Nest::may_reorder);
-    let is_interleaved = model.storage[&Source::Stage(id.stage, 0)].channels.is_some();
-    let last_coordinate = model.program.stage(id.stage).coords.last();
-    let is_channels = |&at: &usize| match is_interleaved {
-        true => body.loops.get(at) == last_coordinate,
-        false => free[at] && (2..=MAX_CHANNELS).contains(&loops[at].extent()),
+    let pixels = model.storage[&Source::Stage(id.stage, 0)].pixels;
+    let is_channels = |&at: &usize| match pixels {
+        Some(pixels) => body.loops[at] == model.program.stage(id.stage).coords[pixels.within],
+        None => free[at] && (2..=MAX_CHANNELS).contains(&loops[at].extent()),
     };
-    let can_factor = may_reorder && !is_interleaved && stage.region.len() < MAX_RANK;
+    let can_factor = may_reorder && pixels.is_none() && stage.region.len() < MAX_RANK;
     let factorable = ordered.last().copied().filter(|_| can_factor);
     let base = Shape { channels: (0..loops.len()).find(is_channels), free, factorable, ..Shape::default() };
     let chooser = Chooser { model, id, body, loops, base };

@@ -6,11 +6,12 @@
 //! of a contraction is stored along the lanes that load it.
 
 use super::MAX_CHANNELS;
+use super::body::Read;
 use super::choices::Knob;
 use super::model::{Model, Rule};
 use super::region::{self, Bounds};
 use super::shape::BlockKind;
-use crate::ir::{Argument, InputId, Map, Set, Source, StageId};
+use crate::ir::{Argument, InputId, Map, Pixels, Set, Source, StageId};
 
 #[derive(Clone, Copy, Default)]
 pub struct Storage {
@@ -18,8 +19,8 @@ pub struct Storage {
     pub dense: usize,
     /// The one to put next, if the order of the others matters.
     pub next: Option<usize>,
-    /// If the last dimension is inside even that, how many elements it takes up.
-    pub channels: Option<u32>,
+    /// If the channels are inside even that.
+    pub pixels: Option<Pixels>,
     pub points: f64,
 }
 
@@ -34,20 +35,18 @@ pub fn choose(model: &Model, lent: &Set<Source>) -> Map<Source, Storage> {
             None if is_passed => input.extents.iter().map(|var| model.known.vars[var].ints().1 as f64).product(),
             None => continue,
         };
-        all.insert(
-            source,
-            Storage { dense: 0, next: None, channels: model.given.channels.get(&source).copied(), points },
-        );
+        let pixels = model.given.pixels.get(&source).copied();
+        all.insert(source, Storage { dense: pixels.map_or(0, |pixels| pixels.along), next: None, pixels, points });
     }
     let is_ours = |id: StageId| is_ours(model, lent, id);
     let interleaved = interleaved_stages(model, is_ours);
     for (&id, stage) in &model.stages {
         let source = Source::Stage(id, 0);
-        let channels = model.given.channels.get(&source).or(interleaved.get(&id)).copied();
+        let pixels = model.given.pixels.get(&source).or(interleaved.get(&id)).copied();
         let long = || (0..stage.region.len()).filter(|&d| stage.region[d].extent() > MAX_CHANNELS);
         let dense = long().find(|&d| !is_scanned_by_steps(model, id, d)).or(long().next());
-        let dense = dense.filter(|_| is_ours(id) && channels.is_none()).unwrap_or(0);
-        all.insert(source, Storage { dense, next: None, channels, points: region::points(&stage.region) });
+        let dense = pixels.map(|pixels| pixels.along).or(dense.filter(|_| is_ours(id))).unwrap_or(0);
+        all.insert(source, Storage { dense, next: None, pixels, points: region::points(&stage.region) });
     }
     all
 }
@@ -68,7 +67,7 @@ pub fn for_register_tiles(model: &Model, lent: &Set<Source>) -> Vec<(StageId, us
         for read in &body.reads {
             let along = |at: usize| exprs[read.node].args.iter().position(|&each| exprs.uses(each, body.loops[at]));
             let storage = model.storage[&read.source];
-            if let Some(id) = read.source.stage().filter(|&id| is_ours(model, lent, id) && storage.channels.is_none())
+            if let Some(id) = read.source.stage().filter(|&id| is_ours(model, lent, id) && storage.pixels.is_none())
                 && let Some(dense) = shape.along.and_then(along)
                 && model.stages[&id].bodies.len() == 1
             {
@@ -86,45 +85,44 @@ fn is_scanned_by_steps(model: &Model, id: StageId, d: usize) -> bool {
     along.any(|update| !model.program.commutes(update) && !super::shape::is_running_total(model, update.definition))
 }
 
-fn interleaved_stages(model: &Model, is_ours: impl Fn(StageId) -> bool) -> Map<StageId, u32> {
+fn interleaved_stages(model: &Model, is_ours: impl Fn(StageId) -> bool) -> Map<StageId, Pixels> {
     let (exprs, given, mut found) = (&model.program.exprs, &model.given, Map::default());
-    if given.channels.is_empty() || model.device.is_gpu || model.picker.flips(Knob::Planar, None) {
+    if given.pixels.is_empty() || model.device.is_gpu || model.picker.flips(Knob::Planar, None) {
         return found;
     }
     // `interleaved` fixes the range of the channels, so that range must hold in every call.
     let regions = model.regions_in_any_call();
 
-    // Each read of another stage or of an input, and whether it is of the reader's own channel.
-    let reads_of = |id: StageId| {
-        let channel = model.program.stage(id).coords.last().copied();
-        let reads = model.stages[&id].bodies.iter().flat_map(|body| &body.reads);
-        reads.filter(move |read| read.source.stage() != Some(id)).map(move |read| {
-            let last = exprs[read.node].args.last();
-            (read.source, last.zip(channel).is_some_and(|(&last, channel)| exprs.uses(last, channel)))
-        })
+    let pixels_of = |found: &Map<StageId, Pixels>, source: Source| {
+        given.pixels.get(&source).or_else(|| found.get(&source.stage()?)).copied()
     };
-    let channels = |found: &Map<StageId, u32>, source: Source| {
-        given.channels.get(&source).or_else(|| found.get(&source.stage()?)).copied()
+    let reads_of = |id: StageId| {
+        let reads = model.stages[&id].bodies.iter().flat_map(|body| &body.reads);
+        reads.filter(move |read| read.source.stage() != Some(id))
+    };
+    // Whether a stage with its `own` pixels reads the same channel of `theirs`.
+    let is_alike = |id: StageId, own: Pixels, read: &Read, theirs: Pixels| {
+        own.channels == theirs.channels
+            && exprs.uses(exprs[read.node].args[theirs.within], model.program.stage(id).coords[own.within])
     };
     for &id in model.stages.keys().filter(|&&id| is_ours(id)) {
-        // A wrapper is never stored that way, but passes the layout on.
-        if let Some(count) =
-            reads_of(id).next().filter(|_| model.is_wrapper(id)).and_then(|read| channels(&found, read.0))
-        {
-            found.insert(id, count);
-        } else if let Some([_, .., Bounds { lo: 0, hi: last @ 1..MAX_CHANNELS }]) =
-            regions.get(&id).map(|region| &region[..])
-            && let count = *last as u32 + 1
-            && model.is_pure(id, regions[&id].len() - 1)
-            && reads_of(id).any(|(source, is_alike)| is_alike && channels(&found, source) == Some(count))
-        {
-            found.insert(id, count);
+        let Some(region) = regions.get(&id).filter(|region| region.len() > 1) else { continue };
+        let follows = |read: &Read| {
+            let theirs = pixels_of(&found, read.source)?;
+            let own = Pixels { within: if theirs.within == 0 { 0 } else { region.len() - 1 }, ..theirs };
+            let is_whole = region[own.within] == Bounds { lo: 0, hi: i64::from(own.channels) - 1 };
+            let fits = own.channels > 1 && is_whole && model.is_pure(id, own.within) && is_alike(id, own, read, theirs);
+            // A wrapper is never stored that way, but passes the layout on.
+            (fits || model.is_wrapper(id)).then_some(own)
+        };
+        if let Some(pixels) = reads_of(id).find_map(follows) {
+            found.insert(id, pixels);
         }
     }
     for &id in model.stages.keys().rev() {
-        let own = channels(&found, Source::Stage(id, 0));
-        for (producer, is_alike) in reads_of(id).filter_map(|(source, is_alike)| Some((source.stage()?, is_alike))) {
-            if !is_alike || found.get(&producer).copied() != own {
+        let own = pixels_of(&found, Source::Stage(id, 0));
+        for (read, producer) in reads_of(id).filter_map(|read| Some(read).zip(read.source.stage())) {
+            if !own.zip(found.get(&producer)).is_some_and(|(own, &theirs)| is_alike(id, own, read, theirs)) {
                 found.remove(&producer);
             }
         }

@@ -14,6 +14,7 @@ const WIDTHS: [i64; 5] = [1024, 512, 256, 128, 64];
 const CHUNKS: [i64; 6] = [1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8];
 const HEIGHTS: [i64; 7] = [256, 128, 64, 32, 16, 8, 2];
 /// In register tiles.
+const BLOCK_WIDTHS: [i64; 2] = [1, 4];
 const BLOCK_HEIGHTS: [i64; 3] = [64, 16, 4];
 const DEPTHS: [i64; 3] = [16, 4, 1];
 const GPU_PATCHES: [[i64; 2]; 5] = [[1, 1], [4, 1], [1, 4], [4, 2], [4, 4]];
@@ -61,7 +62,7 @@ fn tiles(shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
 
     let mut choices: Vec<(usize, Vec<i64>)> = Vec::new();
     choices.extend(along.map(|at| match register_tile {
-        Some(block) => (at, vec![whole(at).min(block.width.into())]),
+        Some(block) => (at, BLOCK_WIDTHS.map(|tiles| whole(at).min(tiles * i64::from(block.width))).into()),
         None if row.is_some_and(|row| whole(row) >= 64) || whole(at) <= 4096 => with_whole(at, &WIDTHS),
         None => with_whole(at, &CHUNKS),
     }));

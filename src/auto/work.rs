@@ -51,6 +51,9 @@ pub struct Totals {
     pub clamped: usize,
     /// The nodes that cost anything.
     pub operations: usize,
+    /// Whether its channels are those of an interleaved image that it reads, and whether its lanes go down a column.
+    reads_pixels: bool,
+    pub has_strides: bool,
     nodes: usize,
     vars: usize,
     inlined: usize,
@@ -77,7 +80,7 @@ impl Work {
         let (body, own) = (model.body(id), Source::Stage(id.stage, 0));
         let vars = body.loops.iter().zip(loops).map(|(&var, bounds)| (var, bounds.extent() as f64)).collect();
         let (totals, nodes, inlined) = Default::default();
-        let is_interleaved = model.storage[&own].channels.is_some();
+        let is_interleaved = model.storage[&own].pixels.is_some();
         let mut work = Work { shape, totals, vars, loops: loops.len(), is_interleaved, nodes, inlined };
         if model.is_left_unwritten(id) {
             return work;
@@ -94,7 +97,8 @@ impl Work {
             _ => 2.5,
         };
         for ty in model.program.element_types(id.stage) {
-            work.totals.cost += accesses * work.access_cost(model, own, &body.point, ty, uses);
+            let each = work.access_cost(model, own, &body.point, ty, uses);
+            work.totals.cost += accesses * each;
         }
         let Shape { along, is_vector, .. } = work.shape;
         let is_chain = along.is_some_and(|along| !work.shape.is_free(along)) || !is_vector && work.has_taps();
@@ -118,7 +122,7 @@ impl Work {
         self.vars.len() - self.loops
     }
 
-    fn has_taps(&self) -> bool {
+    pub fn has_taps(&self) -> bool {
         self.taps() > 0 || !self.shape.inner.is_empty()
     }
 
@@ -233,12 +237,16 @@ impl Work {
         }
     }
 
-    fn access_cost(&self, model: &Model, source: Source, point: &[ExprId], ty: Scalar, uses: u64) -> f64 {
+    fn access_cost(&mut self, model: &Model, source: Source, point: &[ExprId], ty: Scalar, uses: u64) -> f64 {
         let (storage, shape) = (model.storage[&source], &self.shape);
         let nodes: SmallVec<[Node; 4]> = point.iter().map(|arg| self.nodes[arg]).collect();
         let moving: SmallVec<[usize; 4]> = (0..nodes.len()).filter(|&d| nodes[d].slope != Slope::Fixed).collect();
-        let is_own_channel = shape.channels.zip(nodes.last()).is_some_and(|(at, last)| last.uses & bit(at) != 0);
-        let spacing = storage.channels.filter(|_| !(self.is_interleaved && is_own_channel)).map_or(1.0, f64::from);
+        let is_own_channel =
+            shape.channels.zip(storage.pixels).is_some_and(|(at, pixels)| nodes[pixels.within].uses & bit(at) != 0);
+        self.totals.reads_pixels |= is_own_channel;
+        let spacing =
+            storage.pixels.filter(|_| !(self.is_interleaved && is_own_channel)).map_or(1, |pixels| pixels.channels);
+        let spacing = f64::from(spacing);
         let is_regular = nodes.iter().all(|node| node.slope != Slope::Irregular);
         let access = match (&moving[..], nodes.get(storage.dense).map(|node| node.slope)) {
             _ if moving.is_empty() || !shape.is_vector => Access::Dense,
@@ -257,6 +265,7 @@ impl Work {
             _ if is_regular => Access::Strided,
             _ => Access::Gathered,
         };
+        self.totals.has_strides |= access == Access::Strided;
         let row = shape.along.filter(|_| access == Access::Clamped && !model.device.is_gpu).map(|at| self.vars[at].1);
         let edges = row.map_or(0.0, |extent| EDGE_COST / extent);
         // The points of a GPU thread's patch share their loads, and take four elements with each, but not those in a loop.
@@ -272,7 +281,10 @@ impl Work {
         let is_test = |(&id, node): (&ExprId, &Node)| {
             exprs.op(id) == Op::Eq && self.shape.channels.is_some_and(|at| node.uses == bit(at))
         };
-        self.is_interleaved || self.totals.shared_by_channels > 0.1 * self.totals.cost || self.nodes.iter().any(is_test)
+        self.is_interleaved
+            || self.totals.reads_pixels
+            || self.totals.shared_by_channels > 0.1 * self.totals.cost
+            || self.nodes.iter().any(is_test)
     }
 
     /// Whether the even and the odd points of the vector loop are computed apart, and only halves of its counter matter.

@@ -13,6 +13,8 @@ use crate::ir::{
 pub struct Form {
     /// How many elements a pixel takes up, if the buffer is interleaved.
     channels: Option<u8>,
+    /// The same, if its channels are its first dimension.
+    leading_channels: Option<u8>,
     /// For an output, each extent that is small and starts at zero.
     extents: [Option<u8>; ir::MAX_RANK],
 }
@@ -28,7 +30,17 @@ impl Form {
             }
             _ => None,
         };
-        Form { channels, extents: std::array::from_fn(|d| dims.get(d).filter(|_| is_output).and_then(small)) }
+        let leading_channels = match dims {
+            [first, second, ..] if channels.is_none() && small(first).is_some() && first.stride == 1 => {
+                (first.extent.max(2)..=MAX_CHANNELS).contains(&second.stride).then_some(second.stride as u8)
+            }
+            _ => None,
+        };
+        Form {
+            channels,
+            leading_channels,
+            extents: std::array::from_fn(|d| dims.get(d).filter(|_| is_output).and_then(small)),
+        }
     }
 }
 
@@ -65,12 +77,15 @@ pub fn declare(algorithm: &Algorithm, forms: &[Form], target: &Target) -> ir::Sc
         match form.channels.map(|channels| (channels, &mut extents[program.rank_of(source) - 1])) {
             Some((channels, last)) if stage.is_none() || *last == Some(channels) => {
                 *last = None;
-                add(Method::Interleaved, vec![buffer, Arg::Number(channels.into())]);
+                add(Method::Interleaved, vec![buffer.clone(), Arg::Number(channels.into())]);
             }
             Some((channels, _)) if !target.has_gpu() => {
-                add(Method::Layout, vec![buffer, Arg::Layout(Layout::Interleaved(channels.into()))]);
+                add(Method::Layout, vec![buffer.clone(), Arg::Layout(Layout::Interleaved(channels.into()))]);
             }
             _ => {}
+        }
+        if let Some(channels) = form.leading_channels.filter(|_| !target.has_gpu()) {
+            add(Method::Layout, vec![buffer, Arg::Layout(Layout::ChannelsFirst(channels.into()))]);
         }
         for (d, extent) in extents.into_iter().enumerate() {
             if let Some((stage, extent)) = stage.zip(extent) {

@@ -14,12 +14,13 @@ use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
 
 /// The most registers that a vector of the widest type may take.
 const MAX_VECTOR_REGISTERS: u32 = 4;
+const SHORT_SUM: i64 = 4;
 const LIGHT_OPERATIONS: usize = 48;
 const LINE_BYTES: u32 = 64;
+const CACHE_WAYS: u32 = 8;
 const MIN_LANES: i64 = 4;
-/// In each list, the first is the scheduler's own choice. The steps are those of a short scalar loop, and of a sum.
-const SCALAR_STEPS: [i64; 4] = [4, 8, 2, 1];
-const SUM_STEPS: [i64; 4] = [1, 4, 2, 8];
+/// In each list, the first is the scheduler's own choice. The steps are those of a short scalar loop.
+const SCALAR_STEPS: [i64; 3] = [4, 8, 2];
 const UNROLLED_ROWS: [u32; 3] = [1, 2, 4];
 const TALL_STENCIL_ROWS: [u32; 3] = [4, 2, 1];
 const LANE_FACTORS: [f64; 4] = [1.0, 2.0, 0.5, 4.0];
@@ -216,22 +217,12 @@ impl Writer<'_, '_> {
         if let Some(parity) = parity {
             self.calls.by(Method::Unroll, parity, 2);
         }
+        if along.is_some() && lanes.is_some() && !down_columns {
+            self.unroll_sum(member, of(shape.inner.first().copied()));
+        }
         let is_small_scatter = !shape.is_vector && member.work.size() < 32 && member.definition.index > 0;
-        let is_private = |tap: &&Tap| self.model.private_reductions.contains(&tap.reduction);
-        let steps = match along {
-            Some(_) if is_small_scatter && shape.along.is_some_and(|at| extents[at] > 64) => {
-                along.zip(Some(SCALAR_STEPS))
-            }
-            Some(_) if lanes.is_some() && !down_columns => {
-                let tap = || self.model.body(id).taps.first().filter(is_private).map(|&tap| loop_of(tap));
-                of(shape.inner.first().copied()).or_else(tap).zip(Some(SUM_STEPS))
-            }
-            _ => None,
-        };
-        if let Some((steps, counts)) = steps
-            && let count @ 2.. = picker.pick(Knob::UnrolledSteps, id, &counts)
-        {
-            self.calls.by(Method::Unroll, steps, count);
+        if let Some(steps) = along.filter(|_| is_small_scatter && shape.along.is_some_and(|at| extents[at] > 64)) {
+            self.calls.by(Method::Unroll, steps, picker.pick(Knob::UnrolledSteps, id, &SCALAR_STEPS));
         }
         if let Some((channels, at)) = of(unrolled).zip(unrolled) {
             self.calls.by(Method::Unroll, channels, extents[at]);
@@ -240,6 +231,27 @@ impl Writer<'_, '_> {
             self.calls.by(Method::Unroll, rows, count.into());
         }
         of(shape.row)
+    }
+
+    /// Unrolls the innermost loop of a sum inside the vector loop: `own` if it has that, or else an inline reduction's.
+    fn unroll_sum(&mut self, member: &Member, own: Option<LoopRef>) {
+        let (model, id, work) = (self.model, member.definition, &member.work);
+        let tap = model.body(id).taps.first().filter(|tap| model.private_reductions.contains(&tap.reduction));
+        let own = own.map(|own| (own, member.loops[work.shape.inner[0]].extent()));
+        let Some((steps, extent)) = own.or(tap.map(|&tap| (loop_of(tap), model.bounds_of_var(tap.var).extent())))
+        else {
+            return;
+        };
+        let usual = match () {
+            () if work.totals.operations > LIGHT_OPERATIONS => 1,
+            () if extent <= SHORT_SUM => extent,
+            // Neighbouring steps load a square, which shuffles transpose.
+            () if work.totals.has_strides => CACHE_WAYS.into(),
+            () => 1,
+        };
+        if let count @ 2.. = model.picker.pick(Knob::UnrolledSteps, id, &[usual, 4, 2, 8, 1]) {
+            self.calls.by(Method::Unroll, steps, count);
+        }
     }
 
     /// `along` is the loop that is to be vectorized.
@@ -268,7 +280,18 @@ impl Writer<'_, '_> {
         let is_light =
             member.work.totals.operations <= LIGHT_OPERATIONS && shape.down_columns.is_none() && extent >= 256;
         let step = if is_light { register.max(LINE_BYTES) } else { register };
+        let is_sum = member.work.has_taps() && member.work.totals.operations <= LIGHT_OPERATIONS;
         let lanes = match shape.along.is_some_and(|at| shape.is_free(at)) {
+            // Each lane has a cache line of its own, and those may share a set.
+            true if is_sum && member.work.totals.has_strides => (register / widest).min(CACHE_WAYS),
+            // Each step waits for the last, so several registers take turns.
+            true if is_sum
+                && member.work.totals.clamped == 0
+                && shape.down_columns.is_none()
+                && extent >= i64::from(2 * MAX_VECTOR_REGISTERS * register / widest) =>
+            {
+                MAX_VECTOR_REGISTERS * register / widest
+            }
             true => (step / narrowest).min(MAX_VECTOR_REGISTERS * register / widest),
             // Each vector of a sum or a scan waits for the one before.
             false => 2 * register / widest,

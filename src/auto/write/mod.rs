@@ -85,8 +85,12 @@ impl Writer<'_, '_> {
             self.calls.add(Method::ComputeRoot, [Arg::Stage(stage)]);
         }
         let storage = model.storage[&Source::Stage(id, 0)];
-        if let Some(channels) = storage.channels.filter(|_| !model.given.channels.contains_key(&Source::Stage(id, 0))) {
-            self.calls.add(Method::Interleaved, [Arg::Stage(stage), Arg::Number(channels)]);
+        if let Some(pixels) = storage.pixels {
+            // Channels that come first are innermost already.
+            if pixels.within > 0 && !model.given.pixels.contains_key(&Source::Stage(id, 0)) {
+                self.calls.add(Method::Interleaved, [Arg::Stage(stage), Arg::Number(pixels.channels)]);
+            }
+            return;
         }
         let rank = model.stages[&id].region.len();
         let order: IndexSet<usize> = [storage.dense].into_iter().chain(storage.next).chain(0..rank).collect();
@@ -99,8 +103,9 @@ impl Writer<'_, '_> {
     /// The loop over channels, if `interleaved` sees to it.
     fn interleaved_loop(&self, member: &Member) -> Option<usize> {
         let (given, id) = (&self.model.given, member.definition.stage);
-        let is_layout_only = given.channels.contains_key(&Source::Stage(id, 0)) && !given.interleaved.contains(&id);
-        let is_interleaved = self.model.storage[&Source::Stage(id, 0)].channels.is_some() && !is_layout_only;
+        let is_layout_only = given.pixels.contains_key(&Source::Stage(id, 0)) && !given.interleaved.contains(&id);
+        let pixels = self.model.storage[&Source::Stage(id, 0)].pixels;
+        let is_interleaved = pixels.is_some_and(|pixels| pixels.within > 0) && !is_layout_only;
         member.work.shape.channels.filter(|_| is_interleaved)
     }
 

@@ -159,6 +159,7 @@ fn declare_layout(body: &mut Body<'_>, program: &Program, source: Source, layout
         Layout::Interleaved(channels) => {
             format!("dim(0).set_stride({channels}).dim({}).set_stride(1)", program.rank_of(source) - 1)
         }
+        Layout::ChannelsFirst(channels) => format!("dim(1).set_stride({channels})"),
         Layout::Strided => "dim(0).set_stride(hl.Expr())".into(),
     };
     body.line(names::on_buffers(program, source, &strides));

@@ -65,6 +65,7 @@ enum Value {
     Loop(Box<Value>, usize),
     LoopFrom(usize, usize),
     Interleaved(u32),
+    ChannelsFirst(u32),
     Formula(Vec<SavedTerm>),
     Schedule(Vec<SavedCall>),
     #[serde(untagged)]
@@ -291,6 +292,7 @@ impl<'a> Names<'a> {
             Arg::Tail(tail) => Value::Word(snake_case(tail)),
             Arg::Storage(storage) => Value::Word(snake_case(storage)),
             Arg::Layout(Layout::Interleaved(channels)) => Value::Interleaved(channels),
+            Arg::Layout(Layout::ChannelsFirst(channels)) => Value::ChannelsFirst(channels),
             Arg::Layout(layout) => Value::Word(snake_case(layout)),
             Arg::List(ref items) => Value::List(self.save_all(items, earlier)?),
             Arg::Schedule(ref inner) => Value::Schedule(self.save_calls(inner)?),
@@ -356,6 +358,7 @@ impl<'a> Names<'a> {
             Value::Number(number) => Arg::Number(number),
             Value::Word(word) => words().find(|each| each.0 == word)?.1,
             Value::Interleaved(channels) => Arg::Layout(Layout::Interleaved(channels)),
+            Value::ChannelsFirst(channels) => Arg::Layout(Layout::ChannelsFirst(channels)),
             Value::List(items) => Arg::List(self.load_all(items, earlier)?),
             Value::Schedule(calls) => Arg::Schedule(self.load_calls(calls).ok()?),
             Value::Formula(terms) => {

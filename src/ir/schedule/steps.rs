@@ -142,8 +142,29 @@ pub enum Layout {
     Planar,
     /// The last dimension has stride 1, and dimension 0 has this stride: 3 for RGB.
     Interleaved(u32),
+    /// For an image `[c, x, y]`: dimension 0 has stride 1, and dimension 1 has this stride.
+    ChannelsFirst(u32),
     /// No assumption, and so never a copy; vectors are loaded and stored lane by lane.
     Strided,
+}
+
+impl Layout {
+    /// If channels lie side by side in a buffer of this rank.
+    pub(crate) fn pixels(self, rank: usize) -> Option<Pixels> {
+        match self {
+            Layout::Interleaved(channels) => Some(Pixels { channels, within: rank.saturating_sub(1), along: 0 }),
+            Layout::ChannelsFirst(channels) => Some(Pixels { channels, within: 0, along: 1 }),
+            Layout::Planar | Layout::Strided => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pixels {
+    pub channels: u32,
+    /// The dimensions whose strides are 1 and `channels`.
+    pub within: usize,
+    pub along: usize,
 }
 
 #[derive(Clone, Debug)]

@@ -66,16 +66,19 @@ impl Read<'_> {
         assumptions: &mut Map<ExprId, ExprId>,
     ) -> ExprId {
         let layout = self.layout;
-        let Some(step @ 1..=MAX_STEP) = layout.strides.first().and_then(|&stride| exprs.as_idx(stride)) else {
-            return self.plain(exprs);
+        let stride = |d: usize| layout.strides.get(d).and_then(|&stride| exprs.as_idx(stride));
+        // The dimension along a row, and the one that may hold its channels.
+        let (along, within, step) = match (stride(0), stride(1)) {
+            (Some(1), Some(step @ 2..=MAX_STEP)) => (1, 0, step),
+            (Some(step @ 1..=MAX_STEP), _) => (0, dims.len() - 1, step),
+            _ => return self.plain(exprs),
         };
-        let last = dims.len() - 1;
         if step > 1
-            && exprs.as_idx(layout.strides[last]) == Some(1)
-            && let Some((_, channel, span)) = extended(exprs, self.point[last], dims[last], dims[last])
+            && exprs.as_idx(layout.strides[within]) == Some(1)
+            && let Some((_, channel, span)) = extended(exprs, self.point[within], dims[within], dims[within])
             && let (lo @ 0.., hi) = exprs.range(channel).ints()
             && hi < step.into()
-            && span == dims[last]
+            && span == dims[within]
         {
             let used = Interval { lo: exprs.idx(lo as i64), hi: exprs.idx(hi as i64) };
             let has_all = span.contains(exprs, used);
@@ -84,13 +87,13 @@ impl Read<'_> {
             let implied = [has_all, likely_inside(exprs, Exprs::build, channel, span.lo, extent)];
             assumptions
                 .extend(implied.into_iter().filter(|&test| exprs.as_bool(test).is_none()).map(|test| (test, has_all)));
-            self.point[last] = exprs.select(has_all, channel, self.point[last]);
+            self.point[within] = exprs.select(has_all, channel, self.point[within]);
         }
-        let Some((boundary, x, span)) = extended(exprs, self.point[0], dims[0], layout.dims[0]) else {
+        let Some((boundary, x, span)) = extended(exprs, self.point[along], dims[along], layout.dims[along]) else {
             return self.plain(exprs);
         };
-        self.point[0] = exprs.idx(0);
-        let (start, readable) = (layout.index(exprs, &self.point), layout.dims[0]);
+        self.point[along] = exprs.idx(0);
+        let (start, readable) = (layout.index(exprs, &self.point), layout.dims[along]);
         let args = [exprs.var(layout.buffer), start, x, span.lo, span.hi, readable.lo, readable.hi];
         exprs.build(Op::LoadExtended(boundary, step as u8), exprs.ty(self.call), &args)
     }

@@ -33,7 +33,9 @@ impl Builder<'_> {
                 && !plan.users(passed.source).any(|user| plan.runs_on_gpu(user))
         };
         match plan.layouts.get(&passed.source.whole()).map(|asked| asked.value) {
-            Some(ir::Layout::Interleaved(channels)) => vec![(strides.len() - 1, 1), (0, channels.into())],
+            Some(layout) if let Some(pixels) = layout.pixels(strides.len()) => {
+                vec![(pixels.within, 1), (pixels.along, pixels.channels.into())]
+            }
             Some(ir::Layout::Planar) => vec![(0, 1)],
             None if is_worth_it() => vec![(0, 1)],
             _ => Vec::new(),
@@ -55,14 +57,14 @@ impl Builder<'_> {
             is_default: true,
         };
         let mut rooms: Vec<Room> = (0..region.dims.len()).map(&mut room).collect();
-        if let &[(last, _), (_, channels)] = assumed {
-            rooms.rotate_right(1);
+        if let &[(within, _), (_, channels)] = assumed {
+            rooms[..=within].rotate_right(1);
             let at = brief(self.plan.layouts[&passed.source.whole()].location);
             let message = Message::new(format!(
                 "`layout` ({at}) gives {} {channels} channels, but it is used from ",
                 passed.what
             ));
-            let message = message.interval(region.dims[last]).text("; `specialize` on the number of channels");
+            let message = message.interval(region.dims[within]).text("; `specialize` on the number of channels");
             let fits = self.exprs.le(rooms[0].extent, channels);
             self.require(region.used, fits, TIN_ERROR_BOUNDS, message, out);
             rooms[0].extent = self.exprs.idx(channels);

@@ -55,10 +55,10 @@ fn add_layout(
         _ if is_used_on_gpu(plan, source) => {
             refuse("a GPU kernel uses it, and kernels take any strides", "remove the `layout`")
         }
-        Layout::Interleaved(channels) if !(1..=MAX_CHANNELS).contains(&channels) => {
+        Layout::Interleaved(channels) | Layout::ChannelsFirst(channels) if !(1..=MAX_CHANNELS).contains(&channels) => {
             refuse("it has too few channels or too many", &format!("use 1 to {MAX_CHANNELS}"))
         }
-        _ if rank < if matches!(layout, Layout::Interleaved(_)) { 2 } else { 1 } => {
+        _ if rank < if layout.pixels(rank).is_some() { 2 } else { 1 } => {
             refuse("it has too few dimensions", "remove the `layout`")
         }
         _ => match plan.layouts.insert(source, Asked { value: layout, location: step.location }) {

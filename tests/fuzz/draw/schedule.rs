@@ -291,6 +291,21 @@ impl Scheduler<'_> {
             false => self.dice.between(2, 4) as u32,
         };
         let is_pure = |id: usize| self.case.stages[id].updates.iter().all(|update| update.pure_dims().contains(&last));
+        if rank >= 2 && !is_bare && self.dice.chance(15) {
+            // Most calls have a dense buffer with that many channels. The others copy theirs, or fail.
+            let channels = self.dice.between(2, 4) as u32;
+            for call in &mut self.case.calls {
+                let shape = match source {
+                    Source::Input(id) => &mut call.inputs[id],
+                    Source::Stage(id) => &mut call.stages[id],
+                };
+                shape.region.extents[0] = channels as usize;
+                shape.layout = if self.dice.chance(70) { harness::Layout::Dense } else { shape.layout };
+            }
+            self.tail_odds = 0;
+            self.push("layout", [Arg::Source(source), Arg::Layout(Layout::ChannelsFirst(channels))]);
+            return None;
+        }
         let odds = if rank == 2 { 25 } else { 75 };
         if rank < 2 || channels > 32 || !source.stage().is_none_or(is_pure) || !self.dice.chance(odds) {
             let layout = self.dice.pick(&[Layout::Planar, Layout::Strided, Layout::Strided]);

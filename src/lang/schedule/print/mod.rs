@@ -222,7 +222,6 @@ impl Printer<'_> {
             Arg::Formula(ref formula) => self.formula(formula),
             Arg::Tail(tail) => format!("{}::{tail:?}", self.import("Tail")),
             Arg::Storage(storage) => format!("{}::{storage:?}", self.import("Storage")),
-            Arg::Layout(Layout::Interleaved(channels)) => format!("{}::Interleaved({channels})", self.import("Layout")),
             Arg::Layout(layout) => format!("{}::{layout:?}", self.import("Layout")),
             Arg::List(ref items) => {
                 format!("[{}]", items.iter().map(|item| self.arg(item)).collect::<Vec<_>>().join(", "))
