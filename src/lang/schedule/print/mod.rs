@@ -13,7 +13,7 @@ use names::Variables;
 
 use super::Schedule;
 use crate::ir::{
-    self, Arg, Call, DefinitionRef, Layout, LoopRef, Map, Method, Program, Resolver, Source, StageId, StageRef, recurse,
+    self, Arg, Call, DefinitionRef, LoopRef, Map, Method, Program, Resolver, Source, StageId, StageRef, recurse,
 };
 
 /// Calls about one stage are chained up to this width.
