@@ -46,6 +46,8 @@ def compare(benchmark: ours.Benchmark, request: Request, threads: int) -> Row:
     if machine.has_gpu_feature():
         halide.copy_inputs_to_device()
     runs = checked_schedules(halide, expected, threads)
+    if request.schedule == "auto" and len(runs) > 1:
+        del runs["exported"]
 
     timings, compile_times = [], []
     run_times: list[tuple[float, str]] = []

@@ -16,6 +16,7 @@ class Request:
     apps: list[str]
     target: str
     backend: str | None
+    schedule: str
     json: bool
     pack: Path | None
     compilers: str
@@ -32,6 +33,7 @@ def parse_request(arguments: list[str] | None = None) -> Request:
     parser.add_argument("apps", nargs="*", metavar="APP", help="default: all")
     parser.add_argument("--target", default="host", metavar="T", help="such as host or host-vulkan")
     parser.add_argument("--backend", choices=["cranelift", "c"], help="default: that of tintype-apps")
+    parser.add_argument("--schedule", choices=["hand", "auto"], default="hand", help="auto is for both sides")
     parser.add_argument("--json", action="store_true", help="print a list of objects, not a table")
     parser.add_argument("--halide-target", metavar="T", help="default: the same machine as --target")
     parser.add_argument("--pack", type=Path, metavar="DIR", help="time nothing, but build both sides for DIR/run")
@@ -47,6 +49,8 @@ def parse_request(arguments: list[str] | None = None) -> Request:
         parser.error(f"`{others[0]}` is not an everyday job; choose from {', '.join(EVERYDAY_APPS)}")
     if not options.everyday and (options.avx2 or options.enlarge):
         parser.error("--avx2 and --enlarge are for the everyday jobs; add --everyday")
+    if options.pack and options.schedule != "hand":
+        parser.error("--pack builds the apps' own schedules; leave out --schedule")
     if options.avx2:
         if options.target != "host":
             parser.error("--avx2 chooses the target; leave out --target")

@@ -76,7 +76,8 @@ def time(benchmark: Benchmark, request: Request, enlarge: int = 1) -> Timing:
 
 
 def machine(request: Request) -> list[str]:
-    return ["--target", request.target, *(["--backend", request.backend] if request.backend else [])]
+    backend = ["--backend", request.backend] if request.backend else []
+    return ["--target", request.target, "--schedule", request.schedule, *backend]
 
 
 def call(*arguments: str) -> str:

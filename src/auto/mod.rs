@@ -35,6 +35,8 @@ use crate::ir::{Call, Expected, Map, Program, Signature, StageId, Step, Target, 
 
 /// The most channels that an image has. A dimension no longer than this is unrolled, not vectorized.
 pub const MAX_CHANNELS: i64 = 4;
+/// The most that are taken for channels where a buffer has them side by side.
+pub const MAX_PIXEL_CHANNELS: i64 = 8;
 
 /// The call to schedule for.
 #[derive(Clone, Copy)]

@@ -23,8 +23,9 @@ use crate::ir::{self, Argument, Scalar, Target, decode_float, decode_int, from_m
 use crate::lower::{self, Convention};
 
 /// Beyond these, a call takes the code that assumes no form, and that of the nearest scale.
-const MAX_FORMS: usize = 8;
+const MAX_FORMS: usize = 12;
 const MAX_SCALES: usize = 12;
+const TINY_POINTS: i64 = 64;
 /// Scales are logarithms, with this many steps for each doubling. A call is near if no size is more than twice or less
 /// than half as large.
 const OCTAVE: i32 = 4;
@@ -35,11 +36,16 @@ pub(super) struct Adaptive {
     machine: Machine,
     /// By argument, whether a coordinate or a domain depends on it.
     sizing: Vec<bool>,
+    quick: Table,
+    /// For the calls that those refuse. It needs no more of the inputs than the algorithm does.
+    plain: Table,
+}
+
+struct Table {
+    storing: Storing,
     /// Filled in order. There is no lock, for a call to wait on or a child of `fork` to inherit, so two threads may compile
     /// for one kind.
     slots: Vec<OnceLock<Box<Variant>>>,
-    /// It needs no more of the inputs than the algorithm does.
-    plain: OnceLock<Option<Arc<Code>>>,
 }
 
 struct Variant {
@@ -66,6 +72,41 @@ impl Kind {
     }
 }
 
+impl Table {
+    fn new(storing: Storing) -> Table {
+        Table { storing, slots: Vec::from_iter((0..(MAX_FORMS + 1) * MAX_SCALES).map(|_| OnceLock::new())) }
+    }
+
+    fn variants(&self) -> impl Iterator<Item = &Variant> {
+        self.slots.iter().map_while(|slot| slot.get().map(Box::as_ref))
+    }
+
+    /// The code that serves a kind. If there are too many forms, the kind first gives up its own.
+    fn find(&self, kind: &mut Kind) -> Option<&Code> {
+        let is_new = self.variants().all(|each| each.kind.form != kind.form);
+        if is_new && self.variants().filter(|each| each.is_first_of_form).count() >= MAX_FORMS {
+            kind.form.fill(Form::default());
+        }
+        let alike = || self.variants().filter(|each| each.kind.form == kind.form);
+        let nearest = alike().min_by_key(|each| each.kind.distance(kind))?;
+        (nearest.kind.distance(kind) <= OCTAVE || alike().count() >= MAX_SCALES).then_some(&nearest.code)
+    }
+
+    fn insert(&self, variant: Variant) {
+        let mut variant = Box::new(variant);
+        // Another thread may have served the kind meanwhile, or may take the slot.
+        for slot in self.slots.iter().skip(self.variants().count()) {
+            let form = variant.kind.form.clone();
+            if self.find(&mut variant.kind).is_some() || variant.kind.form != form {
+                break;
+            }
+            variant.is_first_of_form = self.variants().all(|each| each.kind.form != form);
+            let Err(returned) = slot.set(variant) else { break };
+            variant = returned;
+        }
+    }
+}
+
 impl Adaptive {
     pub fn new(algorithm: Algorithm, target: &Target) -> Result<Adaptive, CompileError> {
         let Algorithm { program, signature } = &algorithm;
@@ -79,39 +120,28 @@ impl Adaptive {
         let vars = ir::Set::from_iter(program.exprs.vars_in(&roots));
         let is_sizing = |&argument: &Argument| program.vars_of(argument).iter().any(|var| vars.contains(var));
         let sizing = signature.arguments.iter().map(is_sizing).collect();
-        let (slots, plain) =
-            (Vec::from_iter((0..(MAX_FORMS + 1) * MAX_SCALES).map(|_| OnceLock::new())), OnceLock::new());
-        Ok(Adaptive { algorithm, target: target.clone(), machine: Machine::host(), sizing, slots, plain })
+        let [quick, plain] = [Storing::WhereQuicker, Storing::OnlyWhereNeeded].map(Table::new);
+        Ok(Adaptive { algorithm, target: target.clone(), machine: Machine::host(), sizing, quick, plain })
     }
 
     /// There is a value of the right kind for each parameter.
     pub fn run(&self, context: &Context, values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Result<(), Error> {
-        let mut kind = self.kind_of(context, values, outputs);
-        let result = match self.find(&mut kind) {
-            Some(code) => code.run(context, values, outputs),
-            None => {
-                compiling(|| self.add(kind, context, values, outputs)).map_err(failure)?.run(context, values, outputs)
-            }
+        let run_from = |table: &Table| -> Result<_, CompileError> {
+            let mut kind = self.kind_of(context, values, outputs);
+            Ok(match table.find(&mut kind) {
+                Some(code) => code.run(context, values, outputs),
+                None => compiling(|| self.add(table, kind, context, values, outputs))?.run(context, values, outputs),
+            })
         };
-        // Bounds are checked before anything is written.
-        if !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Bounds) {
-            return result;
+        match run_from(&self.quick).map_err(failure)? {
+            // Only a `fold_storage`, which no automatic schedule has, checks bounds after something has been written.
+            Err(error) if error.kind() == ErrorKind::Bounds => run_from(&self.plain).unwrap_or(Err(error)),
+            result => result,
         }
-        if self.plain.get().is_none() {
-            let (none, call, place) = (ir::Schedule::default(), lower::Query::default(), (&self.target, &self.machine));
-            let compile =
-                || self.compile(&self.algorithm.complete(&none, &call, place, Storing::OnlyWhereNeeded)?, context);
-            _ = self.plain.set(compiling(compile).ok());
-        }
-        self.plain.get().and_then(Option::as_ref).map_or(result, |plain| plain.run(context, values, outputs))
     }
 
     pub fn kinds(&self) -> usize {
-        self.variants().count()
-    }
-
-    fn variants(&self) -> impl Iterator<Item = &Variant> {
-        self.slots.iter().map_while(|slot| slot.get().map(Box::as_ref))
+        self.quick.variants().count()
     }
 
     fn kind_of(&self, context: &Context, values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Kind {
@@ -129,22 +159,19 @@ impl Adaptive {
             kind.form.push(Form::of((buffer, is_output)));
             kind.scale.extend(dims_of(&buffer).iter().map(|dim| logarithm(dim.extent.max(1) as f64)));
         }
-        kind
-    }
-
-    /// The code that serves a kind. If there are too many forms, the kind first gives up its own.
-    fn find(&self, kind: &mut Kind) -> Option<&Code> {
-        let is_new = self.variants().all(|each| each.kind.form != kind.form);
-        if is_new && self.variants().filter(|each| each.is_first_of_form).count() >= MAX_FORMS {
+        // An image that is as narrow as a pixel would take up a form, and has nothing to gain from it.
+        let points = |(buffer, _): (tin_buffer, bool)| {
+            dims_of(&buffer).iter().fold(1, |all: i64, dim| all.saturating_mul(dim.extent))
+        };
+        if forms::buffers(values, outputs).map(points).all(|points| points <= TINY_POINTS) {
             kind.form.fill(Form::default());
         }
-        let alike = || self.variants().filter(|each| each.kind.form == kind.form);
-        let nearest = alike().min_by_key(|each| each.kind.distance(kind))?;
-        (nearest.kind.distance(kind) <= OCTAVE || alike().count() >= MAX_SCALES).then_some(&nearest.code)
+        kind
     }
 
     fn add(
         &self,
+        table: &Table,
         mut kind: Kind,
         context: &Context,
         values: &[AnyInputValue<'_>],
@@ -157,7 +184,7 @@ impl Adaptive {
             lower::Query::default()
         });
         let compile = |schedule: &ir::Schedule| -> Result<_, CompileError> {
-            let known = self.variants().find(|each| each.schedule == *schedule).map(|each| Arc::clone(&each.code));
+            let known = table.variants().find(|each| each.schedule == *schedule).map(|each| Arc::clone(&each.code));
             Ok((schedule.clone(), known.map_or_else(|| self.compile(schedule, context), Ok)?))
         };
         let place = (&self.target, &self.machine.with_threads(context.threads()));
@@ -169,19 +196,10 @@ impl Adaptive {
             &forms::declare(&self.algorithm, &kind.form, &self.target),
             &call,
             place,
+            table.storing,
             compile_tuned,
         )?;
-        let mut variant = Box::new(Variant { kind, is_first_of_form: false, schedule, code: Arc::clone(&code) });
-        // Another thread may have served the kind meanwhile, or may take the slot.
-        for slot in self.slots.iter().skip(self.kinds()) {
-            let form = variant.kind.form.clone();
-            if self.find(&mut variant.kind).is_some() || variant.kind.form != form {
-                break;
-            }
-            variant.is_first_of_form = self.variants().all(|each| each.kind.form != form);
-            let Err(returned) = slot.set(variant) else { break };
-            variant = returned;
-        }
+        table.insert(Variant { kind, is_first_of_form: false, schedule, code: Arc::clone(&code) });
         Ok(code)
     }
 

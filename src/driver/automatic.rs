@@ -69,7 +69,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         Ok(call)
     }
 
-    /// The schedule that [`jit_auto`](Self::jit_auto) would use for this call, whose buffers are not touched. It declares
+    /// The schedule that [`jit_auto`](Self::jit_auto) starts from for this call, whose buffers are not touched. It declares
     /// which buffers are interleaved, and fixes each output's dimensions of up to 4 elements, so other calls must have the
     /// same channels.
     #[track_caller]
@@ -121,7 +121,7 @@ impl Algorithm {
         call: &lower::Query,
         place: (&Target, &Machine),
     ) -> Result<ir::Schedule, CompileError> {
-        self.first_accepted(given, call, place, |schedule| {
+        self.first_accepted(given, call, place, Storing::WhereQuicker, |schedule| {
             let Resolved { program, steps } = schedule.resolve(self.program.clone())?;
             lower::check(&program, &self.signature, &steps, &target_for(schedule, place.0))?;
             Ok(schedule.clone())
@@ -168,10 +168,16 @@ impl Algorithm {
         given: &ir::Schedule,
         call: &lower::Query,
         place: (&Target, &Machine),
+        first: Storing,
         mut accept: impl FnMut(&ir::Schedule) -> Result<T, CompileError>,
     ) -> Result<T, CompileError> {
-        for storing in [Storing::WhereQuicker, Storing::OnlyWhereNeeded] {
+        for storing in [Storing::WhereQuicker, Storing::OnlyWhereNeeded].into_iter().skip_while(|&each| each != first) {
             match accept(&self.complete(given, call, place, storing)?) {
+                Err(error)
+                    if storing == Storing::OnlyWhereNeeded && place.0.has_gpu() && self.blames(given, &error) =>
+                {
+                    return Err(error);
+                }
                 Err(error) if !error.mistakes().is_empty() => {
                     tracing::debug!(%error, "an automatic schedule was refused")
                 }
@@ -179,6 +185,13 @@ impl Algorithm {
             }
         }
         accept(given)
+    }
+
+    /// Whether the error is of one of the user's directives, as when that is only for a CPU.
+    fn blames(&self, given: &ir::Schedule, error: &CompileError) -> bool {
+        let is_users =
+            |at: Location| at != self.signature.location && given.calls.iter().any(|call| call.location == at);
+        error.mistakes().iter().any(|mistake| is_users(mistake.location()))
     }
 }
 

@@ -4,7 +4,7 @@ use tintype_runtime::abi::{tin_buffer, tin_dim};
 
 use super::AnyInputValue;
 use super::automatic::Algorithm;
-use crate::auto::MAX_CHANNELS;
+use crate::auto::{MAX_CHANNELS, MAX_PIXEL_CHANNELS};
 use crate::ir::{
     self, Arg, Argument, Call, CallId, DefinitionRef, Formula, Layout, LoopRef, Method, Source, StageRef, Target,
 };
@@ -22,25 +22,24 @@ pub struct Form {
 impl Form {
     pub fn of((buffer, is_output): (tin_buffer, bool)) -> Form {
         let dims = dims_of(&buffer);
-        let small =
-            |dim: &tin_dim| (dim.min == 0 && (1..=MAX_CHANNELS).contains(&dim.extent)).then_some(dim.extent as u8);
-        let channels = match dims {
-            [first, .., last] if small(last).is_some() && (last.stride == 1 || last.extent == 1) => {
-                (last.extent.max(2)..=MAX_CHANNELS).contains(&first.stride).then_some(first.stride as u8)
-            }
-            _ => None,
+        let at_most =
+            |dim: &tin_dim, most: i64| (dim.min == 0 && (1..=most).contains(&dim.extent)).then_some(dim.extent as u8);
+        let pixel = |within: &tin_dim, along: &tin_dim| {
+            // A few wide pixels are more likely a small matrix.
+            let most = if along.extent > MAX_PIXEL_CHANNELS { MAX_PIXEL_CHANNELS } else { MAX_CHANNELS };
+            let is_pixel = at_most(within, most).is_some() && (within.stride == 1 || within.extent == 1);
+            (is_pixel && (within.extent.max(2)..=most).contains(&along.stride)).then_some(along.stride as u8)
         };
-        let leading_channels = match dims {
-            [first, second, ..] if channels.is_none() && small(first).is_some() && first.stride == 1 => {
-                (first.extent.max(2)..=MAX_CHANNELS).contains(&second.stride).then_some(second.stride as u8)
-            }
-            _ => None,
+        let (channels, leading_channels) = match dims {
+            [first, .., last] if let Some(channels) = pixel(last, first) => (Some(channels), None),
+            [first, second, ..] => (None, pixel(first, second).filter(|_| first.stride == 1)),
+            _ => (None, None),
         };
-        Form {
-            channels,
-            leading_channels,
-            extents: std::array::from_fn(|d| dims.get(d).filter(|_| is_output).and_then(small)),
-        }
+        let extent = |d: usize| {
+            let is_within = channels.is_some() && d + 1 == dims.len() || leading_channels.is_some() && d == 0;
+            at_most(dims.get(d).filter(|_| is_output)?, if is_within { MAX_PIXEL_CHANNELS } else { MAX_CHANNELS })
+        };
+        Form { channels, leading_channels, extents: std::array::from_fn(extent) }
     }
 }
 

@@ -161,7 +161,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     /// Compiles with no schedule. The result schedules itself, for the layouts and the rough sizes that its calls bring.
     ///
     /// So a call of a new kind first takes the time of a compile, and reports what only a compile can find, such as a
-    /// coordinate without bounds. Sizes within a factor of two share their code, and at most about a hundred kinds get
+    /// coordinate without bounds. Sizes within a factor of two share their code, and at most about 150 kinds get
     /// their own. A pipeline that prints runs on the CPU, whatever the target.
     ///
     /// ```

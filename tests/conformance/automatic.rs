@@ -238,6 +238,38 @@ fn each_layout_gets_code_that_needs_no_copy() {
 }
 
 #[test]
+fn channels_may_come_first_and_be_many() {
+    let g = Graph::new();
+    let input = g.input::<u8, 3>("input");
+    let src = input.mirror_interior();
+    let across = g.func("across", |[c, x, y]| src.at((c, x - 1, y)) / 2 + src.at((c, x + 1, y)) / 2);
+    let pipeline =
+        Pipeline::new("p", input, g.func("out", |[c, x, y]| across.at((c, x, y - 1)).max(across.at((c, x, y + 1)))));
+    let (target, context) = (Target::host(), Context::new());
+    let plain = pipeline.jit(&g.schedule(), &target).unwrap();
+    for channels in [2, 3, 5, 8] {
+        let image = || Buffer::from_fn([channels, 301, 40], |[c, x, y]| (x * x + 7 * y + 50 * c) as u8).unwrap();
+        let (mut out, mut expected) = (image(), image());
+        let schedule = pipeline.auto_schedule_like(&target, &image(), &mut out).unwrap();
+        assert_has(&schedule.to_string(), &[&format!("ChannelsFirst({channels})"), "vectorize(y, "]);
+        let compiled = pipeline.jit(&schedule, &target).unwrap();
+        compiled.run(&context, &image(), &mut out).unwrap();
+        plain.run(&context, &image(), &mut expected).unwrap();
+        assert_eq!(out.read().unwrap().to_vec(), expected.read().unwrap().to_vec());
+    }
+}
+
+#[test]
+fn a_directive_that_is_only_for_a_cpu_is_refused_for_a_gpu() {
+    let g = Graph::new();
+    let ramp = g.func("ramp", |[x, y]| (x + y).cast::<u8>());
+    let (pipeline, mut given) = (Pipeline::new("ramp", (), ramp), g.schedule());
+    given.stream_stores(ramp);
+    let error = pipeline.auto_schedule(&pipeline.query(&given), &"host-vulkan".parse().unwrap()).unwrap_err();
+    assert!(error.to_string().contains("cannot be streamed"), "{error}");
+}
+
+#[test]
 fn an_input_need_only_cover_the_points_that_are_read() {
     let g = Graph::new();
     let input = g.input::<f32, 1>("input");

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use tintype::{
-    Buffer, BufferOf, Context, ContextOptions, ErrorKind, Func, Graph, Pipeline, Target, TuneError, TuneProgress,
+    Buffer, BufferOf, Context, ContextOptions, ErrorKind, Func, Graph, Pipeline, Target, TuneError, TuneProgress, Tuner,
 };
 
 use crate::harness::machines;
@@ -107,6 +107,29 @@ fn the_result_is_kept_for_jit_auto_and_the_next_tuner() {
     };
     assert_eq!([hits_of(&tune), hits_of(&tune)], [0, 1]);
     assert_eq!([hits_of(&|context| run(context, 300)), hits_of(&|context| run(context, 20))], [1, 0]);
+}
+
+#[test]
+fn a_rival_that_wins_is_returned_and_not_cached() {
+    let (g, folder, target) = (Graph::new(), tempfile::tempdir().unwrap(), Target::host());
+    let (image, all) = (g.input::<u16, 2>("image"), g.domain("all", 0, 4));
+    let src = image.repeat_edge();
+    let slow = g.func("slow", |[x, y]| all.sum(src.at((x, y)) / (all.coords()[0] + 1).cast::<u16>()));
+    let out = g.func("out", |[x, y]| slow.at((x, y)) + 1);
+    let (pipeline, mut kept, mut rival) = (Pipeline::new("p", image, out), g.schedule(), g.schedule());
+    // Every candidate computes each point thousands of times.
+    kept.compute_at(slow, out.loops()[0]).align_bounds(slow.loops()[0], 4096, 0);
+    rival.bound(out.loops()[0], 0, 64);
+
+    let options = ContextOptions::default().with_cache_dir(folder.path()).with_disk_cache_bytes(1 << 20);
+    let (context, tuner) = (Context::with_options(options), || pipeline.tuner(&target, AMPLE).keeping(&kept));
+    let tune = |tuner: Tuner<_, _>, side| {
+        let tuned = tuner.with_progress(after(1)).run(&context, &picture(64), &mut picture(side));
+        tuned.map(|tuned| tuned.schedule.to_string())
+    };
+    assert_eq!(tune(tuner().against(&rival), 64).unwrap(), rival.to_string());
+    assert_ne!(tune(tuner(), 64).unwrap(), rival.to_string());
+    assert!(matches!(tune(tuner().against(&rival), 60), Err(TuneError::Run(_))));
 }
 
 #[test]

@@ -8,8 +8,8 @@ use crate::auto::group::{Group, Level, Member};
 use crate::auto::model::Rule;
 use crate::auto::region::{self, Bounds};
 use crate::auto::shape::BlockKind;
-use crate::auto::tiles;
 use crate::auto::work::lane_bytes;
+use crate::auto::{MAX_PIXEL_CHANNELS, tiles};
 use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
 
 /// The most registers that a vector of the widest type may take.
@@ -165,7 +165,7 @@ impl Writer<'_, '_> {
         }
         let of = |at: Option<usize>| at.and_then(|at| inside.get(at).copied().flatten());
         let channels = shape.channels.filter(|&at| Some(at) != self.interleaved_loop(member));
-        let is_unrolled = |&at: &usize| (2..=crate::auto::MAX_CHANNELS).contains(&extents[at]);
+        let is_unrolled = |&at: &usize| (2..=MAX_PIXEL_CHANNELS).contains(&extents[at]);
         let unrolled = channels.filter(is_unrolled).filter(|_| member.unrolls_channels(self.model));
         // Vectors take several times as long to compile.
         let is_vector = shape.is_vector && member.work.totals.cost > NEGLIGIBLE * self.work;

@@ -64,7 +64,7 @@ pub enum TuneError {
     /// The pipeline, or a schedule that the tuner was given, has a mistake.
     #[error(transparent)]
     Compile(#[from] CompileError),
-    /// The call fails, as it would in [`Compiled::run`](crate::Compiled::run).
+    /// The call fails under the automatic schedule or a rival, with outputs that start as zeros.
     #[error(transparent)]
     Run(#[from] Error),
 }
@@ -116,7 +116,7 @@ impl<'a, 'g, I, O> Tuner<'a, 'g, I, O> {
         self
     }
 
-    /// Times this schedule too, and returns it unless another is quicker.
+    /// Times this schedule too, and returns it if it is the quickest. It never goes to the cache.
     pub fn against(mut self, rival: &'a Schedule<'g>) -> Self {
         self.rivals.push(rival);
         self
@@ -132,7 +132,7 @@ impl<'a, 'g, I, O> Tuner<'a, 'g, I, O> {
     /// Tunes for this call. It only reads the inputs, and writes to zeroed buffers of its own with the outputs' layouts.
     /// Extern stages and `print`s run many times.
     ///
-    /// The result also goes to the context's disk cache. [`jit_auto`](Pipeline::jit_auto) uses it from there for calls
+    /// The best that it finds also goes to the context's disk cache. [`jit_auto`](Pipeline::jit_auto) uses it from there for calls
     /// like this one, and a later tuner has it to beat.
     #[track_caller]
     pub fn run<'v>(

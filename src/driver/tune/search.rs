@@ -59,6 +59,8 @@ struct Maker<'a> {
     context: &'a Context,
 }
 
+type Contender = (Code, ir::Schedule);
+
 struct Candidate {
     overrides: Overrides,
     schedule: ir::Schedule,
@@ -151,31 +153,45 @@ impl Search<'_> {
         let mut maker = Maker { algorithm, given, call, place, storing: Storing::WhereQuicker, context };
         let (first, has_finished) = self.first(&mut maker)?;
         let mut progress = TuneProgress { elapsed: self.start.elapsed(), candidates: 1, time: None, speedup: 1.0 };
-        let mut rivals: Vec<(Code, ir::Schedule)> =
-            rivals.into_iter().map(|rival| Ok((maker.compile(&rival)?, rival))).collect::<Result<_, CompileError>>()?;
-        if !has_finished {
-            // Nothing is known to be better than what the user had.
-            return Ok((rivals.into_iter().next().map_or(first.schedule, |rival| rival.1), progress));
+        let time = has_finished.then(|| timer.sample(&first.code)).transpose()?;
+        let mut contenders = Vec::new();
+        for rival in rivals {
+            let code = maker.compile(&rival)?;
+            match (timer.first_call(&code, time.map_or(Duration::ZERO, |time| self.first_call_limit(time)))?, time) {
+                // Nothing is known to be better than what the user had.
+                (_, None) => return Ok((rival, progress)),
+                (Some(_), _) => contenders.push((code, rival)),
+                (None, _) => {}
+            }
         }
-        let entry = Entry::new(algorithm, &first.schedule, call, place, timer.context);
-        rivals.extend(entry.load().and_then(|stored| Some((maker.compile(&stored).ok()?, stored))));
-
-        let time = timer.sample(&first.code)?;
+        let Some(time) = time else { return Ok((first.schedule, progress)) };
         progress.time = Some(time);
-        let reserve = (time * LAST_CALLS * (1 + rivals.len() as u32)).min(self.budget.mul_f64(MAX_RESERVE));
+        let entry = Entry::new(algorithm, &first.schedule, call, place, timer.context);
+        let stored = entry.load().and_then(|stored| Some((maker.compile(&stored).ok()?, stored)));
+        let stored = stored.filter(|stored| self.survives_first_call(&stored.0, time));
+
+        let duels = 1 + contenders.len() + stored.iter().len();
+        let reserve = (time * LAST_CALLS * duels as u32).min(self.budget.mul_f64(MAX_RESERVE));
         let better = self.descend(maker, &first, self.budget - reserve, &mut progress, watcher)?;
 
         // Each step may have won by luck, so the last has to beat the first.
-        let (mut best, mut speedup) = ((first.code, first.schedule), 1.0);
-        rivals.retain(|rival| self.survives_first_call(&rival.0, time));
-        for challenger in rivals.into_iter().chain(better.map(|better| (better.code, better.schedule))) {
-            if let Ok(Some(ratio)) = timer.duel(&challenger.0, &best.0, || self.start.elapsed() > self.budget) {
-                (best, speedup) = (challenger, speedup / ratio);
-            }
-        }
+        let ours = stored.into_iter().chain(better.map(|better| (better.code, better.schedule)));
+        let (best, gain) = self.champion((first.code, first.schedule), ours);
+        // A rival may refuse other calls, so it is not for `jit_auto`.
         entry.save(&best.1);
-        let time = Some(timer.sample(&best.0)?);
+        let (best, further_gain) = self.champion(best, contenders);
+        let (time, speedup) = (Some(timer.sample(&best.0)?), gain * further_gain);
         Ok((best.1, TuneProgress { elapsed: self.start.elapsed(), time, speedup, ..progress }))
+    }
+
+    /// The last to win a duel, and how many times as fast it is as the first holder.
+    fn champion(&self, holder: Contender, challengers: impl IntoIterator<Item = Contender>) -> (Contender, f64) {
+        challengers.into_iter().fold((holder, 1.0), |(holder, gain), challenger| {
+            match self.timer.duel(&challenger.0, &holder.0, || self.start.elapsed() > self.budget) {
+                Ok(Some(ratio)) => (challenger, gain / ratio),
+                _ => (holder, gain),
+            }
+        })
     }
 
     /// The automatic schedule, which is the plainer one if the call is refused under the usual one, and whether a call
@@ -196,9 +212,12 @@ impl Search<'_> {
         }
     }
 
+    fn first_call_limit(&self, best: Duration) -> Duration {
+        best * FIRST_CALL_FACTOR + if self.place.0.has_gpu() { KERNEL_BUILD_SLACK } else { FIRST_CALL_SLACK }
+    }
+
     fn survives_first_call(&self, code: &Code, best: Duration) -> bool {
-        let slack = if self.place.0.has_gpu() { KERNEL_BUILD_SLACK } else { FIRST_CALL_SLACK };
-        matches!(self.timer.first_call(code, best * FIRST_CALL_FACTOR + slack), Ok(Some(_)))
+        matches!(self.timer.first_call(code, self.first_call_limit(best)), Ok(Some(_)))
     }
 
     /// Its share of the best time, unless that is clearly more.

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tintype_runtime::abi::tin_buffer;
-use tintype_runtime::{AnyBuffer, Context, Error};
+use tintype_runtime::{AnyBuffer, Context, Error, ErrorKind};
 
 use crate::driver::AnyInputValue;
 use crate::driver::jit::Code;
@@ -53,7 +53,12 @@ impl<'a> Timer<'a> {
             drop(done);
             result
         });
-        if interrupt.load(Ordering::Relaxed) { Ok(None) } else { result.map(Some) }
+        match result {
+            // A poll fails as a `require` does.
+            Err(error) if error.kind() != ErrorKind::Requirement => Err(error),
+            _ if interrupt.load(Ordering::Relaxed) => Ok(None),
+            result => result.map(Some),
+        }
     }
 
     /// The code has had its first call.
