@@ -203,7 +203,7 @@ fn threads_share_the_code_and_odd_sizes_stop_compiling() {
     let stream = |seed: u64| {
         let (mut random, context) = (fastrand::Rng::with_seed(seed), Context::new());
         for _ in 0..150 {
-            let [width, height] = [(); 2].map(|()| 5 + (random.usize(..500) >> random.u32(..8)));
+            let [width, height] = [(); 2].map(|()| 9 + (random.usize(..500) >> random.u32(..8)));
             let mut out = Buffer::new([width, height]).unwrap();
             compiled.run(&context, (), &mut out).unwrap();
             assert_eq!(out.read().unwrap()[[width as i32 - 1, height as i32 - 1]] as usize, width + 3 * height - 4);

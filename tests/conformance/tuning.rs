@@ -65,7 +65,7 @@ fn it_keeps_the_directives_that_it_is_given() {
     partial.compute_root(across).vectorize(across.loops()[0], 2);
     let tuner = pipeline.tuner(&Target::host(), AMPLE).keeping(&partial).with_progress(after(8));
     let text = tuner.run(&Context::new(), &picture(300), &mut picture(300)).unwrap().schedule.to_string();
-    assert!(text.contains("compute_root(across)") && text.contains("vectorize(across_x, 2)"), "{text}");
+    assert!(text.contains("compute_root(across)") && text.contains("vectorize(x, 2)"), "{text}");
 }
 
 #[test]

@@ -291,36 +291,17 @@ impl Scheduler<'_> {
             false => self.dice.between(2, 4) as u32,
         };
         let is_pure = |id: usize| self.case.stages[id].updates.iter().all(|update| update.pure_dims().contains(&last));
-        if rank >= 2 && !is_bare && self.dice.chance(15) {
-            // Most calls have a dense buffer with that many channels. The others copy theirs, or fail.
-            let channels = self.dice.between(2, 4) as u32;
-            for call in &mut self.case.calls {
-                let shape = match source {
-                    Source::Input(id) => &mut call.inputs[id],
-                    Source::Stage(id) => &mut call.stages[id],
-                };
-                shape.region.extents[0] = channels as usize;
-                shape.layout = if self.dice.chance(70) { harness::Layout::Dense } else { shape.layout };
-            }
-            self.tail_odds = 0;
-            self.push("layout", [Arg::Source(source), Arg::Layout(Layout::ChannelsFirst(channels))]);
-            return None;
-        }
         let odds = if rank == 2 { 25 } else { 75 };
         if rank < 2 || channels > 32 || !source.stage().is_none_or(is_pure) || !self.dice.chance(odds) {
-            let layout = self.dice.pick(&[Layout::Planar, Layout::Strided, Layout::Strided]);
+            let third = if rank < 2 || is_bare { Layout::Strided } else { Layout::ChannelsFirst(channels) };
+            let layout = self.dice.pick(&[Layout::Planar, Layout::Strided, third]);
+            if let Layout::ChannelsFirst(_) = layout {
+                self.give_channels(source, 0, channels, harness::Layout::Dense);
+            }
             self.push("layout", [Arg::Source(source), Arg::Layout(layout)]);
             return None;
         }
-        for call in &mut self.case.calls {
-            let shape = match source {
-                Source::Input(id) => &mut call.inputs[id],
-                Source::Stage(id) => &mut call.stages[id],
-            };
-            shape.region.extents[last] = channels as usize;
-            shape.layout = if self.dice.chance(70) { harness::Layout::Interleaved } else { shape.layout };
-        }
-        self.tail_odds = 0;
+        self.give_channels(source, last, channels, harness::Layout::Interleaved);
         match source {
             Source::Input(_) if self.dice.chance(50) => {
                 self.push("interleaved", [Arg::Source(source), Arg::Number(channels as i32)])
@@ -328,6 +309,18 @@ impl Scheduler<'_> {
             _ => self.push("layout", [Arg::Source(source), Arg::Layout(Layout::Interleaved(channels))]),
         };
         Some(channels)
+    }
+
+    fn give_channels(&mut self, source: Source, dimension: usize, channels: u32, usual: harness::Layout) {
+        for call in &mut self.case.calls {
+            let shape = match source {
+                Source::Input(id) => &mut call.inputs[id],
+                Source::Stage(id) => &mut call.stages[id],
+            };
+            shape.region.extents[dimension] = channels as usize;
+            shape.layout = if self.dice.chance(70) { usual } else { shape.layout };
+        }
+        self.tail_odds = 0;
     }
 
     fn condition(&mut self) -> Expr {
