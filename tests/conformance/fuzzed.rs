@@ -218,3 +218,20 @@ fn an_overflow_is_refused_in_a_stored_stage_whose_value_is_unused() {
         assert!(matches!(&outcome, Outcome::Refused(cause) if cause.contains("could overflow")), "{outcome:?}");
     }
 }
+
+#[test]
+fn the_gap_between_two_taps_may_depend_on_the_first() {
+    let g = Graph::new();
+    let image = g.input::<u8, 1>("image");
+    let next = g.func("next", |[x]| image.at(x + (image.at(x) & 1).cast::<Idx>()));
+    let out = g.func("out", |[x, _]| next.at(x / 4));
+    let mut trial = Trial::new(list![image], list![out]);
+    let input = Given::Buffer(ElementType::U8, Shape::new([0], [12], Layout::Dense, 60));
+    trial.call(vec![input], vec![Shape::new([0, 0], [40, 3], Layout::Dense, 45)]);
+    for lanes in [2, 16] {
+        let mut s = g.schedule();
+        let points = s.fuse(out.loops()[0], out.loops()[1]);
+        s.vectorize(points, lanes);
+        trial.passes(&s);
+    }
+}

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 use super::words::{self, WORD};
 use super::{Gather, Owned, split_off_constant};
-use crate::ir::{Capabilities, ExprId, Exprs, Map, Op, Scalar, Type, VarId};
+use crate::ir::{Capabilities, ExprId, Exprs, Map, Op, Scalar, Set, Type, VarId};
 use crate::lower::shuffles::interleave_segments;
 
 const MAX_CLUSTER_BYTES: i64 = 16;
@@ -23,11 +23,12 @@ struct Cluster {
     last: i64,
 }
 
-/// Two clusters of one shape. These are the gathers of their first elements.
+/// Two clusters of one shape.
 #[derive(Clone, Copy)]
 struct Pair {
+    /// The gather of the first element.
     near: ExprId,
-    far: ExprId,
+    gap: ExprId,
 }
 
 #[derive(Default)]
@@ -63,11 +64,14 @@ impl Neighbours {
                 && i128::from(bytes) + exprs.range(gap).ints().1 * i128::from(size) <= (2 * WORD).into()
                 && !found.pairs.contains_key(&partner[0].1)
             {
-                let pair = Pair { near: partner[0].1, far: group[0].1 };
+                let pair = Pair { near: partner[0].1, gap };
                 found.pairs.extend(partner.iter().map(|each| (each.1, (pair, false))));
                 found.pairs.extend(group.iter().map(|each| (each.1, (pair, true))));
             }
         }
+        // The near taps wait for the gap, so that must not wait for them, directly or through another pair.
+        let paired = Set::from_iter(found.pairs.keys().copied());
+        found.pairs.retain(|_, (pair, _)| !exprs.reads_in(&[pair.gap]).iter().any(|read| paired.contains(read)));
         found
     }
 
@@ -80,8 +84,7 @@ impl Neighbours {
         mut replace: impl FnMut(&mut Exprs, ExprId) -> ExprId,
     ) -> Option<ExprId> {
         let (&(pair, is_far), Cluster { first, last }) = (self.pairs.get(&id)?, self.clusters[&id]);
-        let gap = split_off_gap(exprs, exprs[pair.far].args[2]).expect("the survey found it").1;
-        let (mut args, gap) = (exprs.args(pair.near), replace(exprs, gap));
+        let (mut args, gap) = (exprs.args(pair.near), replace(exprs, pair.gap));
         args[1..].iter_mut().for_each(|arg| *arg = replace(exprs, *arg));
         let near =
             Gather::of(exprs, pair.near, &args).filter(|&near| near.ty.lanes >= 4 && words::is_near(exprs, near))?;
