@@ -54,6 +54,8 @@ pub struct Totals {
     /// Whether its channels are those of an interleaved image that it reads, and whether its lanes go down a column.
     reads_pixels: bool,
     pub has_strides: bool,
+    /// Whether a sum gathers the same columns of every row, as a resize does.
+    pub gathers_columns: bool,
     nodes: usize,
     vars: usize,
     inlined: usize,
@@ -265,6 +267,11 @@ impl Work {
             _ if is_regular => Access::Strided,
             _ => Access::Gathered,
         };
+        let by_row = |node: &Node| shape.row.is_some_and(|at| node.uses & bit(at) != 0);
+        self.totals.gathers_columns |= access == Access::Gathered
+            && self.has_taps()
+            && nodes.iter().any(by_row)
+            && !moving.iter().any(|&d| by_row(&nodes[d]));
         self.totals.has_strides |= access == Access::Strided;
         let row = shape.along.filter(|_| access == Access::Clamped && !model.device.is_gpu).map(|at| self.vars[at].1);
         let edges = row.map_or(0.0, |extent| EDGE_COST / extent);

@@ -21,8 +21,6 @@ const CACHE_WAYS: u32 = 8;
 const MIN_LANES: i64 = 4;
 /// In each list, the first is the scheduler's own choice. The steps are those of a short scalar loop.
 const SCALAR_STEPS: [i64; 3] = [4, 8, 2];
-const UNROLLED_ROWS: [u32; 3] = [1, 2, 4];
-const TALL_STENCIL_ROWS: [u32; 3] = [4, 2, 1];
 const LANE_FACTORS: [f64; 4] = [1.0, 2.0, 0.5, 4.0];
 /// A definition with no more than this share of the work hardly gains from vectors.
 const NEGLIGIBLE: f64 = 1e-4;
@@ -142,20 +140,11 @@ impl Writer<'_, '_> {
     ) -> Option<LoopRef> {
         let (shape, mut inside) = (&member.work.shape, cut.inside.clone());
         let (picker, id, down_columns) = (&self.model.picker, member.definition, rows == Rows::DownColumns);
-        let may_unroll = |&at: &usize| rows == Rows::Many && shape.is_vector && shape.is_free(at) && extents[at] >= 8;
-        let shares_rows = shape.down_columns.is_some_and(|kept| kept < 0.5)
-            && member.work.taps() == 0
-            && member.work.totals.clamped == 0;
-        let together = match shape.block {
-            Some(block) => Some(block.rows),
-            None => shape
-                .row
-                .filter(may_unroll)
-                .map(|_| {
-                    picker.pick(Knob::UnrolledRows, id, if shares_rows { &TALL_STENCIL_ROWS } else { &UNROLLED_ROWS })
-                })
-                .filter(|&rows| rows > 1),
-        };
+        let may_join = |&at: &usize| rows == Rows::Many && shape.is_vector && shape.is_free(at) && extents[at] >= 8;
+        let together = shape
+            .block
+            .map(|block| block.rows)
+            .or_else(|| shape.row.filter(may_join).and_then(|_| self.rows_together(member)));
         let mut copies = None;
         if let Some((count, at)) = together.zip(shape.row)
             && let Some(rows) = inside[at]
@@ -227,10 +216,25 @@ impl Writer<'_, '_> {
         if let Some((channels, at)) = of(unrolled).zip(unrolled) {
             self.calls.by(Method::Unroll, channels, extents[at]);
         }
-        if let Some((rows, count)) = copies.filter(|_| is_tile) {
+        if let Some((rows, count)) =
+            copies.filter(|_| is_tile && (shape.block.is_some() || !member.work.totals.gathers_columns))
+        {
             self.calls.by(Method::Unroll, rows, count.into());
         }
         of(shape.row)
+    }
+
+    /// How many rows go inside the loop over vectors, to share loads or indices, if more than one.
+    fn rows_together(&self, member: &Member) -> Option<u32> {
+        let (work, totals) = (&member.work, member.work.totals);
+        let shares_sums =
+            work.shape.down_columns.is_some_and(|kept| kept < 0.5) && work.taps() == 0 && totals.clamped == 0;
+        let counts = match () {
+            () if totals.gathers_columns => [8, 4, 16, 1],
+            () if shares_sums && totals.operations <= 2 * LIGHT_OPERATIONS => [4, 2, 1, 8],
+            () => [1, 2, 4, 8],
+        };
+        Some(self.model.picker.pick(Knob::UnrolledRows, member.definition, &counts)).filter(|&rows| rows > 1)
     }
 
     /// Unrolls the innermost loop of a sum inside the vector loop: `own` if it has that, or else an inline reduction's.
