@@ -1,10 +1,11 @@
 //! Automatic schedules: that they keep the answer, what they make of each kind of stage, and when `jit_auto` compiles.
 
+use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::{fs, thread};
 
 use tintype::{AnyFunc, AnyInput, Buffer, Context, ElementType, ErrorKind, Func, Graph, Idx, Input, Machine};
-use tintype::{Pipeline, Schedule, Target};
+use tintype::{Generators, Pipeline, Schedule, Target};
 
 use crate::harness::trial::{Given, Shape, Trial};
 use crate::harness::{Layout, list, machines};
@@ -293,4 +294,20 @@ fn mistakes_in_the_algorithm_are_reported_before_any_call() {
     let unlisted = g.input::<u8, 1>("unlisted");
     let error = Pipeline::new("p", (), g.func("out", |[x]| unlisted.at(x))).jit_auto(&Target::host()).unwrap_err();
     assert!(error.to_string().contains("`unlisted`, which pipeline `p` does not take"), "{error}");
+}
+
+#[test]
+fn a_generator_takes_it_with_one_flag() {
+    let has_threads = |flag: &str| {
+        let generators = Generators::new().with("ramp", "Counts up", |g, _| {
+            Ok((Pipeline::new("ramp", (), g.func("ramp", |[x, y]| (x + y).cast::<f32>().sqrt())), g.schedule()))
+        });
+        let folder = tempfile::tempdir().unwrap();
+        let words =
+            ["generator", "-g", "ramp", "-e", "stmt", "-o", folder.path().to_str().unwrap(), "target=host", flag];
+        assert_eq!(generators.run(words.into_iter().filter(|word| !word.is_empty())), ExitCode::SUCCESS);
+        fs::read_to_string(folder.path().join("ramp.stmt")).unwrap().contains("parallel_for")
+    };
+    let flags = ["", "--auto-schedule", "--auto-schedule=16x16", "--auto-schedule=4000x3000"];
+    assert_eq!(flags.map(has_threads), [false, true, false, true]);
 }

@@ -46,6 +46,17 @@ fn bench_tells_its_progress_and_profiles_each_app() {
 }
 
 #[test]
+fn run_writes_the_same_photo_under_every_schedule() {
+    let folder = Folder::new();
+    folder.write("in.png", COFFEE);
+    let [hand, auto, tuned] = ["hand", "auto", "tuned"].map(|schedule| {
+        folder.succeed(&format!("run blur in.png out.npy --schedule {schedule} --tune-for 1"));
+        folder.read("out.npy")
+    });
+    assert!(hand == auto && hand == tuned);
+}
+
+#[test]
 fn run_writes_the_same_photo_with_a_profile() {
     let folder = Folder::new();
     folder.write("in.png", COFFEE);
