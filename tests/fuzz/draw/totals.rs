@@ -27,7 +27,7 @@ impl Author<'_> {
         if rank > 0 && ty != BOOL && self.dice.chance(15) {
             return self.window(id, sources[0]);
         }
-        let is_scan = rank > 0 && ty != BOOL && self.dice.chance(20);
+        let is_scan = rank > 0 && ty != BOOL && self.dice.chance(35);
         if !(is_scan || (is_word && self.dice.chance(25))) {
             return None;
         }
