@@ -31,6 +31,17 @@ impl<'g> Trial<'g> {
         match outcome.unwrap_or_else(|error| refusal(&error)) {
             // The check for overflow knows less of a stored value than of an inlined one. `jit_auto` then inlines.
             Outcome::Refused(cause) if !is_adaptive && cause.contains("could overflow") => Outcome::Refused(cause),
+            // After `rfactor`, an output need not cover all that its update reaches, as the interpreter's must.
+            Outcome::Refused(cause) if cause.starts_with("the interpreter:") => Outcome::Refused(cause),
+            // `jit_auto` reports at the first call what `jit` would have.
+            Outcome::Wrong(fault)
+                if is_adaptive
+                    && fault.starts_with("the call failed")
+                    && let Err(error) = self.pipeline.jit(given, &Target::host())
+                    && error.mistakes().iter().any(|mistake| fault.contains(mistake.remedy())) =>
+            {
+                refusal(&error)
+            }
             Outcome::Refused(cause) if self.outcome(given, &Target::host()) == Outcome::Agreed => {
                 Outcome::Wrong(format!("the automatic schedule was refused:\n{cause}"))
             }
