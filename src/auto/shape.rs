@@ -83,6 +83,11 @@ impl Shape {
         self.is_free(position) || self.factorable == Some(position) && !self.inner.contains(&position)
     }
 
+    /// Whether a GPU's threads share a loop, each with a patch of it.
+    pub fn is_shared_out(&self, position: usize) -> bool {
+        self.is_free(position) && self.channels != Some(position)
+    }
+
     pub fn is_block(&self, kind: BlockKind) -> bool {
         self.block.is_some_and(|block| block.kind == kind)
     }

@@ -45,8 +45,7 @@ pub fn scaled(model: &Model, id: DefinitionId, shape: &Shape, loops: &[Bounds], 
 
 /// Whether a GPU's thread has several points, where it could have one.
 pub fn is_optional_patch(shape: &Shape, sizes: &[i64]) -> bool {
-    let is_shared_out = |at: usize| shape.is_free(at) && shape.channels != Some(at);
-    shape.block.is_none() && (0..sizes.len()).any(|at| is_shared_out(at) && sizes[at] > 1)
+    shape.block.is_none() && (0..sizes.len()).any(|at| shape.is_shared_out(at) && sizes[at] > 1)
 }
 
 fn tiles(shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
@@ -92,12 +91,13 @@ fn combinations(first: Sizes, choices: &[(usize, Vec<i64>)]) -> Vec<Sizes> {
 }
 
 fn patches(model: &Model, id: DefinitionId, shape: &Shape, loops: &[Bounds]) -> Vec<Sizes> {
-    let is_shared_out = |at: usize| shape.is_free(at) && shape.channels != Some(at);
-    let one: Sizes = (0..loops.len()).map(|at| if is_shared_out(at) { 1 } else { loops[at].extent() }).collect();
+    let one: Sizes = (0..loops.len()).map(|at| if shape.is_shared_out(at) { 1 } else { loops[at].extent() }).collect();
     let sized = |patch: [i64; 2]| {
         let mut sizes = one.clone();
         for (at, size) in [shape.along, shape.row].into_iter().zip(patch) {
-            at.into_iter().filter(|&at| is_shared_out(at)).for_each(|at| sizes[at] = size.min(loops[at].extent()));
+            at.into_iter()
+                .filter(|&at| shape.is_shared_out(at))
+                .for_each(|at| sizes[at] = size.min(loops[at].extent()));
         }
         sizes
     };

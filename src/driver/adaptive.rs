@@ -8,11 +8,10 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use tintype_runtime::abi::tin_buffer;
-use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Context, Error, ErrorKind};
 
 use super::arguments::Passed;
-use super::automatic::{Algorithm, COMPILER_STACK_BYTES};
+use super::automatic::{Algorithm, compiling};
 use super::forms::{self, Form, dims_of};
 use super::jit::Code;
 use super::query::describe_call;
@@ -206,12 +205,6 @@ impl Adaptive {
     fn compile(&self, schedule: &ir::Schedule, context: &Context) -> Result<Arc<Code>, CompileError> {
         self.algorithm.compile(schedule, &self.target, Convention::Packed, context).map(Arc::new)
     }
-}
-
-/// A call may come on a small stack, and in any float mode.
-fn compiling<R>(work: impl FnOnce() -> R) -> R {
-    let _mode = IeeeMode::enter();
-    stacker::grow(COMPILER_STACK_BYTES, work)
 }
 
 fn failure(error: CompileError) -> Error {

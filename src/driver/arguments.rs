@@ -105,6 +105,14 @@ pub trait InputValues<'a, I>: ListValues<'a> {}
 )]
 pub trait OutputBuffers<O>: ListBuffers {}
 
+/// A call's arguments, in order. The descriptors are valid for as long as `outputs` lives.
+pub(super) fn listed<'a>(inputs: impl ListValues<'a>, outputs: &mut impl ListBuffers) -> (Values<'a>, Descriptors) {
+    let (mut values, mut buffers) = (Values::new(), Descriptors::new());
+    inputs.list(&mut values);
+    outputs.list(&mut buffers);
+    (values, buffers)
+}
+
 impl<'g> AnyParameter<'g> {
     /// The name that it was given, as `name#2` if it is the second of that name. An expression that is no parameter has none.
     pub fn name(self) -> Option<String> {

@@ -6,7 +6,7 @@ use tintype_runtime::Context;
 use tintype_runtime::abi::tin_buffer;
 use tintype_runtime::float_mode::IeeeMode;
 
-use super::arguments::private::{Descriptors, Values};
+use super::arguments::listed;
 use super::jit::{self, Code};
 use super::query::describe_call;
 use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Pipeline, Query, forms};
@@ -15,8 +15,7 @@ use crate::ir::{self, Diagnostic, Forecast, Location, Method, Program, Resolved,
 use crate::lang::Schedule;
 use crate::lower::{self, Convention};
 
-/// For a compile that does not start on the user's own stack, or not at its top.
-pub(super) const COMPILER_STACK_BYTES: usize = 8 << 20;
+const COMPILER_STACK_BYTES: usize = 8 << 20;
 
 impl<'g, I, O> Pipeline<'g, I, O> {
     /// A schedule that is fast on this machine for calls like `typical`, and right for all others. It is an ordinary
@@ -70,7 +69,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     }
 
     /// The schedule that [`jit_auto`](Self::jit_auto) starts from for this call, whose buffers are not touched. It declares
-    /// which buffers are interleaved, and fixes each output's dimensions of up to 4 elements, so other calls must have the
+    /// which buffers are interleaved, and fixes each output's channels and its dimensions of up to 4 elements, so other calls must have the
     /// same channels.
     #[track_caller]
     pub fn auto_schedule_like<'a>(
@@ -80,9 +79,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         mut outputs: impl OutputBuffers<O>,
     ) -> Result<Schedule<'g>, CompileError> {
         let (algorithm, _mode) = (self.algorithm()?, IeeeMode::enter());
-        let (mut values, mut buffers) = (Values::new(), Descriptors::new());
-        inputs.list(&mut values);
-        outputs.list(&mut buffers);
+        let (values, buffers) = listed(inputs, &mut outputs);
         let call = algorithm.describe(&values, &buffers)?;
         let given = forms::declare(&algorithm, &forms::of_call(&values, &buffers), target);
         Ok(Schedule { graph: self.graph()?, written: algorithm.schedule(&given, &call, (target, &Machine::host()))? })
@@ -129,18 +126,8 @@ impl Algorithm {
     }
 
     /// `given`, with directives for all that it leaves open.
+    /// Also gives the further changes that a tuner could make to `overrides`.
     pub fn complete(
-        &self,
-        given: &ir::Schedule,
-        call: &lower::Query,
-        place: (&Target, &Machine),
-        storing: Storing,
-    ) -> Result<ir::Schedule, CompileError> {
-        Ok(self.vary(given, call, place, storing, &Overrides::default())?.0)
-    }
-
-    /// The same with some decisions taken otherwise, and the further changes that could be made.
-    pub fn vary(
         &self,
         given: &ir::Schedule,
         call: &lower::Query,
@@ -172,7 +159,7 @@ impl Algorithm {
         mut accept: impl FnMut(&ir::Schedule) -> Result<T, CompileError>,
     ) -> Result<T, CompileError> {
         for storing in [Storing::WhereQuicker, Storing::OnlyWhereNeeded].into_iter().skip_while(|&each| each != first) {
-            match accept(&self.complete(given, call, place, storing)?) {
+            match accept(&self.complete(given, call, place, storing, &Overrides::default())?.0) {
                 Err(error)
                     if storing == Storing::OnlyWhereNeeded && place.0.has_gpu() && self.blames(given, &error) =>
                 {
@@ -201,4 +188,10 @@ fn target_for(schedule: &ir::Schedule, target: &Target) -> Target {
         matches!(call.method, Method::GpuBlocks | Method::GpuTile | Method::GpuSingleThread | Method::Specialize)
     };
     if schedule.calls.iter().any(is_for_gpu) { target.clone() } else { target.without_gpu() }
+}
+
+/// For a compile that may start on a small stack, and in any float mode.
+pub(super) fn compiling<R>(work: impl FnOnce() -> R) -> R {
+    let _mode = IeeeMode::enter();
+    stacker::grow(COMPILER_STACK_BYTES, work)
 }

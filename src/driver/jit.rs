@@ -11,7 +11,7 @@ use tintype_runtime::{Context, Error, ErrorKind};
 
 use super::adaptive::Adaptive;
 use super::arguments::Passed;
-use super::arguments::private::{Descriptors, Values};
+use super::arguments::listed;
 use super::automatic::Algorithm;
 use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile, imports, kernels};
 use crate::codegen::cranelift;
@@ -100,9 +100,7 @@ impl<I, O> Compiled<I, O> {
         inputs: impl InputValues<'a, I>,
         mut outputs: impl OutputBuffers<O>,
     ) -> Result<(), Error> {
-        let (mut values, mut buffers) = (Values::new(), Descriptors::new());
-        inputs.list(&mut values);
-        outputs.list(&mut buffers);
+        let (values, buffers) = listed(inputs, &mut outputs);
         check_kinds(&self.name, &self.parameters, &values, buffers.len())?;
         match &self.body {
             Body::Fixed(code) => code.run(context, &values, &buffers),

@@ -7,7 +7,7 @@ use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Context, Error};
 
 use super::arguments::Handle;
-use super::arguments::private::{Descriptors, Values};
+use super::arguments::listed;
 use super::automatic::Algorithm;
 use super::emit::Emitter;
 use super::interpret;
@@ -235,9 +235,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         inputs: impl InputValues<'a, I>,
         mut outputs: impl OutputBuffers<O>,
     ) -> Result<(), Error> {
-        let (mut values, mut buffers) = (Values::new(), Descriptors::new());
-        inputs.list(&mut values);
-        outputs.list(&mut buffers);
+        let (values, buffers) = listed(inputs, &mut outputs);
         let run = |program: &Program| interpret::run(program, &self.signature, &Context::new(), &values, &buffers);
         self.with_program(run).map_err(|error| Error::new(tintype_runtime::ErrorKind::Argument, error.to_string()))?
     }

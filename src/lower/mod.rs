@@ -27,7 +27,7 @@ pub use algorithm::check_algorithm;
 pub use dispatch::dispatcher;
 pub use nest::{Entry, Query, Summary, required_region, summarise, with_assumed_shapes};
 
-use crate::ir::{Capabilities, Diagnosed, KernelCapabilities, Module, Pass, Program, Signature, Step, Target};
+use crate::ir::{Capabilities, Diagnosed, Exprs, KernelCapabilities, Module, Pass, Program, Signature, Step, Target};
 
 /// How the entry function takes its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,10 +54,7 @@ pub fn lower(
     convention: Convention,
 ) -> Diagnosed<Module> {
     let mut runner = runner::Runner::new(capabilities, signature.location)?;
-    let mut exprs = program.exprs.with_same_vars();
-    let variants = variants::prepare(program, signature, steps, &mut exprs, &inline::Facts::default())?;
-    let plans = variants.iter().map(|variant| &variant.plan);
-    plan::check_target(program, signature, plans, target).map_err(|mistake| vec![mistake])?;
+    let (variants, exprs) = planned(program, signature, steps, target)?;
     let mut constants = gpu::constant_params(program, signature, steps)?;
     // The APIs share their launches, so until offload a kernel uses only what they all have.
     if !apis.iter().all(|api| api.load_time_constants) {
@@ -158,11 +155,21 @@ pub fn lower(
 
 /// Finds the mistakes that `lower` would, in a fraction of its time.
 pub fn check(program: &Program, signature: &Signature, steps: &[Step], target: &Target) -> Diagnosed<()> {
+    let (variants, exprs) = planned(program, signature, steps, target)?;
+    nest::build(signature, target, &variants, exprs, Convention::Packed).map(drop)
+}
+
+fn planned(
+    program: &Program,
+    signature: &Signature,
+    steps: &[Step],
+    target: &Target,
+) -> Diagnosed<(Vec<variants::Variant>, Exprs)> {
     let mut exprs = program.exprs.with_same_vars();
     let variants = variants::prepare(program, signature, steps, &mut exprs, &inline::Facts::default())?;
     let plans = variants.iter().map(|variant| &variant.plan);
     plan::check_target(program, signature, plans, target).map_err(|mistake| vec![mistake])?;
-    nest::build(signature, target, &variants, exprs, Convention::Packed).map(drop)
+    Ok((variants, exprs))
 }
 
 fn step<R>(name: &str, run: impl FnOnce() -> R) -> R {

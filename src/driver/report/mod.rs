@@ -8,7 +8,7 @@ pub use page::{page, section};
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::profiling::Profile;
 
-use super::arguments::private::{Descriptors, Values};
+use super::arguments::listed;
 use super::emit::for_reading;
 use super::query::describe_call;
 use super::{CompileError, InputValues, OutputBuffers, Pipeline};
@@ -45,9 +45,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         let variant = self.variant(schedule, target.with_profile(false))?;
         let module = for_reading(&variant)?;
 
-        let (mut values, mut buffers) = (Values::new(), Descriptors::new());
-        inputs.list(&mut values);
-        outputs.list(&mut buffers);
+        let (values, buffers) = listed(inputs, &mut outputs);
         let call = describe_call(&variant.program, &variant.signature, &values, &buffers)
             .map_err(|cause| mistake(cause, "pass what the profiled calls were given"))?;
 

@@ -28,7 +28,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     ) -> Result<Schedule<'g>, CompileError> {
         let ((given, call), algorithm) = (self.typical_call(typical)?, self.algorithm()?);
         let (vary, mut overrides) = (
-            |overrides: &_| algorithm.vary(given, call, place, Storing::WhereQuicker, overrides),
+            |overrides: &_| algorithm.complete(given, call, place, Storing::WhereQuicker, overrides),
             Overrides::default(),
         );
         for _ in 0..count {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Context, Error};
 
-use super::arguments::private::{Descriptors, Values};
+use super::arguments::listed;
 use super::jit::check_runs_here;
 use super::{CompileError, InputValues, OutputBuffers, Pipeline, forms};
 use crate::auto::Machine;
@@ -147,9 +147,8 @@ impl<'a, 'g, I, O> Tuner<'a, 'g, I, O> {
         for schedule in kept.iter().chain(&rivals) {
             pipeline.resolve(schedule)?;
         }
-        let (algorithm, mut values, mut buffers) = (pipeline.algorithm()?, Values::new(), Descriptors::new());
-        inputs.list(&mut values);
-        outputs.list(&mut buffers);
+        let algorithm = pipeline.algorithm()?;
+        let (values, buffers) = listed(inputs, &mut outputs);
         let call = algorithm.describe(&values, &buffers)?;
         let declared = || forms::declare(&algorithm, &forms::of_call(&values, &buffers), &target);
         let search = Search {

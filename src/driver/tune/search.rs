@@ -10,7 +10,6 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Context, ContextOptions, Error, ErrorKind};
 
 use super::stored::Entry;
@@ -18,7 +17,7 @@ use super::timer::Timer;
 use super::{TuneError, TuneProgress};
 use crate::auto::{Change, Machine, Overrides, Storing};
 use crate::driver::CompileError;
-use crate::driver::automatic::{Algorithm, COMPILER_STACK_BYTES};
+use crate::driver::automatic::{Algorithm, compiling};
 use crate::driver::jit::Code;
 use crate::ir::{self, Map, Set, Target};
 use crate::lower::{self, Convention};
@@ -106,7 +105,8 @@ impl Maker<'_> {
         overrides: Overrides,
         is_wanted: impl FnOnce(&ir::Schedule) -> bool,
     ) -> Result<Option<Candidate>, CompileError> {
-        let (schedule, changes) = self.algorithm.vary(self.given, self.call, self.place, self.storing, &overrides)?;
+        let (schedule, changes) =
+            self.algorithm.complete(self.given, self.call, self.place, self.storing, &overrides)?;
         let code = is_wanted(&schedule).then(|| self.compile(&schedule)).transpose()?;
         Ok(code.map(|code| Candidate { overrides, schedule, changes, code }))
     }
@@ -126,7 +126,6 @@ impl Maker<'_> {
                 && agenda().seen.insert(schedule.clone())
         };
         let work = || {
-            let _mode = IeeeMode::enter();
             // The other threads each finish the one that they have begun.
             let next = || (made_so_far().len() + threads <= size && has_time()).then(|| agenda().next()).flatten();
             while let Some(change) = next() {
@@ -136,7 +135,7 @@ impl Maker<'_> {
                 }
             }
         };
-        thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(|| stacker::grow(COMPILER_STACK_BYTES, work))));
+        thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(|| compiling(work))));
         std::mem::take(&mut made_so_far())
     }
 }

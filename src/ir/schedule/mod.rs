@@ -34,7 +34,7 @@ pub struct Schedule {
     pub calls: Vec<Call>,
     /// Calls that could not even be recorded.
     pub mistakes: Vec<Diagnostic>,
-    /// If the automatic scheduler made it. It is only for show, and is neither compared nor saved.
+    /// If the automatic scheduler made it. It is neither compared nor saved.
     pub forecast: Option<Arc<Forecast>>,
 }
 
