@@ -44,6 +44,8 @@ mod ir;
 mod lang;
 mod lower;
 
+#[doc(hidden)]
+pub use auto::Costs;
 pub use auto::Machine;
 pub use driver::{AnyInputValue, AnyParameter, Artifact, BufferOf, CompileError, CompileErrorKind, Compiled, Emitter};
 pub use driver::{Generators, Pipeline, Query, Settings, TuneError, TuneProgress, Tuned, Tuner, Untyped, summary};

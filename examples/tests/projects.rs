@@ -95,6 +95,7 @@ fn cmake_takes_a_relative_path_and_a_list_of_targets_and_follows_a_cross_compile
     std::os::unix::fs::symlink(GENERATOR, project.join("tools/generator")).unwrap();
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(cross C)\nfind_package(Tintype REQUIRED)\n\
                  tintype_add_library(brighten COMMAND tools/generator KINDS stmt)\n\
+                 tintype_add_library(lighten COMMAND tools/generator GENERATOR brighten SETTINGS --auto-schedule=4000x3000)\n\
                  tintype_add_library(blur COMMAND tools/generator TARGET arm-64-linux arm-64-linux-vulkan)\n";
     fs::write(project.join("CMakeLists.txt"), lists).unwrap();
     let cmake = |words: &str| {
@@ -103,7 +104,7 @@ fn cmake_takes_a_relative_path_and_a_list_of_targets_and_follows_a_cross_compile
     cmake(
         "-B build -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",
     );
-    cmake("--build build");
+    assert!(cmake("--build build --verbose").contains(" --auto-schedule=4000x3000"));
     for (name, targets) in [("brighten", "arm-64-linux"), ("blur", "arm-64-linux-vulkan,arm-64-linux")] {
         let source = fs::read_to_string(project.join(format!("build/tintype/{name}/{name}.c"))).unwrap();
         let heading = source.lines().next().unwrap();

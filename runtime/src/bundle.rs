@@ -149,7 +149,8 @@ impl Bundle {
         apis
     }
 
-    pub(crate) fn image(&self, form: &Form) -> Option<&Image> {
+    /// The one of this form.
+    pub fn image(&self, form: &Form) -> Option<&Image> {
         self.images.iter().find(|image| image.form == *form)
     }
 

@@ -10,6 +10,7 @@ use std::os::fd::FromRawFd;
 use std::sync::{Arc, Mutex};
 
 use crate::abi_types::{TIN_OK, tin_context};
+use crate::bundle::Api;
 use crate::cache::{CacheCounts, DiskCache};
 use crate::device::Devices;
 use crate::error::{ErrorSink, Result};
@@ -124,6 +125,12 @@ impl Context {
     #[doc(hidden)]
     pub fn threads(&self) -> usize {
         self.0.threads.count()
+    }
+
+    /// For the compiler: the most threads and bytes of shared memory that a block has, on the device for a pipeline of `apis`.
+    #[doc(hidden)]
+    pub fn block_limits(&self, apis: &[Api]) -> Result<[u32; 2]> {
+        Ok(self.0.devices.open_for(apis)?.block_limits())
     }
 
     /// For the compiler, which keeps host code there.

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 
 use indexmap::IndexMap;
 
+use super::Costs;
 use crate::ir::{DefinitionId, Map};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +16,8 @@ pub enum Knob {
     /// How dear a trip through memory is taken to be, and how dear inlining.
     RootCost,
     InlineCost,
+    /// One of the cost model's weights, by its position.
+    Weight(usize),
     /// Whether the stages between interleaved images are stored in planes.
     Planar,
     Placement,
@@ -31,17 +34,19 @@ pub enum Knob {
     UnrolledSteps,
     UnrolledChannels,
     DownColumns,
-    /// A GPU thread's points, and the threads of a block in all and in a row.
+    /// Whether a stage is computed to the end of its last vector.
+    RoundedUp,
+    /// A GPU thread's points, and the threads of a block.
     Patch,
-    BlockThreads,
-    BlockWidth,
+    Block,
+    Atomic,
 }
 
 impl Knob {
     /// Whether it bears on all that is computed in a definition's loops.
     pub(super) fn is_of_group(self) -> bool {
         use Knob::*;
-        matches!(self, TileWidth | TileHeight | Parallel | Streaming | Patch | BlockThreads | BlockWidth)
+        matches!(self, TileWidth | TileHeight | Parallel | Streaming | Patch | Block | Atomic)
     }
 
     /// How often another option wins, compared with other knobs.
@@ -50,8 +55,9 @@ impl Knob {
         match self {
             RegisterTile | Patch => 1.5,
             RootCost | TileWidth | TileHeight | Lanes => 1.0,
-            InlineCost | Level | Streaming | Placement | Planar | BlockThreads => 0.8,
-            UnrolledRows | UnrolledSteps | UnrolledChannels | DownColumns | BlockWidth => 0.6,
+            InlineCost | Level | Streaming | Placement | Planar | Block | Atomic => 0.8,
+            UnrolledRows | UnrolledSteps | UnrolledChannels | DownColumns => 0.6,
+            Weight(_) | RoundedUp => 0.5,
             VectorLoop | Parallel => 0.2,
         }
     }
@@ -68,18 +74,25 @@ pub struct Decision {
 pub type Change = (Decision, usize);
 
 #[derive(Clone, Debug, Default)]
-pub struct Overrides(Map<Decision, usize>);
+pub struct Overrides {
+    options: Map<Decision, usize>,
+    costs: Costs,
+}
 
 impl Overrides {
+    pub fn of(costs: Costs) -> Overrides {
+        Overrides { options: Map::default(), costs }
+    }
+
     pub fn with(&self, (decision, option): Change) -> Overrides {
         let mut changed = self.clone();
-        changed.0.insert(decision, option);
+        changed.options.insert(decision, option);
         changed
     }
 
     fn option(&self, decision: Decision) -> usize {
-        let general = || self.0.get(&Decision { definition: None, ..decision });
-        self.0.get(&decision).or_else(general).copied().unwrap_or(0)
+        let general = || self.options.get(&Decision { definition: None, ..decision });
+        self.options.get(&decision).or_else(general).copied().unwrap_or(0)
     }
 }
 
@@ -93,6 +106,7 @@ pub(super) struct Picker<'a> {
 const MIN_SHARE: f64 = 0.015;
 /// Options are listed from the likeliest, and each is taken to be this much less so than the one before.
 const DECAY: f64 = 0.8;
+const WEIGHT_FACTORS: [f64; 5] = [1.0, 2.0, 0.5, 4.0, 0.25];
 
 impl<'a> Picker<'a> {
     pub fn new(overrides: &'a Overrides) -> Self {
@@ -103,6 +117,15 @@ impl<'a> Picker<'a> {
         let decision = Decision { knob, definition: definition.into() };
         self.met.borrow_mut().insert(decision, options.len());
         options.get(self.overrides.option(decision)).unwrap_or(&options[0]).clone()
+    }
+
+    /// The weights that bear on a CPU or a GPU, as the tuner has scaled them.
+    pub fn costs(&self, is_gpu: bool) -> Costs {
+        let mut costs = self.overrides.costs;
+        for (position, (_, weight)) in costs.weights(is_gpu).into_iter().enumerate() {
+            *weight *= self.pick(Knob::Weight(position), None, &WEIGHT_FACTORS);
+        }
+        costs
     }
 
     /// Whether to do the opposite of what the scheduler would.

@@ -1,9 +1,10 @@
 //! What the chosen placement is expected to take, stage by stage.
 
 use super::choices::Knob;
-use super::group::{Level, Member};
+use super::group::Tiling;
 use super::model::Model;
 use super::place::Placed;
+use super::work::Work;
 use crate::ir::{DefinitionId, Expected, Map, Site, StageId};
 
 pub struct Estimate {
@@ -18,26 +19,23 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub fn new(model: &Model, placed: &Placed) -> Estimate {
+    pub fn new<T: Tiling>(model: &Model, placed: &Placed<T>) -> Estimate {
         let (mut of_groups, mut of_definitions) = (Map::default(), Map::default());
         let mut of_instances: Map<usize, (Site, f64)> = Map::default();
         for group in &placed.groups {
             let (root, best) = (&group.members[0], group.best(model));
             let time = best.map_or_else(|| group.time(model), |best| best.1);
-            let levels = (0..group.members.len()).map(|at| best.map(|best| &best.0.parts[at]));
-            let parts: Vec<_> = group.members.iter().zip(levels).collect();
-            let costs = Vec::from_iter(parts.iter().map(|(member, part)| part.map_or(1.0, |part| member.cost(part))));
+            let repeats = |at: usize| best.map_or(1.0, |best| best.0.repeats(at));
+            let costs = Vec::from_iter(
+                group.members.iter().enumerate().map(|(at, member)| member.work.totals.cost * repeats(at)),
+            );
             let all_costs = costs.iter().sum::<f64>().max(f64::MIN_POSITIVE);
             of_groups.insert(root.definition, time);
-            for ((member, part), cost) in parts.into_iter().zip(costs) {
-                let consumer = name(model, root.definition.stage);
-                let site = match part.map(|part| part.level) {
+            for (at, (member, cost)) in group.members.iter().zip(costs).enumerate() {
+                let site = match best {
                     None => Site::AsGiven,
-                    _ if member.instance == root.instance => Site::Root,
-                    _ if model.device.is_gpu => Site::Thread(consumer),
-                    Some(Level::Task) => Site::Tile(consumer),
-                    Some(Level::Row) => Site::Row(consumer),
-                    Some(Level::Sliding) => Site::Sliding(consumer),
+                    Some(_) if member.instance == root.instance => Site::Root,
+                    Some((tiling, _)) => tiling.site(at, name(model, root.definition.stage)),
                 };
                 let own = time * cost / all_costs;
                 *of_definitions.entry(member.definition).or_default() += own;
@@ -50,7 +48,7 @@ impl Estimate {
             let id = instance.stage;
             let (site, time) = of_instances.remove(&index).unwrap_or((Site::Inlined, 0.0));
             if site == Site::Inlined {
-                let alone = Member::new(model, DefinitionId { stage: id, index: 0 }, 0).work.totals.cost;
+                let alone = Work::alone(model, DefinitionId { stage: id, index: 0 }).0.totals.cost;
                 of_inlined.insert(id, alone / model.device.threads);
             }
             if site != Site::Inlined || !model.is_wrapper(id) {

@@ -6,15 +6,33 @@
 pub struct Machine {
     pub(super) threads: usize,
     pub(super) cache_bytes: [usize; 3],
+    pub(super) block_threads: usize,
+    pub(super) shared_bytes: usize,
 }
 
 /// For a level whose size the system does not tell.
 const USUAL_CACHE_BYTES: [usize; 3] = [32 << 10, 1 << 20, 16 << 20];
 
+/// What every desktop GPU gives a block. More would leave room for fewer blocks at a time.
+const BLOCK_THREADS: usize = 256;
+const SHARED_BYTES: usize = 32 << 10;
+
 impl Machine {
     /// `cache_bytes` has the sizes of a core's first and second level, and of the level that the cores share.
     pub fn new(threads: usize, cache_bytes: [usize; 3]) -> Machine {
-        Machine { threads: threads.max(1), cache_bytes: cache_bytes.map(|bytes| bytes.max(1)) }
+        let cache_bytes = cache_bytes.map(|bytes| bytes.max(1));
+        Machine { threads: threads.max(1), cache_bytes, block_threads: BLOCK_THREADS, shared_bytes: SHARED_BYTES }
+    }
+
+    /// For a GPU whose blocks may have only so many threads, and bytes of shared memory. A schedule otherwise takes up to 256
+    /// and 32 KiB. [`jit_auto`](crate::Pipeline::jit_auto) and a tuner ask the device.
+    #[must_use]
+    pub fn with_gpu_limits(self, block_threads: usize, shared_bytes: usize) -> Machine {
+        Machine {
+            block_threads: block_threads.clamp(1, BLOCK_THREADS),
+            shared_bytes: shared_bytes.min(SHARED_BYTES),
+            ..self
+        }
     }
 
     /// This computer, with a thread for each CPU that the process may use.
@@ -31,7 +49,7 @@ impl Machine {
     }
 
     pub(crate) fn with_threads(&self, threads: usize) -> Machine {
-        Machine::new(threads, self.cache_bytes)
+        Machine { threads: threads.max(1), ..self.clone() }
     }
 }
 

@@ -2,35 +2,43 @@
 //!
 //! It works on plain numbers, and never lowers. `model` gives each stage its region in the typical call, and `shape`
 //! gives each definition its vector loop by what kind of definition it is. `place` then goes from the outputs back to the
-//! inputs, and has each stage inlined, computed inside its consumers' loops, or computed at the root, whichever
-//! `device` expects to be quickest. The stages that share loops are a `group`, which keeps a few dozen ways to tile them,
-//! so a stage is placed knowing how the tiles would change for it. `write` turns the choices into directives. A tuner can
-//! overrule them through `choices`.
+//! inputs, and has each stage inlined, computed inside its consumers' loops, or computed at the root, whichever is
+//! quickest by the `costs`. The stages that share loops are a `group`, which keeps a few dozen ways to tile them, into
+//! `tasks` on a CPU and `blocks` on a GPU. So a stage is placed knowing how the tiles would change for it. `write` turns the
+//! choices into directives. A tuner can overrule them through `choices`.
 //!
 //! The typical call decides only speed. No directive that is written restricts the calls that a pipeline accepts.
 
+mod blocks;
 mod body;
 mod bounding;
 mod choices;
+mod costs;
 mod device;
+mod domains;
 mod estimate;
 mod given;
 mod group;
+mod growth;
 mod machine;
 mod model;
 mod place;
 mod region;
 mod shape;
 mod storage;
-mod tiles;
+mod tasks;
 mod work;
 mod write;
 
 use std::ops::Range;
 
 pub use choices::{Change, Overrides};
+pub use costs::Costs;
 pub use machine::Machine;
 
+use self::group::Tiling;
+use self::model::Model;
+use self::write::Writer;
 use crate::ir::{Call, Expected, Map, Program, Signature, StageId, Step, Target, VarId};
 
 /// The most channels that an image has. A dimension no longer than this is unrolled, not vectorized.
@@ -50,6 +58,8 @@ pub struct Typical<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Storing {
     WhereQuicker,
+    /// Lowering may find no constant size for a stage in a kernel.
+    OutsideKernels,
     /// A stored stage is computed over a box, which can need more of an input than its points do.
     OnlyWhereNeeded,
 }
@@ -80,10 +90,24 @@ pub struct Plan {
 
 pub fn schedule(task: Task<'_>, storing: Storing) -> Plan {
     let _span = tracing::debug_span!("automatic schedule").entered();
-    let mut model = model::Model::new(task);
-    let Some(placed) = place::place(&mut model, storing) else { return Plan::default() };
-    let (calls, estimate) =
-        (write::write(&model, &placed, task.signature.location), estimate::Estimate::new(&model, &placed));
-    let changes = model.picker.changes(|knob, definition| estimate.share(&model, knob, definition));
-    Plan { calls, stages: estimate.stages, changes }
+    let model = &mut Model::new(task, storing);
+    let plan =
+        if model.device.is_gpu { plan(model, |it| it.write_kernels()) } else { plan(model, |it| it.write_tasks()) };
+    plan.unwrap_or_default()
+}
+
+fn plan<T: Tiling>(model: &mut Model, write: fn(&mut Writer<T>)) -> Option<Plan> {
+    let placed = place::place(model)?;
+    let (mut writer, estimate) = (Writer::new(model, &placed), estimate::Estimate::new(model, &placed));
+    write(&mut writer);
+    let changes = model.picker.changes(|knob, definition| estimate.share(model, knob, definition));
+    Some(Plan { calls: writer.into_calls(), stages: estimate.stages, changes })
+}
+
+impl Storing {
+    /// This, and the plainer ways to try if it is refused.
+    pub fn and_plainer(self, target: &Target) -> impl Iterator<Item = Storing> {
+        let all = [Storing::WhereQuicker, Storing::OutsideKernels, Storing::OnlyWhereNeeded].into_iter();
+        all.skip_while(move |&each| each != self).filter(|&each| each != Storing::OutsideKernels || target.has_gpu())
+    }
 }

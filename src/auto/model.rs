@@ -5,8 +5,7 @@ use std::cell::RefCell;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::Task;
-use super::body::{Absorbed, Body};
+use super::body::{Absorbed, Body, Tap};
 use super::bounding::stages_that_bound;
 use super::choices::Picker;
 use super::device::Device;
@@ -14,6 +13,7 @@ use super::given::Given;
 use super::region::{self, Bounds, Footprint, Known, Region};
 use super::shape::{self, Shape};
 use super::storage::{self, Storage};
+use super::{Storing, Task, domains, growth};
 use crate::ir::{
     Argument, DefinitionId, ExprId, MAX_COORDINATE, MAX_RANK, Map, Op, Program, Range, Set, Source, StageId, StageKind,
     VarId, decode_float, decode_int,
@@ -64,28 +64,40 @@ pub struct Model<'a> {
     pub wrappers: Map<Source, StageId>,
     pub given: Given,
     pub device: Device,
+    pub storing: Storing,
     pub picker: Picker<'a>,
     pub known: Known,
     /// Producers first.
     pub stages: IndexMap<StageId, Stage>,
     pub storage: Map<Source, Storage>,
+    /// Whether the lanes of a GPU share any sum along a row.
+    pub has_sums_along_rows: bool,
     /// The inline reductions that belong to one stage each, whose loops that stage may therefore schedule.
     pub private_reductions: Set<StageId>,
     /// The stages that a coordinate depends on.
     pub behind_coordinates: Set<StageId>,
     /// Those of them that also give it its bounds.
     bounding: Set<StageId>,
+    /// The dimensions along which a stage may be computed further than it is needed.
+    pub growable: Set<(StageId, usize)>,
+    /// The variables of the domains that are the same in every call.
+    pub constant_domains: Set<VarId>,
+    /// The sums whose producers are best computed one step of the domain at a time.
+    pub steppers: Set<StageId>,
+    /// For each inline reduction, how many steps of each loop a kernel unrolls.
+    pub unrolled_taps: IndexMap<StageId, Vec<i64>>,
 }
 
 impl<'a> Model<'a> {
-    pub fn new(task: Task<'a>) -> Self {
+    pub fn new(task: Task<'a>, storing: Storing) -> Self {
         let (mut program, given) = (task.program.clone(), Given::new(task));
         let order = program.stage_order(&task.signature.outputs, &Map::default()).unwrap_or_default();
         let is_extern = |&&id: &&StageId| matches!(program.stage(id).kind, StageKind::Extern(_));
         let lent: Set<Source> =
             order.iter().filter(is_extern).flat_map(|&id| program.sources_read_by(id)).map(Source::whole).collect();
         let prints = order.iter().any(|&id| has_op(&program, id, |op| matches!(op, Op::Print(_))));
-        let device = Device::new(task.target, task.machine, task.target.has_gpu() && !prints);
+        let (picker, is_gpu) = (Picker::new(task.overrides), task.target.has_gpu() && !prints);
+        let device = Device::new(task.target, task.machine, picker.costs(is_gpu), is_gpu);
 
         let inputs = task.signature.arguments.iter().filter_map(|argument| match *argument {
             Argument::Input(id) => Some(Source::Input(id)),
@@ -94,15 +106,22 @@ impl<'a> Model<'a> {
         let wrapped = inputs.filter(|input| !(given.names_readers || device.is_gpu || lent.contains(input)));
         let wrappers: IndexMap<Source, StageId> =
             wrapped.map(|input| (input, program.add_wrapper(input, task.signature.location))).collect();
+        let growable = growth::growable(&program, &order, &task.signature.outputs, &given);
         let mut model = Model {
             known: known(&program, Some(task.typical.arguments)),
             behind_coordinates: program.stages_behind_coordinates(&order),
-            bounding: stages_that_bound(&program, &order),
+            bounding: stages_that_bound(&program, &order, &growable),
+            growable,
+            constant_domains: domains::constant(&program, &known(&program, None)),
+            steppers: domains::steppers(&program, &order),
+            unrolled_taps: IndexMap::new(),
+            storing,
             wrappers: wrappers.iter().map(|(&input, &wrapper)| (input, wrapper)).collect(),
             scratch: RefCell::new(task.program.clone()),
-            picker: Picker::new(task.overrides),
+            picker,
             stages: IndexMap::new(),
             storage: Map::default(),
+            has_sums_along_rows: false,
             private_reductions: Set::default(),
             task,
             program,
@@ -128,6 +147,7 @@ impl<'a> Model<'a> {
             model.stages[&id].shapes =
                 model.program.definitions_of(id).map(|each| shape::choose(&model, each)).collect();
         }
+        model.has_sums_along_rows = model.stages.values().flat_map(|stage| &stage.shapes).any(Shape::sums_along_row);
         model
     }
 
@@ -152,6 +172,10 @@ impl<'a> Model<'a> {
                 (_, [only]) => Some(only.clone()),
                 _ => None,
             };
+            if let (Some(_), [_, update]) = (&inlined, &bodies[..]) {
+                self.unrolled_taps
+                    .insert(id, domains::unrolled_steps(self, DefinitionId { stage: id, index: 1 }, update));
+            }
             let producers: Vec<StageId> = self.program.stages_read_by(id).collect();
             let has_effects = has_op(&self.program, id, |op| matches!(op, Op::Require(_) | Op::Print(_)))
                 || producers.iter().any(|producer| with_effects.contains(producer));
@@ -223,10 +247,20 @@ impl<'a> Model<'a> {
             let loops = program.definitions_of(reader).map(|each| program.loops_of(each).len());
             loops.max() <= Some(body.loops.len())
         };
+        // The points of a patch can share a loop only if its sums are a stage.
+        let is_rolled =
+            |tap: &Tap| self.unrolled_taps[&tap.reduction][tap.position] < self.bounds_of_var(tap.var).extent();
+        let is_long = steps > MAX_ABSORBED_STEPS || self.device.is_gpu && body.taps.iter().any(is_rolled);
         self.given.mentions(id)
-            || steps <= MAX_ABSORBED_STEPS
+            || !is_long
+                && !self.steppers.contains(&id)
                 && readers.iter().all(repeats_none)
-                && !shape::may_be_contraction(exprs, body)
+                && !shape::has_two_operands(
+                    exprs,
+                    body,
+                    &Vec::from_iter(body.taps.iter().map(|tap| tap.var)),
+                    &body.loops,
+                )
     }
 
     fn measure(&mut self) {
@@ -292,6 +326,27 @@ impl<'a> Model<'a> {
     /// What the loops of a definition cover, when its stage is computed over `region`.
     pub fn loops_over(&self, id: DefinitionId, region: &Region) -> Region {
         self.loop_bounds(id, self.body(id), region, |var| self.known.vars[&var]).into_iter().map(guessed).collect()
+    }
+
+    /// What is computed of a stage for `needed`. An update may reach all of a dimension that it does not work on point by point.
+    pub fn widened(&self, id: StageId, needed: Region) -> Region {
+        let whole = &self.stages[&id].region;
+        needed.into_iter().enumerate().map(|(d, dim)| if self.is_pure(id, d) { dim } else { whole[d] }).collect()
+    }
+
+    /// Whether a stage only finishes a sum that a thread should keep in its registers, so that the two belong together.
+    pub fn wraps_sum(&self, id: StageId) -> bool {
+        let body = &self.stages[&id].bodies[0];
+        body.reads.iter().any(|read| {
+            let update = read.source.stage().and_then(|producer| self.stages[&producer].shapes.get(1));
+            update.is_some_and(|shape| shape.is_sum && !shape.shares_domain)
+                && *self.program.exprs[read.node].args == *body.point
+        })
+    }
+
+    /// Whether the user has fixed the range of one of a first definition's loops.
+    pub fn is_bound(&self, id: DefinitionId, at: usize) -> bool {
+        id.index == 0 && self.given.bounds.contains_key(&self.program.stage(id.stage).loops[at])
     }
 
     /// For a variable of a domain.

@@ -12,11 +12,12 @@ use indexmap::{IndexMap, IndexSet};
 use super::Storing;
 use super::body::Body;
 use super::choices::Knob;
-use super::group::{Applicant, Group, Member, Readers};
+use super::group::{Applicant, Group, Member, Newcomer, Reader, Tiling};
 use super::model::{Model, Rule};
 use super::region::{self, Footprint};
 use super::shape::BlockKind;
-use crate::ir::{DefinitionId, ExprId, Map, Op, Source, StageId, StageKind, VarId};
+use super::work::Work;
+use crate::ir::{DefinitionId, ExprId, Map, Source, StageId, StageKind};
 
 /// A definition with more operations than this takes long to compile, and spills its registers.
 const MAX_OPERATIONS: usize = 3000;
@@ -50,10 +51,10 @@ pub struct Instance {
     pub is_at_root: bool,
 }
 
-pub struct Placed {
+pub struct Placed<T: Tiling> {
     /// Consumers first.
     pub instances: Vec<Instance>,
-    pub groups: Vec<Group>,
+    pub groups: Vec<Group<T>>,
 }
 
 /// A read, in the definition that it ends up in.
@@ -76,9 +77,9 @@ struct Upstream {
     total: f64,
 }
 
-struct Placer<'a, 'm> {
+struct Placer<'a, 'm, T: Tiling> {
     model: &'a mut Model<'m>,
-    placed: Placed,
+    placed: Placed<T>,
     sites: IndexMap<Source, Sites>,
     upstream: Map<Source, Upstream>,
     /// Roughly the time of the whole pipeline.
@@ -86,14 +87,14 @@ struct Placer<'a, 'm> {
 }
 
 /// `None` if the pipeline is too large to compile in any way.
-pub fn place(model: &mut Model, storing: Storing) -> Option<Placed> {
+pub fn place<T: Tiling>(model: &mut Model) -> Option<Placed<T>> {
     let (upstream, placed) = (upstream(model), Placed { instances: Vec::new(), groups: Vec::new() });
     let order: Vec<StageId> = model.stages.keys().copied().collect();
     let work = upstream.values().map(|stage| stage.total).fold(0.0, f64::max);
     let mut placer = Placer { model, placed, sites: IndexMap::new(), upstream, work };
     for id in order.into_iter().rev() {
         let sites = placer.sites.swap_remove(&Source::Stage(id, 0)).unwrap_or_default();
-        placer.place(id, sites, storing)?;
+        placer.place(id, sites)?;
     }
     for (input, sites) in std::mem::take(&mut placer.sites) {
         placer.fetch(input, &sites);
@@ -103,13 +104,20 @@ pub fn place(model: &mut Model, storing: Storing) -> Option<Placed> {
 
 fn upstream(model: &Model) -> Map<Source, Upstream> {
     let mut all: Map<Source, Upstream> = Map::default();
+    let sources_of = |id: StageId| -> IndexSet<Source> {
+        let reads = model.stages[&id].bodies.iter().flat_map(|body| &body.reads);
+        reads.map(|read| read.source).filter(|it| it.stage() != Some(id)).collect()
+    };
+    let mut readers: Map<Source, f64> = Map::default();
+    model.stages.keys().flat_map(|&id| sources_of(id)).for_each(|source| *readers.entry(source).or_default() += 1.0);
     for (&id, stage) in &model.stages {
-        let reads = stage.bodies.iter().flat_map(|body| &body.reads);
-        let producers: IndexSet<Source> = reads.map(|read| read.source).filter(|it| it.stage() != Some(id)).collect();
-        let producers = || producers.iter().map(|source| all.get(source).copied().unwrap_or_default());
-        let work: f64 = model.program.definitions_of(id).map(|each| Member::new(model, each, 0).work.totals.cost).sum();
+        let sources = sources_of(id);
+        let producers = || sources.iter().map(|source| all.get(source).copied().unwrap_or_default());
+        let work: f64 = model.program.definitions_of(id).map(|each| Work::alone(model, each).0.totals.cost).sum();
         let (own, stored) = (work / model.device.threads, model.device.round_trip(bytes_of(model, id)));
-        let producers_again: f64 = producers().map(|it| it.again).sum();
+        // A producer with other readers may well be needed in several kernels anyway.
+        let share = |source: &Source| if model.device.is_gpu { 1.0 / readers[source] } else { 1.0 };
+        let producers_again: f64 = producers().zip(&sources).map(|(it, source)| it.again * share(source)).sum();
         let again = match stage.rule {
             _ if model.is_wrapper(id) => stored / 3.0,
             Rule::Free | Rule::Inlined => stored.min(own + producers_again),
@@ -125,8 +133,8 @@ fn bytes_of(model: &Model, id: StageId) -> f64 {
     model.stages[&id].point_bytes * region::points(&model.stages[&id].region)
 }
 
-impl Placer<'_, '_> {
-    fn place(&mut self, id: StageId, sites: Sites, storing: Storing) -> Option<()> {
+impl<T: Tiling> Placer<'_, '_, T> {
+    fn place(&mut self, id: StageId, sites: Sites) -> Option<()> {
         let stage = &self.model.stages[&id];
         let (rule, is_bounded) = (stage.rule, stage.is_bounded);
         let must_inline = match rule {
@@ -138,33 +146,45 @@ impl Placer<'_, '_> {
         if must_inline {
             return self.inline(id, &sites);
         }
-        let is_plain = storing == Storing::OnlyWhereNeeded;
-        let wishes = match !is_plain && self.turns_scans(id) {
-            true => [Wish::Root, Wish::Joined, Wish::Inlined, Wish::Quickest],
-            false => [Wish::Quickest, Wish::Joined, Wish::Inlined, Wish::Root],
+        let (is_plain, is_gpu) = (self.model.storing == Storing::OnlyWhereNeeded, self.model.device.is_gpu);
+        let wishes = match () {
+            () if !is_plain && self.turns_scans(id) => [Wish::Root, Wish::Joined, Wish::Inlined, Wish::Quickest],
+            () if !is_plain && !is_gpu && self.feeds_steps(id, &sites) => {
+                [Wish::Joined, Wish::Root, Wish::Inlined, Wish::Quickest]
+            }
+            () => [Wish::Quickest, Wish::Joined, Wish::Inlined, Wish::Root],
         };
         let wish = self.model.picker.pick(Knob::Placement, DefinitionId { stage: id, index: 0 }, &wishes);
         let (factor, mut inlined) = (self.model.picker.pick(Knob::InlineCost, None, &INLINE_FACTORS), Vec::new());
         for (&group, sites) in &sites {
             let may_inline = rule == Rule::Free
                 && matches!(wish, Wish::Quickest | Wish::Inlined)
-                && (is_plain || !self.has_loops_of_its_own(id) && !self.feeds_register_tile(group, sites));
-            inlined.push(if may_inline { factor * self.try_inlining(id, group, sites) } else { f64::INFINITY });
+                && (is_plain
+                    || !self.has_loops_of_its_own(id)
+                        && !(is_gpu && self.model.wraps_sum(id))
+                        && !self.feeds_register_tile(group, sites));
+            let added = if may_inline { self.try_inlining(id, group, sites) } else { f64::INFINITY };
+            inlined.push(if added > 0.0 { factor * added } else { added });
         }
         let all_inlined: f64 = inlined.iter().sum();
         if (is_plain || wish == Wish::Inlined) && (all_inlined.is_finite() || self.model.is_wrapper(id)) {
             return self.inline(id, &sites);
         }
 
+        // What a GPU's threads compute for themselves needs no storage, and so no clone.
+        let is_alone = sites.len() == 1;
         let may_join =
-            is_bounded && !is_plain && wish != Wish::Root && (sites.len() == 1 || self.can_be_cloned(id, &sites));
-        let mut joined: Vec<Option<(f64, Applicant)>> = Vec::new();
+            is_bounded && !is_plain && wish != Wish::Root && (is_alone || is_gpu || self.can_be_cloned(id, &sites));
+        let mut joined: Vec<Option<(f64, Applicant<T>)>> = Vec::new();
         for ((&group, sites), &inlined) in sites.iter().zip(&inlined) {
-            let application = may_join.then(|| self.try_joining(id, group, sites)).flatten();
+            let application = may_join.then(|| self.try_joining(id, group, sites, is_alone)).flatten();
             joined.push(application.filter(|(time, _)| !inlined.is_finite() || *time < inlined));
         }
         let local = joined.iter().zip(&inlined).map(|(joined, &inlined)| joined.as_ref().map_or(inlined, |it| it.0));
-        let copy = self.upstream[&Source::Stage(id, 0)].producers_again + WORTH_A_COPY * self.work;
+        let costs = &self.model.device.costs;
+        let copy = self.upstream[&Source::Stage(id, 0)].producers_again
+            * if is_gpu { costs.gpu_copy } else { costs.copy }
+            + WORTH_A_COPY * self.work;
         let copies = (sites.len() - 1) as f64 * copy;
         let tiles =
             sites.iter().filter(|(group, sites)| sites.chunks(1).all(|site| self.feeds_register_tile(**group, site)));
@@ -196,11 +216,28 @@ impl Placer<'_, '_> {
         stage.shapes[0].is_block(BlockKind::Transpose) && producers.any(|producer| stages[&producer].bodies.len() > 1)
     }
 
+    /// Whether it brings an input into a tile that goes over it in every step of a domain. A copy then has no edges to test for,
+    /// and is not prefetched again.
+    fn feeds_steps(&self, id: StageId, sites: &Sites) -> bool {
+        let (model, stage) = (&*self.model, &self.model.stages[&id]);
+        let is_copy =
+            matches!(stage.bodies[0].reads[..], [read] if read.source.stage().is_none_or(|it| model.is_wrapper(it)));
+        let is_stepped = |(&group, sites): (&usize, &Vec<Site>)| {
+            let members = &self.placed.groups[group].members;
+            members.iter().any(|member| model.steppers.contains(&member.definition.stage))
+                && sites.iter().any(|site| members[site.member].loops.len() > stage.region.len())
+        };
+        is_copy && sites.iter().all(is_stepped)
+    }
+
     /// Whether inlining would lose the loops that suit its reduction.
     fn has_loops_of_its_own(&self, id: StageId) -> bool {
         let stage = &self.model.stages[&id];
         let shape = &stage.shapes[stage.shapes.len() - 1];
-        shape.is_block(BlockKind::Contraction) || shape.is_vector && shape.along.is_some_and(|at| !shape.is_free(at))
+        let goes_along_domain = shape.is_vector && shape.along.is_some_and(|at| !shape.is_free(at));
+        shape.is_block(BlockKind::Contraction)
+            || self.model.steppers.contains(&id)
+            || goes_along_domain && !self.model.device.is_gpu
     }
 
     /// A register tile needs its vectors side by side in memory, and from a panel that stays in the cache.
@@ -221,9 +258,6 @@ impl Placer<'_, '_> {
 
     fn can_be_cloned(&self, id: StageId, sites: &Sites) -> bool {
         let (model, stage) = (&*self.model, &self.model.stages[&id]);
-        if model.device.is_gpu {
-            return stage.bodies.len() == 1;
-        }
         // A clone would share its inline reductions with the original.
         let is_reduction = |id: StageId| matches!(model.program.stage(id).kind, StageKind::Reduction);
         let mut groups = Map::default();
@@ -239,7 +273,7 @@ impl Placer<'_, '_> {
             })
     }
 
-    fn members_of(&self, id: StageId) -> Vec<Member> {
+    fn members_of(&self, id: StageId) -> Vec<Member<T>> {
         let instance = self.placed.instances.len();
         self.model.program.definitions_of(id).map(|each| Member::new(self.model, each, instance)).collect()
     }
@@ -247,19 +281,17 @@ impl Placer<'_, '_> {
     fn time_at_root(&self, id: StageId) -> f64 {
         let times = self.members_of(id).into_iter().map(|member| {
             let (model, definition) = (&*self.model, member.definition);
-            let is_slowed = match model.device.is_gpu {
-                // A kernel keeps sums in registers only in a stage of the thread's own.
-                true => definition.index > 0,
-                // Nothing prefetches what a scatter touches.
-                false => model.is_scatter(definition) && !model.device.fits_own_cache(bytes_of(model, id)),
-            };
+            // Nothing prefetches what a scatter touches.
+            let is_slowed = !model.device.is_gpu
+                && model.is_scatter(definition)
+                && !model.device.fits_own_cache(bytes_of(model, id));
             Group::new(model, member).time(model) * if is_slowed { 2.0 } else { 1.0 }
         });
-        let trips = 0.5 + 0.5 * self.model.stages[&id].bodies.len() as f64;
-        times.sum::<f64>()
-            + self.model.picker.pick(Knob::RootCost, None, &ROOT_FACTORS)
-                * trips
-                * self.model.device.round_trip(bytes_of(self.model, id))
+        let (device, trips) = (&self.model.device, 0.5 + 0.5 * self.model.stages[&id].bodies.len() as f64);
+        // The time of a kernel has its traffic already.
+        let factor =
+            self.model.picker.pick(Knob::RootCost, None, &ROOT_FACTORS) - if device.is_gpu { 1.0 } else { 0.0 };
+        times.sum::<f64>() + factor * trips * device.round_trip(bytes_of(self.model, id))
     }
 
     fn at_root(&mut self, id: StageId, sites: &Sites) -> Option<()> {
@@ -281,68 +313,48 @@ impl Placer<'_, '_> {
             let exprs = &self.model.program.exprs;
             if sites.iter().all(|site| exprs[site.node].args.iter().all(|&arg| !exprs.reads_memory(arg))) {
                 let mut readers = self.readers(group, sites);
-                self.placed.groups[group].fetch(self.model, source, &mut readers);
+                self.placed.groups[group].tilings.iter_mut().for_each(|it| it.fetch(self.model, source, &mut readers));
             }
         }
     }
 
-    fn readers(&self, group: usize, sites: &[Site]) -> Readers {
+    fn readers(&self, group: usize, sites: &[Site]) -> Vec<Reader> {
         let (model, exprs) = (&*self.model, &self.model.program.exprs);
-        let mut points: IndexMap<usize, Vec<&[ExprId]>> = IndexMap::new();
-        sites.iter().for_each(|site| points.entry(site.member).or_default().push(&exprs[site.node].args));
-        let footprint = |(member, points): (usize, Vec<&[ExprId]>)| {
+        let mut reads: IndexMap<usize, Vec<ExprId>> = IndexMap::new();
+        sites.iter().for_each(|site| reads.entry(site.member).or_default().push(site.node));
+        let reader = |(member, reads): (usize, Vec<ExprId>)| {
             let loops = &model.body(self.placed.groups[group].members[member].definition).loops;
-            (member, Footprint::new(exprs, &model.known, loops, &points))
+            let points: Vec<&[ExprId]> = reads.iter().map(|&read| &exprs[read].args[..]).collect();
+            Reader { member, footprint: Footprint::new(exprs, &model.known, loops, &points), reads }
         };
-        points.into_iter().map(footprint).collect()
+        reads.into_iter().map(reader).collect()
     }
 
     /// What it would add to the group's time.
-    fn try_joining(&self, id: StageId, index: usize, sites: &[Site]) -> Option<(f64, Applicant)> {
+    fn try_joining(&self, id: StageId, index: usize, sites: &[Site], may_store: bool) -> Option<(f64, Applicant<T>)> {
         let (model, group) = (&*self.model, &self.placed.groups[index]);
         if group.tilings.is_empty() || group.members.len() >= MAX_MEMBERS {
             return None;
         }
-        (!model.device.is_gpu || self.fits_thread(id, group, sites)).then_some(())?;
-        let mut applicant = group.apply(model, id, self.members_of(id), &mut self.readers(index, sites));
+        let stage = Newcomer {
+            stage: id,
+            readers: self.readers(index, sites),
+            may_store,
+            producers: self.upstream[&Source::Stage(id, 0)].producers_again,
+        };
+        let mut applicant = group.apply(model, self.members_of(id), stage)?;
         let own: f64 = applicant.members.iter().map(|member| member.work.totals.cost / model.device.threads).sum();
         let inherited = sites.iter().map(|site| group.members[site.member].waste).fold(0.0, f64::max);
-        let waste = inherited + applicant.work / model.device.threads * applicant.excess / (1.0 + applicant.excess);
+        let excess = (applicant.repeats - 1.0).max(0.0);
+        let waste = inherited + own * excess;
         applicant.members.iter_mut().for_each(|member| member.waste = waste);
-        let to_come = applicant.excess * (self.upstream[&Source::Stage(id, 0)].total - own);
-        let time = applicant.time - group.time(model) + waste.min(to_come);
-        time.is_finite().then_some((time, applicant))
+        let to_come = excess * (self.upstream[&Source::Stage(id, 0)].total - own);
+        // A kernel has allowed for its producers already.
+        let margins = if model.device.is_gpu { 0.0 } else { model.device.costs.margins };
+        Some((applicant.time - group.time(model) + (margins * waste).min(to_come), applicant))
     }
 
-    /// Whether a GPU's thread needs a set of the stage's points that is known when its code is unrolled.
-    fn fits_thread(&self, id: StageId, group: &Group, sites: &[Site]) -> bool {
-        let (model, exprs) = (&*self.model, &self.model.program.exprs);
-        let is_unrolled = |site: &Site, var: VarId| {
-            let Member { definition, work, .. } = &group.members[site.member];
-            let position = model.body(*definition).loops.iter().position(|&each| each == var);
-            position.is_some_and(|at| work.shape.is_free(at))
-        };
-        let stage = &model.stages[&id];
-        if let ([body], Rule::Free) = (&stage.bodies[..], stage.rule) {
-            return body.taps.is_empty()
-                && sites.iter().all(|site| {
-                    let (point, is_fixed) = (&exprs[site.node].args, |var| model.program.is_argument(var));
-                    // Which points `x / 2` has in common depends on the thread.
-                    let divides =
-                        |node: ExprId| matches!(exprs.op(node), Op::Div | Op::Mod) || exprs.scalar(node).is_float();
-                    point.iter().all(|&coordinate| !exprs.reads_memory(coordinate))
-                        && !exprs.reachable(point).into_iter().any(divides)
-                        && exprs.vars_in(point).into_iter().all(|var| is_unrolled(site, var) || is_fixed(var))
-                });
-        }
-        let point = &exprs[sites[0].node].args;
-        !model.given.mentions(id)
-            && (0..point.len()).all(|d| model.is_pure(id, d))
-            && sites.iter().all(|site| site.member == 0 && exprs[site.node].args == *point)
-            && point.iter().all(|&each| exprs.as_var(each).is_some_and(|var| is_unrolled(&sites[0], var)))
-    }
-
-    fn join(&mut self, id: StageId, group: usize, mut applicant: Applicant, readers: Option<IndexSet<usize>>) {
+    fn join(&mut self, id: StageId, group: usize, mut applicant: Applicant<T>, readers: Option<IndexSet<usize>>) {
         let (instance, first) = (self.placed.instances.len(), self.placed.groups[group].members.len());
         applicant.members.iter_mut().for_each(|member| member.instance = instance);
         self.placed.instances.push(Instance { stage: id, readers, is_at_root: false });
@@ -355,11 +367,15 @@ impl Placer<'_, '_> {
     /// What it would add to the group's time.
     fn try_inlining(&mut self, id: StageId, group: usize, sites: &[Site]) -> f64 {
         let before = self.placed.groups[group].time(self.model);
-        let saved: Vec<_> = self.placed.groups[group].members.iter().map(|member| member.work.totals).collect();
+        let saved: Vec<_> =
+            self.placed.groups[group].members.iter().map(|member| (member.work.totals, member.facts.clone())).collect();
         let fits = self.count_inlined(id, group, sites, (MAX_OPERATIONS, MAX_TAPS)).is_some();
         let group = &mut self.placed.groups[group];
         let after = if fits { group.time(self.model) } else { f64::INFINITY };
-        group.members.iter_mut().zip(saved).for_each(|(member, totals)| member.work.restore(totals));
+        for (member, (totals, facts)) in group.members.iter_mut().zip(saved) {
+            member.work.restore(totals);
+            member.facts = facts;
+        }
         after - before
     }
 
@@ -401,6 +417,9 @@ impl Placer<'_, '_> {
             work.add(model, &copy);
             (work.size() <= operations && (work.taps() <= taps || body.taps.is_empty())).then_some(())?;
             copies.push((member, copy));
+        }
+        for member in sites.iter().map(|site| site.member).collect::<IndexSet<_>>() {
+            T::study(model, &mut self.placed.groups[group].members[member]);
         }
         Some(copies)
     }

@@ -13,12 +13,12 @@
 
 use indexmap::IndexSet;
 
-use super::MAX_CHANNELS;
 use super::body::Body;
 use super::choices::Knob;
 use super::model::{Model, Rule};
-use super::region::Region;
+use super::region::{self, Region};
 use super::work::{Work, lane_bytes};
+use super::{MAX_CHANNELS, domains};
 use crate::ir::loops::{Dependence, Nest};
 use crate::ir::{DefinitionId, ExprId, Exprs, MAX_RANK, Op, Source, VarId};
 
@@ -30,9 +30,14 @@ const TALL_STENCIL: usize = 5;
 const MARGIN: f64 = 0.8;
 /// A tuner may try one that seems this many times dearer.
 const DOUBT: f64 = 3.0;
-/// The register tiles that it may try: in vectors and rows on a CPU, and in points on a GPU.
+/// The register tiles that it may try, in vectors and rows.
 const OTHER_TILES: [[u32; 2]; 10] = [[3, 8], [4, 6], [2, 12], [4, 5], [3, 4], [2, 6], [2, 5], [2, 4], [4, 3], [1, 8]];
-const OTHER_GPU_TILES: [[u32; 2]; 5] = [[8, 4], [4, 8], [8, 8], [4, 5], [4, 2]];
+/// On a GPU, the steps of a row that lanes may share, and those of a domain that blocks may.
+const MIN_LANE_STEPS: i64 = 32;
+const MIN_SHARED_STEPS: f64 = 256.0;
+/// The points of a sum that fill a GPU by themselves, and of any other reduction that is worth several kernels.
+const MANY_SUMS: f64 = 32_768.0;
+const FEW_POINTS: f64 = 1024.0;
 
 /// Loops are named by their positions among the definition's, after which come its taps.
 #[derive(Clone, Default)]
@@ -55,6 +60,12 @@ pub struct Shape {
     free: Vec<bool>,
     /// An ordered loop that `rfactor` can share among threads.
     pub factorable: Option<usize>,
+    /// Whether its point stays the same throughout the domain.
+    pub is_sum: bool,
+    /// At the root of a kernel, whether the threads share its domain too.
+    pub shares_domain: bool,
+    /// For each loop over the domain, how many of its steps a kernel unrolls.
+    pub unrolled: Vec<i64>,
 }
 
 /// Several rows that are computed together.
@@ -88,6 +99,16 @@ impl Shape {
         self.is_free(position) && self.channels != Some(position)
     }
 
+    /// On a GPU, whether neighbouring lanes take neighbouring steps.
+    pub fn sums_along_row(&self) -> bool {
+        self.shares_domain && self.along.is_some_and(|at| !self.is_free(at))
+    }
+
+    /// The loops along which the threads of a block lie.
+    pub fn axes(&self) -> [Option<usize>; 2] {
+        [self.along, self.row.filter(|&at| self.is_shared_out(at))]
+    }
+
     pub fn is_block(&self, kind: BlockKind) -> bool {
         self.block.is_some_and(|block| block.kind == kind)
     }
@@ -111,11 +132,11 @@ pub fn is_running_total(model: &Model, id: DefinitionId) -> bool {
     nest_of(model, id).scan_axis().is_some()
 }
 
-/// Whether an inline reduction has two operands that each lack a coordinate of the other.
-pub fn may_be_contraction(exprs: &Exprs, body: &Body) -> bool {
-    let operands = body.reads.iter().filter(|read| body.taps.iter().any(|tap| exprs.uses(read.node, tap.var)));
+/// Whether a sum has two operands that each lack a coordinate of the other.
+pub fn has_two_operands(exprs: &Exprs, body: &Body, domain: &[VarId], coordinates: &[VarId]) -> bool {
+    let operands = body.reads.iter().filter(|read| domain.iter().any(|&var| exprs.uses(read.node, var)));
     let uses: Vec<Vec<bool>> =
-        operands.take(8).map(|read| body.loops.iter().map(|&var| exprs.uses(read.node, var)).collect()).collect();
+        operands.take(8).map(|read| coordinates.iter().map(|&var| exprs.uses(read.node, var)).collect()).collect();
     let has_more = |a: &[bool], b: &[bool]| a.iter().zip(b).any(|(&a, &b)| a && !b);
     uses.iter().any(|a| uses.iter().any(|b| has_more(a, b) && has_more(b, a)))
 }
@@ -130,6 +151,36 @@ struct Chooser<'a, 'm> {
 }
 
 pub fn choose(model: &Model, id: DefinitionId) -> Shape {
+    let shape = innermost(model, id);
+    if !model.device.is_gpu || id.index == 0 {
+        return shape;
+    }
+    let loops = model.loops_over(id, &model.stages[&id.stage].region);
+    let count = |is_free: bool| {
+        (0..loops.len()).filter(|&at| shape.is_free(at) == is_free).map(|at| loops[at].extent() as f64).product::<f64>()
+    };
+    let (points, steps, has_lanes) = (count(true), count(false), shape.along.is_some_and(|at| !shape.is_free(at)));
+    let shares_domain = shape.factorable.is_some()
+        && match has_atomics(model, id) {
+            true if shape.is_sum && shape.block.is_none() => {
+                has_lanes || points < MANY_SUMS && steps >= MIN_SHARED_STEPS
+            }
+            is_atomic => {
+                points < FEW_POINTS
+                    && steps > FEW_POINTS
+                    && (is_atomic || region::points(&model.stages[&id.stage].region) <= FEW_POINTS)
+            }
+        };
+    let unrolled = if has_lanes { Vec::new() } else { domains::unrolled_steps(model, id, model.body(id)) };
+    Shape { shares_domain, unrolled, ..shape }
+}
+
+/// On a GPU.
+pub fn has_atomics(model: &Model, id: DefinitionId) -> bool {
+    model.program.element_types(id.stage).iter().all(|ty| ty.bits() == 32)
+}
+
+fn innermost(model: &Model, id: DefinitionId) -> Shape {
     let (stage, body) = (&model.stages[&id.stage], model.body(id));
     let loops = model.loops_over(id, &stage.region);
     let nest = (id.index > 0).then(|| nest_of(model, id));
@@ -142,9 +193,12 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
         Some(pixels) => body.loops[at] == model.program.stage(id.stage).coords[pixels.within],
         None => free[at] && (2..=MAX_CHANNELS).contains(&loops[at].extent()),
     };
-    let can_factor = may_reorder && pixels.is_none() && stage.region.len() < MAX_RANK;
+    let can_factor =
+        may_reorder && pixels.is_none() && stage.region.len() + usize::from(model.device.is_gpu) < MAX_RANK;
     let factorable = ordered.last().copied().filter(|_| can_factor);
-    let base = Shape { channels: (0..loops.len()).find(is_channels), free, factorable, ..Shape::default() };
+    let is_sum =
+        !ordered.iter().any(|&at| body.point.iter().any(|&each| model.program.exprs.uses(each, body.loops[at])));
+    let base = Shape { channels: (0..loops.len()).find(is_channels), free, factorable, is_sum, ..Shape::default() };
     let chooser = Chooser { model, id, body, loops, base };
     if matches!(stage.rule, Rule::AsWritten) {
         return chooser.along(None, false);
@@ -154,6 +208,14 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
     if model.is_scatter(id) && !model.device.is_gpu {
         return chooser.along(usual.or(ordered.first().copied()), false);
     }
+    // Threads that scatter to the channels of one bin then touch one line between them.
+    if let Some(at) = chooser
+        .base
+        .channels
+        .filter(|_| model.is_scatter(id) && model.storage[&Source::Stage(id.stage, 0)].inside.is_some())
+    {
+        return Shape { row: usual, channels: None, ..chooser.along(Some(at), true) };
+    }
     if let Some(shape) = usual.and_then(|along| chooser.as_block(chooser.along(Some(along), true))) {
         return shape;
     }
@@ -162,6 +224,13 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
         let scan = nest.as_ref().and_then(Nest::scan_axis);
         others.extend(ordered.first().filter(|&&first| may_reorder || scan == Some(first)));
         others.extend(chooser.reorderable_tap());
+    } else if let Some(&first) = ordered.first().filter(|_| is_sum && can_factor && has_atomics(model, id))
+        && chooser.loops[first].extent() >= MIN_LANE_STEPS
+    {
+        if usual.is_none() {
+            return chooser.along(Some(first), true);
+        }
+        others.push(first);
     }
     let scalar = chooser.along(ordered.first().copied().or(usual).filter(|_| !model.device.is_gpu), false);
     let first = usual.map_or(scalar.clone(), |along| chooser.along(Some(along), true));
@@ -204,9 +273,7 @@ impl Chooser<'_, '_> {
     fn along(&self, along: Option<usize>, is_vector: bool) -> Shape {
         let base = &self.base;
         let rest = (0..self.loops.len()).filter(|&at| Some(at) != along && Some(at) != base.channels);
-        let moves_point = |at: usize| self.body.point.iter().any(|&each| self.exprs().uses(each, self.body.loops[at]));
-        let is_sum = (0..self.loops.len()).all(|at| base.free[at] || !moves_point(at));
-        let has_steps_inside = is_vector && is_sum && along.is_some_and(|along| base.is_free(along));
+        let has_steps_inside = is_vector && base.is_sum && along.is_some_and(|along| base.is_free(along));
         let (inner, outer): (Vec<usize>, Vec<usize>) = rest.partition(|&at| has_steps_inside && !base.free[at]);
         let longest = outer.iter().copied().max_by_key(|&at| self.loops[at].extent());
         let row = outer.iter().copied().find(|&at| self.loops[at].extent() > SHORT_LOOP).or(longest);
@@ -270,15 +337,12 @@ impl Chooser<'_, '_> {
         let waste =
             |&rows: &u32| (self.loops[row].extent() as u32).next_multiple_of(rows) as f32 * (1.0 + 0.3 / rows as f32);
         let rows = (4..=most).min_by(|a, b| waste(a).total_cmp(&waste(b)))?;
-        let mut tiles = vec![if device.is_gpu { [4, 4] } else { [vectors * lanes, rows] }];
-        if device.is_gpu {
-            tiles.extend(OTHER_GPU_TILES);
-        } else {
-            let fits = |[vectors, rows]: &[u32; 2]| vectors * (rows + 1) <= device.vector_registers;
-            tiles.extend(OTHER_TILES.into_iter().filter(fits).map(|[vectors, rows]| [vectors * lanes, rows]));
-        }
+        let mut tiles = vec![[vectors * lanes, rows]];
+        let fits = |[vectors, rows]: &[u32; 2]| vectors * (rows + 1) <= device.vector_registers && !device.is_gpu;
+        tiles.extend(OTHER_TILES.into_iter().filter(fits).map(|[vectors, rows]| [vectors * lanes, rows]));
         let [width, rows] = self.model.picker.pick(Knob::RegisterTile, self.id, &tiles);
-        let width = if device.is_gpu { width } else { width.min(needed) };
+        // A kernel's patches are chosen with its blocks.
+        let [width, rows] = if device.is_gpu { [1, 1] } else { [width.min(needed), rows] };
         Some((row, Block { kind: BlockKind::Contraction, width, rows }))
     }
 

@@ -1,9 +1,10 @@
 //! The order in memory of each stage, should it be stored.
 //!
-//! A stage is stored in planes, with its first long dimension innermost. There are three exceptions. Stages that treat all
+//! A stage is stored in planes, with its first long dimension innermost. There are four exceptions. Stages that treat all
 //! channels alike between interleaved images are interleaved too, so that no vector is shuffled. And a stage that is
 //! scanned along its rows is stored by columns, so that a vector can take a step of many scans at once. The operand
-//! of a contraction is stored along the lanes that load it.
+//! of a contraction is stored along the lanes that load it. And on a GPU, a grid of bins that the data chooses among has
+//! each cell's bins side by side, since the threads of a warp are in a few cells, but in any bin.
 
 use super::MAX_CHANNELS;
 use super::body::Read;
@@ -13,12 +14,17 @@ use super::region::{self, Bounds};
 use super::shape::BlockKind;
 use crate::ir::{Argument, InputId, Map, Pixels, Set, Source, StageId};
 
+const MAX_BINS: i64 = 64;
+const MIN_CELL_POINTS: f64 = 16.0;
+
 #[derive(Clone, Copy, Default)]
 pub struct Storage {
     /// The dimension along which neighbours lie side by side.
     pub dense: usize,
     /// The one to put next, if the order of the others matters.
     pub next: Option<usize>,
+    /// A few channels to put before even the first, of a stage that is not an image.
+    pub inside: Option<usize>,
     /// If the channels are inside even that.
     pub pixels: Option<Pixels>,
     pub points: f64,
@@ -36,17 +42,23 @@ pub fn choose(model: &Model, lent: &Set<Source>) -> Map<Source, Storage> {
             None => continue,
         };
         let pixels = model.given.pixels.get(&source).copied();
-        all.insert(source, Storage { dense: pixels.map_or(0, |pixels| pixels.along), next: None, pixels, points });
+        all.insert(
+            source,
+            Storage { dense: pixels.map_or(0, |pixels| pixels.along), next: None, inside: None, pixels, points },
+        );
     }
     let is_ours = |id: StageId| is_ours(model, lent, id);
-    let interleaved = interleaved_stages(model, is_ours);
+    let (interleaved, bins) = (interleaved_stages(model, is_ours), bins(model));
     for (&id, stage) in &model.stages {
         let source = Source::Stage(id, 0);
         let pixels = model.given.pixels.get(&source).or(interleaved.get(&id)).copied();
         let long = || (0..stage.region.len()).filter(|&d| stage.region[d].extent() > MAX_CHANNELS);
         let dense = long().find(|&d| !is_scanned_by_steps(model, id, d)).or(long().next());
-        let dense = pixels.map(|pixels| pixels.along).or(dense.filter(|_| is_ours(id))).unwrap_or(0);
-        all.insert(source, Storage { dense, next: None, pixels, points: region::points(&stage.region) });
+        let bins = bins.get(&id).copied().filter(|_| is_ours(id));
+        let inside = (0..stage.region.len())
+            .find(|&d| bins.is_some_and(|bins| bins != d) && stage.region[d].extent() <= MAX_CHANNELS);
+        let dense = pixels.map(|pixels| pixels.along).or(bins.or(dense).filter(|_| is_ours(id))).unwrap_or(0);
+        all.insert(source, Storage { dense, next: None, inside, pixels, points: region::points(&stage.region) });
     }
     all
 }
@@ -83,6 +95,30 @@ fn is_scanned_by_steps(model: &Model, id: StageId, d: usize) -> bool {
     let updates = model.program.stage(id).updates.iter().map(|&update| model.program.update(update));
     let mut along = updates.filter(|update| update.domain.is_some() && !update.pure.contains(&d));
     along.any(|update| !model.program.commutes(update) && !super::shape::is_running_total(model, update.definition))
+}
+
+/// For each grid, its dimension of bins. It is read at a coordinate that depends on data, by far more points than it has cells.
+fn bins(model: &Model) -> Map<StageId, usize> {
+    let (exprs, mut found) = (&model.program.exprs, Map::default());
+    // By stage, a dimension along which its points are chosen by data, and by how many.
+    let mut gathered: Map<StageId, (usize, f64)> = Map::default();
+    for (&id, stage) in model.stages.iter().rev().filter(|_| model.device.is_gpu) {
+        let (own, points) = (gathered.get(&id).copied(), region::points(&stage.region));
+        if let Some((d, readers)) = own.filter(|_| stage.region.len() > 2) {
+            let extent = stage.region[d].extent();
+            let is_grid = extent <= MAX_BINS && readers >= MIN_CELL_POINTS * points / extent as f64;
+            found.extend((is_grid && !model.picker.flips(Knob::Planar, None)).then_some((id, d)));
+        }
+        for read in stage.bodies.iter().flat_map(|body| &body.reads) {
+            let point = || exprs[read.node].args.iter().copied();
+            let passed = own.and_then(|(d, readers)| {
+                Some((point().position(|each| exprs.uses(each, model.program.stage(id).coords[d]))?, readers))
+            });
+            let chosen = point().position(|each| exprs.reads_memory(each)).map(|d| (d, points));
+            gathered.extend(read.source.stage().zip(chosen.or(passed)));
+        }
+    }
+    found
 }
 
 fn interleaved_stages(model: &Model, is_ours: impl Fn(StageId) -> bool) -> Map<StageId, Pixels> {

@@ -8,9 +8,9 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::body::Body;
-use super::device::{Access, EDGE_COST, LATENCY};
+use super::device::{Access, LATENCY};
 use super::model::Model;
-use super::region::Bounds;
+use super::region::{Bounds, Region};
 use super::shape::{BlockKind, Shape};
 use crate::ir::{DefinitionId, ExprId, Exprs, Op, Scalar, Source, VarId};
 
@@ -19,7 +19,6 @@ const MAX_SHUFFLED_STRIDE: f64 = 8.0;
 const MAX_LOOKED_UP_POINTS: f64 = 256.0;
 /// The lanes among which a scalar inside a vector loop is shared.
 const USUAL_LANES: f64 = 16.0;
-const PATCH_SHARE: f64 = 0.4;
 /// To combine the lanes of a vectorized reduction.
 const HORIZONTAL_COST: f64 = 12.0;
 /// For the running totals within one register.
@@ -38,22 +37,39 @@ struct Node {
     /// A bit for each of `Work::vars` that it depends on.
     uses: u64,
     slope: Slope,
+    /// Whether it depends on a load or a float.
+    is_data: bool,
     cost: f64,
+}
+
+/// A loop, or a tap.
+#[derive(Clone, Copy)]
+pub struct Var {
+    pub var: VarId,
+    pub extent: f64,
+    /// How many steps a kernel unrolls, if it is over a domain.
+    pub unrolled: f64,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     /// With the channels unrolled, so that they share what they can.
     pub cost: f64,
-    /// What they would repeat otherwise.
+    /// The part of that for storing its own point.
+    pub of_point: f64,
+    /// What the channels would repeat otherwise.
     pub shared_by_channels: f64,
     /// How many of its loads go through a boundary condition.
     pub clamped: usize,
     /// The nodes that cost anything.
     pub operations: usize,
+    /// The same, counted again for each unrolled tap.
+    pub unrolled_operations: f64,
     /// Whether its channels are those of an interleaved image that it reads, and whether its lanes go down a column.
     reads_pixels: bool,
     pub has_strides: bool,
+    /// Whether an address depends on a load.
+    pub gathers: bool,
     /// Whether a sum gathers the same columns of every row, as a resize does.
     pub gathers_columns: bool,
     nodes: usize,
@@ -64,8 +80,8 @@ pub struct Totals {
 pub struct Work {
     pub shape: Shape,
     pub totals: Totals,
-    /// The loops and then the taps, with their extents.
-    vars: Vec<(VarId, f64)>,
+    /// The loops and then the taps.
+    vars: Vec<Var>,
     loops: usize,
     is_interleaved: bool,
     nodes: IndexMap<ExprId, Node, FxBuildHasher>,
@@ -78,10 +94,18 @@ fn bit(position: usize) -> u64 {
 }
 
 impl Work {
+    /// With nothing inlined, and what its loops cover in the whole call.
+    pub fn alone(model: &Model, id: DefinitionId) -> (Work, Region) {
+        let loops = model.loops_over(id, &model.stages[&id.stage].region);
+        (Work::new(model, id, model.shape(id).clone(), &loops), loops)
+    }
+
     pub fn new(model: &Model, id: DefinitionId, shape: Shape, loops: &[Bounds]) -> Work {
         let (body, own) = (model.body(id), Source::Stage(id.stage, 0));
-        let vars = body.loops.iter().zip(loops).map(|(&var, bounds)| (var, bounds.extent() as f64)).collect();
-        let (totals, nodes, inlined) = Default::default();
+        let unrolled = |at: usize| shape.unrolled.get(at).map_or(1.0, |&steps| steps as f64);
+        let var = |at: usize| Var { var: body.loops[at], extent: loops[at].extent() as f64, unrolled: unrolled(at) };
+        let vars = (0..loops.len()).map(var).collect();
+        let (totals, (nodes, inlined)) = (Totals { vars: loops.len(), ..Totals::default() }, Default::default());
         let is_interleaved = model.storage[&own].pixels.is_some();
         let mut work = Work { shape, totals, vars, loops: loops.len(), is_interleaved, nodes, inlined };
         if model.is_left_unwritten(id) {
@@ -92,21 +116,20 @@ impl Work {
 
         let uses = body.point.iter().fold(0, |uses, root| uses | work.nodes[root].uses);
         let accesses = match id.index {
-            // A kernel's stage is either in registers, or pays for a trip through memory.
-            0 if model.device.is_gpu => 0.2,
             0 => 1.5,
             // An update loads its point too.
             _ => 2.5,
         };
         for ty in model.program.element_types(id.stage) {
             let each = work.access_cost(model, own, &body.point, ty, uses);
-            work.totals.cost += accesses * each;
+            work.totals.of_point += accesses * each;
         }
+        work.totals.cost += work.totals.of_point;
         let Shape { along, is_vector, .. } = work.shape;
         let is_chain = along.is_some_and(|along| !work.shape.is_free(along)) || !is_vector && work.has_taps();
         if is_chain && !model.device.is_gpu {
             let steps = work.count(u64::MAX);
-            let runs = along.map_or(steps, |along| steps / work.vars[along].1);
+            let runs = along.map_or(steps, |along| steps / work.vars[along].extent);
             work.totals.cost += if is_vector { runs * HORIZONTAL_COST } else { steps * LATENCY };
             if along.is_some_and(|at| is_vector && uses & bit(at) != 0) {
                 let bytes = model.program.element_types(id.stage).into_iter().map(lane_bytes).sum();
@@ -128,9 +151,36 @@ impl Work {
         self.taps() > 0 || !self.shape.inner.is_empty()
     }
 
+    pub fn vars(&self) -> &[Var] {
+        &self.vars
+    }
+
+    /// Whether it is that of a tap which stays a loop in a kernel.
+    pub fn is_rolled_tap(&self, var: VarId) -> bool {
+        self.vars[self.loops..].iter().any(|each| each.var == var && each.unrolled < each.extent)
+    }
+
+    /// The iterations of those loops, were they all inside each other.
+    pub fn rolled_steps(&self) -> f64 {
+        self.vars[self.loops..].iter().map(|each| each.extent / each.unrolled).product()
+    }
+
+    /// Each with its source and its cost.
+    pub fn loads<'a>(&'a self, exprs: &'a Exprs) -> impl Iterator<Item = (Source, ExprId, f64)> + 'a {
+        self.nodes.iter().filter_map(|(&id, node)| match exprs.op(id) {
+            Op::Call(source) if !self.inlined.contains(&id) => Some((source, id, node.cost)),
+            _ => None,
+        })
+    }
+
+    /// Whether one of some coordinates that have been counted depends on a load or a float.
+    pub fn is_irregular(&self, point: &[ExprId]) -> bool {
+        point.iter().any(|coordinate| self.nodes.get(coordinate).is_some_and(|node| node.is_data))
+    }
+
     /// Whether `root`, which has been counted, depends on `var`.
     pub fn uses(&self, root: ExprId, var: VarId) -> bool {
-        self.vars.iter().position(|each| each.0 == var).is_some_and(|at| self.nodes[&root].uses & bit(at) != 0)
+        self.vars.iter().position(|each| each.var == var).is_some_and(|at| self.nodes[&root].uses & bit(at) != 0)
     }
 
     /// Whether a read that has been counted is of the operand that each row of a register tile needs again.
@@ -143,8 +193,10 @@ impl Work {
 
     pub fn add(&mut self, model: &Model, body: &Body) {
         for tap in &body.taps {
-            if self.vars.iter().all(|each| each.0 != tap.var) {
-                self.vars.push((tap.var, model.bounds_of_var(tap.var).extent() as f64));
+            if self.vars.iter().all(|each| each.var != tap.var) {
+                let (extent, unrolled) =
+                    (model.bounds_of_var(tap.var).extent(), model.unrolled_taps[&tap.reduction][tap.position]);
+                self.vars.push(Var { var: tap.var, extent: extent as f64, unrolled: unrolled as f64 });
             }
         }
         self.add_roots(model, &body.roots);
@@ -171,7 +223,7 @@ impl Work {
         let exprs = &model.program.exprs;
         for id in exprs.postorder(roots, |id| !self.nodes.contains_key(&id)) {
             let args: SmallVec<[Node; 4]> = exprs[id].args.iter().map(|arg| self.nodes[arg]).collect();
-            let position = exprs.as_var(id).and_then(|var| self.vars.iter().position(|each| each.0 == var));
+            let position = exprs.as_var(id).and_then(|var| self.vars.iter().position(|each| each.var == var));
             let uses = args.iter().fold(position.map_or(0, bit), |uses, arg| uses | arg.uses);
             let slope = match () {
                 () if self.shape.along.is_none_or(|along| uses & bit(along) == 0) => Slope::Fixed,
@@ -187,6 +239,14 @@ impl Work {
                 // Addresses, and the tests of a boundary condition, leave the inner loop.
                 _ if ty == Scalar::Idx && slope != Slope::Irregular => 0.0,
                 _ if ty == Scalar::Bool && args.iter().all(|arg| arg.slope != Slope::Irregular) => 0.0,
+                // It is one instruction with its product.
+                Op::Add
+                    if model.device.is_gpu
+                        && (model.task.signature.fast_math || !ty.is_float())
+                        && exprs[id].args.iter().any(|&arg| exprs.op(arg) == Op::Mul) =>
+                {
+                    0.0
+                }
                 op => {
                     let widest = exprs[id].args.iter().map(|&arg| exprs.scalar(arg)).chain([ty]).map(lane_bytes).max();
                     let each = model.device.operation(op, ty, args.last().is_some_and(|arg| arg.slope == Slope::Fixed));
@@ -195,7 +255,11 @@ impl Work {
             };
             self.charge(uses, cost);
             self.totals.operations += usize::from(cost > 0.0);
-            self.nodes.insert(id, Node { uses, slope, cost });
+            let copies =
+                (self.loops..self.vars.len()).filter(|&at| uses & bit(at) != 0).map(|at| self.vars[at].unrolled);
+            self.totals.unrolled_operations += if cost > 0.0 { copies.product() } else { 0.0 };
+            let is_data = ty.is_float() || exprs.op(id).reads_memory() || args.iter().any(|arg| arg.is_data);
+            self.nodes.insert(id, Node { uses, slope, is_data, cost });
         }
         (self.totals.nodes, self.totals.vars) = (self.nodes.len(), self.vars.len());
     }
@@ -207,7 +271,7 @@ impl Work {
     fn charge(&mut self, uses: u64, cost: f64) {
         self.totals.cost += cost;
         if let Some(channels) = self.shape.channels.filter(|&at| uses & bit(at) == 0) {
-            self.totals.shared_by_channels += cost * (self.vars[channels].1 - 1.0);
+            self.totals.shared_by_channels += cost * (self.vars[channels].extent - 1.0);
         }
     }
 
@@ -219,7 +283,7 @@ impl Work {
         let is_in_step = (0..self.vars.len()).any(|at| is_step(at) && is_used(at));
         let repeats =
             |&at: &usize| outer.contains(&at) || is_used(at) || Some(at) == along && at < self.loops && is_in_step;
-        let count: f64 = (0..self.vars.len()).filter(repeats).map(|at| self.vars[at].1).product();
+        let count: f64 = (0..self.vars.len()).filter(repeats).map(|at| self.vars[at].extent).product();
         match block.zip(self.shape.row) {
             Some((block, row)) if block.kind != BlockKind::Consumer && !is_used(row) => count / f64::from(block.rows),
             _ => count,
@@ -231,7 +295,7 @@ impl Work {
         match self.shape.along.filter(|_| self.shape.is_vector) {
             _ if model.device.is_gpu => 1.0,
             Some(along) if uses & bit(along) != 0 => {
-                let extent = self.vars[along].1;
+                let extent = self.vars[along].extent;
                 (extent * f64::from(bytes) / f64::from(model.device.vector_bytes)).ceil() / extent
             }
             Some(along) if along < self.loops => 1.0 / USUAL_LANES,
@@ -272,15 +336,12 @@ impl Work {
             && self.has_taps()
             && nodes.iter().any(by_row)
             && !moving.iter().any(|&d| by_row(&nodes[d]));
+        self.totals.gathers |= point.iter().any(|&each| model.program.exprs.reads_memory(each));
         self.totals.has_strides |= access == Access::Strided;
-        let row = shape.along.filter(|_| access == Access::Clamped && !model.device.is_gpu).map(|at| self.vars[at].1);
-        let edges = row.map_or(0.0, |extent| EDGE_COST / extent);
-        // The points of a GPU thread's patch share their loads, and take four elements with each, but not those in a loop.
-        let is_in_patch = model.device.is_gpu
-            && matches!(access, Access::Dense | Access::Clamped)
-            && (0..self.vars.len()).all(|at| shape.is_free(at));
-        let each = model.device.access(access, self.registers(model, ty.bytes(), uses));
-        (each * if is_in_patch { PATCH_SHARE } else { 1.0 } + edges) * self.count(uses)
+        let row =
+            shape.along.filter(|_| access == Access::Clamped && !model.device.is_gpu).map(|at| self.vars[at].extent);
+        let edges = row.map_or(0.0, |extent| model.device.costs.edge / extent);
+        (model.device.access(access, self.registers(model, ty.bytes(), uses)) + edges) * self.count(uses)
     }
 
     /// Whether it pays to write out the channels inside the vector loop.
@@ -297,7 +358,7 @@ impl Work {
     /// Whether the even and the odd points of the vector loop are computed apart, and only halves of its counter matter.
     /// Whole pairs of points then need nothing that one of each does not.
     pub fn goes_by_pairs(&self, exprs: &Exprs) -> bool {
-        let Some(&(var, _)) = self.shape.along.filter(|_| self.shape.is_vector).map(|at| &self.vars[at]) else {
+        let Some(&Var { var, .. }) = self.shape.along.filter(|_| self.shape.is_vector).map(|at| &self.vars[at]) else {
             return false;
         };
         let users =

@@ -11,7 +11,7 @@ use tintype_runtime::abi::tin_buffer;
 use tintype_runtime::{Context, Error, ErrorKind};
 
 use super::arguments::Passed;
-use super::automatic::{Algorithm, compiling};
+use super::automatic::{Algorithm, compiling, machine_of};
 use super::forms::{self, Form, dims_of};
 use super::jit::Code;
 use super::query::describe_call;
@@ -19,7 +19,7 @@ use super::tune::stored::Entry;
 use super::{AnyInputValue, CompileError, CompileErrorKind};
 use crate::auto::{Machine, Storing};
 use crate::ir::{self, Argument, Scalar, Target, decode_float, decode_int, from_memory};
-use crate::lower::{self, Convention};
+use crate::lower;
 
 /// Beyond these, a call takes the code that assumes no form, and that of the nearest scale.
 const MAX_FORMS: usize = 12;
@@ -186,13 +186,13 @@ impl Adaptive {
             let known = table.variants().find(|each| each.schedule == *schedule).map(|each| Arc::clone(&each.code));
             Ok((schedule.clone(), known.map_or_else(|| self.compile(schedule, context), Ok)?))
         };
-        let place = (&self.target, &self.machine.with_threads(context.threads()));
+        let place = (&self.target, &machine_of(&self.machine, context, &self.target));
         let compile_tuned = |automatic: &ir::Schedule| {
             let tuned = Entry::new(&self.algorithm, automatic, &call, place, context).load();
             tuned.and_then(|tuned| compile(&tuned).ok()).map_or_else(|| compile(automatic), Ok)
         };
         let (schedule, code) = self.algorithm.first_accepted(
-            &forms::declare(&self.algorithm, &kind.form, &self.target),
+            &forms::declare(&self.algorithm, &kind.form),
             &call,
             place,
             table.storing,
@@ -203,7 +203,7 @@ impl Adaptive {
     }
 
     fn compile(&self, schedule: &ir::Schedule, context: &Context) -> Result<Arc<Code>, CompileError> {
-        self.algorithm.compile(schedule, &self.target, Convention::Packed, context).map(Arc::new)
+        self.algorithm.compile(schedule, &self.target, context).map(Arc::new)
     }
 }
 

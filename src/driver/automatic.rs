@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use tintype_runtime::Context;
 use tintype_runtime::abi::tin_buffer;
+use tintype_runtime::bundle::Bundle;
 use tintype_runtime::float_mode::IeeeMode;
 
 use super::arguments::listed;
-use super::jit::{self, Code};
+use super::jit::Code;
 use super::query::describe_call;
-use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Pipeline, Query, forms};
-use crate::auto::{self, Change, Machine, Overrides, Plan, Storing, Task, Typical};
+use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Pipeline, Query, compile, forms, kernels};
+use crate::auto::{self, Change, Costs, Machine, Overrides, Plan, Storing, Task, Typical};
 use crate::ir::{self, Diagnostic, Forecast, Location, Method, Program, Resolved, Signature, Target};
 use crate::lang::Schedule;
 use crate::lower::{self, Convention};
@@ -56,6 +57,19 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         Ok(Schedule { graph: self.graph()?, written: self.algorithm()?.schedule(given, call, (target, machine))? })
     }
 
+    /// For fitting the cost model: the schedule under other weights, and the seconds that are then expected of it.
+    #[doc(hidden)]
+    pub fn auto_schedule_priced(
+        &self,
+        typical: &Query<'_>,
+        target: &Target,
+        costs: Costs,
+    ) -> Result<(Schedule<'g>, f64), CompileError> {
+        let ((given, call), place) = (self.typical_call(typical)?, (target, &Machine::host()));
+        let written = self.algorithm()?.complete(given, call, place, Storing::WhereQuicker, &Overrides::of(costs))?.0;
+        Ok((Schedule { graph: self.graph()?, written: written.clone() }, written.expected_seconds()))
+    }
+
     #[track_caller]
     pub(super) fn typical_call<'q>(
         &self,
@@ -81,7 +95,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         let (algorithm, _mode) = (self.algorithm()?, IeeeMode::enter());
         let (values, buffers) = listed(inputs, &mut outputs);
         let call = algorithm.describe(&values, &buffers)?;
-        let given = forms::declare(&algorithm, &forms::of_call(&values, &buffers), target);
+        let given = forms::declare(&algorithm, &forms::of_call(&values, &buffers));
         Ok(Schedule { graph: self.graph()?, written: algorithm.schedule(&given, &call, (target, &Machine::host()))? })
     }
 }
@@ -100,16 +114,26 @@ impl Algorithm {
             .map_err(|cause| vec![Diagnostic::new(location, cause, remedy)].into())
     }
 
-    pub fn compile(
+    pub fn compile(&self, schedule: &ir::Schedule, target: &Target, context: &Context) -> Result<Code, CompileError> {
+        self.compile_with(schedule, (target, Convention::Packed), context, |_| {})
+    }
+
+    /// `complete` may add images to the bundle of its kernels.
+    pub fn compile_with(
         &self,
         schedule: &ir::Schedule,
-        target: &Target,
-        convention: Convention,
+        (target, convention): (&Target, Convention),
         context: &Context,
+        complete: impl FnOnce(&mut Bundle),
     ) -> Result<Code, CompileError> {
         let (Resolved { program, steps }, target) =
             (schedule.resolve(self.program.clone())?, target_for(schedule, target));
-        Code::from_module(jit::lowered(&program, &self.signature, &steps, &target, convention)?, context)
+        let mut module = compile::lowered(&program, &self.signature, &steps, &target, convention)?;
+        if let Some(mut bundle) = kernels::bundle(&module, &target)? {
+            complete(&mut bundle);
+            kernels::embed(&mut module, &bundle);
+        }
+        Code::from_module(module, context)
     }
 
     fn schedule(
@@ -158,7 +182,7 @@ impl Algorithm {
         first: Storing,
         mut accept: impl FnMut(&ir::Schedule) -> Result<T, CompileError>,
     ) -> Result<T, CompileError> {
-        for storing in [Storing::WhereQuicker, Storing::OnlyWhereNeeded].into_iter().skip_while(|&each| each != first) {
+        for storing in first.and_plainer(place.0) {
             match accept(&self.complete(given, call, place, storing, &Overrides::default())?.0) {
                 Err(error)
                     if storing == Storing::OnlyWhereNeeded && place.0.has_gpu() && self.blames(given, &error) =>
@@ -194,4 +218,14 @@ fn target_for(schedule: &ir::Schedule, target: &Target) -> Target {
 pub(super) fn compiling<R>(work: impl FnOnce() -> R) -> R {
     let _mode = IeeeMode::enter();
     stacker::grow(COMPILER_STACK_BYTES, work)
+}
+
+/// `host`, with the threads of a context and the limits of its GPU. If that cannot be opened, the call will say why.
+pub(super) fn machine_of(host: &Machine, context: &Context, target: &Target) -> Machine {
+    let (machine, apis) =
+        (host.with_threads(context.threads()), Vec::from_iter(target.gpus.iter().map(|gpu| kernels::api_of(gpu.api))));
+    match target.has_gpu().then(|| context.block_limits(&apis)) {
+        Some(Ok([threads, shared_bytes])) => machine.with_gpu_limits(threads as usize, shared_bytes as usize),
+        _ => machine,
+    }
 }

@@ -3,7 +3,8 @@
 use std::env;
 use std::path::PathBuf;
 
-use super::{Artifact, CompileError, Pipeline, files};
+use super::{Artifact, CompileError, Pipeline, Query, files};
+use crate::auto::Machine;
 use crate::ir::{Platform, Target};
 use crate::lang::Schedule;
 
@@ -65,5 +66,20 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         // By its file's name, which cannot be mistaken for that of a system library.
         println!("cargo::rustc-link-lib=static:+verbatim={library}");
         Ok(())
+    }
+
+    /// As [`emit_for_cargo`](Self::emit_for_cargo), with a variant for each target under its [automatic
+    /// schedule](Self::auto_schedule). That is for `Machine::default()`, and so the same wherever the crate is built.
+    #[track_caller]
+    pub fn emit_auto_for_cargo(
+        &self,
+        typical: &Query<'_>,
+        targets: impl IntoIterator<Item = Target>,
+    ) -> Result<(), CompileError> {
+        let mut variants = Vec::new();
+        for target in targets {
+            variants.push((self.auto_schedule_for(typical, &target, &Machine::default())?, target));
+        }
+        self.emit_for_cargo(variants.iter().map(|(schedule, target)| (schedule, target.clone())))
     }
 }

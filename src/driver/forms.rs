@@ -5,9 +5,7 @@ use tintype_runtime::abi::{tin_buffer, tin_dim};
 use super::AnyInputValue;
 use super::automatic::Algorithm;
 use crate::auto::{MAX_CHANNELS, MAX_PIXEL_CHANNELS};
-use crate::ir::{
-    self, Arg, Argument, Call, CallId, DefinitionRef, Formula, Layout, LoopRef, Method, Source, StageRef, Target,
-};
+use crate::ir::{self, Arg, Argument, Call, CallId, DefinitionRef, Formula, Layout, LoopRef, Method, Source, StageRef};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Form {
@@ -58,7 +56,7 @@ pub fn of_call(values: &[AnyInputValue<'_>], outputs: &[tin_buffer]) -> Vec<Form
 }
 
 /// The directives that a user would give for buffers of these forms.
-pub fn declare(algorithm: &Algorithm, forms: &[Form], target: &Target) -> ir::Schedule {
+pub fn declare(algorithm: &Algorithm, forms: &[Form]) -> ir::Schedule {
     let (Algorithm { program, signature }, mut calls) = (algorithm, Vec::new());
     let mut add = |method, args| calls.push(Call { id: CallId::fresh(), method, args, location: signature.location });
     let inputs = signature.arguments.iter().filter_map(|argument| match *argument {
@@ -78,12 +76,12 @@ pub fn declare(algorithm: &Algorithm, forms: &[Form], target: &Target) -> ir::Sc
                 *last = None;
                 add(Method::Interleaved, vec![buffer.clone(), Arg::Number(channels.into())]);
             }
-            Some((channels, _)) if !target.has_gpu() => {
+            Some((channels, _)) => {
                 add(Method::Layout, vec![buffer.clone(), Arg::Layout(Layout::Interleaved(channels.into()))]);
             }
-            _ => {}
+            None => {}
         }
-        if let Some(channels) = form.leading_channels.filter(|_| !target.has_gpu()) {
+        if let Some(channels) = form.leading_channels {
             add(Method::Layout, vec![buffer, Arg::Layout(Layout::ChannelsFirst(channels.into()))]);
         }
         for (d, extent) in extents.into_iter().enumerate() {

@@ -40,13 +40,21 @@ pub fn bundle(module: &Module, target: &Target) -> Result<Option<Bundle>, Compil
 
 fn portable(set: &KernelSet, api: GpuApi) -> Image {
     type DeviceBackend = fn(&Exprs, &Kernel) -> Vec<u8>;
-    let (api, compile): (Api, DeviceBackend) = match api {
-        GpuApi::Vulkan => (Api::Vulkan, spirv::compile),
-        GpuApi::Cuda => (Api::Cuda, |exprs, kernel| ptx::compile(exprs, kernel, &bundle::symbol(&kernel.name))),
-        GpuApi::OpenCl => (Api::OpenCl, |exprs, kernel| opencl::compile(exprs, kernel, &bundle::symbol(&kernel.name))),
+    let compile: DeviceBackend = match api {
+        GpuApi::Vulkan => spirv::compile,
+        GpuApi::Cuda => |exprs, kernel| ptx::compile(exprs, kernel, &bundle::symbol(&kernel.name)),
+        GpuApi::OpenCl => |exprs, kernel| opencl::compile(exprs, kernel, &bundle::symbol(&kernel.name)),
     };
     let kernels = kernels_of(set, |index| compile(&set.exprs, &set.kernels[index]));
-    Image { form: Form::portable(api), kernels }
+    Image { form: Form::portable(api_of(api)), kernels }
+}
+
+pub fn api_of(api: GpuApi) -> Api {
+    match api {
+        GpuApi::Vulkan => Api::Vulkan,
+        GpuApi::Cuda => Api::Cuda,
+        GpuApi::OpenCl => Api::OpenCl,
+    }
 }
 
 fn binary(portable: &Image, wanted: &VendorBinary) -> Result<Image, CompileError> {

@@ -64,7 +64,7 @@ pub fn lower(
     if is_exported {
         variants.iter().try_for_each(|variant| gpu::check_all_on_gpu(&exprs, variant))?;
     }
-    let nest::Built { mut module, mut buffers, reaches, tables_passed, assumptions, exact_buffers } =
+    let nest::Built { mut module, mut buffers, reaches, tables_passed, assumptions, usual_strides, exact_buffers } =
         step("nest", || nest::build(signature, target, &variants, exprs, convention))?;
     for warning in variants.iter().flat_map(gpu::updates_left_on_cpu) {
         module.warnings.extend((!module.warnings.contains(&warning)).then_some(warning));
@@ -85,7 +85,7 @@ pub fn lower(
     pass(Pass::Partition, &mut loops::partition);
     pass(Pass::OwnStages, &mut gpu::keep_owned_stages_in_registers);
     if apis.iter().all(|api| api.wide_accesses) {
-        pass(Pass::WidenAccesses, &mut gpu::widen_accesses);
+        pass(Pass::WidenAccesses, &mut |module| gpu::widen_accesses(module, &usual_strides));
     }
     pass(Pass::Taps, &mut loops::tidy_taps);
     pass(Pass::Unswitch, &mut loops::unswitch);

@@ -4,13 +4,16 @@ use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use tintype::{AnyFunc, AnyInput, Buffer, Context, ElementType, ErrorKind, Func, Graph, Idx, Input, Machine};
+use tintype::{
+    AnyFunc, AnyInput, Artifact, Buffer, Context, ElementType, ErrorKind, Expr, Func, Graph, Idx, Input, Machine,
+};
 use tintype::{Generators, Pipeline, Schedule, Target};
 
 use crate::harness::trial::{Given, Shape, Trial};
 use crate::harness::{Layout, list, machines};
 
 const CPU: &str = "x86-64-linux-avx2";
+const GPU: &str = "host-vulkan";
 
 /// A pipeline of one image.
 struct Job<'g> {
@@ -37,10 +40,14 @@ impl<'g> Job<'g> {
         pipeline.auto_schedule_for(&typical, &target.parse().unwrap(), &Machine::default()).unwrap()
     }
 
+    fn for_gpu(&self) -> String {
+        self.completed(&self.g.schedule(), 2000, GPU).to_string()
+    }
+
     /// The schedule for large images, once it has given the interpreter's answer on small ones, as has one for GPUs.
     fn checked(&self, element: ElementType) -> String {
         let mut trial = Trial::new(list![self.input], list![self.out]);
-        for extents in [[70, 41, 3], [1, 1, 3], [131, 5, 3]] {
+        for extents in [[70, 41, 3], [1, 1, 3], [260, 9, 3]] {
             let shape = |rank: usize| {
                 let mut shape = Shape::new([0; 3], extents, Layout::Dense, extents[0] as u64);
                 shape.region.origin.truncate(rank);
@@ -51,7 +58,7 @@ impl<'g> Job<'g> {
         }
         let (none, schedule) = (self.g.schedule(), self.completed(&self.g.schedule(), 2000, CPU));
         trial.passes_on(&schedule, machines::every_cpu().into_iter().take(1).collect());
-        trial.passes_on_gpu(&self.completed(&none, 2000, "host-vulkan"));
+        trial.passes_on_gpu(&self.completed(&none, 2000, GPU));
         schedule.to_string()
     }
 }
@@ -135,6 +142,99 @@ fn only_fast_math_lets_a_float_sum_change_its_order() {
     assert!(["rfactor", "atomic", "vectorize"].iter().all(|method| !schedule.contains(method)), "{schedule}");
     let fast = Job { has_fast_math: true, ..exact };
     assert_has(&fast.completed(&g.schedule(), 2000, CPU).to_string(), &["rfactor", "vectorize", "parallel"]);
+}
+
+/// Sums of 17 by 17.
+fn wide_sum<'g>(g: &'g Graph, from: Func<'g, f32, 2>) -> Func<'g, f32, 2> {
+    let roots = g.func("roots", |at| from.at(at).abs().sqrt());
+    let down = g.func("down", |[x, y]| (0..17).map(|k| roots.at((x, y + k))).sum::<Expr<f32>>());
+    g.func("out", |[x, y]| (0..17).map(|k| down.at((x + k, y))).sum::<Expr<f32>>())
+}
+
+#[test]
+fn a_block_shares_a_wide_stencil_as_far_as_the_device_allows() {
+    let g = Graph::new();
+    let input = g.input("input");
+    let job = Job::new(&g, input, wide_sum(&g, input.repeat_edge()));
+    job.checked(ElementType::F32);
+    let (pipeline, none, target) = (job.pipeline(), g.schedule(), GPU.parse().unwrap());
+    let code_for = |machine: Machine| {
+        let typical = pipeline.query(&none).shape(input, [0..2000, 0..2000]).output(job.out, [0..2000, 0..2000]);
+        let schedule = pipeline.auto_schedule_for(&typical, &target, &machine).unwrap();
+        let kernels = pipeline.emit(&schedule, &target, Artifact::Stmt).unwrap();
+        (schedule.to_string(), String::from_utf8(kernels).unwrap().contains("in shared memory"))
+    };
+    assert!(code_for(Machine::default()).1);
+    let (schedule, shares) = code_for(Machine::default().with_gpu_limits(8, 0));
+    assert!(!shares && ![", 16)", ", 32)"].iter().any(|threads| schedule.contains(threads)), "{schedule}");
+}
+
+#[test]
+fn a_stage_is_rounded_up_only_behind_a_boundary_condition() {
+    let g = Graph::new();
+    let input = g.input("input");
+    let job = Job::new(&g, input, wide_sum(&g, g.func("bare", |at| input.at(at))));
+    let mut trial = Trial::new(list![job.input], list![job.out]);
+    let shape = |extents| Shape::new([0; 2], extents, Layout::Dense, 1);
+    trial.call(vec![Given::Buffer(ElementType::F32, shape([147, 59]))], vec![shape([131, 43])]);
+    trial.passes_on_gpu(&job.completed(&g.schedule(), 2000, GPU));
+    assert!(!["RoundUp", "align_bounds"].iter().any(|word| job.for_gpu().contains(word)));
+}
+
+#[test]
+fn a_search_goes_over_a_tile_one_offset_at_a_time() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let (src, shifts) = (input.repeat_edge(), g.domain("shifts", 1, 12));
+    let miss = g.func("miss", |[x, y, d]| src.at((x, y)).absd(src.at((x + d, y))).cast::<u32>());
+    let down = g.func("down", |[x, y, d]| (-4..=4).map(|k| miss.at((x, y + k, d))).sum::<Expr<u32>>());
+    let patch = g.func("patch", |[x, y, d]| (-4..=4).map(|k| down.at((x + k, y, d))).sum::<Expr<u32>>());
+    let job = Job::new(&g, input, g.func("out", |[x, y]| shifts.minimum(patch.at((x, y, shifts.coords()[0])))));
+    assert_has(&job.checked(ElementType::U8), &["compute_at(down, shifts_x)"]);
+    assert_has(&job.for_gpu(), &["compute_at(down, shifts_x)"]);
+}
+
+#[test]
+fn lanes_share_a_row_in_the_kernel_that_reads_its_sum() {
+    let g = Graph::new();
+    let input = g.input::<i32, 2>("input");
+    let row = g.domain("row", 0, input.extents()[0]);
+    let total = g.func("total", |[y]| row.sum(input.at((row.coords()[0], y))));
+    let job = Job::new(&g, input, g.func("out", |[x, y]| input.at((x, y)) - total.at(y)));
+    job.checked(ElementType::I32);
+    assert_has(&job.for_gpu(), &["gpu_lanes"]);
+    assert_eq!(job.for_gpu().matches("gpu_blocks").count(), 1);
+}
+
+#[test]
+fn threads_share_a_whole_image_or_its_columns_with_or_without_atomic_operations() {
+    for (element, is_whole, means) in
+        [(ElementType::U8, true, "rfactor"), (ElementType::U32, true, "gpu_lanes"), (ElementType::U32, false, "atomic")]
+    {
+        let g = Graph::new();
+        let input = g.any_input("input", element, 2);
+        let domain =
+            g.any_domain("all", &input.origin()[usize::from(!is_whole)..], &input.extents()[usize::from(!is_whole)..]);
+        let least = g.any_func("least", 1, |at| {
+            vec![domain.minimum(input.at(&[&at[..usize::from(!is_whole)], &domain.coords()].concat()))]
+        });
+        let job = Job::new(&g, input, least);
+        job.checked(element);
+        assert_has(&job.for_gpu(), &[means]);
+    }
+}
+
+#[test]
+fn floats_that_choose_from_a_table_through_a_mask_may_be_stored() {
+    let g = Graph::new();
+    let input = g.input::<f32, 2>("input");
+    let blur = |from, n: i32| {
+        let from: Func<f32, 2> = from;
+        g.func(&format!("s{n}"), |[x, y]| from.at((x - n, y)) + from.at((x + n, y + 1)) + from.at((x, y - n)))
+    };
+    let (smooth, curve) = ((1..13).fold(input.repeat_edge(), blur), g.func("curve", |[i]| i.cast::<f32>().sqrt()));
+    let job = Job::new(&g, input, g.func("out", |at| curve.at((smooth.at(at).cast::<i32>() & 255).cast::<Idx>())));
+    assert_has(&job.for_gpu(), &["compute_root(s"]);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Vector loads and stores in kernels, on buffers that allow them and on those that do not.
 
-use tintype::{ElementType, Graph, Schedule};
+use tintype::{Artifact, ElementType, Graph, Pipeline, Schedule};
 
-use crate::harness::{Case, Grid, Region, for_types, list, machines};
+use crate::harness::trial::{Given, Shape, Trial};
+use crate::harness::{Case, Grid, Layout, Region, for_types, list, machines};
 
 /// The first two are aligned, if they are dense. The padding of 5 aligns the rows of the third.
 fn regions() -> [Region; 5] {
@@ -48,7 +49,7 @@ fn a_view_that_starts_between_vectors() {
     s.vectorize(out.loops()[0], 4).gpu_tile(out.loops(), [4]);
     let whole = tintype::Buffer::from_fn([64], |[x]| x).unwrap();
     for machine in machines::quick_gpu() {
-        let compiled = tintype::Pipeline::new("p", input, out).jit(&s, &machine.target).unwrap();
+        let compiled = Pipeline::new("p", input, out).jit(&s, &machine.target).unwrap();
         let context = tintype::Context::new();
         for (from, to) in [(0, 0), (1, 0), (0, 3), (2, 2), (4, 8)] {
             let mut all = tintype::Buffer::<i32, 1>::new([64]).unwrap();
@@ -125,4 +126,46 @@ fn a_patch_that_resamples_reads_each_element_once_at_an_even_origin() {
     let reads =
         interior.lines().filter(|line| !line.contains("misalignment")).map(|line| line.matches("input[").count());
     assert!((1..=3).contains(&reads.sum::<usize>()), "{interior}");
+}
+
+#[test]
+fn pixels_whose_layout_is_declared() {
+    let g = Graph::new();
+    let input = g.input::<u8, 3>("input");
+    let src = input.repeat_edge();
+    let out = g.func("out", |[x, y, c]| src.at((x + 1, y, c)) ^ src.at((x, y, 2 - c)));
+    let ([x, y, _], mut s) = (out.loops(), g.schedule());
+    s.interleaved(input, 3).interleaved(out, 3).vectorize(x, 4).gpu_tile([x, y], [4, 2]);
+    let mut trial = Trial::new(list![input], list![out]);
+    for (layout, width) in [(Layout::Interleaved, 64), (Layout::Interleaved, 35), (Layout::Dense, 64)] {
+        let shape = || Shape::new([0; 3], [width, 5, 3], layout, 1);
+        trial.call(vec![Given::Buffer(ElementType::U8, shape())], vec![shape()]);
+    }
+    trial.passes_on_gpu(&s);
+    let code = Pipeline::new("p", input, out).emit(&s, &"host-cuda".parse().unwrap(), Artifact::Stmt).unwrap();
+    let code = String::from_utf8(code).unwrap();
+    assert_eq!(
+        code.lines().filter(|line| line.trim_start().starts_with("out[") && line.contains("; 4] = ")).count(),
+        3,
+        "{code}"
+    );
+}
+
+#[test]
+fn an_output_is_summed_in_registers() {
+    let g = Graph::new();
+    let input = g.input::<i32, 2>("input");
+    let (src, out, [k]) =
+        (input.repeat_edge(), g.func("out", |[x, _]| x.cast::<i32>()), g.domain("k", 0, input.extents()[1]).coords());
+    let [x, y] = out.coords();
+    let sum = out.at_mut((x, y)).add(src.at((x, k)) * src.at((k, y)));
+    let mut case = Case::new(list![input], list![out]);
+    case.call_each(regions(), |region| list![Grid::noise(ElementType::I32, region, 1)]);
+    let ([k, x, y], mut s) = (sum.loops(), g.schedule());
+    let tile = s.tile([x, y], [4, 2]);
+    s.reorder([tile.inner[0], tile.inner[1], k]).vectorize(tile.inner[0], 4).unroll(tile.inner[1], 2);
+    s.gpu_tile(tile.outer, [4, 2]);
+    s.gpu_tile(out.loops(), [8, 8]);
+    assert!(case.kernel_code(&s).contains("out.sums"));
+    check(&case, &s, &["out"], 4);
 }

@@ -32,6 +32,9 @@ pub struct Bench {
     /// Multiply the inputs' width and height by this: 2 makes 3840×2160 of 1920×1080
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=4))]
     enlarge: u8,
+    /// Give the first input this width and height, and scale the others with it
+    #[arg(long, num_args = 2, value_names = ["WIDTH", "HEIGHT"], conflicts_with = "enlarge", value_parser = clap::value_parser!(u16).range(1..))]
+    size: Option<Vec<u16>>,
     #[command(flatten)]
     machine: Machine,
     /// Print a list of objects, not a table
@@ -97,14 +100,20 @@ impl Bench {
         if self.json { print_line(format_args!("{:#}", Value::from(rows))) } else { Ok(()) }
     }
 
-    fn extents(&self, input: &Input) -> Result<Vec<usize>> {
+    fn extents(&self, input: &Input, first: &Input) -> Result<Vec<usize>> {
         let mut extents = input.benchmark_extents.to_vec();
         ensure!(
-            self.enlarge == 1 || matches!(extents.len(), 2 | 3),
-            "`--enlarge` is for images and matrices; leave it out"
+            self.enlarge == 1 && self.size.is_none() || matches!(extents.len(), 2 | 3),
+            "`--{}` is for images and matrices; leave it out",
+            if self.size.is_some() { "size" } else { "enlarge" }
         );
-        let x = usize::from(input.layout == Layout::Interleaved);
-        extents.iter_mut().skip(x).take(2).for_each(|extent| *extent *= usize::from(self.enlarge));
+        let x_of = |input: &Input| usize::from(input.layout == Layout::Interleaved);
+        for (d, extent) in extents.iter_mut().skip(x_of(input)).take(2).enumerate() {
+            *extent = match &self.size {
+                Some(size) => (*extent * usize::from(size[d])).div_ceil(first.benchmark_extents[x_of(first) + d]),
+                None => *extent * usize::from(self.enlarge),
+            };
+        }
         Ok(extents)
     }
 
@@ -112,7 +121,7 @@ impl Bench {
         let Options { app, target, .. } = options;
         let graph = Graph::new();
         let mut random = fastrand::Rng::with_seed(SEED);
-        let inputs = app.inputs.iter().map(|input| Ok(noise(input, self.extents(input)?, &mut random)));
+        let inputs = app.inputs.iter().map(|input| Ok(noise(input, self.extents(input, &app.inputs[0])?, &mut random)));
         let mut call = Call::aligned(options, inputs.collect::<Result<_>>()?)?;
         // A compile that the disk cache answers is no compile.
         let context = Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));

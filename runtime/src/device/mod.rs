@@ -95,6 +95,11 @@ impl Device {
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
+
+    pub(crate) fn block_limits(&self) -> [u32; 2] {
+        let Limits { threads_per_block, threads_per_axis: [across, down, _], shared_bytes, .. } = self.limits;
+        [threads_per_block.min(across).min(down), shared_bytes]
+    }
 }
 
 impl Drop for Device {

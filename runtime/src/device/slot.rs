@@ -78,7 +78,7 @@ impl Devices {
     }
 
     /// The device for a pipeline of `apis`, which the context keeps from now on.
-    fn open_for(&self, apis: &[Api]) -> Result<Arc<Device>> {
+    pub(crate) fn open_for(&self, apis: &[Api]) -> Result<Arc<Device>> {
         let mut slot = self.slot.lock()?;
         let accepts_one = |driver: &mut dyn Driver| apis.iter().any(|&api| driver.accepts(api));
         let device = match &slot.device {

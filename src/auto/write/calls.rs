@@ -18,9 +18,9 @@ pub struct Factored {
     pub stage: StageRef,
     /// The reduction's loops keep their positions in it.
     pub partial: Loops,
-    /// The loop of `partial` over the parts.
+    /// The first loop of `partial` over the parts.
     pub parts: LoopRef,
-    /// The loop over the parts, and then the stage's coordinates.
+    /// The loops over the parts, and then the stage's coordinates.
     pub merge: Loops,
 }
 
@@ -96,9 +96,15 @@ impl Calls {
     pub fn factor(&mut self, mut loops: Loops, position: usize, size: i64, rank: usize) -> Factored {
         let (count, whole) = (loops.order.len(), loops.at(position));
         let (parts, _) = self.split(&mut loops, whole, size);
-        let call = self.on_all(Method::Rfactor, [parts]);
+        self.factor_by(&[parts], count, rank)
+    }
+
+    /// Gives each iteration of `kept` a partial result. The update has so many `others`, and the stage has `rank` dimensions.
+    pub fn factor_by(&mut self, kept: &[LoopRef], others: usize, rank: usize) -> Factored {
+        let call = self.on_all(Method::Rfactor, kept.iter().copied());
         let stage = StageRef::Made(call);
-        let partial = Loops::new(DefinitionRef::Of(stage, 1), count + 1);
-        Factored { stage, parts: partial.at(count), partial, merge: Loops::new(DefinitionRef::Merge(call), rank + 1) }
+        let partial = Loops::new(DefinitionRef::Of(stage, 1), others + kept.len());
+        let merge = Loops::new(DefinitionRef::Merge(call), rank + kept.len());
+        Factored { stage, parts: partial.at(others), partial, merge }
     }
 }

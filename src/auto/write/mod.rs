@@ -1,21 +1,21 @@
 //! Turns the scheduler's choices into the calls that a user would have written.
 
+mod blocks;
 mod calls;
-mod cpu;
-mod gpu;
-mod gpu_reductions;
+mod shared_domains;
+mod tasks;
 
 use calls::{Calls, Loops};
 use indexmap::IndexSet;
 
-use super::group::Member;
+use super::group::{Member, Tiling};
 use super::model::{Model, Rule};
 use super::place::{Instance, Placed};
-use crate::ir::{Arg, Call, DefinitionRef, Location, LoopRef, Map, Method, Set, Source, StageRef};
+use crate::ir::{Arg, Call, DefinitionRef, LoopRef, Map, Method, Set, Source, StageRef};
 
-struct Writer<'a, 'm> {
+pub struct Writer<'a, 'm, T: Tiling> {
     model: &'a Model<'m>,
-    placed: &'a Placed,
+    placed: &'a Placed<T>,
     calls: Calls,
     /// Of all definitions.
     work: f64,
@@ -27,19 +27,18 @@ struct Writer<'a, 'm> {
     single_threaded: Set<usize>,
 }
 
-pub fn write(model: &Model, placed: &Placed, location: Location) -> Vec<Call> {
-    let (stages, partial, single_threaded) = Default::default();
-    let work = placed.groups.iter().flat_map(|group| &group.members).map(|member| member.work.totals.cost).sum();
-    let mut writer = Writer { model, placed, calls: Calls::new(location), work, stages, partial, single_threaded };
-    if model.device.is_gpu {
-        writer.write_kernels()
-    } else {
-        writer.write_tasks()
+impl<'a, 'm, T: Tiling> Writer<'a, 'm, T> {
+    pub fn new(model: &'a Model<'m>, placed: &'a Placed<T>) -> Self {
+        let (calls, (stages, partial, single_threaded)) =
+            (Calls::new(model.task.signature.location), Default::default());
+        let work = placed.groups.iter().flat_map(|group| &group.members).map(|member| member.work.totals.cost).sum();
+        Writer { model, placed, calls, work, stages, partial, single_threaded }
     }
-    writer.calls.into_vec()
-}
 
-impl Writer<'_, '_> {
+    pub fn into_calls(self) -> Vec<Call> {
+        self.calls.into_vec()
+    }
+
     /// Makes the wrapper or the clone, if it is one and this is its first use.
     fn stage(&mut self, instance: usize) -> StageRef {
         if let Some(&known) = self.stages.get(&instance) {
@@ -68,13 +67,13 @@ impl Writer<'_, '_> {
         Arg::Stage(partial.unwrap_or_else(|| self.stage(instance)))
     }
 
-    fn loops(&mut self, member: &Member) -> Loops {
+    fn loops(&mut self, member: &Member<T>) -> Loops {
         let definition = DefinitionRef::Of(self.stage(member.instance), member.definition.index);
         Loops::new(definition, member.loops.len())
     }
 
     /// Says what holds for all definitions of a stage, if this is the first.
-    fn declare(&mut self, member: &Member) {
+    fn declare(&mut self, member: &Member<T>) {
         let (model, id) = (self.model, member.definition.stage);
         if member.definition.index > 0 || matches!(model.stages[&id].rule, Rule::Placed | Rule::AsWritten) {
             return;
@@ -93,7 +92,8 @@ impl Writer<'_, '_> {
             return;
         }
         let rank = model.stages[&id].region.len();
-        let order: IndexSet<usize> = [storage.dense].into_iter().chain(storage.next).chain(0..rank).collect();
+        let order: IndexSet<usize> =
+            storage.inside.into_iter().chain([storage.dense]).chain(storage.next).chain(0..rank).collect();
         if !order.iter().is_sorted() {
             self.calls
                 .on_all(Method::ReorderStorage, order.into_iter().map(|d| LoopRef::Of(DefinitionRef::Of(stage, 0), d)));
@@ -101,7 +101,7 @@ impl Writer<'_, '_> {
     }
 
     /// The loop over channels, if `interleaved` sees to it.
-    fn interleaved_loop(&self, member: &Member) -> Option<usize> {
+    fn interleaved_loop(&self, member: &Member<T>) -> Option<usize> {
         let (given, id) = (&self.model.given, member.definition.stage);
         let is_layout_only = given.pixels.contains_key(&Source::Stage(id, 0)) && !given.interleaved.contains(&id);
         let pixels = self.model.storage[&Source::Stage(id, 0)].pixels;
@@ -109,7 +109,7 @@ impl Writer<'_, '_> {
         member.work.shape.channels.filter(|_| is_interleaved)
     }
 
-    fn can_schedule(&self, member: &Member) -> bool {
+    fn can_schedule(&self, member: &Member<T>) -> bool {
         let (model, id) = (self.model, member.definition);
         let is_callers = model.is_left_unwritten(id) && model.task.signature.outputs.contains(&id.stage);
         !is_callers && model.stages[&id.stage].rule != Rule::AsWritten

@@ -1,5 +1,6 @@
 //! The tuner: times variations of the automatic schedule on a real call, and keeps the quickest.
 
+mod cubins;
 mod search;
 pub(super) mod stored;
 mod timer;
@@ -10,15 +11,17 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use tintype_runtime::float_mode::IeeeMode;
-use tintype_runtime::{Context, Error};
+use tintype_runtime::{Context, ContextOptions, Error};
 
 use super::arguments::listed;
+use super::automatic::machine_of;
 use super::jit::check_runs_here;
 use super::{CompileError, InputValues, OutputBuffers, Pipeline, forms};
-use crate::auto::Machine;
+use crate::auto::{Machine, Storing};
 use crate::ir::Target;
 use crate::lang::Schedule;
-use search::Search;
+use cubins::Cubins;
+use search::{Maker, Search};
 use timer::Timer;
 
 type Watcher<'a> = Box<dyn FnMut(&TuneProgress) -> ControlFlow<()> + 'a>;
@@ -150,16 +153,18 @@ impl<'a, 'g, I, O> Tuner<'a, 'g, I, O> {
         let algorithm = pipeline.algorithm()?;
         let (values, buffers) = listed(inputs, &mut outputs);
         let call = algorithm.describe(&values, &buffers)?;
-        let declared = || forms::declare(&algorithm, &forms::of_call(&values, &buffers), &target);
-        let search = Search {
+        let declared = || forms::declare(&algorithm, &forms::of_call(&values, &buffers));
+        let maker = Maker {
             algorithm: &algorithm,
             given: &kept.map_or_else(declared, |kept| kept.written.clone()),
             call: &call,
-            place: (&target, &Machine::host().with_threads(context.threads())),
-            timer: &Timer::new(context, &values, &buffers)?,
-            start,
-            budget,
+            place: (&target, &machine_of(&Machine::host(), context, &target)),
+            storing: Storing::WhereQuicker,
+            context: &Context::with_options(ContextOptions::default().with_disk_cache_bytes(0)),
+            cubins: &Cubins::default(),
         };
+        let search =
+            Search { timer: &Timer::new(context, &values, &buffers)?, has_gpu: target.has_gpu(), start, budget };
         let rivals = rivals.into_iter().map(|rival| rival.written.clone()).collect();
         let shows_line = watcher.is_none() && io::stderr().is_terminal();
         let mut watcher = watcher.unwrap_or_else(|| {
@@ -168,7 +173,7 @@ impl<'a, 'g, I, O> Tuner<'a, 'g, I, O> {
                 ControlFlow::Continue(())
             })
         });
-        let found = search.run(rivals, &mut watcher);
+        let found = search.run(maker, rivals, &mut watcher);
         show(shows_line, "");
         let (written, progress) = found?;
         Ok(Tuned { schedule: Schedule { graph: pipeline.graph()?, written }, progress })

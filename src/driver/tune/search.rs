@@ -10,8 +10,9 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tintype_runtime::{Context, ContextOptions, Error, ErrorKind};
+use tintype_runtime::{Context, Error, ErrorKind};
 
+use super::cubins::Cubins;
 use super::stored::Entry;
 use super::timer::Timer;
 use super::{TuneError, TuneProgress};
@@ -37,25 +38,23 @@ const LAST_CALLS: u32 = 12;
 const MAX_RESERVE: f64 = 0.3;
 
 pub struct Search<'a> {
-    pub algorithm: &'a Algorithm,
-    pub given: &'a ir::Schedule,
-    pub call: &'a lower::Query,
-    pub place: (&'a Target, &'a Machine),
     pub timer: &'a Timer<'a>,
+    pub has_gpu: bool,
     pub start: Instant,
     pub budget: Duration,
 }
 
-/// A [`Search`] without its timer, for the threads that compile.
+/// Schedules and compiles candidates, on any thread.
 #[derive(Clone, Copy)]
-struct Maker<'a> {
-    algorithm: &'a Algorithm,
-    given: &'a ir::Schedule,
-    call: &'a lower::Query,
-    place: (&'a Target, &'a Machine),
-    storing: Storing,
+pub struct Maker<'a> {
+    pub algorithm: &'a Algorithm,
+    pub given: &'a ir::Schedule,
+    pub call: &'a lower::Query,
+    pub place: (&'a Target, &'a Machine),
+    pub storing: Storing,
     /// It has no disk cache, for candidates to fill.
-    context: &'a Context,
+    pub context: &'a Context,
+    pub cubins: &'a Cubins,
 }
 
 type Contender = (Code, ir::Schedule);
@@ -91,13 +90,11 @@ impl Agenda {
     }
 }
 
-fn expected_seconds(schedule: &ir::Schedule) -> f64 {
-    schedule.forecast.as_ref().map_or(0.0, |forecast| forecast.seconds())
-}
-
 impl Maker<'_> {
     fn compile(&self, schedule: &ir::Schedule) -> Result<Code, CompileError> {
-        self.algorithm.compile(schedule, self.place.0, Convention::Polled, self.context)
+        self.algorithm.compile_with(schedule, (self.place.0, Convention::Polled), self.context, |bundle| {
+            self.cubins.add_to(bundle)
+        })
     }
 
     fn make(
@@ -122,7 +119,7 @@ impl Maker<'_> {
         let (size, agenda) = (threads.max(MIN_BATCH), || agenda.lock().expect("no thread has panicked"));
         let made_so_far = || made.lock().expect("no thread has panicked");
         let is_wanted = |schedule: &ir::Schedule| {
-            expected_seconds(schedule) <= HOPELESS * expected_seconds(&best.schedule)
+            schedule.expected_seconds() <= HOPELESS * best.schedule.expected_seconds()
                 && agenda().seen.insert(schedule.clone())
         };
         let work = || {
@@ -144,12 +141,11 @@ impl Search<'_> {
     /// The quickest of all, and of `rivals`.
     pub fn run(
         &self,
+        mut maker: Maker<'_>,
         rivals: Vec<ir::Schedule>,
         watcher: &mut dyn FnMut(&TuneProgress) -> ControlFlow<()>,
     ) -> Result<(ir::Schedule, TuneProgress), TuneError> {
-        let &Search { algorithm, given, call, place, timer, .. } = self;
-        let context = &Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));
-        let mut maker = Maker { algorithm, given, call, place, storing: Storing::WhereQuicker, context };
+        let (Maker { algorithm, call, place, .. }, timer) = (maker, self.timer);
         let (first, has_finished) = self.first(&mut maker)?;
         let mut progress = TuneProgress { elapsed: self.start.elapsed(), candidates: 1, time: None, speedup: 1.0 };
         let time = has_finished.then(|| timer.sample(&first.code)).transpose()?;
@@ -193,7 +189,7 @@ impl Search<'_> {
         })
     }
 
-    /// The automatic schedule, which is the plainer one if the call is refused under the usual one, and whether a call
+    /// The automatic schedule, which is a plainer one if the call is refused under the usual one, and whether a call
     /// ended within the budget.
     fn first(&self, maker: &mut Maker<'_>) -> Result<(Candidate, bool), TuneError> {
         let attempt = |maker: &Maker<'_>| -> Result<_, TuneError> {
@@ -201,18 +197,18 @@ impl Search<'_> {
             let time = self.timer.first_call(&first.code, self.budget.saturating_sub(self.start.elapsed()))?;
             Ok((first, time.is_some()))
         };
-        match attempt(maker) {
-            Err(TuneError::Run(error)) if error.kind() != ErrorKind::Bounds => Err(error.into()),
-            Err(_) => {
-                maker.storing = Storing::OnlyWhereNeeded;
-                attempt(maker)
+        let mut plainer = maker.storing.and_plainer(maker.place.0).skip(1);
+        loop {
+            match (attempt(maker), plainer.next()) {
+                (Err(TuneError::Run(error)), _) if error.kind() != ErrorKind::Bounds => return Err(error.into()),
+                (Err(_), Some(storing)) => maker.storing = storing,
+                (first, _) => return first,
             }
-            first => first,
         }
     }
 
     fn first_call_limit(&self, best: Duration) -> Duration {
-        best * FIRST_CALL_FACTOR + if self.place.0.has_gpu() { KERNEL_BUILD_SLACK } else { FIRST_CALL_SLACK }
+        best * FIRST_CALL_FACTOR + if self.has_gpu { KERNEL_BUILD_SLACK } else { FIRST_CALL_SLACK }
     }
 
     fn survives_first_call(&self, code: &Code, best: Duration) -> bool {

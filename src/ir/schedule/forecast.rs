@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::Schedule;
+
 #[derive(Clone, Debug)]
 pub struct Forecast {
     /// How many calls the schedule had. It says nothing of a schedule with more.
@@ -28,11 +30,20 @@ pub enum Site {
     Tile(String),
     Row(String),
     Sliding(String),
+    Step(String),
+    Block(String),
     Thread(String),
 }
 
+impl Schedule {
+    /// 0, unless it is an automatic one.
+    pub fn expected_seconds(&self) -> f64 {
+        self.forecast.as_ref().map_or(0.0, |forecast| forecast.seconds())
+    }
+}
+
 impl Forecast {
-    pub fn seconds(&self) -> f64 {
+    fn seconds(&self) -> f64 {
         self.stages.iter().map(|stage| stage.seconds).sum()
     }
 }
@@ -48,6 +59,8 @@ impl fmt::Display for Forecast {
                 Site::Tile(consumer) => format!("for each tile of {consumer}"),
                 Site::Row(consumer) => format!("for each row of {consumer}"),
                 Site::Sliding(consumer) => format!("sliding down the tiles of {consumer}"),
+                Site::Step(consumer) => format!("for each step of a sum, in each tile of {consumer}"),
+                Site::Block(consumer) => format!("shared by each block of {consumer}"),
                 Site::Thread(consumer) => format!("in each thread of {consumer}"),
             };
             let time = if *site == Site::Inlined { String::new() } else { format!(", {:.3} ms", 1e3 * seconds) };

@@ -64,8 +64,8 @@ impl<'g> Schedule<'g> {
 
     /// Declares how the buffer of an input or an output usually lies in memory, and compiles for that. A
     /// buffer that lies otherwise goes through a copy; a call that uses more channels than were declared
-    /// fails. For an RGB or RGBA image, [`interleaved`](Self::interleaved) also arranges the loops. A kernel takes any strides, so a buffer that
-    /// one uses is refused here.
+    /// fails. For an RGB or RGBA image, [`interleaved`](Self::interleaved) also arranges the loops. A kernel takes any strides, with no
+    /// copy, and has wide loads and stores for the declared ones.
     ///
     /// ```text
     /// out[x + plane * c; 16] = ..   out[3 * x; 48] = interleave(r, g, b)      layout(out, Layout::Interleaved(3))
@@ -77,7 +77,7 @@ impl<'g> Schedule<'g> {
 
     /// Declares an image `[x, y, c]` whose `channels` lie side by side in memory: 3 for RGB, 4 for RGBA.
     ///
-    /// - An input or an output gets the [`layout`](Self::layout) `Interleaved(channels)`, unless a GPU kernel uses it.
+    /// - An input or an output gets the [`layout`](Self::layout) `Interleaved(channels)`.
     ///   Any other stage is stored that way.
     /// - A stage has `c` [bound](Self::bound) to `0..channels`. In each definition that has a loop over `c`, that loop
     ///   is unrolled inside all others, whatever directives they get before or after.

@@ -117,7 +117,7 @@ impl Builder<'_> {
                     .tables_passed
                     .extend(layout.as_table(self.exprs, &region.dims).map(|all| (layout.buffer, all)));
             }
-            let layout = repacked.unwrap_or_else(|| buffer.layout.clone());
+            let layout = repacked.unwrap_or_else(|| self.with_usual_strides(buffer, &mut body));
             if self.keeps_contents(buffer.source) {
                 [buffer.layout.buffer, layout.buffer].into_iter().for_each(|var| self.parts.buffers.keep_contents(var));
             }

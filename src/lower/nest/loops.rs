@@ -131,7 +131,9 @@ impl<'a> Builder<'a> {
         let has_condition = self.exprs.as_bool(self.definition(id).condition) != Some(true);
         // A condition may be all that keeps another point in bounds.
         let is_in_bounds = update.pure.len() == update.point.len() || !has_condition;
-        if is_in_bounds && !self.plan.runs_on_gpu(id) {
+        // A stage inside a kernel is in registers already, or may yet be found to belong to its threads.
+        let is_in_kernel = self.plan.runs_on_gpu(id) && self.plan.stage(id.stage).site.is_some();
+        if is_in_bounds && !is_in_kernel {
             let buffer = |value: usize| self.layouts[&Source::Stage(id.stage, value as u8)].buffer;
             let buffers: Vec<VarId> = (0..update.values.len()).map(buffer).collect();
             Update { buffers: &buffers, unordered: &self.unordered, has_condition }

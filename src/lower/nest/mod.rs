@@ -70,6 +70,7 @@ struct Parts {
     reaches: Map<VarId, ExprId>,
     tables_passed: Map<VarId, PassedTable>,
     assumptions: Map<ExprId, ExprId>,
+    usual_strides: Map<VarId, i64>,
     exact_buffers: Vec<VarId>,
     tails: overruns::Tails,
     warnings: Vec<Diagnostic>,
@@ -135,6 +136,8 @@ pub struct Built {
     pub tables_passed: Map<VarId, PassedTable>,
     /// Tests, each with a condition that implies it, is fixed for a call, and almost always holds.
     pub assumptions: Map<ExprId, ExprId>,
+    /// The strides that were declared for buffers that kernels use.
+    pub usual_strides: Map<VarId, i64>,
     /// The buffers of the stages that a coordinate depends on, in a pipeline with `fast_math`.
     pub exact_buffers: Vec<VarId>,
 }
@@ -150,13 +153,26 @@ pub fn build(
     let mut parts = Parts { is_profiled: target.is_profiled && convention != Convention::Exported, ..Parts::default() };
     let entry = entry::entry(signature, variants, convention, &mut exprs, &mut parts);
     let Parts {
-        data, externs, buffers, reaches, tables_passed, assumptions, exact_buffers, warnings, mistakes, ..
+        data,
+        externs,
+        buffers,
+        reaches,
+        tables_passed,
+        assumptions,
+        usual_strides,
+        exact_buffers,
+        warnings,
+        mistakes,
+        ..
     } = parts;
     let (name, parameters) = (signature.name.clone(), signature.parameters(&variants[0].program));
     let (target, functions, variants) = (target.clone(), vec![entry], Vec::new());
     let module =
         Module { name, target, exprs, parameters, functions, data, offloaded: None, externs, warnings, variants };
-    unless_mistaken(Built { module, buffers, reaches, tables_passed, assumptions, exact_buffers }, mistakes)
+    unless_mistaken(
+        Built { module, buffers, reaches, tables_passed, assumptions, usual_strides, exact_buffers },
+        mistakes,
+    )
 }
 
 impl<'a> Builder<'a> {

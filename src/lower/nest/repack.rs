@@ -30,7 +30,7 @@ impl Builder<'_> {
         let is_worth_it = || {
             strides.first().is_some_and(|&stride| self.exprs.as_idx(stride).is_none())
                 && plan.users(passed.source).any(is_vectorized)
-                && !plan.users(passed.source).any(|user| plan.runs_on_gpu(user))
+                && !plan.is_used_on_gpu(passed.source)
         };
         match plan.layouts.get(&passed.source.whole()).map(|asked| asked.value) {
             Some(layout) if let Some(pixels) = layout.pixels(strides.len()) => {
@@ -40,6 +40,21 @@ impl Builder<'_> {
             None if is_worth_it() => vec![(0, 1)],
             _ => Vec::new(),
         }
+    }
+
+    /// The caller's layout. A kernel takes any strides, and has its fastest body for the declared ones.
+    pub(super) fn with_usual_strides(&mut self, passed: &Passed, out: &mut Block) -> Layout {
+        let mut layout = passed.layout.clone();
+        for (d, usual) in self.assumed_strides(passed).into_iter().filter(|_| self.plan.is_used_on_gpu(passed.source)) {
+            // Another variant may expect another stride.
+            if let Some(stride) = self.exprs.as_var(layout.strides[d]) {
+                let var = self.exprs.new_var_like(stride);
+                out.push(Stmt::Let { var, value: layout.strides[d] });
+                self.parts.usual_strides.insert(var, usual);
+                layout.strides[d] = self.exprs.var(var);
+            }
+        }
+        layout
     }
 
     /// The rooms of a copy of `region` that has the `assumed` strides.
@@ -85,6 +100,9 @@ impl Builder<'_> {
     ) -> Option<Layout> {
         let (name, element, given) = (&passed.parameter.name, passed.parameter.element, &passed.layout);
         let assumed = self.assumed_strides(passed);
+        if self.plan.is_used_on_gpu(passed.source) {
+            return None;
+        }
         let differs = assumed.iter().fold(self.exprs.bool(false), |any, &(d, stride)| {
             let extent = given.dims[d].extent(self.exprs);
             let conditions = [self.exprs.ne(given.strides[d], stride), self.exprs.gt(extent, 1)];

@@ -61,7 +61,7 @@ fn check_stage(program: &Program, plan: &Plan, id: StageId) -> Result<(), Diagno
     }
     match stage.storage {
         Some(storage)
-            if plan.users(crate::ir::Source::Stage(id, 0)).any(|user| plan.runs_on_gpu(user))
+            if plan.is_used_on_gpu(crate::ir::Source::Stage(id, 0))
                 && (storage.value == Storage::Heap || !around(is_threads)) =>
         {
             let (reason, remedy) = match storage.value {

@@ -11,9 +11,14 @@ const MAX_DISTANCE: u32 = 1 << 16;
 pub(super) fn check(program: &Program, signature: &Signature, plan: &mut Plan, requests: Requests) -> Vec<Diagnostic> {
     let outcomes = requests.deferred.into_iter().map(|step| match step.directive {
         Directive::Layout(source, layout) => add_layout(program, signature, plan, source, layout, step),
-        // A stage's own storage has been ordered, and a kernel takes any strides.
+        // A stage's own storage has been ordered.
         Directive::Interleaved(image @ Source::Stage(..), _) if !signature.passes(image) => Ok(()),
-        Directive::Interleaved(image, _) if is_used_on_gpu(plan, image) => Ok(()),
+        // For a kernel it is only a guess at the strides.
+        Directive::Interleaved(image, channels) if plan.is_used_on_gpu(image) => {
+            let guess = Asked { value: Layout::Interleaved(channels), location: step.location };
+            plan.layouts.extend((program.rank_of(image) > 1).then_some((image, guess)));
+            Ok(())
+        }
         Directive::Interleaved(image, channels) => {
             add_layout(program, signature, plan, image, Layout::Interleaved(channels), step)
         }
@@ -32,8 +37,10 @@ pub(super) fn check(program: &Program, signature: &Signature, plan: &mut Plan, r
     mistakes
 }
 
-fn is_used_on_gpu(plan: &Plan, source: Source) -> bool {
-    plan.users(source).any(|user| plan.runs_on_gpu(user))
+impl Plan {
+    pub fn is_used_on_gpu(&self, source: Source) -> bool {
+        self.users(source).any(|user| self.runs_on_gpu(user))
+    }
 }
 
 fn add_layout(
@@ -51,9 +58,6 @@ fn add_layout(
     match layout {
         _ if !signature.passes(source) => {
             refuse("the caller does not pass its buffer", "use `reorder_storage` for a stage that is not an output")
-        }
-        _ if is_used_on_gpu(plan, source) => {
-            refuse("a GPU kernel uses it, and kernels take any strides", "remove the `layout`")
         }
         Layout::Interleaved(channels) | Layout::ChannelsFirst(channels) if !(1..=MAX_CHANNELS).contains(&channels) => {
             refuse("it has too few channels or too many", &format!("use 1 to {MAX_CHANNELS}"))

@@ -56,14 +56,17 @@ pub fn alignment_tests(
 
 /// Takes the origins of the caller's buffers out of divisions by small powers of two, and adds the tests that allow it.
 /// Neighbouring points of a resampling are then seen to read the same elements.
-pub fn assume_aligned_origins(exprs: &mut Exprs, body: &mut Block, origins: &Set<VarId>, tests: &mut IndexSet<ExprId>) {
+pub fn assume_aligned_origins(exprs: &mut Exprs, facts: &Facts, body: &mut Block, tests: &mut IndexSet<ExprId>) {
     let mut step = |exprs: &mut Exprs, id: ExprId, args: &[ExprId]| {
         let (op @ (Op::Div | Op::Mod), Type::IDX) = (exprs.op(id), exprs.ty(id)) else {
             return exprs.rebuild(id, args);
         };
         let Some(divisor @ (2 | 4 | 8)) = exprs.as_idx(args[1]) else { return exprs.rebuild(id, args) };
-        let mut rest = exprs.linear(args[0]);
-        let origin = rest.take_terms(|atom, _| exprs.as_var(atom).is_some_and(|var| origins.contains(&var)));
+        let mut rest = expand_bindings(exprs, &facts.values, args[0]);
+        let origin = rest.take_terms(|atom, _| exprs.as_var(atom).is_some_and(|var| facts.origins.contains(&var)));
+        if origin.terms.is_empty() {
+            return exprs.rebuild(id, args);
+        }
         let (origin, rest) = (exprs.sum(&origin), exprs.sum(&rest));
         let phase = exprs.rem(origin, divisor);
         let is_aligned = exprs.eq(phase, 0);

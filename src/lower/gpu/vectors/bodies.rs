@@ -21,7 +21,7 @@ pub fn specialize(exprs: &mut Exprs, facts: &mut Facts, body: &mut Block, is_lan
     let (general, is_interior) = interior(exprs, body, &facts.varying, Edges::Read);
     let mut tests = IndexSet::from([is_interior]);
     let mut fast = dense_and_unrolled(exprs, facts, &general, &mut tests);
-    assume_aligned_origins(exprs, &mut fast, &facts.origins, &mut tests);
+    assume_aligned_origins(exprs, facts, &mut fast, &mut tests);
     visit(&fast, &mut |stmt| facts.note(exprs, stmt, true));
     let has_widened =
         contains(body, &|stmt| vectorized(stmt).is_some()) && merge_accesses(exprs, facts, &mut fast, &mut tests);
@@ -49,12 +49,13 @@ pub fn specialize(exprs: &mut Exprs, facts: &mut Facts, body: &mut Block, is_lan
     has_widened
 }
 
-/// An unrolled copy of `body` for rows whose stride is 1. Adds the tests that they are.
+/// An unrolled copy of `body` for the usual strides. Adds the tests that the buffers have them.
 fn dense_and_unrolled(exprs: &mut Exprs, facts: &Facts, body: &[Stmt], tests: &mut IndexSet<ExprId>) -> Block {
     let mut strides = Map::default();
     for stride in strides_along_lanes(exprs, facts, body) {
-        tests.insert(exprs.eq(stride, 1));
-        strides.insert(stride, exprs.idx(1));
+        let usual = facts.usual_strides[&exprs.as_var(stride).expect("it was found as one")];
+        tests.insert(exprs.eq(stride, usual));
+        strides.insert(stride, exprs.idx(usual));
     }
     let mut copy = Block::new();
     Rewriter::new(exprs, VarId::new(0), strides).copy(body, &mut copy);
@@ -66,17 +67,24 @@ fn dense_and_unrolled(exprs: &mut Exprs, facts: &Facts, body: &[Stmt], tests: &m
     copy
 }
 
-/// The strides that are 1 in a planar buffer, and that some vectorized or unrolled loop steps by.
+/// The strides with a usual value, of the buffers that some vectorized or unrolled loop moves in.
 fn strides_along_lanes(exprs: &Exprs, facts: &Facts, body: &[Stmt]) -> IndexSet<ExprId> {
     let mut strides = IndexSet::new();
     visit(body, &mut |stmt| {
         let Stmt::For(Loop { var, kind: LoopKind::Vector | LoopKind::Unrolled, ref body, .. }) = *stmt else {
             return;
         };
-        for id in exprs.reachable(&roots_in(body)) {
-            if exprs.op(id) == Op::Mul && exprs.ty(id) == Type::IDX && exprs.uses(id, var) {
-                let is_stride = |&arg: &ExprId| exprs.as_var(arg).is_some_and(|var| facts.row_strides.contains(&var));
-                strides.extend(exprs.args(id).into_iter().filter(is_stride));
+        let is_stride = |&arg: &ExprId| exprs.as_var(arg).is_some_and(|var| facts.usual_strides.contains_key(&var));
+        let mut indices = Vec::from_iter(
+            exprs.reads_in(&roots_in(body)).into_iter().filter_map(|load| exprs[load].args.get(1).copied()),
+        );
+        visit(body, &mut |stmt| indices.extend(if let Stmt::Store { index, .. } = *stmt { Some(index) } else { None }));
+        for index in indices {
+            let steps_by_stride =
+                |&id: &ExprId| exprs.op(id) == Op::Mul && exprs.uses(id, var) && exprs[id].args.iter().any(is_stride);
+            let arithmetic = exprs.postorder(&[index], |id| !exprs.op(id).is_load());
+            if arithmetic.iter().any(steps_by_stride) {
+                strides.extend(arithmetic.into_iter().filter(is_stride));
             }
         }
     });

@@ -6,8 +6,8 @@ use crate::ir::{ExprId, Exprs, Field, Loop, MAX_ACCESS_BYTES, Map, Memory, Op, S
 pub struct Facts {
     /// The bindings that read no memory.
     pub values: Map<VarId, ExprId>,
-    /// The strides of dimension 0 in the caller's buffers.
-    pub row_strides: Set<VarId>,
+    /// The strides of the caller's buffers for which the fastest body is made.
+    pub usual_strides: Map<VarId, i64>,
     /// The least coordinates of the caller's buffers.
     pub origins: Set<VarId>,
     /// The buffers that are not private to a thread.
@@ -19,13 +19,18 @@ pub struct Facts {
 }
 
 impl Facts {
+    pub fn new(declared: &Map<VarId, i64>) -> Facts {
+        Facts { usual_strides: declared.clone(), ..Facts::default() }
+    }
+
     pub fn note(&mut self, exprs: &Exprs, stmt: &Stmt, in_kernel: bool) {
         self.varying.extend(stmt.bound_var().filter(|_| in_kernel));
         self.global.extend(stmt.bound_var().filter(|&var| !in_kernel && exprs[var].ty == Type::PTR));
         match *stmt {
             Stmt::Let { var, value } if exprs.op(value) == Op::Field(Field::Stride(0)) => {
-                self.row_strides.insert(var);
+                self.usual_strides.insert(var, 1);
             }
+            Stmt::Let { var, .. } if self.usual_strides.contains_key(&var) => {}
             Stmt::Let { var, value } if matches!(exprs.op(value), Op::Field(Field::Min(_))) => {
                 self.origins.insert(var);
             }

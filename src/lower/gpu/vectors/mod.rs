@@ -25,11 +25,13 @@ mod stores;
 
 use self::facts::Facts;
 use super::{Access, accesses, thread_axis};
-use crate::ir::{Block, Exprs, Loop, LoopKind, Module, Stmt, VarId, contains, visit};
+use crate::ir::{Block, Exprs, Loop, LoopKind, Map, Module, Stmt, VarId, contains, visit};
 use crate::lower::loops::Shortfalls;
 
-pub fn widen_accesses(module: &mut Module) {
-    let mut pass = Pass { exprs: &mut module.exprs, facts: Facts::default(), shortfalls: Shortfalls::default() };
+/// The strides of dimension 0 are taken to be 1, unless they are among the `usual_strides`.
+pub fn widen_accesses(module: &mut Module, usual_strides: &Map<VarId, i64>) {
+    let mut pass =
+        Pass { exprs: &mut module.exprs, facts: Facts::new(usual_strides), shortfalls: Shortfalls::default() };
     pass.block(&mut module.functions[0].body, false);
     module.warnings.extend(pass.shortfalls.warnings());
 }

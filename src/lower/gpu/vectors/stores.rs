@@ -13,7 +13,7 @@ use crate::ir::{Block, Exprs, Loop, Memory, Set, Stmt, StoreMode, Type, visit};
 use crate::lower::gpu::accesses;
 use crate::lower::loops::unroll_block;
 
-/// Appends the loop, and then one for each store that nothing later in the body depends on. Lanes are independent, so
+/// Appends the loop, and then one for each run of stores that nothing later in the body depends on. Lanes are independent, so
 /// none misses what another stores.
 pub fn with_stores_last(exprs: &mut Exprs, facts: &Facts, lanes: &mut Loop, out: &mut Block) {
     unroll_block(exprs, &mut lanes.body, true);
@@ -35,5 +35,14 @@ pub fn with_stores_last(exprs: &mut Exprs, facts: &Facts, lanes: &mut Loop, out:
         needed.extend(accesses(exprs, slice::from_ref(stmt)).into_keys());
     }
     out.push(Stmt::For(lanes.clone()));
-    out.extend(late.into_iter().rev().map(|store| Stmt::For(Loop { body: vec![store], ..*lanes })));
+    late.reverse();
+    // The channels of an interleaved pixel lie between those of two lanes.
+    let runs = late.chunk_by(|a, b| match (a, b) {
+        (&Stmt::Store { buffer, index, .. }, &Stmt::Store { buffer: other, index: next, .. }) => {
+            let gap = exprs.sub(next, index);
+            buffer == other && exprs.as_idx(gap) == Some(1)
+        }
+        _ => false,
+    });
+    out.extend(runs.map(|stores| Stmt::For(Loop { body: stores.to_vec(), ..*lanes })));
 }

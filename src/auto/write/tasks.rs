@@ -2,15 +2,16 @@
 
 use super::Writer;
 use super::calls::Loops;
+use crate::auto::MAX_PIXEL_CHANNELS;
 use crate::auto::body::Tap;
 use crate::auto::choices::Knob;
-use crate::auto::group::{Group, Level, Member};
+use crate::auto::group::Group;
 use crate::auto::model::Rule;
 use crate::auto::region::{self, Bounds};
 use crate::auto::shape::BlockKind;
+use crate::auto::tasks::{Level, Member, Tasks, sizes};
 use crate::auto::work::lane_bytes;
-use crate::auto::{MAX_PIXEL_CHANNELS, tiles};
-use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
+use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef, Tail};
 
 /// The most registers that a vector of the widest type may take.
 const MAX_VECTOR_REGISTERS: u32 = 4;
@@ -38,36 +39,48 @@ enum Rows {
     Many,
     /// Many, in a loop that lies inside the one over vectors.
     DownColumns,
+    /// Many, inside the loops over the domain.
+    InsideSteps,
 }
 
-impl Writer<'_, '_> {
-    pub(super) fn write_tasks(&mut self) {
+impl Writer<'_, '_, Tasks> {
+    pub fn write_tasks(&mut self) {
         for group in &self.placed.groups {
             self.partial = None;
             let root = &group.members[0];
             self.declare(root);
             match group.best(self.model) {
                 _ if !self.can_schedule(root) => {}
-                Some((tiling, _, is_parallel)) => {
-                    let sizes =
-                        tiles::scaled(self.model, root.definition, &root.work.shape, &root.loops, &tiling.sizes);
-                    let is_parallel = is_parallel != self.model.picker.flips(Knob::Parallel, root.definition);
-                    let (task, row) = self.write_root(root, &sizes, is_parallel);
-                    for (member, part) in group.members.iter().zip(&tiling.parts).skip(1) {
-                        self.declare(member);
-                        self.place(member, part.level, task, row);
-                        let rows = match part.level {
-                            _ if member.goes_down_columns(part) => Rows::DownColumns,
-                            Level::Task => Rows::Many,
-                            Level::Row | Level::Sliding => Rows::Few,
-                        };
-                        self.write_member(member, &part.task, rows);
-                    }
-                    self.stream(group);
-                }
+                Some((tiling, _)) => self.write_group(group, tiling),
                 None => self.write_member(root, &root.loops, Rows::Few),
             }
         }
+    }
+
+    fn write_group(&mut self, group: &Group<Tasks>, tiling: &Tasks) {
+        let (model, root) = (self.model, &group.members[0]);
+        let sizes = sizes::scaled(model, root.definition, &root.work.shape, &root.loops, &tiling.sizes);
+        let is_parallel =
+            tiling.is_parallel(model, &group.listed()) != model.picker.flips(Knob::Parallel, root.definition);
+        let (task, row) = self.write_root(root, &sizes, is_parallel);
+        for (index, (member, part)) in group.members.iter().zip(&tiling.parts).enumerate().skip(1) {
+            self.declare(member);
+            let (inside, rows) = match part.level {
+                Level::Task if tiling.has_steps(index) => (task, Rows::InsideSteps),
+                Level::Task => (task, Rows::Many),
+                Level::Row | Level::Sliding => (row, Rows::Few),
+                Level::Step(host) => {
+                    (Some(self.loops(&group.members[host]).at(group.members[host].work.shape.inner[0])), Rows::Many)
+                }
+            };
+            self.place(member, part.level, task, inside);
+            self.write_member(
+                member,
+                part.covered(),
+                if member.goes_down_columns(part) { Rows::DownColumns } else { rows },
+            );
+        }
+        self.stream(group);
     }
 
     /// Gives the loops over the tasks and over the rows.
@@ -112,7 +125,7 @@ impl Writer<'_, '_> {
         self.write_loops(member, loops, &cut, &extents, rows);
     }
 
-    fn place(&mut self, member: &Member, level: Level, task: Option<LoopRef>, row: Option<LoopRef>) {
+    fn place(&mut self, member: &Member, level: Level, task: Option<LoopRef>, inside: Option<LoopRef>) {
         if member.definition.index > 0 {
             return;
         }
@@ -121,10 +134,10 @@ impl Writer<'_, '_> {
             Some(at) => self.calls.add(inside, [stage.clone(), Arg::Loop(at)]),
             None => self.calls.add(outside, [stage.clone()]),
         };
-        put(Method::ComputeAt, Method::ComputeRoot, if level == Level::Task { task } else { row });
+        put(Method::ComputeAt, Method::ComputeRoot, inside);
         match level {
             Level::Task => {}
-            Level::Row => _ = put(Method::HoistStorage, Method::HoistStorageRoot, task),
+            Level::Row | Level::Step(_) => _ = put(Method::HoistStorage, Method::HoistStorageRoot, task),
             Level::Sliding => _ = put(Method::StoreAt, Method::StoreRoot, task),
         }
     }
@@ -169,7 +182,11 @@ impl Writer<'_, '_> {
 
         // Sums stay in registers if their lanes lie inside the loops over the domain.
         let (mut along, mut vector) = (of(shape.along), of(shape.along));
-        let inner: Vec<usize> = shape.row.filter(|_| down_columns).map_or(shape.inner.clone(), |row| vec![row]);
+        let (inner, outermost): (Vec<usize>, &[usize]) = match rows {
+            Rows::DownColumns => (shape.row.into_iter().collect(), &[]),
+            Rows::InsideSteps => (Vec::new(), &shape.inner),
+            Rows::Few | Rows::Many => (shape.inner.clone(), &[]),
+        };
         let mut parity = None;
         if let Some((whole, lanes)) = along.zip(lanes).filter(|_| !inner.is_empty()) {
             let (vectors, within) = self.calls.split(&mut loops, whole, lanes);
@@ -195,6 +212,7 @@ impl Writer<'_, '_> {
                 .outer
                 .iter()
                 .filter(|at| !inner.contains(at))
+                .chain(outermost)
                 .filter_map(|&at| inside[at])
                 .chain(cut.tasks.iter().copied()),
         );
@@ -203,10 +221,17 @@ impl Writer<'_, '_> {
         if let Some(lanes) = lanes {
             self.calls.by(Method::Vectorize, vector.unwrap_or_else(|| loop_of(self.model.body(id).taps[0])), lanes);
         }
+        if let Some((whole, at)) =
+            along.zip(shape.along).filter(|_| lanes.is_some() && parity.is_none() && cut.tasks.is_empty())
+            && member.can_grow(self.model, at)
+            && picker.flips(Knob::RoundedUp, id)
+        {
+            self.calls.add(Method::Tail, [Arg::Loop(whole), Arg::Tail(Tail::RoundUp)]);
+        }
         if let Some(parity) = parity {
             self.calls.by(Method::Unroll, parity, 2);
         }
-        if along.is_some() && lanes.is_some() && !down_columns {
+        if along.is_some() && lanes.is_some() && !down_columns && outermost.is_empty() {
             self.unroll_sum(member, of(shape.inner.first().copied()));
         }
         let is_small_scatter = !shape.is_vector && member.work.size() < 32 && member.definition.index > 0;
@@ -303,7 +328,7 @@ impl Writer<'_, '_> {
         i64::from(lanes).min(1 << extent.max(MIN_LANES).ilog2())
     }
 
-    fn stream(&mut self, group: &Group) {
+    fn stream(&mut self, group: &Group<Tasks>) {
         let (model, root) = (self.model, &group.members[0]);
         let (id, stage) = (root.definition.stage, &model.stages[&root.definition.stage]);
         let is_final = model.task.signature.outputs.contains(&id);

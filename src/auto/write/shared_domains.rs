@@ -1,0 +1,190 @@
+//! Directives for a reduction with too few points to fill a GPU, whose threads therefore share its domain.
+
+use std::ops::Range;
+
+use super::Writer;
+use super::calls::Loops;
+use crate::auto::blocks::sizes::{self, UNROLLED_TURNS};
+use crate::auto::blocks::{Blocks, Member};
+use crate::auto::choices::Knob;
+use crate::auto::{region, shape};
+use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
+
+/// The threads among which a sum is shared, if each then has this many steps.
+const SUM_THREADS: [f64; 4] = [262_144.0, 65_536.0, 1e6, 16_384.0];
+const MIN_STEPS: f64 = 16.0;
+/// Atomic updates of one point run one after another.
+const MAX_UPDATES: f64 = 2048.0;
+const COLUMN_THREADS: i64 = 128;
+/// The steps that each thread of a scatter takes. In each list, the first is the scheduler's own choice.
+const SHARED_STEPS: [i64; 4] = [64, 16, 4, 256];
+/// What `rfactor` makes for a thread each: the columns or the strips, and all their points.
+const MAX_PARTS: i64 = 256;
+const MAX_PARTIAL_POINTS: i64 = 1 << 20;
+const MERGED_STEPS: i64 = 32;
+/// And for a block each.
+const STRIPS: [i64; 4] = [512, 256, 1024, 128];
+const MIN_STRIP_STEPS: i64 = 2048;
+/// What a block counts in shared memory, and in device memory.
+const MAX_SHARED_BYTES: f64 = 16_384.0;
+const MAX_PRIVATE_BINS: f64 = 16_384.0;
+
+impl Writer<'_, '_, Blocks> {
+    pub(super) fn share_domain(&mut self, root: &Member) {
+        let (model, shape, id) = (self.model, &root.work.shape, root.definition);
+        let (mut free, ordered): (Vec<usize>, Vec<usize>) = (0..root.loops.len()).partition(|&at| shape.is_free(at));
+        free.sort_by_key(|&at| Some(at) != shape.along);
+        let steps: f64 = ordered.iter().map(|&at| root.loops[at].extent() as f64).product();
+        let points = region::points(&model.stages[&id.stage].region);
+        match () {
+            () if !shape::has_atomics(model, id) => self.reduce_by_threads(root, &ordered),
+            () if shape.is_sum => self.sum_by_lanes(root, &ordered, &free),
+            () if model.is_scatter(id) && points <= MAX_PRIVATE_BINS && 64.0 * points < steps => {
+                self.count_by_blocks(root, &ordered)
+            }
+            () => self.combine_atomically(root, &ordered, &free),
+        }
+    }
+
+    /// Lanes sum in their registers, and then make one atomic update between them. Down columns, each is by itself.
+    fn sum_by_lanes(&mut self, root: &Member, ordered: &[usize], free: &[usize]) {
+        let (model, mut loops, extent) = (self.model, self.loops(root), |at: usize| root.loops[at].extent());
+        let [lanes, rows] = match root.work.shape.sums_along_row() {
+            true => sizes::block_for_rows(model, extent(ordered[0])),
+            false => [1, COLUMN_THREADS.min(model.device.block_threads)],
+        };
+        let mut steps = Vec::from_iter(ordered.iter().map(|&at| (loops.at(at), extent(at))));
+        let (turns, lane) = self.calls.split(&mut loops, steps[0].0, lanes);
+        steps[0] = (turns, (steps[0].1 / lanes).max(1));
+
+        let (mut threads, mut blocks) = (vec![lane], Vec::from_iter(free.iter().map(|&at| loops.at(at))));
+        if let Some(&first) = free.first().filter(|_| rows > 1) {
+            let (outer, inner) = self.calls.split(&mut loops, blocks[0], rows.min(extent(first)));
+            blocks[0] = outer;
+            threads.push(inner);
+        }
+        let busy = lanes as f64 * free.iter().map(|&at| extent(at) as f64).product::<f64>();
+        let parts = (model.picker.pick(Knob::TileHeight, root.definition, &SUM_THREADS) / busy)
+            .min(steps.iter().map(|each| each.1 as f64).product::<f64>() / MIN_STEPS)
+            .min(MAX_UPDATES / (lanes as f64 / 32.0).ceil());
+        if let Some((last, count)) = steps.last_mut().filter(|_| parts >= 2.0 || blocks.is_empty()) {
+            let size = ((*count as f64 / parts.max(1.0)).ceil() as u64).next_power_of_two();
+            let (outer, inner) = self.calls.split(&mut loops, *last, size as i64);
+            *last = inner;
+            blocks.insert(blocks.len().min(1), outer);
+        }
+        let order = Vec::from_iter(steps.iter().map(|each| each.0).chain(threads.clone()).chain(blocks.clone()));
+        self.calls.reorder(&mut loops, &order);
+        self.write_blocks(&blocks);
+        self.write_lanes(&loops, steps[0].0, &threads);
+    }
+
+    fn combine_atomically(&mut self, root: &Member, ordered: &[usize], free: &[usize]) {
+        let mut loops = self.loops(root);
+        self.calls.add(Method::Atomic, [Arg::Update(loops.definition)]);
+        let with_extent = |&at: &usize| (loops.at(at), root.loops[at].extent());
+        let mut shared_out: Vec<_> = ordered.iter().chain(free).map(with_extent).collect();
+        let (whole, extent) = shared_out[ordered.len() - 1];
+        let count = self.model.picker.pick(Knob::UnrolledSteps, root.definition, &SHARED_STEPS);
+        let (parts, steps) = self.calls.split(&mut loops, whole, count);
+        shared_out[ordered.len() - 1] = (parts, (extent / count).max(1));
+        self.spread(&mut loops, &[steps], &shared_out);
+    }
+
+    /// With no atomic operations, each thread reduces a strip of a column. The strips are then merged, and last the columns.
+    fn reduce_by_threads(&mut self, root: &Member, ordered: &[usize]) {
+        let (mut loops, count, last) = (self.loops(root), root.loops.len(), ordered[ordered.len() - 1]);
+        let mut extents = self.extents_of_stage(root);
+        let side = (MAX_PARTIAL_POINTS / extents.iter().product::<i64>()).isqrt().clamp(1, MAX_PARTS);
+        let (first, rows) = (loops.at(ordered[0]), loops.at(last));
+        let (turns, column) = self.calls.split(&mut loops, first, side);
+        let (rows, height) = if ordered.len() > 1 {
+            (rows, root.loops[last].extent())
+        } else {
+            (turns, root.loops[last].extent() / side)
+        };
+        let (strip, _) = self.calls.split(&mut loops, rows, (height / side).max(1));
+
+        let mut strips = self.calls.factor_by(&[column, strip], count, extents.len());
+        let inside: Vec<LoopRef> = (0..count).map(|at| strips.partial.at(at)).collect();
+        let threads = [(strips.parts, side), (strips.partial.at(count + 1), side)];
+        self.spread(&mut strips.partial, &inside, &threads);
+        self.calls.by(Method::Unroll, inside[0], UNROLLED_TURNS);
+        extents.push(side);
+        self.clear_at_root(strips.stage, &[&extents[..], &[side]].concat());
+
+        let rank = extents.len() - 1;
+        let mut columns = self.calls.factor_by(&[strips.merge.at(0)], 1 + rank, rank);
+        self.clear_at_root(columns.stage, &extents);
+        self.merge_by_points(&mut columns.partial, &extents);
+        if !self.merge_by_points(&mut columns.merge, &extents[..rank]) {
+            self.single_threaded.insert(root.instance);
+        }
+    }
+
+    fn extents_of_stage(&self, root: &Member) -> Vec<i64> {
+        self.model.stages[&root.definition.stage].region.iter().map(|dim| dim.extent()).collect()
+    }
+
+    /// For partial results in device memory.
+    fn clear_at_root(&mut self, stage: StageRef, extents: &[i64]) {
+        self.calls.add(Method::ComputeRoot, [Arg::Stage(stage)]);
+        let mut start = Loops::new(DefinitionRef::Of(stage, 0), extents.len());
+        let cleared = Vec::from_iter(extents.iter().enumerate().map(|(d, &extent)| (start.at(d), extent)));
+        self.spread(&mut start, &[], &cleared);
+    }
+
+    /// A thread merges the parts of each point. `merge` has the loop over those first. Says whether there is any point.
+    fn merge_by_points(&mut self, merge: &mut Loops, extents: &[i64]) -> bool {
+        let (parts, points) =
+            (merge.at(0), Vec::from_iter(extents.iter().enumerate().map(|(d, &extent)| (merge.at(d + 1), extent))));
+        let has_threads = self.spread(merge, &[parts], &points);
+        self.calls.by(Method::Unroll, parts, MERGED_STEPS);
+        has_threads
+    }
+
+    /// Each block has a histogram of its own for a strip of the domain, so that few threads contend for a bin.
+    fn count_by_blocks(&mut self, root: &Member, ordered: &[usize]) {
+        let (model, id, loops) = (self.model, root.definition, self.loops(root));
+        let (first, last, region) = (ordered[0], ordered[ordered.len() - 1], &model.stages[&id.stage].region);
+        let extent = root.loops[last].extent();
+        let step: i64 =
+            ordered[..ordered.len() - 1].iter().fold(1, |all, &at| all.saturating_mul(root.loops[at].extent()));
+        let size = (extent / model.picker.pick(Knob::TileHeight, id, &STRIPS)).max(MIN_STRIP_STEPS / step).max(1);
+        let mut made = self.calls.factor(loops, last, size, region.len());
+        self.calls.add(Method::Atomic, [Arg::Update(made.partial.definition)]);
+        let turns = self.take_turns(&mut made.partial, first, 0..root.loops.len());
+        self.calls.by(Method::Unroll, turns, UNROLLED_TURNS);
+
+        let bytes = model.stages[&id.stage].point_bytes * region::points(region);
+        // Shared memory needs a size that holds in every call.
+        if model.regions_in_any_call().get(&id.stage) != Some(region)
+            || bytes > MAX_SHARED_BYTES.min(model.device.shared_bytes)
+        {
+            self.calls.on_all(Method::GpuBlocks, [made.parts]);
+            let extents = self.extents_of_stage(root);
+            self.clear_at_root(made.stage, &[&extents[..], &[extent / size]].concat());
+            self.merge_by_points(&mut made.merge, &extents);
+            return;
+        }
+        let (strips, mut start) = (made.merge.at(0), Loops::new(DefinitionRef::Of(made.stage, 0), region.len() + 1));
+        self.calls.add(Method::Atomic, [Arg::Update(made.merge.definition)]);
+        let order = Vec::from_iter((1..=region.len()).map(|at| made.merge.at(at)).chain([strips]));
+        self.calls.reorder(&mut made.merge, &order);
+        self.take_turns(&mut made.merge, 1, 1..region.len() + 1);
+        self.calls.on_all(Method::GpuBlocks, [strips]);
+        self.calls.add(Method::ComputeAt, [Arg::Stage(made.stage), Arg::Loop(strips)]);
+        self.take_turns(&mut start, 0, 0..region.len());
+    }
+
+    /// Has a block's threads share the loop at `position`, and each run the others of `all`. Gives the loop over the turns.
+    fn take_turns(&mut self, loops: &mut Loops, position: usize, all: Range<usize>) -> LoopRef {
+        let whole = loops.at(position);
+        let (turns, threads) = self.calls.split(loops, whole, self.model.device.block_threads);
+        let others = all.filter(|&at| at != position).map(|at| loops.at(at));
+        let order = Vec::from_iter([turns].into_iter().chain(others).chain([threads]));
+        self.calls.reorder(loops, &order);
+        self.calls.on_all(Method::GpuThreads, [threads]);
+        turns
+    }
+}
