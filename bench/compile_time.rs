@@ -20,6 +20,16 @@ fn time(build: chains::Chain, length: usize) -> f64 {
     (0..3).map(once).fold(f64::INFINITY, f64::min)
 }
 
+/// The milliseconds to choose a schedule in place of the chain's own.
+fn time_to_schedule(build: chains::Chain, length: usize, target: &str) -> f64 {
+    let g = Graph::new();
+    let ((input, output, _), none, target) = (build(&g, length), g.schedule(), target.parse().expect("it is a target"));
+    let pipeline = Pipeline::new("chain", input, output);
+    let start = Instant::now();
+    pipeline.auto_schedule(&pipeline.query(&none), &target).expect("the chain has a schedule");
+    start.elapsed().as_secs_f64() * 1e3
+}
+
 /// The mean of the first and of the last hundred among 1,000 schedules of one graph, each with stages of its own. Between
 /// two of them, a hundred others are written with conditions of their own.
 fn many_schedules() -> [f64; 2] {
@@ -45,6 +55,12 @@ fn main() {
     for (name, build) in chains::ALL {
         let [short, long] = [100, 1000].map(|length| time(build, length));
         println!("{name:<22}{short:>10.1}{long:>10.1}{:>8.1}", long / short);
+    }
+    for (target, (name, build)) in
+        ["host", "host-cuda"].into_iter().flat_map(|target| chains::ALL.map(|chain| (target, chain)))
+    {
+        let [short, long] = [100, 1000].map(|length| time_to_schedule(build, length, target));
+        println!("{name:<22}{short:>10.1}{long:>10.1}{:>8.1}  to choose a schedule for {target}", long / short);
     }
     println!("500 squarings: {:.1} ms", time(chains::squarings, 500));
     let [first, last] = many_schedules();

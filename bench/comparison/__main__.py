@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -45,7 +46,7 @@ def compare(benchmark: ours.Benchmark, request: Request, threads: int) -> Row:
     halide = peer.Peer(module, machine, inputs, benchmark["scalars"], expected)
     if machine.has_gpu_feature():
         halide.copy_inputs_to_device()
-    runs = checked_schedules(halide, expected, threads)
+    runs = checked_schedules(halide, expected, request.autoscheduler, threads)
     if request.schedule == "auto" and len(runs) > 1:
         del runs["exported"]
 
@@ -72,21 +73,23 @@ def compare(benchmark: ours.Benchmark, request: Request, threads: int) -> Row:
     )
 
 
-def checked_schedules(halide: peer.Peer, expected: data.Array, threads: int) -> dict[str, Callable[[], None]]:
+def checked_schedules(halide: peer.Peer, expected: data.Array, autoscheduler: str, threads: int) -> dict[str, Callable[[], None]]:
     """Halide's calls by the name of their schedule, each of which gives the expected output."""
     uses_floats = halide.module["USES_FLOATS"]
     runs = {"exported": halide.with_exported_schedule()}
     if difference := data.disagreement(expected, halide.output_of(runs["exported"]), uses_floats):
         sys.exit(f"error: the outputs disagree, so the times would mean nothing: {difference}")
     try:
-        run = halide.with_autoscheduler(threads)
+        start = time.perf_counter()
+        run = halide.with_autoscheduler(autoscheduler, threads)
+        progress(f"  {autoscheduler} takes {time.perf_counter() - start:.1f} s to schedule and compile")
         failure = data.disagreement(expected, halide.output_of(run), uses_floats)
     except hl.HalideError as error:
         failure = str(error).strip()
     if failure is None:
-        runs["Mullapudi2016"] = run
+        runs[autoscheduler] = run
     else:
-        progress(f"  Mullapudi2016 fails, and is left out: {failure}")
+        progress(f"  {autoscheduler} fails, and is left out: {failure}")
     return runs
 
 

@@ -9,6 +9,7 @@ from .everyday.jobs import APPS as EVERYDAY_APPS
 from .timing import ROUNDS
 
 DESCRIPTION = "Times the standard apps beside Halide 21, or the everyday jobs beside OpenCV and others."
+AUTOSCHEDULERS = ["Mullapudi2016", "Adams2019"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Request:
     target: str
     backend: str | None
     schedule: str
+    autoscheduler: str
     json: bool
     pack: Path | None
     compilers: str
@@ -34,6 +36,7 @@ def parse_request(arguments: list[str] | None = None) -> Request:
     parser.add_argument("--target", default="host", metavar="T", help="such as host or host-vulkan")
     parser.add_argument("--backend", choices=["cranelift", "c"], help="default: that of tintype-apps")
     parser.add_argument("--schedule", choices=["hand", "auto"], default="hand", help="auto is for both sides")
+    parser.add_argument("--autoscheduler", choices=AUTOSCHEDULERS, default=AUTOSCHEDULERS[0], help="Halide's")
     parser.add_argument("--json", action="store_true", help="print a list of objects, not a table")
     parser.add_argument("--halide-target", metavar="T", help="default: the same machine as --target")
     parser.add_argument("--pack", type=Path, metavar="DIR", help="time nothing, but build both sides for DIR/run")

@@ -181,7 +181,7 @@ def build_halide(
     schedules: dict[str, tuple[Schedule, str]] = {
         "exported": (halide.scheduled, source),
         "guarded": (guarded, source),
-        "Mullapudi2016": (lambda: halide.autoscheduled(threads), source.partition("def schedule(")[0]),
+        "Mullapudi2016": (lambda: halide.autoscheduled("Mullapudi2016", threads), source.partition("def schedule(")[0]),
     }
     wait = "0"
     if machine.has_gpu_feature():

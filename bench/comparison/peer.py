@@ -30,8 +30,12 @@ def translate(spelling: str) -> hl.Target:
     words = [word for word in spelling.split("-") if not word.startswith(("sm_", "opencl_binary"))]
     if words[0] == "host" and X86_LEVELS.intersection(words):
         words[0] = "x86-64-linux"
-    hl.load_plugin(str(next(Path(hl.install_dir()).glob("lib*/libautoschedule_mullapudi2016.so"))))
     return hl.Target("-".join(FEATURES.get(word, word) for word in words))
+
+
+@functools.cache
+def load(autoscheduler: str) -> None:
+    hl.load_plugin(str(next(Path(hl.install_dir()).glob(f"lib*/libautoschedule_{autoscheduler.lower()}.so"))))
 
 
 @functools.cache
@@ -77,10 +81,11 @@ class Peer:
             run = self.compile(*self.scheduled())
         return run
 
-    def with_autoscheduler(self, threads: int) -> Callable[[], None]:
-        return self.compile(*self.autoscheduled(threads))
+    def with_autoscheduler(self, name: str, threads: int) -> Callable[[], None]:
+        return self.compile(*self.autoscheduled(name, threads))
 
-    def autoscheduled(self, threads: int) -> tuple[hl.Pipeline, list[Any]]:
+    def autoscheduled(self, name: str, threads: int) -> tuple[hl.Pipeline, list[Any]]:
+        load(name)
         algorithm = self.module["define"]()
         for parameter, value in zip(algorithm.arguments, [*self.inputs, *self.scalars], strict=True):
             if isinstance(value, hl.Buffer):
@@ -93,7 +98,7 @@ class Peer:
         settings = (
             {"experimental_gpu_schedule": "1"} if self.target.has_gpu_feature() else {"parallelism": str(threads)}
         )
-        pipeline.apply_autoscheduler(self.target, hl.AutoschedulerParams("Mullapudi2016", settings))
+        pipeline.apply_autoscheduler(self.target, hl.AutoschedulerParams(name, settings))
         return pipeline, algorithm.arguments
 
     def output_of(self, run: Callable[[], None]) -> Array:

@@ -5,9 +5,12 @@
 //! ```
 
 mod colour;
+mod features;
 mod matching;
 mod neighbourhoods;
+mod numerics;
 mod passes;
+mod restoration;
 #[allow(dead_code, reason = "the apps use the rest")]
 #[path = "../../apps/src/apps/scheduling.rs"]
 mod scheduling;
@@ -123,5 +126,8 @@ fn main() {
     time_all!(colour::grading, colour::lens_correction, colour::local_equalisation);
     time_all!(matching::optical_flow, matching::template_match, matching::cosine_similarity);
     time_all!(passes::wavelet, passes::distance_transform, passes::instance_norm);
+    time_all!(features::oriented_gradients, features::corners, features::motion_search, features::similarity);
+    time_all!(restoration::diffusion, restoration::dehaze, restoration::palette, restoration::thumbnail);
+    time_all!(numerics::seismic_step, numerics::projection, numerics::hadamard, numerics::perceptron);
     println!("geometric mean {:.2}", (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp());
 }

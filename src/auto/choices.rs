@@ -35,7 +35,7 @@ pub enum Knob {
     UnrolledChannels,
     DownColumns,
     /// Whether a stage is computed to the end of its last vector.
-    RoundedUp,
+    Tail,
     /// A GPU thread's points, and the threads of a block.
     Patch,
     Block,
@@ -57,7 +57,7 @@ impl Knob {
             RootCost | TileWidth | TileHeight | Lanes => 1.0,
             InlineCost | Level | Streaming | Placement | Planar | Block | Atomic => 0.8,
             UnrolledRows | UnrolledSteps | UnrolledChannels | DownColumns => 0.6,
-            Weight(_) | RoundedUp => 0.5,
+            Weight(_) | Tail => 0.5,
             VectorLoop | Parallel => 0.2,
         }
     }

@@ -53,6 +53,8 @@ costs! {
     past_first_level: 0.03,
     past_second_level: 0.08,
     past_last_level: 0.5,
+    /// More for a byte that is computed down a column, where nothing prefetches it.
+    column_past_second_level: 0.3,
     /// For each byte that a task reads or writes of a buffer that the caches can keep, and of a larger one.
     cached_byte: 0.05,
     streamed_byte: 0.15,
@@ -74,6 +76,8 @@ costs! {
     gpu_streamed_byte: 10.0,
     /// For each buffer that a thread's code uses: to test for its edges, and to find its place in it.
     gpu_buffer: 12.0,
+    /// For each load through a boundary condition, at an edge.
+    gpu_edge: 2.0,
     /// For each thread, each turn at a stage in shared memory.
     gpu_barrier: 60.0,
     gpu_launch: 6e7,

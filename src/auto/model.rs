@@ -237,7 +237,10 @@ impl<'a> Model<'a> {
         let (program, exprs) = (&self.program, &self.program.exprs);
         if !matches!(program.stage(id).kind, StageKind::Reduction) {
             let outside_reads = exprs.postorder(&body.values, |node| !exprs.op(node).reads_memory());
+            let is_costly =
+                !self.bounding.contains(&id) && outside_reads.iter().any(|&node| matches!(exprs.op(node), Op::Math(_)));
             return self.behind_coordinates.contains(&id)
+                && !is_costly
                 && body.taps.is_empty()
                 && outside_reads.iter().any(|node| body.point.contains(node))
                 && exprs.reachable(&body.roots).len() <= MAX_ABSORBED_NODES;

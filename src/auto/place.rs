@@ -23,6 +23,8 @@ use crate::ir::{DefinitionId, ExprId, Map, Source, StageId, StageKind};
 const MAX_OPERATIONS: usize = 3000;
 /// Lowering refuses a definition that has this many, so there is no point in going on.
 const REFUSED_OPERATIONS: usize = 200_000;
+/// How many times as large as a sum a stage is taken to be one of its steps.
+const MIN_SEARCH: f64 = 4.0;
 const MAX_TAPS: usize = 8;
 const MAX_MEMBERS: usize = 48;
 /// What a contraction loses if its operand has whole rows, which crowd a few sets of the cache, and not a task's panel.
@@ -38,6 +40,8 @@ const INLINE_FACTORS: [f64; 4] = [1.0, 0.6, 1.7, 0.3];
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Wish {
     Quickest,
+    /// Inlined or joined, whichever is quicker.
+    Local,
     Inlined,
     Joined,
     Root,
@@ -152,13 +156,14 @@ impl<T: Tiling> Placer<'_, '_, T> {
             () if !is_plain && !is_gpu && self.feeds_steps(id, &sites) => {
                 [Wish::Joined, Wish::Root, Wish::Inlined, Wish::Quickest]
             }
+            () if self.is_searched(id, &sites) => [Wish::Local, Wish::Joined, Wish::Inlined, Wish::Root],
             () => [Wish::Quickest, Wish::Joined, Wish::Inlined, Wish::Root],
         };
         let wish = self.model.picker.pick(Knob::Placement, DefinitionId { stage: id, index: 0 }, &wishes);
         let (factor, mut inlined) = (self.model.picker.pick(Knob::InlineCost, None, &INLINE_FACTORS), Vec::new());
         for (&group, sites) in &sites {
             let may_inline = rule == Rule::Free
-                && matches!(wish, Wish::Quickest | Wish::Inlined)
+                && matches!(wish, Wish::Quickest | Wish::Local | Wish::Inlined)
                 && (is_plain
                     || !self.has_loops_of_its_own(id)
                         && !(is_gpu && self.model.wraps_sum(id))
@@ -190,7 +195,8 @@ impl<T: Tiling> Placer<'_, '_, T> {
             sites.iter().filter(|(group, sites)| sites.chunks(1).all(|site| self.feeds_register_tile(**group, site)));
         let unpacked: f64 = tiles.map(|(&group, _)| UNPACKED * self.placed.groups[group].time(self.model)).sum();
         let local = local.sum::<f64>() + copies;
-        if !local.is_finite() || wish != Wish::Joined && self.time_at_root(id) + unpacked < local {
+        if !local.is_finite() || !matches!(wish, Wish::Joined | Wish::Local) && self.time_at_root(id) + unpacked < local
+        {
             return self.at_root(id, &sites);
         }
 
@@ -214,6 +220,15 @@ impl<T: Tiling> Placer<'_, '_, T> {
         let (stages, stage) = (&self.model.stages, &self.model.stages[&id]);
         let mut producers = stage.bodies[0].reads.iter().filter_map(|read| read.source.stage());
         stage.shapes[0].is_block(BlockKind::Transpose) && producers.any(|producer| stages[&producer].bodies.len() > 1)
+    }
+
+    /// Whether it has a point for each step of a sum that its group holds. At the root it would take many times an image's memory.
+    fn is_searched(&self, id: StageId, sites: &Sites) -> bool {
+        let is_host = |member: &Member<T>| {
+            let host = member.definition.stage;
+            self.model.steppers.contains(&host) && bytes_of(self.model, id) > MIN_SEARCH * bytes_of(self.model, host)
+        };
+        sites.len() == 1 && sites.keys().all(|&group| self.placed.groups[group].members.iter().any(is_host))
     }
 
     /// Whether it brings an input into a tile that goes over it in every step of a domain. A copy then has no edges to test for,

@@ -165,6 +165,7 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
             true if shape.is_sum && shape.block.is_none() => {
                 has_lanes || points < MANY_SUMS && steps >= MIN_SHARED_STEPS
             }
+            true if model.is_scatter(id) => points < MANY_SUMS && steps > FEW_POINTS,
             is_atomic => {
                 points < FEW_POINTS
                     && steps > FEW_POINTS

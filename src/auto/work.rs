@@ -61,6 +61,8 @@ pub struct Totals {
     pub shared_by_channels: f64,
     /// How many of its loads go through a boundary condition.
     pub clamped: usize,
+    /// Whether one of those divides by the extent of its input.
+    pub wraps: bool,
     /// The nodes that cost anything.
     pub operations: usize,
     /// The same, counted again for each unrolled tap.
@@ -160,7 +162,13 @@ impl Work {
         self.vars[self.loops..].iter().any(|each| each.var == var && each.unrolled < each.extent)
     }
 
-    /// The iterations of those loops, were they all inside each other.
+    /// A bit for each loop or tap that moves a read, and stays a loop in a kernel. Reads that differ in this share nothing.
+    pub fn rolled_in(&self, read: ExprId) -> u64 {
+        let is_rolled = |&at: &usize| !self.shape.is_free(at) && self.vars[at].unrolled < self.vars[at].extent;
+        (0..self.vars.len()).filter(is_rolled).fold(0, |bits, at| bits | bit(at)) & self.nodes[&read].uses
+    }
+
+    /// The iterations of the taps that stay loops, were they all inside each other.
     pub fn rolled_steps(&self) -> f64 {
         self.vars[self.loops..].iter().map(|each| each.extent / each.unrolled).product()
     }
@@ -253,6 +261,8 @@ impl Work {
                     each * self.registers(model, widest.unwrap_or(1), uses) * self.count(uses)
                 }
             };
+            self.totals.wraps |=
+                ty == Scalar::Idx && exprs.op(id) == Op::Mod && exprs.as_idx(exprs[id].args[1]).is_none();
             self.charge(uses, cost);
             self.totals.operations += usize::from(cost > 0.0);
             let copies =

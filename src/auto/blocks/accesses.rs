@@ -16,6 +16,8 @@ const WIDEST_BYTES: f64 = 16.0;
 pub const WARP: i64 = 32;
 /// The further instructions for a run of elements that starts or ends between two vectors.
 const RAGGED_ENDS: f64 = 1.25;
+/// The share of one more line that a warp touches in device memory, if it reads at an offset.
+const STRADDLED: f64 = 0.75;
 /// A loop's effect on a box is measured over this many steps.
 const PROBE: i64 = 9;
 
@@ -55,23 +57,30 @@ pub fn typical(whole: Bounds, size: i64) -> Bounds {
     if lo < whole.lo { middle } else { Bounds { lo, hi: lo + middle.extent() - 1 } }
 }
 
-/// Those of its loads, and last that of the definition's own point.
+/// Those of its loads, and last those of the definition's own point.
 pub fn reaches(model: &Model, id: DefinitionId, work: &Work, loops: &Region) -> Vec<Reach> {
     let (exprs, point) = (&model.program.exprs, &model.body(id).point[..]);
-    let mut groups: IndexMap<(Source, bool), (Vec<&[ExprId]>, f64)> = IndexMap::new();
+    let mut groups: IndexMap<(Source, bool, u64), (Vec<&[ExprId]>, f64)> = IndexMap::new();
     for (source, read, cost) in work.loads(exprs) {
-        let group = groups.entry((source, work.is_irregular(&exprs[read].args))).or_default();
+        let group = groups.entry((source, work.is_irregular(&exprs[read].args), work.rolled_in(read))).or_default();
         group.0.push(&exprs[read].args);
         group.1 += cost;
     }
-    let own = ((Source::Stage(id.stage, 0), work.is_irregular(point)), (vec![point], work.totals.of_point));
+    let values = model.program.stage(id.stage).values.len();
+    let own = (0..values).map(|value| {
+        (
+            (Source::Stage(id.stage, value as u8), work.is_irregular(point), 0),
+            (vec![point], work.totals.of_point / values as f64),
+        )
+    });
     let vars = Vec::from_iter(work.vars().iter().map(|each| each.var));
     let whole: Region =
         loops.iter().copied().chain(vars[loops.len()..].iter().map(|&var| model.bounds_of_var(var))).collect();
     let one: Region = whole.iter().map(|&bounds| typical(bounds, 1)).collect();
 
-    let reach = |((source, is_irregular), (points, counted)): ((Source, bool), (Vec<&[ExprId]>, f64))| {
-        let mut footprint = Footprint::new(exprs, &model.known, &vars, &points);
+    let reach = |((source, is_irregular, _), (points, counted)): ((Source, bool, u64), (Vec<&[ExprId]>, f64))| {
+        let mut footprint =
+            Footprint::new(exprs, &model.known, &vars, &points[..if is_irregular { 1 } else { points.len() }]);
         let mut extents =
             |loops: &Region| Extents::from_iter(footprint.over(loops).iter().map(|dim| dim.extent() as f64));
         let base = extents(&one);
@@ -100,7 +109,7 @@ pub fn reaches(model: &Model, id: DefinitionId, work: &Work, loops: &Region) -> 
             pixels,
         }
     };
-    groups.into_iter().chain([own]).map(reach).collect()
+    groups.into_iter().chain(own).map(reach).collect()
 }
 
 impl Reach {
@@ -133,14 +142,16 @@ impl Reach {
         code: impl Fn(usize) -> f64 + Copy,
         warp: impl Fn(usize) -> f64,
         slides: impl Fn(usize) -> bool,
+        is_shared: bool,
     ) -> Traffic {
         let (own, all) = (self.extents(code), self.extents(warp));
         let points: f64 = own.iter().product();
         let Some(&length) = own.get(self.dense) else { return Traffic { instructions: 1.0, lines: 1.0 } };
         let (channels, spacing) = self.pixels.map_or((1.0, 1.0), |(within, count)| (own[within], count));
         let is_row = |d: usize| d != self.dense && self.pixels.is_none_or(|pixels| pixels.0 != d);
+        let rows_along = |d: usize| 1.0 + (all[d] - own[d]) / (own[d] - self.base[d] + 1.0);
         if let Some(share) = self.spread {
-            let rows: f64 = (0..all.len()).filter(|&d| is_row(d)).map(|d| all[d]).product();
+            let rows: f64 = (0..all.len()).filter(|&d| is_row(d)).map(|d| self.base[d] - 1.0 + rows_along(d)).product();
             let lines = rows * (all[self.dense] * spacing * self.bytes / LINE_BYTES).max(1.0);
             let instructions = self.evaluations(code);
             return Traffic { instructions, lines: instructions * (share * lines.min(WARP as f64)).max(1.0) };
@@ -159,9 +170,10 @@ impl Reach {
         let ends = if lanes > 1.0 && length > stride + 0.5 { RAGGED_ENDS } else { 0.0 };
         let instructions = elements / run * (run / lanes + ends).min(run);
 
-        let rows_along = |d: usize| 1.0 + (all[d] - own[d]) / (own[d] - self.base[d] + 1.0);
         let rows: f64 = (0..own.len()).filter(|&d| is_row(d)).map(rows_along).product();
         let span = ((all[self.dense] - length) * spacing + lanes) * self.bytes;
+        let is_shifted = length > stride + 0.5 || along().any(|(at, _)| slides(at));
+        let span = span + if is_shifted && !is_shared { STRADDLED * span.min(LINE_BYTES) } else { 0.0 };
         Traffic { instructions, lines: instructions * (rows * (span / LINE_BYTES).max(1.0)).min(WARP as f64) }
     }
 }

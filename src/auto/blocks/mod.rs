@@ -248,6 +248,7 @@ fn moves(model: &Model, group: &[Member], readers: &[Reader]) -> Option<Vec<Move
     let (exprs, mut moves) = (&model.program.exprs, Vec::new());
     for &Reader { member: reader, ref reads, .. } in readers {
         let (work, loops) = (&group[reader].work, &model.body(group[reader].definition).loops);
+        reads.iter().all(|&read| work.rolled_in(read) == work.rolled_in(reads[0])).then_some(())?;
         for (dimension, &coordinate) in reads.iter().flat_map(|&read| exprs[read].args.iter().enumerate()) {
             let (mut divisor, mut moving) = (1_i64, Vec::new());
             for node in exprs.reachable(&[coordinate]) {

@@ -14,6 +14,8 @@ use crate::ir::Source;
 const MAX_THREAD_OPERATIONS: f64 = 4000.0;
 /// How many times as long code is taken to be if it has a `require`, with its branches.
 const CHECK_LENGTH: f64 = 20.0;
+/// How many times dearer a boundary condition is if it mirrors or repeats the image, which takes a division.
+const WRAPPING: f64 = 4.0;
 /// What a thread that holds far too many values slows down by.
 const SPILLS: f64 = 4.0;
 /// The steps that each thread takes of a domain that threads share.
@@ -52,8 +54,12 @@ pub fn of_kernel(model: &Model, blocks: &Blocks, members: &[&Member]) -> f64 {
         for run in &part.runs {
             let before = thread.instructions;
             thread.compute(model, member, part, run, index == 0);
-            in_memory.clone().for_each(|reach| thread.access(model, member, run, reach));
-            thread.idle += (thread.instructions - before) * (run.times.ceil() / run.times - 1.0);
+            in_memory
+                .clone()
+                .for_each(|reach| thread.access(model, member, run, reach, level_of(reach.source).is_some()));
+            let own = thread.instructions - before;
+            thread.idle += own * (run.times.ceil() / run.times - 1.0);
+            thread.meet_edges(model, member, run, own);
         }
         for reach in in_memory.filter(|reach| level_of(reach.source).is_none()) {
             let whole = |at: usize| part.block.get(at).map_or(member.work.vars()[at].extent, |dim| dim.extent() as f64);
@@ -142,16 +148,29 @@ impl Thread {
         }
     }
 
-    fn access(&mut self, model: &Model, member: &Member, run: &Run, reach: &Reach) {
+    /// A warp at the edge of an input runs its code a second time, with the boundary condition.
+    fn meet_edges(&mut self, model: &Model, member: &Member, run: &Run, interior: f64) {
+        let totals = member.work.totals;
+        if totals.clamped > 0 && !member.work.shape.shares_domain {
+            let clamps = region::points(&run.code) * run.times * totals.clamped as f64;
+            let edge = interior + clamps * model.device.costs.gpu_edge * if totals.wraps { WRAPPING } else { 1.0 };
+            let share = |at: usize| 2.0 * run.warp[at].extent() as f64 / member.loops[at].extent() as f64;
+            self.instructions += edge * member.work.shape.axes().into_iter().flatten().map(share).sum::<f64>().min(1.0);
+            self.idle += edge / 2.0;
+        }
+    }
+
+    fn access(&mut self, model: &Model, member: &Member, run: &Run, reach: &Reach, is_shared: bool) {
         let (vars, shape) = (member.work.vars(), &member.work.shape);
         let extent =
             |loops: &region::Region, at: usize| loops.get(at).map_or(vars[at].unrolled, |dim| dim.extent() as f64);
         let is_rolled = |at: usize| !shape.is_free(at) && vars[at].unrolled < vars[at].extent;
-        let is_own_sum = reach.source == member.source() && member.definition.index > 0 && shape.is_sum;
+        let is_own_sum = reach.source.whole() == member.source() && member.definition.index > 0 && shape.is_sum;
         let Traffic { instructions, lines } = reach.traffic(
             |at| extent(&run.code, at),
             |at| extent(&run.warp, at),
             |at| is_rolled(at) && vars[at].unrolled % 4.0 != 0.0,
+            is_shared,
         );
         let taps =
             (run.code.len()..vars.len()).filter(|&at| reach.uses(at)).map(|at| vars[at].extent / vars[at].unrolled);

@@ -31,14 +31,15 @@ impl Load {
         self.lasting + self.passing[0].min(3.0 * self.passing[1])
     }
 
-    /// Of `tasks` that each do `work`: on one thread, and on all.
-    pub fn times(self, device: &Device, tasks: f64, work: f64) -> [f64; 2] {
+    /// Of `tasks` that each do `work`, and go down columns of so many bytes: on one thread, and on all.
+    pub fn times(self, device: &Device, tasks: f64, work: f64, in_columns: f64) -> [f64; 2] {
         let (costs, [first, second, last]) = (&device.costs, device.cache_bytes);
         let spilled = |capacity: f64| (1.0 - capacity / self.working_set()).max(0.0);
         let byte_cost = costs.past_first_level * spilled(0.8 * first)
             + costs.past_second_level * spilled(0.6 * second)
             + costs.past_last_level * spilled(last / (4.0 * device.threads));
-        let task = work + self.overhead + self.passed * byte_cost + costs.task;
+        let misses = self.passed * byte_cost + in_columns * costs.column_past_second_level * spilled(second);
+        let task = work + self.overhead + misses + costs.task;
         // Threads do not start together, or run equally fast, so at the end some wait for a part of a task. Past
         // a dozen tasks each, smaller ones only make neighbours contend for cache lines.
         let each = tasks / device.threads;

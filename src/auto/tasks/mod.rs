@@ -107,7 +107,14 @@ impl Member {
     }
 
     fn cost(&self, part: &Part) -> f64 {
-        let kept = self.work.shape.down_columns.filter(|_| self.goes_down_columns(part)).unwrap_or(1.0);
+        // The first row of a column has none to take over from.
+        let rows = self.work.shape.row.map_or(1.0, |at| part.covered()[at].extent() as f64);
+        let kept = self
+            .work
+            .shape
+            .down_columns
+            .filter(|_| self.goes_down_columns(part))
+            .map_or(1.0, |kept| kept + (1.0 - kept) / rows);
         part.share * kept * self.cost_in(&part.task)
     }
 
@@ -236,7 +243,11 @@ impl Tasks {
     /// On one thread, and on all.
     fn times(&self, model: &Model, members: &[&Member]) -> [f64; 2] {
         let work: f64 = members.iter().zip(&self.parts).map(|(member, part)| member.cost(part)).sum();
-        self.load.times(&model.device, self.count, work * self.fill)
+        let columns = members.iter().zip(&self.parts).filter(|(member, part)| member.goes_down_columns(part));
+        let bytes = |(member, part): (&&Member, &Rc<Part>)| {
+            model.stages[&member.definition.stage].point_bytes * region::points(&part.task)
+        };
+        self.load.times(&model.device, self.count, work * self.fill, columns.map(bytes).sum())
     }
 
     pub fn is_parallel(&self, model: &Model, members: &[&Member]) -> bool {

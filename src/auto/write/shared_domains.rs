@@ -1,7 +1,5 @@
 //! Directives for a reduction with too few points to fill a GPU, whose threads therefore share its domain.
 
-use std::ops::Range;
-
 use super::Writer;
 use super::calls::Loops;
 use crate::auto::blocks::sizes::{self, UNROLLED_TURNS};
@@ -39,8 +37,11 @@ impl Writer<'_, '_, Blocks> {
         match () {
             () if !shape::has_atomics(model, id) => self.reduce_by_threads(root, &ordered),
             () if shape.is_sum => self.sum_by_lanes(root, &ordered, &free),
+            () if model.is_scatter(id) && self.has_bins_to_share(root, steps) => {
+                self.count_by_blocks(root, &ordered, true)
+            }
             () if model.is_scatter(id) && points <= MAX_PRIVATE_BINS && 64.0 * points < steps => {
-                self.count_by_blocks(root, &ordered)
+                self.count_by_blocks(root, &ordered, false)
             }
             () => self.combine_atomically(root, &ordered, &free),
         }
@@ -143,47 +144,62 @@ impl Writer<'_, '_, Blocks> {
         has_threads
     }
 
-    /// Each block has a histogram of its own for a strip of the domain, so that few threads contend for a bin.
-    fn count_by_blocks(&mut self, root: &Member, ordered: &[usize]) {
-        let (model, id, loops) = (self.model, root.definition, self.loops(root));
-        let (first, last, region) = (ordered[0], ordered[ordered.len() - 1], &model.stages[&id.stage].region);
-        let extent = root.loops[last].extent();
-        let step: i64 =
-            ordered[..ordered.len() - 1].iter().fold(1, |all, &at| all.saturating_mul(root.loops[at].extent()));
-        let size = (extent / model.picker.pick(Knob::TileHeight, id, &STRIPS)).max(MIN_STRIP_STEPS / step).max(1);
-        let mut made = self.calls.factor(loops, last, size, region.len());
-        self.calls.add(Method::Atomic, [Arg::Update(made.partial.definition)]);
-        let turns = self.take_turns(&mut made.partial, first, 0..root.loops.len());
-        self.calls.by(Method::Unroll, turns, UNROLLED_TURNS);
+    /// Whether the bins of one histogram are few, and the same in every call, as shared memory needs.
+    fn has_bins_to_share(&self, root: &Member, steps: f64) -> bool {
+        let (model, id) = (self.model, root.definition.stage);
+        let (stage, any) = (&model.stages[&id], model.regions_in_any_call());
+        let dims = || (0..stage.region.len()).filter(|&d| !model.program.pure_dims(root.definition).contains(&d));
+        let bins: f64 = dims().map(|d| stage.region[d].extent() as f64).product();
+        dims().all(|d| any.get(&id).is_some_and(|any| any[d] == stage.region[d]))
+            && stage.point_bytes * bins <= MAX_SHARED_BYTES.min(model.device.shared_bytes)
+            && 8.0 * bins < steps
+    }
 
-        let bytes = model.stages[&id.stage].point_bytes * region::points(region);
-        // Shared memory needs a size that holds in every call.
-        if model.regions_in_any_call().get(&id.stage) != Some(region)
-            || bytes > MAX_SHARED_BYTES.min(model.device.shared_bytes)
-        {
+    /// Each block has a histogram of its own for a strip of the domain, so that few threads contend for a bin.
+    fn count_by_blocks(&mut self, root: &Member, ordered: &[usize], is_shared: bool) {
+        let (model, id, loops) = (self.model, root.definition, self.loops(root));
+        let (first, last, extents) = (ordered[0], ordered[ordered.len() - 1], self.extents_of_stage(root));
+        let (extent, pure) = (root.loops[last].extent(), model.program.pure_dims(id));
+        let step =
+            ordered[..ordered.len() - 1].iter().fold(1, |all: i64, &at| all.saturating_mul(root.loops[at].extent()));
+        let histograms: i64 = pure.iter().filter(|_| is_shared).map(|&d| extents[d]).product();
+        let strips = (model.picker.pick(Knob::TileHeight, id, &STRIPS) / histograms).max(1);
+        let size = ((extent + strips - 1) / strips).max(MIN_STRIP_STEPS / step).max(1);
+        let mut made = self.calls.factor(loops, last, size, extents.len());
+        self.calls.add(Method::Atomic, [Arg::Update(made.partial.definition)]);
+        let threads = (root.loops[first].extent() as u64).next_power_of_two().clamp(32, 256) as i64;
+        let threads = threads.min(model.device.block_threads);
+        let others = Vec::from_iter((1..root.loops.len()).map(|at| made.partial.at(at)));
+        let counted = made.partial.at(first);
+        let turns = self.take_turns(&mut made.partial, counted, &others, threads);
+        let is_long = root.loops[first].extent() >= UNROLLED_TURNS * threads || ordered.len() == 1;
+        self.calls.by(Method::Unroll, if is_long { turns } else { others[0] }, UNROLLED_TURNS);
+        if !is_shared {
             self.calls.on_all(Method::GpuBlocks, [made.parts]);
-            let extents = self.extents_of_stage(root);
             self.clear_at_root(made.stage, &[&extents[..], &[extent / size]].concat());
             self.merge_by_points(&mut made.merge, &extents);
             return;
         }
-        let (strips, mut start) = (made.merge.at(0), Loops::new(DefinitionRef::Of(made.stage, 0), region.len() + 1));
+
+        let (bins, mut start): (Vec<usize>, _) = (
+            (0..extents.len()).filter(|d| !pure.contains(d)).collect(),
+            Loops::new(DefinitionRef::Of(made.stage, 0), extents.len() + 1),
+        );
+        let merged = Vec::from_iter(bins.iter().map(|&d| made.merge.at(d + 1)));
+        let blocks = Vec::from_iter([0].into_iter().chain(pure.iter().map(|&d| d + 1)).map(|at| made.merge.at(at)));
         self.calls.add(Method::Atomic, [Arg::Update(made.merge.definition)]);
-        let order = Vec::from_iter((1..=region.len()).map(|at| made.merge.at(at)).chain([strips]));
-        self.calls.reorder(&mut made.merge, &order);
-        self.take_turns(&mut made.merge, 1, 1..region.len() + 1);
-        self.calls.on_all(Method::GpuBlocks, [strips]);
-        self.calls.add(Method::ComputeAt, [Arg::Stage(made.stage), Arg::Loop(strips)]);
-        self.take_turns(&mut start, 0, 0..region.len());
+        self.calls.reorder(&mut made.merge, &[&merged[..], &blocks].concat());
+        self.take_turns(&mut made.merge, merged[0], &merged[1..], threads);
+        let block = self.write_blocks(&blocks);
+        self.calls.add(Method::ComputeAt, [Arg::Stage(made.stage), Arg::Loop(block)]);
+        let cleared = Vec::from_iter(bins.iter().map(|&d| start.at(d)));
+        self.take_turns(&mut start, cleared[0], &cleared[1..], threads);
     }
 
-    /// Has a block's threads share the loop at `position`, and each run the others of `all`. Gives the loop over the turns.
-    fn take_turns(&mut self, loops: &mut Loops, position: usize, all: Range<usize>) -> LoopRef {
-        let whole = loops.at(position);
-        let (turns, threads) = self.calls.split(loops, whole, self.model.device.block_threads);
-        let others = all.filter(|&at| at != position).map(|at| loops.at(at));
-        let order = Vec::from_iter([turns].into_iter().chain(others).chain([threads]));
-        self.calls.reorder(loops, &order);
+    /// Has a block's threads share `whole`, and each run the `others`. Gives the loop over the turns.
+    fn take_turns(&mut self, loops: &mut Loops, whole: LoopRef, others: &[LoopRef], threads: i64) -> LoopRef {
+        let (turns, threads) = self.calls.split(loops, whole, threads);
+        self.calls.reorder(loops, &[&[turns], others, &[threads]].concat());
         self.calls.on_all(Method::GpuThreads, [threads]);
         turns
     }

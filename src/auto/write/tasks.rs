@@ -224,9 +224,12 @@ impl Writer<'_, '_, Tasks> {
         if let Some((whole, at)) =
             along.zip(shape.along).filter(|_| lanes.is_some() && parity.is_none() && cut.tasks.is_empty())
             && member.can_grow(self.model, at)
-            && picker.flips(Knob::RoundedUp, id)
         {
-            self.calls.add(Method::Tail, [Arg::Loop(whole), Arg::Tail(Tail::RoundUp)]);
+            // Only `vectorize` shifts its last vector inwards by itself. A split would leave a scalar tail.
+            let usual = (vector != along).then_some(Tail::ShiftInwards);
+            if let Some(tail) = picker.pick(Knob::Tail, id, &[usual, Some(Tail::RoundUp)]) {
+                self.calls.add(Method::Tail, [Arg::Loop(whole), Arg::Tail(tail)]);
+            }
         }
         if let Some(parity) = parity {
             self.calls.by(Method::Unroll, parity, 2);
@@ -306,8 +309,9 @@ impl Writer<'_, '_, Tasks> {
         let (narrowest, widest) = (stored().chain(loaded).min().unwrap_or(1), stored().chain(held).max().unwrap_or(1));
         let shape = &member.work.shape;
         // A loop that does little takes a cache line at each step.
-        let is_light =
-            member.work.totals.operations <= LIGHT_OPERATIONS && shape.down_columns.is_none() && extent >= 256;
+        let is_light = member.work.totals.operations <= LIGHT_OPERATIONS
+            && (shape.down_columns.is_none() || member.work.taps() > 0)
+            && extent >= 256;
         let step = if is_light { register.max(LINE_BYTES) } else { register };
         let is_sum = member.work.has_taps() && member.work.totals.operations <= LIGHT_OPERATIONS;
         let lanes = match shape.along.is_some_and(|at| shape.is_free(at)) {

@@ -64,7 +64,8 @@ pub fn interior(exprs: &mut Exprs, body: &[Stmt], varying: &Set<VarId>, edges: E
     for guard in guards {
         match expected.contains(&guard).then(|| resolve(exprs, guard, true)).flatten() {
             Some(holds) => _ = replaced.insert(guard, holds),
-            None => positions.push(guard),
+            // One that a thread tests only once may hold though its block is at an edge.
+            None => positions.extend(uses_any(exprs, guard, &inner).then_some(guard)),
         }
     }
     for id in exprs.postorder(&positions, |id| !replaced.contains_key(&id)) {
