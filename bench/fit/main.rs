@@ -10,6 +10,7 @@
 mod draw;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,7 +32,7 @@ struct Arguments {
     /// With a cubin, as in host-cuda-sm_90, kernels are built on all threads
     #[arg(default_value = "host")]
     target: Target,
-    #[arg(long, default_value_t = 120)]
+    #[arg(long, default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..))]
     pipelines: u64,
     #[arg(long, default_value_t = 600)]
     seconds: u64,
@@ -71,6 +72,7 @@ struct Fit {
     target: Target,
     context: Context,
     buffers: Buffers,
+    seeds: Range<u64>,
     records: Vec<Record>,
 }
 
@@ -139,13 +141,14 @@ fn spread(values: &[f64]) -> (f64, f64) {
 
 impl Fit {
     /// On all threads.
-    fn schedule_all(&self, count: u64, costs: Costs) -> Vec<Scheduled> {
-        let (seeds, done) = (Mutex::new(0..count), Mutex::new(Vec::new()));
+    fn schedule_all(&self, costs: Costs) -> Vec<Scheduled> {
+        let (seeds, done) = (Mutex::new(self.seeds.clone()), Mutex::new(Vec::new()));
         let (next, target, records) =
             (|| seeds.lock().expect("no thread has panicked").next(), &self.target, &self.records);
+        let first = self.seeds.start;
         let work = || {
             while let Some(seed) = next() {
-                let scheduled = schedule(seed, target, costs, records.get(seed as usize));
+                let scheduled = schedule(seed, target, costs, records.get((seed - first) as usize));
                 done.lock().expect("no thread has panicked").push((seed, scheduled));
             }
         };
@@ -158,9 +161,10 @@ impl Fit {
     }
 
     /// Times the schedules of the weights that are built in, and says how well their times were foreseen.
-    fn start(&mut self, count: u64) {
+    fn start(&mut self, seeds: Range<u64>) {
+        (self.seeds, self.records) = (seeds, Vec::new());
         let mut errors = Vec::new();
-        for Scheduled { text, expected_seconds, call } in self.schedule_all(count, Costs::default()) {
+        for Scheduled { text, expected_seconds, call } in self.schedule_all(Costs::default()) {
             let first = call.expect("it is new");
             first(&self.context, &mut self.buffers);
             errors.push((seconds(&first, &self.context, &mut self.buffers) / expected_seconds).ln());
@@ -172,7 +176,7 @@ impl Fit {
 
     /// For each pipeline.
     fn logarithms(&mut self, costs: Costs) -> Vec<f64> {
-        let all = self.schedule_all(self.records.len() as u64, costs);
+        let all = self.schedule_all(costs);
         let measure = |(record, Scheduled { text, call, .. }): (&mut Record, Scheduled)| {
             *record.logarithms.entry(text).or_insert_with(|| {
                 let call = call.expect("it is new");
@@ -192,8 +196,8 @@ fn main() {
     let (Arguments { target, pipelines, seconds, explain, .. }, start) = (Arguments::parse(), Instant::now());
     let context = Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));
     let (has_gpu, has_time) = (target.has_gpu(), || start.elapsed().as_secs() < seconds);
-    let mut fit = Fit { target, context, buffers: Buffers::default(), records: Vec::new() };
-    fit.start(pipelines);
+    let mut fit = Fit { target, context, buffers: Buffers::default(), seeds: 0..0, records: Vec::new() };
+    fit.start(0..pipelines);
 
     let (mut costs, mut best) = (Costs::default(), vec![0.0; pipelines as usize]);
     let names = Vec::from_iter(costs.weights(has_gpu).iter().map(|weight| weight.0).enumerate());
@@ -228,5 +232,8 @@ fn main() {
             record.logarithms.iter().filter(|each| *each.1 == logarithm).for_each(|each| println!("{}", each.0));
         }
     }
+    // Some of the steps that were kept gained by luck.
+    fit.start(pipelines..2 * pipelines);
+    println!("time under these weights, on as many other pipelines: {:.3}", spread(&fit.logarithms(costs)).0.exp());
     names.iter().for_each(|&(index, name)| println!("    {name}: {:?},", costs.weights(has_gpu)[index].1));
 }

@@ -40,13 +40,15 @@ pub enum Knob {
     Patch,
     Block,
     Atomic,
+    /// Into how many parts a GPU cuts a reduction's domain.
+    Parts,
 }
 
 impl Knob {
     /// Whether it bears on all that is computed in a definition's loops.
     pub(super) fn is_of_group(self) -> bool {
         use Knob::*;
-        matches!(self, TileWidth | TileHeight | Parallel | Streaming | Patch | Block | Atomic)
+        matches!(self, TileWidth | TileHeight | Parallel | Streaming | Patch | Block | Atomic | Parts)
     }
 
     /// How often another option wins, compared with other knobs.
@@ -54,7 +56,7 @@ impl Knob {
         use Knob::*;
         match self {
             RegisterTile | Patch => 1.5,
-            RootCost | TileWidth | TileHeight | Lanes => 1.0,
+            RootCost | TileWidth | TileHeight | Parts | Lanes => 1.0,
             InlineCost | Level | Streaming | Placement | Planar | Block | Atomic => 0.8,
             UnrolledRows | UnrolledSteps | UnrolledChannels | DownColumns => 0.6,
             Weight(_) | Tail => 0.5,

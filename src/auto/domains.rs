@@ -1,13 +1,11 @@
-//! What is known of the loops over domains before any stage is placed.
-
-use indexmap::IndexSet;
+//! Which loops over domains are constant, and how far a kernel unrolls them.
 
 use super::body::Body;
 use super::choices::Knob;
 use super::model::Model;
 use super::region::{Bounds, Known};
 use super::shape;
-use crate::ir::{DefinitionId, Exprs, Program, Set, StageId, VarId};
+use crate::ir::{DefinitionId, Program, Set, VarId};
 
 /// The nodes that unrolling a domain may make of a definition in a kernel, and the steps of a contraction.
 const MAX_UNROLLED_NODES: i64 = 800;
@@ -29,7 +27,7 @@ pub fn unrolled_steps(model: &Model, id: DefinitionId, body: &Body) -> Vec<i64> 
     let exprs = &model.program.exprs;
     let domain = &body.loops[..body.loops.len() - model.program.pure_dims(id).len()];
     let mut steps = vec![1; domain.len()];
-    if !model.device.is_gpu || model.steppers.contains(&id.stage) || model.given.arranged.contains(&id.stage) {
+    if !model.device.is_gpu || model.searches.contains(&id.stage) || model.given.arranged.contains(&id.stage) {
         return steps;
     }
     let is_sum = !body.point.iter().any(|&each| domain.iter().any(|&var| exprs.uses(each, var)));
@@ -57,33 +55,4 @@ pub fn unrolled_steps(model: &Model, id: DefinitionId, body: &Body) -> Vec<i64> 
         break;
     }
     steps
-}
-
-/// The stages that sum a stencil of more dimensions than they have, as over the offsets of a search. Those are best
-/// computed for a tile, one step of the domain at a time. `order` has producers first.
-pub fn steppers(program: &Program, order: &[StageId]) -> Set<StageId> {
-    let (exprs, mut stencils, mut found): (&Exprs, Set<StageId>, _) = (&program.exprs, Set::default(), Set::default());
-    let rank = |id: StageId| program.stage(id).coords.len();
-    for &id in order {
-        let roots = Vec::from_iter(program.definitions_of(id).flat_map(|each| program.roots_of(each)));
-        let reads = exprs
-            .reads_in(&roots)
-            .into_iter()
-            .filter_map(|read| Some((exprs.sources_in(&[read]).last()?.stage()?, read)));
-        let mut reads: Vec<_> = reads.filter(|read| read.0 != id).collect();
-        let has_updates = !program.stage(id).updates.is_empty();
-        if has_updates
-            && rank(id) >= 2
-            && reads.iter().any(|read| rank(read.0) > rank(id) && stencils.contains(&read.0))
-        {
-            found.insert(id);
-        }
-        reads.retain(|read| rank(read.0) == rank(id));
-        let producers = IndexSet::<StageId>::from_iter(reads.iter().map(|read| read.0));
-        let points = IndexSet::<_>::from_iter(reads.iter().map(|&(producer, read)| (producer, &exprs[read].args)));
-        if points.len() > producers.len() || producers.iter().any(|each| has_updates || stencils.contains(each)) {
-            stencils.insert(id);
-        }
-    }
-    found
 }

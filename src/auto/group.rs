@@ -27,7 +27,7 @@ pub trait Tiling: Sized {
     fn with_stage(&self, model: &Model, members: &[&Member<Self>], stage: &mut Newcomer) -> Option<(Self, f64)>;
 
     /// Notes that the members read an input, or a stage at the root.
-    fn fetch(&mut self, _model: &Model, _source: Source, _readers: &mut [Reader]) {}
+    fn fetch(&mut self, _model: &Model, _members: &[Member<Self>], _source: Source, _readers: &mut [Reader]) {}
 
     /// Whether it can be written, now that the root's work is final.
     fn suits(&self, _model: &Model, _root: &Member<Self>) -> bool {
@@ -66,6 +66,14 @@ pub struct Reader {
     pub member: usize,
     pub reads: Vec<ExprId>,
     pub footprint: Footprint,
+}
+
+/// What a member's loops cover in one step of a domain, which is its own or a reader's.
+pub struct Step {
+    /// The member that has the domain.
+    pub search: usize,
+    pub count: f64,
+    pub loops: Region,
 }
 
 /// A stage that is being tried in a group.
@@ -120,6 +128,16 @@ impl Newcomer {
     /// What is computed of it, if each reader's loops cover what `covered` gives.
     pub fn needed<'a>(&mut self, model: &Model, covered: impl Fn(usize) -> Option<&'a Region>) -> Option<Region> {
         needed(&mut self.readers, covered).map(|region| model.widened(self.stage, region))
+    }
+
+    /// What is computed of it in a step, if all its readers are in the steps of one domain.
+    pub fn needed_in_step<'a>(&mut self, model: &Model, step_of: impl Fn(usize) -> Option<&'a Step>) -> Option<Step> {
+        let &Step { search, count, .. } = step_of(self.readers[0].member)?;
+        Some(Step {
+            search,
+            count,
+            loops: self.needed(model, |at| Some(&step_of(at).filter(|it| it.search == search)?.loops))?,
+        })
     }
 }
 

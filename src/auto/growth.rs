@@ -1,4 +1,4 @@
-//! Finds the dimensions along which a stage can be computed further than it is needed, at no risk to any call.
+//! Finds the dimensions along which a stage can be computed further than it is needed, with no need of more input.
 //!
 //! That is so where all that depends on the coordinate ends in a boundary condition. Such a stage may be rounded up to
 //! whole vectors or patches.

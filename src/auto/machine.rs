@@ -1,7 +1,7 @@
 //! What the scheduler knows of a computer, besides its target.
 
-/// The threads and caches that an [automatic schedule](crate::Pipeline::auto_schedule_for) is made for. They decide
-/// only its speed.
+/// The threads and caches that an [automatic schedule](crate::Pipeline::auto_schedule_for) is made for, which decide
+/// only its speed, and the limits of a GPU that it must keep to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Machine {
     pub(super) threads: usize,
@@ -46,6 +46,10 @@ impl Machine {
 
     pub(crate) fn threads(&self) -> usize {
         self.threads
+    }
+
+    pub(crate) fn shared_bytes(&self) -> usize {
+        self.shared_bytes
     }
 
     pub(crate) fn with_threads(&self, threads: usize) -> Machine {

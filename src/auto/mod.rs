@@ -7,7 +7,7 @@
 //! `tasks` on a CPU and `blocks` on a GPU. So a stage is placed knowing how the tiles would change for it. `write` turns the
 //! choices into directives. A tuner can overrule them through `choices`.
 //!
-//! The typical call decides only speed. No directive that is written restricts the calls that a pipeline accepts.
+//! The typical call decides only speed. No directive that is written needs more of a call than the boxes that it reads.
 
 mod blocks;
 mod body;
@@ -24,9 +24,11 @@ mod machine;
 mod model;
 mod place;
 mod region;
+mod searches;
 mod shape;
 mod storage;
 mod tasks;
+mod upstream;
 mod work;
 mod write;
 

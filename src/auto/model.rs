@@ -13,7 +13,7 @@ use super::given::Given;
 use super::region::{self, Bounds, Footprint, Known, Region};
 use super::shape::{self, Shape};
 use super::storage::{self, Storage};
-use super::{Storing, Task, domains, growth};
+use super::{Storing, Task, domains, growth, searches};
 use crate::ir::{
     Argument, DefinitionId, ExprId, MAX_COORDINATE, MAX_RANK, Map, Op, Program, Range, Set, Source, StageId, StageKind,
     VarId, decode_float, decode_int,
@@ -82,8 +82,8 @@ pub struct Model<'a> {
     pub growable: Set<(StageId, usize)>,
     /// The variables of the domains that are the same in every call.
     pub constant_domains: Set<VarId>,
-    /// The sums whose producers are best computed one step of the domain at a time.
-    pub steppers: Set<StageId>,
+    /// The reductions whose producers are best computed one step of the domain at a time.
+    pub searches: Set<StageId>,
     /// For each inline reduction, how many steps of each loop a kernel unrolls.
     pub unrolled_taps: IndexMap<StageId, Vec<i64>>,
 }
@@ -113,7 +113,7 @@ impl<'a> Model<'a> {
             bounding: stages_that_bound(&program, &order, &growable),
             growable,
             constant_domains: domains::constant(&program, &known(&program, None)),
-            steppers: domains::steppers(&program, &order),
+            searches: searches::find(&program, &order),
             unrolled_taps: IndexMap::new(),
             storing,
             wrappers: wrappers.iter().map(|(&input, &wrapper)| (input, wrapper)).collect(),
@@ -256,7 +256,7 @@ impl<'a> Model<'a> {
         let is_long = steps > MAX_ABSORBED_STEPS || self.device.is_gpu && body.taps.iter().any(is_rolled);
         self.given.mentions(id)
             || !is_long
-                && !self.steppers.contains(&id)
+                && !self.searches.contains(&id)
                 && readers.iter().all(repeats_none)
                 && !shape::has_two_operands(
                     exprs,
@@ -355,6 +355,10 @@ impl<'a> Model<'a> {
     /// For a variable of a domain.
     pub fn bounds_of_var(&self, var: VarId) -> Bounds {
         guessed(Bounds::of(self.known.vars[&var]))
+    }
+
+    pub fn bytes_of(&self, id: StageId) -> f64 {
+        self.stages[&id].point_bytes * region::points(&self.stages[&id].region)
     }
 
     pub fn body(&self, id: DefinitionId) -> &Body {

@@ -14,16 +14,16 @@ use super::body::Body;
 use super::choices::Knob;
 use super::group::{Applicant, Group, Member, Newcomer, Reader, Tiling};
 use super::model::{Model, Rule};
-use super::region::{self, Footprint};
+use super::region::Footprint;
 use super::shape::BlockKind;
-use super::work::Work;
+use super::upstream::{Upstream, upstream};
 use crate::ir::{DefinitionId, ExprId, Map, Source, StageId, StageKind};
 
 /// A definition with more operations than this takes long to compile, and spills its registers.
 const MAX_OPERATIONS: usize = 3000;
 /// Lowering refuses a definition that has this many, so there is no point in going on.
 const REFUSED_OPERATIONS: usize = 200_000;
-/// How many times as large as a sum a stage is taken to be one of its steps.
+/// A stage that is this many times as large as a search has a point for each of its steps.
 const MIN_SEARCH: f64 = 4.0;
 const MAX_TAPS: usize = 8;
 const MAX_MEMBERS: usize = 48;
@@ -73,14 +73,6 @@ struct Site {
 /// By group.
 type Sites = IndexMap<usize, Vec<Site>>;
 
-/// What it takes to have a stage in one more group, and to compute all that it needs.
-#[derive(Clone, Copy, Default)]
-struct Upstream {
-    again: f64,
-    producers_again: f64,
-    total: f64,
-}
-
 struct Placer<'a, 'm, T: Tiling> {
     model: &'a mut Model<'m>,
     placed: Placed<T>,
@@ -104,37 +96,6 @@ pub fn place<T: Tiling>(model: &mut Model) -> Option<Placed<T>> {
         placer.fetch(input, &sites);
     }
     Some(placer.placed)
-}
-
-fn upstream(model: &Model) -> Map<Source, Upstream> {
-    let mut all: Map<Source, Upstream> = Map::default();
-    let sources_of = |id: StageId| -> IndexSet<Source> {
-        let reads = model.stages[&id].bodies.iter().flat_map(|body| &body.reads);
-        reads.map(|read| read.source).filter(|it| it.stage() != Some(id)).collect()
-    };
-    let mut readers: Map<Source, f64> = Map::default();
-    model.stages.keys().flat_map(|&id| sources_of(id)).for_each(|source| *readers.entry(source).or_default() += 1.0);
-    for (&id, stage) in &model.stages {
-        let sources = sources_of(id);
-        let producers = || sources.iter().map(|source| all.get(source).copied().unwrap_or_default());
-        let work: f64 = model.program.definitions_of(id).map(|each| Work::alone(model, each).0.totals.cost).sum();
-        let (own, stored) = (work / model.device.threads, model.device.round_trip(bytes_of(model, id)));
-        // A producer with other readers may well be needed in several kernels anyway.
-        let share = |source: &Source| if model.device.is_gpu { 1.0 / readers[source] } else { 1.0 };
-        let producers_again: f64 = producers().zip(&sources).map(|(it, source)| it.again * share(source)).sum();
-        let again = match stage.rule {
-            _ if model.is_wrapper(id) => stored / 3.0,
-            Rule::Free | Rule::Inlined => stored.min(own + producers_again),
-            _ => stored,
-        };
-        let total = own + producers().map(|it| it.total).fold(0.0, f64::max);
-        all.insert(Source::Stage(id, 0), Upstream { again, producers_again, total });
-    }
-    all
-}
-
-fn bytes_of(model: &Model, id: StageId) -> f64 {
-    model.stages[&id].point_bytes * region::points(&model.stages[&id].region)
 }
 
 impl<T: Tiling> Placer<'_, '_, T> {
@@ -224,11 +185,11 @@ impl<T: Tiling> Placer<'_, '_, T> {
 
     /// Whether it has a point for each step of a sum that its group holds. At the root it would take many times an image's memory.
     fn is_searched(&self, id: StageId, sites: &Sites) -> bool {
-        let is_host = |member: &Member<T>| {
-            let host = member.definition.stage;
-            self.model.steppers.contains(&host) && bytes_of(self.model, id) > MIN_SEARCH * bytes_of(self.model, host)
+        let is_search = |member: &Member<T>| {
+            let search = member.definition.stage;
+            self.model.searches.contains(&search) && self.model.bytes_of(id) > MIN_SEARCH * self.model.bytes_of(search)
         };
-        sites.len() == 1 && sites.keys().all(|&group| self.placed.groups[group].members.iter().any(is_host))
+        sites.len() == 1 && sites.keys().all(|&group| self.placed.groups[group].members.iter().any(is_search))
     }
 
     /// Whether it brings an input into a tile that goes over it in every step of a domain. A copy then has no edges to test for,
@@ -239,7 +200,7 @@ impl<T: Tiling> Placer<'_, '_, T> {
             matches!(stage.bodies[0].reads[..], [read] if read.source.stage().is_none_or(|it| model.is_wrapper(it)));
         let is_stepped = |(&group, sites): (&usize, &Vec<Site>)| {
             let members = &self.placed.groups[group].members;
-            members.iter().any(|member| model.steppers.contains(&member.definition.stage))
+            members.iter().any(|member| model.searches.contains(&member.definition.stage))
                 && sites.iter().any(|site| members[site.member].loops.len() > stage.region.len())
         };
         is_copy && sites.iter().all(is_stepped)
@@ -251,7 +212,7 @@ impl<T: Tiling> Placer<'_, '_, T> {
         let shape = &stage.shapes[stage.shapes.len() - 1];
         let goes_along_domain = shape.is_vector && shape.along.is_some_and(|at| !shape.is_free(at));
         shape.is_block(BlockKind::Contraction)
-            || self.model.steppers.contains(&id)
+            || self.model.searches.contains(&id)
             || goes_along_domain && !self.model.device.is_gpu
     }
 
@@ -299,14 +260,14 @@ impl<T: Tiling> Placer<'_, '_, T> {
             // Nothing prefetches what a scatter touches.
             let is_slowed = !model.device.is_gpu
                 && model.is_scatter(definition)
-                && !model.device.fits_own_cache(bytes_of(model, id));
+                && !model.device.fits_own_cache(model.bytes_of(id));
             Group::new(model, member).time(model) * if is_slowed { 2.0 } else { 1.0 }
         });
         let (device, trips) = (&self.model.device, 0.5 + 0.5 * self.model.stages[&id].bodies.len() as f64);
         // The time of a kernel has its traffic already.
         let factor =
             self.model.picker.pick(Knob::RootCost, None, &ROOT_FACTORS) - if device.is_gpu { 1.0 } else { 0.0 };
-        times.sum::<f64>() + factor * trips * device.round_trip(bytes_of(self.model, id))
+        times.sum::<f64>() + factor * trips * device.round_trip(self.model.bytes_of(id))
     }
 
     fn at_root(&mut self, id: StageId, sites: &Sites) -> Option<()> {
@@ -328,7 +289,8 @@ impl<T: Tiling> Placer<'_, '_, T> {
             let exprs = &self.model.program.exprs;
             if sites.iter().all(|site| exprs[site.node].args.iter().all(|&arg| !exprs.reads_memory(arg))) {
                 let mut readers = self.readers(group, sites);
-                self.placed.groups[group].tilings.iter_mut().for_each(|it| it.fetch(self.model, source, &mut readers));
+                let Group { members, tilings } = &mut self.placed.groups[group];
+                tilings.iter_mut().for_each(|tiling| tiling.fetch(self.model, members, source, &mut readers));
             }
         }
     }

@@ -84,7 +84,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
 
     /// The schedule that [`jit_auto`](Self::jit_auto) starts from for this call, whose buffers are not touched. It declares
     /// which buffers are interleaved, and fixes each output's channels and its dimensions of up to 4 elements, so other calls must have the
-    /// same channels.
+    /// same channels. It opens no GPU, and takes that to have the limits of [`Machine::host`].
     #[track_caller]
     pub fn auto_schedule_like<'a>(
         &self,
@@ -143,10 +143,15 @@ impl Algorithm {
         place: (&Target, &Machine),
     ) -> Result<ir::Schedule, CompileError> {
         self.first_accepted(given, call, place, Storing::WhereQuicker, |schedule| {
-            let Resolved { program, steps } = schedule.resolve(self.program.clone())?;
-            lower::check(&program, &self.signature, &steps, &target_for(schedule, place.0))?;
+            self.check(schedule, place.0)?;
             Ok(schedule.clone())
         })
+    }
+
+    /// As [`lower::check`].
+    fn check(&self, schedule: &ir::Schedule, target: &Target) -> Result<u32, CompileError> {
+        let Resolved { program, steps } = schedule.resolve(self.program.clone())?;
+        Ok(lower::check(&program, &self.signature, &steps, &target_for(schedule, target))?)
     }
 
     /// `given`, with directives for all that it leaves open.
@@ -169,7 +174,17 @@ impl Algorithm {
         let Plan { calls, stages, changes } = auto::schedule(task, storing);
         let calls: Vec<_> = given.calls.iter().cloned().chain(calls).collect();
         let forecast = (!stages.is_empty()).then(|| Arc::new(Forecast { calls: calls.len(), stages }));
-        Ok((ir::Schedule { calls, mistakes: Vec::new(), forecast }, changes))
+        let schedule = ir::Schedule { calls, mistakes: Vec::new(), forecast };
+        // The scheduler only estimates the sizes that lowering will find.
+        let is_too_large = |bytes: u32| bytes as usize > machine.shared_bytes();
+        if storing == Storing::WhereQuicker
+            && target.has_gpu()
+            && schedule.forecast.as_ref().is_some_and(|it| it.shares_memory())
+            && self.check(&schedule, target).is_ok_and(is_too_large)
+        {
+            return self.complete(given, call, (target, machine), Storing::OutsideKernels, overrides);
+        }
+        Ok((schedule, changes))
     }
 
     /// The scheduler's bounds are those of one call, and lowering needs bounds for every call. Where it finds none for a

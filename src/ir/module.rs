@@ -152,14 +152,18 @@ impl Kernel {
     }
 
     pub fn shared_bytes(&self, exprs: &Exprs) -> u32 {
-        let mut total = 0i64;
-        super::visit(&self.body, &mut |stmt| {
-            if let Stmt::Allocate { element, count, memory: Memory::Shared, .. } = stmt {
-                total += exprs.as_idx(*count).expect("the count is a constant") * i64::from(element.bytes());
-            }
-        });
-        total.try_into().unwrap_or(u32::MAX)
+        shared_bytes_in(exprs, &self.body)
     }
+}
+
+pub fn shared_bytes_in(exprs: &Exprs, body: &[Stmt]) -> u32 {
+    let mut total = 0i64;
+    super::visit(body, &mut |stmt| {
+        if let Stmt::Allocate { element, count, memory: Memory::Shared, .. } = stmt {
+            total += exprs.as_idx(*count).expect("the count is a constant") * i64::from(element.bytes());
+        }
+    });
+    total.try_into().unwrap_or(u32::MAX)
 }
 
 impl Parameter {

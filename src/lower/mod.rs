@@ -153,10 +153,12 @@ pub fn lower(
     Ok(module)
 }
 
-/// Finds the mistakes that `lower` would, in a fraction of its time.
-pub fn check(program: &Program, signature: &Signature, steps: &[Step], target: &Target) -> Diagnosed<()> {
+/// Finds the mistakes that `lower` would, in a fraction of its time. Gives a bound on the bytes of shared memory that a kernel
+/// needs.
+pub fn check(program: &Program, signature: &Signature, steps: &[Step], target: &Target) -> Diagnosed<u32> {
     let (variants, exprs) = planned(program, signature, steps, target)?;
-    nest::build(signature, target, &variants, exprs, Convention::Packed).map(drop)
+    nest::build(signature, target, &variants, exprs, Convention::Packed)
+        .map(|mut built| gpu::most_shared_bytes(&mut built.module))
 }
 
 fn planned(

@@ -151,6 +151,15 @@ fn wide_sum<'g>(g: &'g Graph, from: Func<'g, f32, 2>) -> Func<'g, f32, 2> {
     g.func("out", |[x, y]| (0..17).map(|k| down.at((x + k, y))).sum::<Expr<f32>>())
 }
 
+/// The least difference of a 9×9 patch from those to its right.
+fn searched<'g>(g: &'g Graph, input: Input<'g, u8, 2>) -> Func<'g, u32, 2> {
+    let (src, shifts) = (input.repeat_edge(), g.domain("shifts", 1, 12));
+    let miss = g.func("miss", |[x, y, d]| src.at((x, y)).absd(src.at((x + d, y))).cast::<u32>());
+    let down = g.func("down", |[x, y, d]| (-4..=4).map(|k| miss.at((x, y + k, d))).sum::<Expr<u32>>());
+    let patch = g.func("patch", |[x, y, d]| (-4..=4).map(|k| down.at((x + k, y, d))).sum::<Expr<u32>>());
+    g.func("out", |[x, y]| shifts.minimum(patch.at((x, y, shifts.coords()[0]))))
+}
+
 #[test]
 fn a_block_shares_a_wide_stencil_as_far_as_the_device_allows() {
     let g = Graph::new();
@@ -170,6 +179,23 @@ fn a_block_shares_a_wide_stencil_as_far_as_the_device_allows() {
 }
 
 #[test]
+fn shared_memory_is_counted_for_a_whole_block_however_thin_the_typical_call() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let (pipeline, none, target) =
+        (Pipeline::new("search", input, searched(&g, input)), g.schedule(), GPU.parse().unwrap());
+    for (height, limit) in [(5, 2000), (5, 16_384), (6, 32_768), (9000, 4096)] {
+        let (out, region) = (g.stage_named("out").unwrap(), [0..45_000 / height, 0..height]);
+        let typical = pipeline.query(&none).shape(input, &region).output(out, &region);
+        let schedule =
+            pipeline.auto_schedule_for(&typical, &target, &Machine::default().with_gpu_limits(256, limit)).unwrap();
+        let code = String::from_utf8(pipeline.emit(&schedule, &target, Artifact::Stmt).unwrap()).unwrap();
+        let counts = code.lines().filter_map(|line| line.strip_suffix("] in shared memory")?.rsplit_once("[u32; "));
+        assert!(4 * counts.map(|(_, count)| count.parse::<usize>().unwrap()).sum::<usize>() <= limit, "{schedule}");
+    }
+}
+
+#[test]
 fn a_stage_is_rounded_up_only_behind_a_boundary_condition() {
     let g = Graph::new();
     let input = g.input("input");
@@ -185,11 +211,7 @@ fn a_stage_is_rounded_up_only_behind_a_boundary_condition() {
 fn a_search_goes_over_a_tile_one_offset_at_a_time() {
     let g = Graph::new();
     let input = g.input::<u8, 2>("input");
-    let (src, shifts) = (input.repeat_edge(), g.domain("shifts", 1, 12));
-    let miss = g.func("miss", |[x, y, d]| src.at((x, y)).absd(src.at((x + d, y))).cast::<u32>());
-    let down = g.func("down", |[x, y, d]| (-4..=4).map(|k| miss.at((x, y + k, d))).sum::<Expr<u32>>());
-    let patch = g.func("patch", |[x, y, d]| (-4..=4).map(|k| down.at((x + k, y, d))).sum::<Expr<u32>>());
-    let job = Job::new(&g, input, g.func("out", |[x, y]| shifts.minimum(patch.at((x, y, shifts.coords()[0])))));
+    let job = Job::new(&g, input, searched(&g, input));
     assert_has(&job.checked(ElementType::U8), &["compute_at(down, shifts_x)"]);
     assert_has(&job.for_gpu(), &["compute_at(down, shifts_x)"]);
 }

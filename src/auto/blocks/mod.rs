@@ -17,51 +17,31 @@
 
 mod accesses;
 mod anchors;
+mod facts;
+mod private;
+mod shared;
 pub mod sizes;
 mod time;
 
 use std::rc::Rc;
 
-use accesses::{Reach, WARP, typical};
+use accesses::{WARP, typical};
 use anchors::{Anchors, Cover};
+use facts::Facts;
 use sizes::Sizes;
 use smallvec::{SmallVec, smallvec};
 
+use super::Storing;
 use super::choices::Knob;
-use super::group::{self, Newcomer, Reader, Tiling};
+use super::group::{self, Newcomer, Reader, Step, Tiling};
 use super::model::{Model, Rule};
-use super::region::{self, Region};
-use super::{MAX_CHANNELS, Storing};
-use crate::ir::{ExprId, Op, Site, Source, VarId};
+use super::region::{self, Bounds, Region};
+use crate::ir::{Site, Source, VarId};
 
-/// The points that a thread may compute of one stage.
-const MAX_THREAD_POINTS: f64 = 160.0;
-/// Lowering's bounds may be a little wider than ours.
-const SHARED_MEMORY_SHARE: f64 = 0.85;
 /// What a tuner may multiply the time with a stage in shared memory by.
 const SHARING_FACTORS: [f64; 3] = [1.0, 0.0, f64::INFINITY];
 
 pub type Member = group::Member<Blocks>;
-
-#[derive(Clone, Default)]
-pub struct Facts {
-    reaches: Vec<Reach>,
-    /// By loop.
-    anchors: Vec<Anchors>,
-    /// How its readers' loops move it. `None` unless unrolled code can show which of its points they have in common.
-    moves: Option<Vec<Move>>,
-    /// Whether the root alone reads it, and at its own point.
-    is_at_roots_point: bool,
-}
-
-/// A reader's loop moves one dimension of a stage, by one for every `divisor` of its steps.
-#[derive(Clone, Copy, PartialEq)]
-struct Move {
-    reader: usize,
-    at: usize,
-    dimension: usize,
-    divisor: i64,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
@@ -76,7 +56,7 @@ pub struct Part {
     pub level: Level,
     /// What its loops cover in the block, and in one step of a domain if it is computed or read in one.
     block: Region,
-    step: Option<(usize, Region)>,
+    step: Option<Step>,
     /// One, unless it is inlined into the threads of several stages.
     pub runs: SmallVec<[Run; 1]>,
 }
@@ -94,7 +74,7 @@ pub struct Run {
     /// For an average thread.
     times: f64,
     /// The member in whose loop over a domain it lies.
-    host: Option<usize>,
+    search: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -111,7 +91,7 @@ pub struct Blocks {
 impl Part {
     /// What its loops cover, when they start.
     pub fn covered(&self) -> &Region {
-        self.step.as_ref().filter(|_| matches!(self.level, Level::Step(_))).map_or(&self.block, |step| &step.1)
+        self.step.as_ref().filter(|_| matches!(self.level, Level::Step(_))).map_or(&self.block, |step| &step.loops)
     }
 }
 
@@ -140,8 +120,7 @@ impl Member {
 
     /// The code of a thread that has `patch` of `block`, when the threads lie along `axes`.
     fn run(&self, owner: usize, block: &Region, patch: &[i64], axes: [Option<usize>; 2], width: i64) -> Run {
-        let first =
-            |size: i64, at: usize| region::Bounds { hi: block[at].hi.min(block[at].lo + size - 1), ..block[at] };
+        let first = |size: i64, at: usize| Bounds { hi: block[at].hi.min(block[at].lo + size - 1), ..block[at] };
         let code: Region = patch.iter().enumerate().map(|(at, &size)| first(size, at)).collect();
         let (code, times) = self.unrolled(code);
         let mut warp = code.clone();
@@ -150,7 +129,7 @@ impl Member {
                 .for_each(|at| warp[at].hi = warp[at].lo + (lanes * code[at].extent()).min(block[at].extent()) - 1);
         }
         let pitch = code.iter().map(|dim| 1 << dim.extent().trailing_zeros()).collect();
-        Run { owner, code, warp, pitch, times, host: (times > 1.0).then_some(owner) }
+        Run { owner, code, warp, pitch, times, search: (times > 1.0).then_some(owner) }
     }
 }
 
@@ -167,32 +146,7 @@ impl Tiling for Blocks {
     }
 
     fn introduce(model: &Model, group: &[Member], stage: &mut [Member], readers: &[Reader]) {
-        let (exprs, id) = (&model.program.exprs, stage[0].definition.stage);
-        let reads = || readers.iter().flat_map(|reader| reader.reads.iter().map(|&read| (&group[reader.member], read)));
-        let anchors_along = |d: usize| {
-            let of_read = |(reader, read): (&Member, ExprId)| {
-                let loops = &model.body(reader.definition).loops;
-                let of_var = |var| Some(reader.facts.anchors[loops.iter().position(|&each| each == var)?].clone());
-                Anchors::of(model, exprs[read].args[d], &of_var)
-            };
-            reads().map(of_read).reduce(Anchors::joined).filter(|_| model.is_pure(id, d)).unwrap_or_default()
-        };
-        let dims: Vec<Anchors> = (0..model.stages[&id].region.len()).map(anchors_along).collect();
-
-        let root = &group[0];
-        let moves = moves(model, group, readers);
-        let point = &model.body(root.definition).point;
-        let is_at_roots_point = readers.iter().all(|reader| reader.member == 0)
-            && reads().all(|(_, read)| point.starts_with(&exprs[read].args))
-            && root.definition.index == 0
-            && dims.len() >= 2;
-        for member in stage {
-            let (loops, pure) = (&model.body(member.definition).loops, model.program.pure_dims(member.definition));
-            let domain = loops[..loops.len() - pure.len()].iter().copied().map(Anchors::of_loop);
-            let anchors = domain.chain(pure.into_iter().map(|d| dims[d].clone())).collect();
-            member.facts =
-                Facts { anchors, moves: moves.clone(), is_at_roots_point, ..std::mem::take(&mut member.facts) };
-        }
+        facts::note_readers(model, group, stage, readers);
     }
 
     fn time(&self, model: &Model, members: &[&Member]) -> f64 {
@@ -202,26 +156,22 @@ impl Tiling for Blocks {
     fn with_stage(&self, model: &Model, members: &[&Member], stage: &mut Newcomer) -> Option<(Blocks, f64)> {
         let (root, first) = (members[0], members[self.parts.len()]);
         let block = stage.needed(model, |at| Some(&self.parts[at].block))?;
-        let host = self.parts[stage.readers[0].member].step.as_ref().map(|step| step.0);
-        let step = host.and_then(|host| {
-            let covered = |at: usize| Some(&self.parts[at].step.as_ref().filter(|step| step.0 == host)?.1);
-            Some((host, stage.needed(model, covered)?))
-        });
+        let step = stage.needed_in_step(model, |at| self.parts[at].step.as_ref());
         stage.may_store &= !root.work.shape.shares_domain && !model.given.mentions(stage.stage);
         let may_share = stage.may_store
             && model.storing == Storing::WhereQuicker
             && root.definition.index == 0
             && root.work.shape.along.is_some();
 
-        let shared = [Some(Level::Block), step.as_ref().map(|step| Level::Step(step.0))].into_iter().flatten();
+        let shared = [Some(Level::Block), step.as_ref().map(|step| Level::Step(step.search))].into_iter().flatten();
         let shared =
-            shared.filter(|_| may_share).filter_map(|level| self.sharing(model, members, level, &block, &step));
+            shared.filter(|_| may_share).filter_map(|level| self.sharing(model, members, level, &block, step.as_ref()));
         let producers = model.device.costs.gpu_margins * stage.producers;
         let timed = |blocks: Blocks| {
             (blocks.time(model, members) + producers * (blocks.repeats(members.len() - 1) - 1.0).max(0.0), blocks)
         };
         let shared = shared.map(timed).min_by(|a, b| a.0.total_cmp(&b.0));
-        let private = self.in_threads(model, members, stage, &block, &step).map(timed);
+        let private = self.in_threads(model, members, stage, &block, step.as_ref()).map(timed);
         let factor =
             shared.as_ref().map_or(1.0, |_| model.picker.pick(Knob::Level, first.definition, &SHARING_FACTORS));
         let (time, blocks) = match (private, shared.filter(|_| factor.is_finite())) {
@@ -244,32 +194,6 @@ impl Tiling for Blocks {
     }
 }
 
-fn moves(model: &Model, group: &[Member], readers: &[Reader]) -> Option<Vec<Move>> {
-    let (exprs, mut moves) = (&model.program.exprs, Vec::new());
-    for &Reader { member: reader, ref reads, .. } in readers {
-        let (work, loops) = (&group[reader].work, &model.body(group[reader].definition).loops);
-        reads.iter().all(|&read| work.rolled_in(read) == work.rolled_in(reads[0])).then_some(())?;
-        for (dimension, &coordinate) in reads.iter().flat_map(|&read| exprs[read].args.iter().enumerate()) {
-            let (mut divisor, mut moving) = (1_i64, Vec::new());
-            for node in exprs.reachable(&[coordinate]) {
-                match exprs.op(node) {
-                    Op::Var(var) if work.is_rolled_tap(var) => return None,
-                    Op::Var(var) => moving.extend(loops.iter().position(|&each| each == var)),
-                    Op::Div | Op::Mod => {
-                        divisor = divisor.saturating_mul(exprs.as_idx(exprs[node].args[1]).filter(|&by| by > 0)?)
-                    }
-                    op if op.reads_memory() || exprs.scalar(node).is_float() => return None,
-                    _ => {}
-                }
-            }
-            for each in moving.into_iter().map(|at| Move { reader, at, dimension, divisor }) {
-                moves.extend((!moves.contains(&each)).then_some(each));
-            }
-        }
-    }
-    Some(moves)
-}
-
 impl Blocks {
     fn new(root: &Member, sizes: Sizes) -> Blocks {
         let (shape, whole) = (&root.work.shape, &root.loops);
@@ -285,7 +209,12 @@ impl Blocks {
                 / (patch[at] * if shape.is_free(at) { sizes.threads[0] } else { 1 }) as f64)
                 .ceil();
         }
-        let block: Region = whole.iter().zip(&tile).map(|(&bounds, &size)| typical(bounds, size)).collect();
+        // Storage is for a whole block, though the typical call may not fill one.
+        let tile_of = |(&bounds, &size): (&Bounds, &i64)| Bounds {
+            hi: typical(bounds, size).lo + size - 1,
+            ..typical(bounds, size)
+        };
+        let block: Region = whole.iter().zip(&tile).map(tile_of).collect();
         let count =
             whole.iter().zip(&tile).map(|(bounds, &size)| (bounds.extent() as f64 / size as f64).ceil()).product();
         let mut run = root.run(0, &block, &patch, axes, if shape.sums_along_row() { WARP } else { sizes.block[0] });
@@ -296,8 +225,8 @@ impl Blocks {
     }
 
     /// Whether a stage is shared inside the loops over a member's domain.
-    pub fn has_steps(&self, host: usize) -> bool {
-        self.parts.iter().any(|part| part.level == Level::Step(host))
+    pub fn has_steps(&self, search: usize) -> bool {
+        self.parts.iter().any(|part| part.level == Level::Step(search))
     }
 
     fn push(&mut self, member: &Member, part: Part) {
@@ -318,149 +247,10 @@ impl Blocks {
                 let is_whole = self.sizes.patch[at] == root.loops[at].extent() && model.is_bound(root.definition, at);
                 if is_whole { Cover::Whole } else { Cover::Tile }
             }
-            _ if matches!(level, Level::Step(host) if loops_of(host).contains(&var)) => Cover::Tile,
+            _ if matches!(level, Level::Step(search) if loops_of(search).contains(&var)) => Cover::Tile,
             _ if model.constant_domains.contains(&var) => Cover::Whole,
             _ => Cover::Varying,
         };
         members[self.parts.len()].facts.anchors.iter().all(|dim| dim.has_constant_size(cover))
-    }
-
-    /// With the new stage computed by each thread that needs it.
-    fn in_threads(
-        &self,
-        model: &Model,
-        members: &[&Member],
-        stage: &mut Newcomer,
-        block: &Region,
-        step: &Option<(usize, Region)>,
-    ) -> Option<Blocks> {
-        let (new, mut runs) = (&members[self.parts.len()..], Vec::<Run>::new());
-        let moves = new[0].facts.moves.as_ref()?;
-        for reader in &mut stage.readers {
-            for theirs in &self.parts[reader.member].runs {
-                let [code, warp] = [&theirs.code, &theirs.warp].map(|loops| reader.footprint.over(loops));
-                let position = runs
-                    .iter()
-                    .position(|run| (run.owner, run.host) == (theirs.owner, theirs.host))
-                    .unwrap_or_else(|| {
-                        runs.push(Run {
-                            code: code.clone(),
-                            warp: warp.clone(),
-                            pitch: smallvec![1 << 30; code.len()],
-                            ..*theirs
-                        });
-                        runs.len() - 1
-                    });
-                let run = &mut runs[position];
-                (run.code, run.warp) = (region::hull(code, run.code.clone()), region::hull(warp, run.warp.clone()));
-                for &Move { at, dimension, divisor, .. } in moves.iter().filter(|each| each.reader == reader.member) {
-                    (theirs.pitch[at] % divisor == 0).then_some(())?;
-                    run.pitch[dimension] = run.pitch[dimension].min(theirs.pitch[at] / divisor);
-                }
-            }
-        }
-        runs.iter().all(|run| region::points(&run.code) <= MAX_THREAD_POINTS).then_some(())?;
-        if new[0].needs_storage(model) || model.wraps_sum(stage.stage) {
-            let is_plain = model.storing == Storing::WhereQuicker || new[0].facts.is_at_roots_point;
-            let is_simple = matches!(runs[..], [Run { host: None, .. }]) && stage.may_store && is_plain;
-            (is_simple && self.has_constant_size(model, members, Level::Thread)).then_some(())?;
-        }
-
-        let mut blocks = self.clone();
-        for member in new {
-            let (index, loops) = (blocks.parts.len(), |region: &Region| model.loops_over(member.definition, region));
-            let own = |run: &Run| {
-                let ((code, steps), (warp, _)) = (member.unrolled(loops(&run.code)), member.unrolled(loops(&run.warp)));
-                let pitch =
-                    std::iter::repeat_n(1, code.len() - run.pitch.len()).chain(run.pitch.iter().copied()).collect();
-                Run {
-                    code,
-                    warp,
-                    pitch,
-                    times: run.times * steps,
-                    host: run.host.or((steps > 1.0).then_some(index)),
-                    ..*run
-                }
-            };
-            let is_host = member.definition.index == 1
-                && new.len() == 2
-                && member.facts.is_at_roots_point
-                && model.steppers.contains(&stage.stage)
-                && !self.sizes.has_whole_rows;
-            let own_step = is_host.then(|| (index, member.unrolled(loops(block)).0));
-            let step = own_step.or_else(|| step.as_ref().map(|(host, region)| (*host, loops(region))));
-            blocks.push(
-                member,
-                Part { level: Level::Thread, block: loops(block), step, runs: runs.iter().map(own).collect() },
-            );
-        }
-        Some(blocks)
-    }
-
-    /// With the new stage in shared memory.
-    fn sharing(
-        &self,
-        model: &Model,
-        members: &[&Member],
-        level: Level,
-        block: &Region,
-        step: &Option<(usize, Region)>,
-    ) -> Option<Blocks> {
-        let (new, [width, height]) = (&members[self.parts.len()..], self.sizes.block);
-        let stage = &model.stages[&new[0].definition.stage];
-        let is_sum = matches!(new, [_, update] if update.work.shape.sums_along_row() && level == Level::Block);
-        let has_shuffled_storage = model.storage[&new[0].source()].pixels.is_some();
-        ((is_sum || new.len() == 1)
-            && !has_shuffled_storage
-            && new.iter().all(|member| member.work.shape.along.is_some()))
-        .then_some(())?;
-        self.has_constant_size(model, members, level).then_some(())?;
-        let (mut region, steps) = match (level, step) {
-            (Level::Step(host), Some((_, region))) => (region.clone(), self.parts[host].runs[0].times),
-            _ => (block.clone(), 1.0),
-        };
-
-        let (mut blocks, mut all) = (self.clone(), block.clone());
-        for member in new {
-            let (shape, index, mut loops) =
-                (&member.work.shape, blocks.parts.len(), model.loops_over(member.definition, &region));
-            let is_inside = |at: usize| shape.channels == Some(at) && loops[at].extent() <= MAX_CHANNELS;
-            let is_whole = |at: usize| is_inside(at) || !shape.is_free(at) && shape.along != Some(at);
-            let mut patch =
-                Vec::from_iter((0..loops.len()).map(|at| if is_whole(at) { loops[at].extent() } else { 1 }));
-            let (axes, mut turns) = (shape.axes(), 1.0);
-            for (axis, at) in axes.into_iter().enumerate().filter_map(|(axis, at)| Some((axis, at?))) {
-                let (extent, threads) = (loops[at].extent(), [width, height][axis]);
-                if !is_sum {
-                    patch[at] = sizes::side(extent, threads, member.can_grow(model, at), axis == 0);
-                    let added = (patch[at] - extent % patch[at]) % patch[at];
-                    [&mut loops, &mut region, &mut all].into_iter().for_each(|each| each[at].hi += added);
-                }
-                // A warp with no points waits, and one with a few takes as long as a full one.
-                let needed = (loops[at].extent() / patch[at]) as f64 / threads as f64;
-                turns *= if axis == 0 { needed.ceil() } else { needed };
-            }
-            turns *= (0..loops.len())
-                .filter(|&at| !axes.contains(&Some(at)))
-                .map(|at| (loops[at].extent() / patch[at]) as f64)
-                .product::<f64>();
-            let mut run = member.run(index, &loops, &patch, axes, width);
-            run.times *= turns * steps;
-            let step = if let Level::Step(host) = level { Some((host, loops)) } else { None };
-            blocks.push(
-                member,
-                Part { level, block: model.loops_over(member.definition, &all), step, runs: smallvec![run] },
-            );
-        }
-        blocks.shared_bytes += stage.point_bytes * region::points(&region);
-        if let Level::Step(host) = level
-            && !self.has_steps(host)
-        {
-            // Its sums should stay in registers, but need not.
-            let host = &model.stages[&members[host].definition.stage];
-            blocks.shared_bytes += host.point_bytes * region::points(&self.parts[0].block)
-                / members[0].work.shape.channels.map_or(1.0, |at| self.sizes.patch[at] as f64);
-        }
-        (blocks.shared_bytes <= SHARED_MEMORY_SHARE * model.device.shared_bytes).then_some(blocks)
     }
 }

@@ -1,7 +1,7 @@
 //! The patches and the blocks that are tried for a definition at the root, and those that a stage in shared memory gets.
 
 use super::Member;
-use super::accesses::WARP;
+pub use super::accesses::WARP;
 use crate::auto::choices::Knob;
 use crate::auto::model::Model;
 use crate::auto::shape::BlockKind;
@@ -17,9 +17,11 @@ pub const FEW_THREADS: f64 = 16_384.0;
 const SPARE_THREADS: [i64; 3] = [1, 2, 6];
 /// The elements of a row that each of the threads which share it should have.
 const ROW_SHARE: i64 = 16;
-const MAX_ROW_THREADS: i64 = 256;
+pub const MAX_ROW_THREADS: i64 = 256;
 /// The turns of a row's lanes that are unrolled, so that their loads start together.
 pub const UNROLLED_TURNS: i64 = 4;
+/// The fewest steps that a thread takes of a sum that threads share.
+pub const MIN_SHARED_STEPS: f64 = 16.0;
 const MAX_PATCH_SIDE: i64 = 8;
 
 #[derive(Clone, PartialEq)]

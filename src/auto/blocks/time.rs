@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::accesses::{Reach, Traffic, WARP};
-use super::sizes::UNROLLED_TURNS;
+use super::sizes::{MIN_SHARED_STEPS, UNROLLED_TURNS};
 use super::{Blocks, Level, Member, Part, Run};
 use crate::auto::model::Model;
 use crate::auto::region;
@@ -18,8 +18,6 @@ const CHECK_LENGTH: f64 = 20.0;
 const WRAPPING: f64 = 4.0;
 /// What a thread that holds far too many values slows down by.
 const SPILLS: f64 = 4.0;
-/// The steps that each thread takes of a domain that threads share.
-const SHARED_STEPS: f64 = 16.0;
 /// The bytes of all the device's registers, and those that any thread takes.
 const REGISTER_BYTES: f64 = 3.4e7;
 const LEAST_THREAD_BYTES: f64 = 128.0;
@@ -78,7 +76,7 @@ pub fn of_kernel(model: &Model, blocks: &Blocks, members: &[&Member]) -> f64 {
     let mut threads = blocks.count * (blocks.sizes.block[0] * blocks.sizes.block[1]) as f64;
     let mut launches = 1.0;
     if root.work.shape.shares_domain {
-        let parts = (blocks.parts[0].runs[0].times / SHARED_STEPS).max(1.0);
+        let parts = (blocks.parts[0].runs[0].times / MIN_SHARED_STEPS).max(1.0);
         [&mut thread.instructions, &mut thread.lines, &mut thread.waits].into_iter().for_each(|each| *each /= parts);
         (threads, launches) = (threads * parts, 1.2);
     }
@@ -177,7 +175,7 @@ impl Thread {
         // Sums stay in registers until their last step.
         let times = if is_own_sum { 1.0 } else { run.times * taps.product::<f64>() };
         self.instructions += model.device.costs.gpu_access * instructions * times;
-        self.instructions += model.device.costs.gpu_buffer * if run.host.is_some() { 1.0 } else { run.times };
+        self.instructions += model.device.costs.gpu_buffer * if run.search.is_some() { 1.0 } else { run.times };
         self.lines += lines * times;
         self.operations += instructions;
     }

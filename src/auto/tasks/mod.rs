@@ -24,7 +24,7 @@ use load::Load;
 use sizes::Sizes;
 
 use super::choices::Knob;
-use super::group::{self, Newcomer, Reader, Tiling};
+use super::group::{self, Newcomer, Reader, Step, Tiling};
 use super::model::Model;
 use super::region::{self, Bounds, Region};
 use super::shape::BlockKind;
@@ -56,13 +56,6 @@ pub struct Part {
     step: Option<Step>,
     /// As a share of its whole work.
     share: f64,
-}
-
-/// What a member's loops cover in one step of a domain, which is its own or a reader's.
-struct Step {
-    host: usize,
-    count: f64,
-    loops: Region,
 }
 
 #[derive(Clone)]
@@ -144,25 +137,24 @@ impl Tiling for Tasks {
         let timed = |tasks: Tasks| (tasks.time(model, members), tasks);
         let mut best = timed(self.with_parts(model, new, Level::Task, [&task; 2], 1.0));
 
-        if let Some(&Step { host, count, .. }) = self.parts[stage.readers[0].member].step.as_ref()
-            && let Some(step) =
-                stage.needed(model, |at| Some(&self.parts[at].step.as_ref().filter(|it| it.host == host)?.loops))
+        if let Some(Step { search, count, loops: step }) =
+            stage.needed_in_step(model, |at| self.parts[at].step.as_ref())
         {
-            let mut tasks = self.with_parts(model, new, Level::Step(host), [&task, &step], count);
-            if !self.has_steps(host) {
+            let mut tasks = self.with_parts(model, new, Level::Step(search), [&task, &step], count);
+            if !self.has_steps(search) {
                 // Its sums leave the registers.
-                let (member, part) = (members[host], &self.parts[host]);
+                let (member, part) = (members[search], &self.parts[search]);
                 tasks.load.passed += model.stages[&member.definition.stage].point_bytes * region::points(&part.task);
                 tasks.load.overhead += model.device.costs.row * member.runs(&part.task) * count;
             }
             let stepped = timed(tasks);
             // The producers that are still to come would have all steps' points too.
-            let is_volume = model.steppers.contains(&members[host].definition.stage)
+            let is_volume = model.searches.contains(&members[search].definition.stage)
                 && region::points(&step) * count < 2.0 * region::points(&task);
             if (is_volume || stepped.0 < best.0) != model.picker.flips(Knob::Level, new[0].definition) {
                 best = stepped;
             }
-        } else if !model.steppers.contains(&id)
+        } else if !model.searches.contains(&id)
             && let Some(row) = stage.needed(model, |at| self.parts[at].row.as_ref())
         {
             let mut moving = (0..task.len()).filter(|&d| task[d] != row[d]);
@@ -180,14 +172,20 @@ impl Tiling for Tasks {
         Some((best.1, best.0))
     }
 
-    fn fetch(&mut self, model: &Model, source: Source, readers: &mut [Reader]) {
+    fn fetch(&mut self, model: &Model, members: &[Member], source: Source, readers: &mut [Reader]) {
         let (bytes, storage) = (f64::from(model.program.element_of(source).bytes()), model.storage[&source]);
         let mut task = group::needed(readers, |at| Some(&self.parts[at].task)).expect("it has a reader");
-        let points = region::points(&task).min(storage.points);
+        // The box around reads that lie far apart is mostly empty.
+        let loads = |it: &Reader| {
+            it.reads.len() as f64 * region::points(&self.parts[it.member].task) * members[it.member].work.rolled_steps()
+        };
+        let (whole, most) = (region::points(&task), readers.iter().map(loads).sum::<f64>());
+        let points = whole.min(storage.points).min(most);
         if let Some(pixels) = storage.pixels {
             task[pixels.within] = task[pixels.within].middle(1);
         }
-        let rows = region::points(&task) / task.get(storage.dense).map_or(1.0, |dim| dim.extent() as f64);
+        let rows = region::points(&task) * (most / whole).min(1.0)
+            / task.get(storage.dense).map_or(1.0, |dim| dim.extent() as f64);
         self.load.overhead += points * bytes * model.device.transfer(bytes * storage.points)
             + rows.min(points) * model.device.costs.segment;
     }
@@ -226,7 +224,7 @@ impl Tasks {
         let row = shape.row.is_some_and(|at| sizes[at] > step).then_some(row);
         let fill = region::points(whole) / (count * region::points(&task));
         let stage = &model.stages[&root.definition.stage];
-        let bytes = stage.point_bytes * region::points(&stage.region);
+        let bytes = model.bytes_of(root.definition.stage);
         let mut overhead =
             root.runs(&task) * (costs.row + costs.segment) + bytes * model.device.transfer(bytes) / count;
         if model.is_left_unwritten(root.definition) {
@@ -256,8 +254,8 @@ impl Tasks {
     }
 
     /// Whether a stage is computed inside the loops over a member's domain.
-    pub fn has_steps(&self, host: usize) -> bool {
-        self.parts.iter().any(|part| part.level == Level::Step(host))
+    pub fn has_steps(&self, search: usize) -> bool {
+        self.parts.iter().any(|part| part.level == Level::Step(search))
     }
 
     /// With a stage's definitions, which compute `each` of it `times` over, and `task` in all.
@@ -280,12 +278,12 @@ impl Tasks {
             let (task, computed) = (loops(task), loops(computed));
             tasks.load.overhead += row_cost * member.runs(&computed) * repeats;
             let step = match level {
-                Level::Step(host) => Some(Step { host, count: times, loops: computed.clone() }),
+                Level::Step(search) => Some(Step { search, count: times, loops: computed.clone() }),
                 Level::Task if !shape.inner.is_empty() && shape.block.is_none() => {
                     let mut one = task.clone();
                     shape.inner.iter().for_each(|&at| one[at] = task[at].middle(1));
                     Some(Step {
-                        host: tasks.parts.len(),
+                        search: tasks.parts.len(),
                         count: region::points(&task) / region::points(&one),
                         loops: one,
                     })

@@ -65,12 +65,13 @@ impl Writer<'_, '_, Blocks> {
         };
         let mut threads = Map::from_iter([(0, kernel.thread)]);
         for (index, (member, part)) in group.members.iter().zip(&tiling.parts).enumerate().skip(1) {
-            let is_host = tiling.has_steps(index + 1 - member.definition.index.min(1));
+            // The steps are those of its update, which follows its first definition.
+            let is_search = tiling.has_steps(index + usize::from(member.definition.index == 0));
             let level = match part.level {
                 Level::Thread if !member.needs_storage(self.model) => continue,
-                Level::Thread if !is_host => threads[&part.runs[0].owner],
+                Level::Thread if !is_search => threads[&part.runs[0].owner],
                 Level::Thread | Level::Block => kernel.block,
-                Level::Step(host) => self.loops(&group.members[host]).at(0),
+                Level::Step(search) => self.loops(&group.members[search]).at(0),
             };
             self.declare(member);
             if member.definition.index == 0 {
@@ -78,7 +79,7 @@ impl Writer<'_, '_, Blocks> {
                 self.calls.add(Method::ComputeAt, [Arg::Stage(stage), Arg::Loop(level)]);
             }
             match part.level {
-                Level::Thread if is_host => self.write_host(member, root, &tiling.sizes),
+                Level::Thread if is_search => self.write_search(member, root, &tiling.sizes),
                 Level::Thread => self.write_private(member, part),
                 Level::Block | Level::Step(_) => {
                     _ = threads.insert(index, self.write_shared(member, part, tiling.sizes.block))
@@ -222,7 +223,7 @@ impl Writer<'_, '_, Blocks> {
     }
 
     /// A sum whose domain lies outside the threads. Each has the patch that it has of the root, which keeps that in its registers.
-    fn write_host(&mut self, member: &Member, root: &Member, sizes: &Sizes) {
+    fn write_search(&mut self, member: &Member, root: &Member, sizes: &Sizes) {
         let mut loops = self.loops(member);
         let steps = self.steps_of(member, &loops);
         let patches = self.cut_patches(member, &mut loops, |at| sizes.patch[at - steps.len()]);

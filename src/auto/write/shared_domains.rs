@@ -2,30 +2,33 @@
 
 use super::Writer;
 use super::calls::Loops;
-use crate::auto::blocks::sizes::{self, UNROLLED_TURNS};
+use crate::auto::blocks::sizes::{self, MAX_ROW_THREADS, MIN_SHARED_STEPS, UNROLLED_TURNS, WARP};
 use crate::auto::blocks::{Blocks, Member};
 use crate::auto::choices::Knob;
 use crate::auto::{region, shape};
 use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef};
 
-/// The threads among which a sum is shared, if each then has this many steps.
+// In each list, the first is the scheduler's own choice.
+
+/// The threads among which a sum is shared, and those of a block that sums down columns.
 const SUM_THREADS: [f64; 4] = [262_144.0, 65_536.0, 1e6, 16_384.0];
-const MIN_STEPS: f64 = 16.0;
+const COLUMN_THREADS: i64 = 128;
 /// Atomic updates of one point run one after another.
 const MAX_UPDATES: f64 = 2048.0;
-const COLUMN_THREADS: i64 = 128;
-/// The steps that each thread of a scatter takes. In each list, the first is the scheduler's own choice.
-const SHARED_STEPS: [i64; 4] = [64, 16, 4, 256];
-/// What `rfactor` makes for a thread each: the columns or the strips, and all their points.
+/// The steps that each thread of a scatter takes.
+const SCATTERED_STEPS: [i64; 4] = [64, 16, 4, 256];
+/// Where each thread has a partial result: the columns or the strips, and all their points.
 const MAX_PARTS: i64 = 256;
 const MAX_PARTIAL_POINTS: i64 = 1 << 20;
 const MERGED_STEPS: i64 = 32;
-/// And for a block each.
+/// The blocks that each count a strip of a domain, and the steps in one.
 const STRIPS: [i64; 4] = [512, 256, 1024, 128];
 const MIN_STRIP_STEPS: i64 = 2048;
-/// What a block counts in shared memory, and in device memory.
+/// The most that a block counts in shared memory and in device memory, and the steps for each bin that repay either.
 const MAX_SHARED_BYTES: f64 = 16_384.0;
 const MAX_PRIVATE_BINS: f64 = 16_384.0;
+const STEPS_A_SHARED_BIN: f64 = 8.0;
+const STEPS_A_PRIVATE_BIN: f64 = 64.0;
 
 impl Writer<'_, '_, Blocks> {
     pub(super) fn share_domain(&mut self, root: &Member) {
@@ -40,7 +43,7 @@ impl Writer<'_, '_, Blocks> {
             () if model.is_scatter(id) && self.has_bins_to_share(root, steps) => {
                 self.count_by_blocks(root, &ordered, true)
             }
-            () if model.is_scatter(id) && points <= MAX_PRIVATE_BINS && 64.0 * points < steps => {
+            () if model.is_scatter(id) && points <= MAX_PRIVATE_BINS && STEPS_A_PRIVATE_BIN * points < steps => {
                 self.count_by_blocks(root, &ordered, false)
             }
             () => self.combine_atomically(root, &ordered, &free),
@@ -65,9 +68,9 @@ impl Writer<'_, '_, Blocks> {
             threads.push(inner);
         }
         let busy = lanes as f64 * free.iter().map(|&at| extent(at) as f64).product::<f64>();
-        let parts = (model.picker.pick(Knob::TileHeight, root.definition, &SUM_THREADS) / busy)
-            .min(steps.iter().map(|each| each.1 as f64).product::<f64>() / MIN_STEPS)
-            .min(MAX_UPDATES / (lanes as f64 / 32.0).ceil());
+        let parts = (model.picker.pick(Knob::Parts, root.definition, &SUM_THREADS) / busy)
+            .min(steps.iter().map(|each| each.1 as f64).product::<f64>() / MIN_SHARED_STEPS)
+            .min(MAX_UPDATES / (lanes as f64 / WARP as f64).ceil());
         if let Some((last, count)) = steps.last_mut().filter(|_| parts >= 2.0 || blocks.is_empty()) {
             let size = ((*count as f64 / parts.max(1.0)).ceil() as u64).next_power_of_two();
             let (outer, inner) = self.calls.split(&mut loops, *last, size as i64);
@@ -86,7 +89,7 @@ impl Writer<'_, '_, Blocks> {
         let with_extent = |&at: &usize| (loops.at(at), root.loops[at].extent());
         let mut shared_out: Vec<_> = ordered.iter().chain(free).map(with_extent).collect();
         let (whole, extent) = shared_out[ordered.len() - 1];
-        let count = self.model.picker.pick(Knob::UnrolledSteps, root.definition, &SHARED_STEPS);
+        let count = self.model.picker.pick(Knob::UnrolledSteps, root.definition, &SCATTERED_STEPS);
         let (parts, steps) = self.calls.split(&mut loops, whole, count);
         shared_out[ordered.len() - 1] = (parts, (extent / count).max(1));
         self.spread(&mut loops, &[steps], &shared_out);
@@ -96,7 +99,7 @@ impl Writer<'_, '_, Blocks> {
     fn reduce_by_threads(&mut self, root: &Member, ordered: &[usize]) {
         let (mut loops, count, last) = (self.loops(root), root.loops.len(), ordered[ordered.len() - 1]);
         let mut extents = self.extents_of_stage(root);
-        let side = (MAX_PARTIAL_POINTS / extents.iter().product::<i64>()).isqrt().clamp(1, MAX_PARTS);
+        let side = extents.iter().fold(MAX_PARTIAL_POINTS, |room, extent| room / extent).isqrt().clamp(1, MAX_PARTS);
         let (first, rows) = (loops.at(ordered[0]), loops.at(last));
         let (turns, column) = self.calls.split(&mut loops, first, side);
         let (rows, height) = if ordered.len() > 1 {
@@ -152,7 +155,7 @@ impl Writer<'_, '_, Blocks> {
         let bins: f64 = dims().map(|d| stage.region[d].extent() as f64).product();
         dims().all(|d| any.get(&id).is_some_and(|any| any[d] == stage.region[d]))
             && stage.point_bytes * bins <= MAX_SHARED_BYTES.min(model.device.shared_bytes)
-            && 8.0 * bins < steps
+            && STEPS_A_SHARED_BIN * bins < steps
     }
 
     /// Each block has a histogram of its own for a strip of the domain, so that few threads contend for a bin.
@@ -162,12 +165,13 @@ impl Writer<'_, '_, Blocks> {
         let (extent, pure) = (root.loops[last].extent(), model.program.pure_dims(id));
         let step =
             ordered[..ordered.len() - 1].iter().fold(1, |all: i64, &at| all.saturating_mul(root.loops[at].extent()));
-        let histograms: i64 = pure.iter().filter(|_| is_shared).map(|&d| extents[d]).product();
-        let strips = (model.picker.pick(Knob::TileHeight, id, &STRIPS) / histograms).max(1);
+        let histograms = pure.iter().filter(|_| is_shared).map(|&d| extents[d]).fold(1, i64::saturating_mul);
+        let strips = (model.picker.pick(Knob::Parts, id, &STRIPS) / histograms).max(1);
         let size = ((extent + strips - 1) / strips).max(MIN_STRIP_STEPS / step).max(1);
         let mut made = self.calls.factor(loops, last, size, extents.len());
         self.calls.add(Method::Atomic, [Arg::Update(made.partial.definition)]);
-        let threads = (root.loops[first].extent() as u64).next_power_of_two().clamp(32, 256) as i64;
+        let threads =
+            (root.loops[first].extent() as u64).next_power_of_two().clamp(WARP as u64, MAX_ROW_THREADS as u64) as i64;
         let threads = threads.min(model.device.block_threads);
         let others = Vec::from_iter((1..root.loops.len()).map(|at| made.partial.at(at)));
         let counted = made.partial.at(first);

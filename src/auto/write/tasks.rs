@@ -7,7 +7,7 @@ use crate::auto::body::Tap;
 use crate::auto::choices::Knob;
 use crate::auto::group::Group;
 use crate::auto::model::Rule;
-use crate::auto::region::{self, Bounds};
+use crate::auto::region::Bounds;
 use crate::auto::shape::BlockKind;
 use crate::auto::tasks::{Level, Member, Tasks, sizes};
 use crate::auto::work::lane_bytes;
@@ -69,8 +69,8 @@ impl Writer<'_, '_, Tasks> {
                 Level::Task if tiling.has_steps(index) => (task, Rows::InsideSteps),
                 Level::Task => (task, Rows::Many),
                 Level::Row | Level::Sliding => (row, Rows::Few),
-                Level::Step(host) => {
-                    (Some(self.loops(&group.members[host]).at(group.members[host].work.shape.inner[0])), Rows::Many)
+                Level::Step(search) => {
+                    (Some(self.loops(&group.members[search]).at(group.members[search].work.shape.inner[0])), Rows::Many)
                 }
             };
             self.place(member, part.level, task, inside);
@@ -274,14 +274,16 @@ impl Writer<'_, '_, Tasks> {
         else {
             return;
         };
+        let is_float = model.program.element_types(id.stage)[0].is_float();
         let usual = match () {
             () if work.totals.operations > LIGHT_OPERATIONS => 1,
             () if extent <= SHORT_SUM => extent,
+            () if work.shape.is_block(BlockKind::Contraction) && is_float && extent >= 4 * SHORT_SUM => SHORT_SUM,
             // Neighbouring steps load a square, which shuffles transpose.
             () if work.totals.has_strides => CACHE_WAYS.into(),
             () => 1,
         };
-        if let count @ 2.. = model.picker.pick(Knob::UnrolledSteps, id, &[usual, 4, 2, 8, 1]) {
+        if let count @ 2.. = model.picker.pick(Knob::UnrolledSteps, id, &[usual, 4, 2, 1, 8]) {
             self.calls.by(Method::Unroll, steps, count);
         }
     }
@@ -336,8 +338,7 @@ impl Writer<'_, '_, Tasks> {
         let (model, root) = (self.model, &group.members[0]);
         let (id, stage) = (root.definition.stage, &model.stages[&root.definition.stage]);
         let is_final = model.task.signature.outputs.contains(&id);
-        let is_worth_it =
-            is_final && model.device.is_worth_streaming(stage.point_bytes * region::points(&stage.region));
+        let is_worth_it = is_final && model.device.is_worth_streaming(model.bytes_of(root.definition.stage));
         if stage.bodies.len() == 1 && is_worth_it != model.picker.flips(Knob::Streaming, root.definition) {
             let stage = Arg::Stage(self.stage(root.instance));
             self.calls.add(Method::StreamStores, [stage]);

@@ -43,6 +43,11 @@ impl Schedule {
 }
 
 impl Forecast {
+    /// On a GPU.
+    pub fn shares_memory(&self) -> bool {
+        self.stages.iter().any(|stage| matches!(stage.site, Site::Block(_) | Site::Step(_)))
+    }
+
     fn seconds(&self) -> f64 {
         self.stages.iter().map(|stage| stage.seconds).sum()
     }

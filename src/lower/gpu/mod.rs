@@ -26,7 +26,7 @@ pub use offload::offload;
 pub use owned::keep_owned_stages_in_registers;
 pub use round_trips::updates_left_on_cpu;
 pub use scans::forward_stores;
-pub use shared::pack_shared_memory;
+pub use shared::{most_shared_bytes, pack_shared_memory};
 pub use threads::fuse_threads;
 pub use vectors::widen_accesses;
 

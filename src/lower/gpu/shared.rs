@@ -19,7 +19,9 @@ use std::ops::Range;
 use indexmap::IndexMap;
 
 use super::move_accesses;
-use crate::ir::{Block, Exprs, MAX_ACCESS_BYTES, Map, Memory, Module, Scalar, Stmt, VarId, last_uses, visit_mut};
+use crate::ir::{
+    Block, Exprs, MAX_ACCESS_BYTES, Map, Memory, Module, Scalar, Stmt, VarId, last_uses, shared_bytes_in, visit_mut,
+};
 
 pub fn pack_shared_memory(module: &mut Module) {
     let exprs = &mut module.exprs;
@@ -93,4 +95,11 @@ fn first_fit(arrays: &[Array]) -> Vec<i64> {
         offset
     };
     arrays.iter().map(place).collect()
+}
+
+/// Of any kernel, before stages have moved to registers or taken each other's places.
+pub fn most_shared_bytes(module: &mut Module) -> u32 {
+    let mut most = 0;
+    super::for_each_kernel(module, |exprs, body| most = most.max(shared_bytes_in(exprs, body)));
+    most
 }
