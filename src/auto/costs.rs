@@ -67,7 +67,7 @@ costs! {
     /// To start a thread, and to work out its place.
     gpu_thread: 7.5,
     /// To issue a load or a store, and for each line of the first-level cache that a warp then touches.
-    gpu_access: 1.5,
+    gpu_access: 3.0,
     gpu_line: 4.0,
     /// The share of the lines that a gather could touch which it does.
     gpu_scattered: 0.5,

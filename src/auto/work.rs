@@ -12,7 +12,7 @@ use super::device::{Access, LATENCY};
 use super::model::Model;
 use super::region::{Bounds, Region};
 use super::shape::{BlockKind, Shape};
-use crate::ir::{DefinitionId, ExprId, Exprs, Op, Scalar, Source, VarId};
+use crate::ir::{DefinitionId, ExprId, Exprs, Op, Scalar, Source, StageId, VarId};
 
 /// The longest stride that shuffles serve better than a gather.
 const MAX_SHUFFLED_STRIDE: f64 = 8.0;
@@ -49,6 +49,8 @@ pub struct Var {
     pub extent: f64,
     /// How many steps a kernel unrolls, if it is over a domain.
     pub unrolled: f64,
+    /// If it is a tap.
+    pub reduction: Option<StageId>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -105,7 +107,12 @@ impl Work {
     pub fn new(model: &Model, id: DefinitionId, shape: Shape, loops: &[Bounds]) -> Work {
         let (body, own) = (model.body(id), Source::Stage(id.stage, 0));
         let unrolled = |at: usize| shape.unrolled.get(at).map_or(1.0, |&steps| steps as f64);
-        let var = |at: usize| Var { var: body.loops[at], extent: loops[at].extent() as f64, unrolled: unrolled(at) };
+        let var = |at: usize| Var {
+            var: body.loops[at],
+            extent: loops[at].extent() as f64,
+            unrolled: unrolled(at),
+            reduction: None,
+        };
         let vars = (0..loops.len()).map(var).collect();
         let (totals, (nodes, inlined)) = (Totals { vars: loops.len(), ..Totals::default() }, Default::default());
         let is_interleaved = model.storage[&own].pixels.is_some();
@@ -204,7 +211,12 @@ impl Work {
             if self.vars.iter().all(|each| each.var != tap.var) {
                 let (extent, unrolled) =
                     (model.bounds_of_var(tap.var).extent(), model.unrolled_taps[&tap.reduction][tap.position]);
-                self.vars.push(Var { var: tap.var, extent: extent as f64, unrolled: unrolled as f64 });
+                self.vars.push(Var {
+                    var: tap.var,
+                    extent: extent as f64,
+                    unrolled: unrolled as f64,
+                    reduction: Some(tap.reduction),
+                });
             }
         }
         self.add_roots(model, &body.roots);

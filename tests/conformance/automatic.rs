@@ -196,6 +196,21 @@ fn shared_memory_is_counted_for_a_whole_block_however_thin_the_typical_call() {
 }
 
 #[test]
+fn domains_that_inlining_puts_inside_each_other_are_not_all_unrolled() {
+    let g = Graph::new();
+    let input = g.input::<i32, 2>("input");
+    let (src, cube, [i, j]) =
+        (input.repeat_edge(), g.domain("cube", [0; 3], [4; 3]), g.domain("square", [0; 2], [7; 2]).coords());
+    let [u, v, w] = cube.coords();
+    // Its coordinates have no bounds, so it cannot be stored.
+    let (near, out) = (g.func("near", |[x, y]| cube.sum(src.at((x + u + w, y + v)))), g.func("out", |[_, _]| 0i32));
+    let [x, y] = out.coords();
+    out.at_mut((x, y)).add((0..6).map(|k| near.at((src.at((x + i, y + j + k)).cast::<Idx>(), y))).sum::<Expr<i32>>());
+    let schedule = Job::new(&g, input, out).for_gpu();
+    assert!(!schedule.contains("unroll(cube") && !schedule.contains("unroll(square"), "{schedule}");
+}
+
+#[test]
 fn a_stage_is_rounded_up_only_behind_a_boundary_condition() {
     let g = Graph::new();
     let input = g.input("input");

@@ -16,6 +16,8 @@ const MAX_THREAD_OPERATIONS: f64 = 4000.0;
 const CHECK_LENGTH: f64 = 20.0;
 /// How many times dearer a boundary condition is if it mirrors or repeats the image, which takes a division.
 const WRAPPING: f64 = 4.0;
+/// How often lowering may copy a nest of loops for its edges.
+const EDGE_COPIES: f64 = 8.0;
 /// What a thread that holds far too many values slows down by.
 const SPILLS: f64 = 4.0;
 /// The bytes of all the device's registers, and those that any thread takes.
@@ -107,6 +109,25 @@ pub fn of_kernel(model: &Model, blocks: &Blocks, members: &[&Member]) -> f64 {
             .powf(1.0 / (1.0 + costs.gpu_overlap))
 }
 
+/// The length of a member's unrolled code.
+fn operations(member: &Member, run: &Run) -> f64 {
+    let (work, points) = (&member.work, region::points(&run.code));
+    let channels = work.shape.channels.map_or(1.0, |at| run.code[at].extent() as f64);
+    // Each point would have loops of its own, which share nothing, and are copied for their edges.
+    let loops = if work.rolled_steps() > 1.0 { (points / channels - 1.0) * MAX_THREAD_OPERATIONS } else { 0.0 };
+    work.totals.unrolled_operations * points / channels.sqrt() + loops
+}
+
+impl Blocks {
+    /// How far a domain is unrolled was settled before anything was inlined into it, or it into anything else.
+    pub fn has_room_for_steps(&self, members: &[Member]) -> bool {
+        let runs =
+            members.iter().zip(&self.parts).flat_map(|(member, part)| part.runs.iter().map(move |run| (member, run)));
+        let copies = |member: &Member| if member.work.rolled_steps() > 1.0 { EDGE_COPIES } else { 1.0 };
+        runs.map(|(member, run)| copies(member) * operations(member, run)).sum::<f64>() <= 1.5 * MAX_THREAD_OPERATIONS
+    }
+}
+
 /// The share of the warps in which a thread has only a part of its patch.
 fn partial_warps(model: &Model, blocks: &Blocks, root: &Member) -> f64 {
     let (shape, run) = (&root.work.shape, &blocks.parts[0].runs[0]);
@@ -123,13 +144,8 @@ impl Thread {
         let loads: f64 = member.facts.reaches.iter().map(|reach| reach.counted).sum();
         let share = points * run.times / region::points(&member.loops);
         self.instructions += (member.cost_in(&run.code) - loads).max(0.0) * share;
-        let channels = work.shape.channels.map_or(1.0, |at| run.code[at].extent() as f64);
-        self.operations += work.totals.unrolled_operations * points / channels.sqrt();
+        self.operations += operations(member, run);
         let taps = work.rolled_steps();
-        if taps > 1.0 {
-            // Each point has a loop of its own, which shares nothing.
-            self.operations += (points / channels - 1.0) * MAX_THREAD_OPERATIONS;
-        }
         // What is inlined waits along with its reader.
         let has_loops = is_root || part.level != Level::Thread || member.definition.index > 0;
         let together = if work.shape.sums_along_row() { UNROLLED_TURNS as f64 } else { 1.0 };

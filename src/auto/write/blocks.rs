@@ -31,7 +31,14 @@ impl Writer<'_, '_, Blocks> {
         for group in &self.placed.groups {
             let root = &group.members[0];
             self.declare(root);
-            match group.best(self.model).filter(|_| self.can_schedule(root)) {
+            let best = group.best(self.model);
+            if best.is_some_and(|(tiling, _)| !tiling.has_room_for_steps(&group.members)) {
+                for member in &group.members {
+                    let reductions = member.work.vars().iter().filter_map(|var| var.reduction);
+                    self.rolled.extend(reductions.chain([member.definition.stage]));
+                }
+            }
+            match best.filter(|_| self.can_schedule(root)) {
                 Some(_) if root.work.shape.shares_domain => self.share_domain(root),
                 Some((tiling, _)) => self.write_kernel(group, tiling),
                 None => {}
@@ -44,12 +51,9 @@ impl Writer<'_, '_, Blocks> {
                 self.calls.add(Method::GpuSingleThread, [Arg::Stage(StageRef::Algorithm(root.definition.stage))]);
             }
         }
-        for (&reduction, steps) in self
-            .model
-            .unrolled_taps
-            .iter()
-            .filter(|each| !self.stages.values().any(|&it| it == StageRef::Algorithm(*each.0)))
-        {
+        for (&reduction, steps) in self.model.unrolled_taps.iter().filter(|each| {
+            !self.rolled.contains(each.0) && !self.stages.values().any(|&it| it == StageRef::Algorithm(*each.0))
+        }) {
             let update = DefinitionRef::Of(StageRef::Algorithm(reduction), 1);
             for (at, &count) in steps.iter().enumerate().filter(|each| *each.1 > 1) {
                 self.calls.by(Method::Unroll, LoopRef::Of(update, at), count);
@@ -125,7 +129,8 @@ impl Writer<'_, '_, Blocks> {
             let is_wide = is_in_memory && Some(at) == shape.along && size % 2 == 0;
             self.calls.by(if is_wide { Method::Vectorize } else { Method::Unroll }, within, size);
         }
-        for at in (0..member.loops.len()).filter(|&at| !shape.is_free(at) && vars[at].unrolled > 1.0) {
+        let is_rolled = self.rolled.contains(&member.definition.stage);
+        for at in (0..member.loops.len()).filter(|&at| !is_rolled && !shape.is_free(at) && vars[at].unrolled > 1.0) {
             self.calls.by(Method::Unroll, loops.at(at), vars[at].unrolled as i64);
         }
     }

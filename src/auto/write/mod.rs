@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use super::group::{Member, Tiling};
 use super::model::{Model, Rule};
 use super::place::{Instance, Placed};
-use crate::ir::{Arg, Call, DefinitionRef, LoopRef, Map, Method, Set, Source, StageRef};
+use crate::ir::{Arg, Call, DefinitionRef, LoopRef, Map, Method, Set, Source, StageId, StageRef};
 
 pub struct Writer<'a, 'm, T: Tiling> {
     model: &'a Model<'m>,
@@ -25,14 +25,16 @@ pub struct Writer<'a, 'm, T: Tiling> {
     partial: Option<(usize, StageRef)>,
     /// The instances with a definition that is to be a kernel of one thread.
     single_threaded: Set<usize>,
+    /// The stages whose domains stay loops, since a kernel that has them would be too long.
+    rolled: Set<StageId>,
 }
 
 impl<'a, 'm, T: Tiling> Writer<'a, 'm, T> {
     pub fn new(model: &'a Model<'m>, placed: &'a Placed<T>) -> Self {
-        let (calls, (stages, partial, single_threaded)) =
+        let (calls, (stages, partial, single_threaded, rolled)) =
             (Calls::new(model.task.signature.location), Default::default());
         let work = placed.groups.iter().flat_map(|group| &group.members).map(|member| member.work.totals.cost).sum();
-        Writer { model, placed, calls, work, stages, partial, single_threaded }
+        Writer { model, placed, calls, work, stages, partial, single_threaded, rolled }
     }
 
     pub fn into_calls(self) -> Vec<Call> {
