@@ -164,6 +164,11 @@ impl Work {
         &self.vars
     }
 
+    /// Whether a loop or a tap is over a domain, and stays a loop in a kernel.
+    pub fn is_rolled(&self, at: usize) -> bool {
+        !self.shape.is_free(at) && self.vars[at].unrolled < self.vars[at].extent
+    }
+
     /// Whether it is that of a tap which stays a loop in a kernel.
     pub fn is_rolled_tap(&self, var: VarId) -> bool {
         self.vars[self.loops..].iter().any(|each| each.var == var && each.unrolled < each.extent)
@@ -171,8 +176,8 @@ impl Work {
 
     /// A bit for each loop or tap that moves a read, and stays a loop in a kernel. Reads that differ in this share nothing.
     pub fn rolled_in(&self, read: ExprId) -> u64 {
-        let is_rolled = |&at: &usize| !self.shape.is_free(at) && self.vars[at].unrolled < self.vars[at].extent;
-        (0..self.vars.len()).filter(is_rolled).fold(0, |bits, at| bits | bit(at)) & self.nodes[&read].uses
+        (0..self.vars.len()).filter(|&at| self.is_rolled(at)).fold(0, |bits, at| bits | bit(at))
+            & self.nodes[&read].uses
     }
 
     /// The iterations of the taps that stay loops, were they all inside each other.

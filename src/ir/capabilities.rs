@@ -78,6 +78,8 @@ pub enum DriverFault {
     ByteSwap,
     /// The lowest of 64 bits is tested wrongly, even through a cast to fewer.
     LowestBit,
+    /// The low half of a float that was converted to 64 bits is taken by converting it to 32, which saturates.
+    NarrowedConversion,
 }
 
 impl KernelCapabilities {
@@ -95,6 +97,7 @@ impl KernelCapabilities {
             DriverFault::NegatedByte,
             DriverFault::ByteSwap,
             DriverFault::LowestBit,
+            DriverFault::NarrowedConversion,
         ],
     };
 

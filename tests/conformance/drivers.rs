@@ -52,6 +52,13 @@ fn a_maximum_of_16_bits_is_compared() {
         .check(|a, b| operations![a % b.max(0), (a + 1).gt(b).select(a, (a + 1).max(b) * 3)]);
 }
 
+for_types!(the_low_half_of_a_converted_float: i64 u64);
+fn the_low_half_of_a_converted_float(element: ElementType) {
+    use ElementType::*;
+    Pointwise::new(element)
+        .check(|a, b| operations![a.cast(F32).cast(element).cast(I32), b.cast(F32).cast(element).cast(U16)]);
+}
+
 #[test]
 fn folded_parameters_get_the_workarounds_that_literals_do() {
     let g = Graph::new();

@@ -117,6 +117,11 @@ impl Reach {
         self.growth.iter().any(|each| each.0 == at)
     }
 
+    /// Whether its coordinates depend on data, and on one of some loops.
+    pub fn is_irregular_in(&self, is_chosen: impl Fn(usize) -> bool) -> bool {
+        self.spread.is_some() && self.growth.iter().any(|each| is_chosen(each.0))
+    }
+
     /// `extent` gives that of each loop and tap.
     fn extents(&self, extent: impl Fn(usize) -> f64) -> Extents {
         let mut extents = self.base.clone();

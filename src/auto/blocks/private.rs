@@ -48,6 +48,13 @@ impl Blocks {
             }
         }
         runs.iter().all(|run| region::points(&run.code) <= MAX_THREAD_POINTS).then_some(())?;
+        // Where each thread's window starts by a float, its loop is cut at the edges thread by thread, and patches only slow it.
+        let is_resampling = new.iter().any(|member| {
+            member.facts.reaches.iter().any(|reach| reach.is_irregular_in(|at| member.work.is_rolled(at)))
+        });
+        let points =
+            |run: &Run| new[0].work.shape.axes().into_iter().flatten().map(|at| run.code[at].extent()).product::<i64>();
+        (!is_resampling || runs.iter().all(|run| points(run) == 1)).then_some(())?;
         if new[0].needs_storage(model) || model.wraps_sum(stage.stage) {
             let is_plain = model.storing == Storing::WhereQuicker || new[0].facts.is_at_roots_point;
             let is_simple = matches!(runs[..], [Run { search: None, .. }]) && stage.may_store && is_plain;

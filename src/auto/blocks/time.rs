@@ -30,6 +30,8 @@ struct Thread {
     instructions: f64,
     /// The instructions that it waits for at barriers, where other warps have more to do.
     idle: f64,
+    /// The further ones of a thread at an edge, which may be the last to finish.
+    at_edge: f64,
     lines: f64,
     /// The steps that each wait for their loads.
     waits: f64,
@@ -99,7 +101,8 @@ pub fn of_kernel(model: &Model, blocks: &Blocks, members: &[&Member]) -> f64 {
         costs.gpu_line * thread.lines * threads,
         (costs.gpu_cached_byte * cached).max(costs.gpu_streamed_byte * streamed),
         ((instructions + thread.idle) * costs.gpu_threads + costs.gpu_wait * thread.waits.max(1.0))
-            * (waves - 1.0 + slowest),
+            * (waves - 1.0 + slowest)
+            + thread.at_edge * costs.gpu_threads / 2.0,
     ];
     launches * costs.gpu_launch
         + bounds
@@ -170,7 +173,7 @@ impl Thread {
             let edge = interior + clamps * model.device.costs.gpu_edge * if totals.wraps { WRAPPING } else { 1.0 };
             let share = |at: usize| 2.0 * run.warp[at].extent() as f64 / member.loops[at].extent() as f64;
             self.instructions += edge * member.work.shape.axes().into_iter().flatten().map(share).sum::<f64>().min(1.0);
-            self.idle += edge / 2.0;
+            self.at_edge += edge;
         }
     }
 
@@ -178,12 +181,16 @@ impl Thread {
         let (vars, shape) = (member.work.vars(), &member.work.shape);
         let extent =
             |loops: &region::Region, at: usize| loops.get(at).map_or(vars[at].unrolled, |dim| dim.extent() as f64);
-        let is_rolled = |at: usize| !shape.is_free(at) && vars[at].unrolled < vars[at].extent;
+        let is_rolled = |at: usize| member.work.is_rolled(at);
+        // As for the offsets of a search, in a stage that has a dimension for those.
+        let is_offset = |at: usize| {
+            shape.is_free(at) && shape.along != Some(at) && run.code[at].extent() < member.loops[at].extent().min(2)
+        };
         let is_own_sum = reach.source.whole() == member.source() && member.definition.index > 0 && shape.is_sum;
         let Traffic { instructions, lines } = reach.traffic(
             |at| extent(&run.code, at),
             |at| extent(&run.warp, at),
-            |at| is_rolled(at) && vars[at].unrolled % 4.0 != 0.0,
+            |at| is_rolled(at) && vars[at].unrolled % 4.0 != 0.0 || is_offset(at),
             is_shared,
         );
         let taps =

@@ -10,7 +10,9 @@
 //! ```
 
 use super::transform_block;
-use crate::ir::DriverFault::{ByteSwap, LowestBit, NarrowComparison, NegatedByte, NegationInMaximum};
+use crate::ir::DriverFault::{
+    ByteSwap, LowestBit, NarrowComparison, NarrowedConversion, NegatedByte, NegationInMaximum,
+};
 use crate::ir::{ExprId, Exprs, Kernel, KernelCapabilities, Map, Op, Scalar, Set, VarId, decode_int, encode_int};
 
 /// Comes before narrow arithmetic is widened, which would hide a factor of -1.
@@ -63,6 +65,11 @@ pub fn hide_narrow_integers(exprs: &mut Exprs, kernel: &mut Kernel, api: &Kernel
         match (exprs.op(id), &exprs[id].args[..]) {
             (Op::Cast, &[value]) if api.has_fault(NegatedByte) && width(id) == Some(8) && width(value) > Some(8) => {
                 opaque(exprs, id)
+            }
+            // Unlike `|`, a shift cannot be done on the low half alone.
+            (Op::Convert, _) if api.has_fault(NarrowedConversion) && width(id) == Some(64) => {
+                let zero = zero_of(exprs, exprs.scalar(id), kernel.zero);
+                exprs.binary(Op::Shr, id, zero)
             }
             (op, &[a, b])
                 if api.has_fault(NarrowComparison) && op.is_comparison() && matches!(width(a), Some(8 | 16)) =>
