@@ -73,7 +73,9 @@ def compare(benchmark: ours.Benchmark, request: Request, threads: int) -> Row:
     )
 
 
-def checked_schedules(halide: peer.Peer, expected: data.Array, autoscheduler: str, threads: int) -> dict[str, Callable[[], None]]:
+def checked_schedules(
+    halide: peer.Peer, expected: data.Array, autoscheduler: str, threads: int
+) -> dict[str, Callable[[], None]]:
     """Halide's calls by the name of their schedule, each of which gives the expected output."""
     uses_floats = halide.module["USES_FLOATS"]
     runs = {"exported": halide.with_exported_schedule()}

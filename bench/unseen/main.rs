@@ -41,11 +41,11 @@ struct Arguments {
 }
 
 /// A pipeline with its hand schedule, and the extents of its input and its output.
-pub struct Job<'g, S: Scalar, T: Scalar, const N: usize, const M: usize> {
-    pub pipeline: Pipeline<'g, BufferOf<S, N>, BufferOf<T, M>>,
-    pub hand: Schedule<'g>,
-    pub extents: ([usize; N], [usize; M]),
-    pub is_interleaved: bool,
+struct Job<'g, S: Scalar, T: Scalar, const N: usize, const M: usize> {
+    pipeline: Pipeline<'g, BufferOf<S, N>, BufferOf<T, M>>,
+    hand: Schedule<'g>,
+    extents: ([usize; N], [usize; M]),
+    is_interleaved: bool,
 }
 
 trait Sample: Scalar + Element + Into<f64> {

@@ -16,6 +16,8 @@ pub struct Given {
     pub arranged: Set<StageId>,
     /// The buffers whose channels lie side by side.
     pub pixels: Map<Source, Pixels>,
+    /// The others whose dense dimension is declared.
+    pub dense: Map<Source, usize>,
     /// The stages that are `interleaved`, which sees to their loops over channels.
     pub interleaved: Set<StageId>,
     /// The first coordinate and the extent of a stage's dimension.
@@ -61,6 +63,9 @@ impl Given {
                 Directive::Prefetch { at, .. } => {
                     given.arranged.insert(owner(at));
                     given.names_readers = true;
+                }
+                Directive::Layout(source, Layout::DenseAlong(d)) => {
+                    given.dense.extend(Some((source, d as usize)).filter(|each| each.1 < program.rank_of(source)))
                 }
                 Directive::Layout(source, layout) => given.pixels.extend(pixels(source, layout)),
                 Directive::Interleaved(source, count) => {

@@ -125,10 +125,7 @@ impl<T: Tiling> Placer<'_, '_, T> {
         for (&group, sites) in &sites {
             let may_inline = rule == Rule::Free
                 && matches!(wish, Wish::Quickest | Wish::Local | Wish::Inlined)
-                && (is_plain
-                    || !self.has_loops_of_its_own(id)
-                        && !(is_gpu && self.model.wraps_sum(id))
-                        && !self.feeds_register_tile(group, sites));
+                && (is_plain || !self.has_loops_of_its_own(id) && !self.feeds_register_tile(group, sites));
             let added = if may_inline { self.try_inlining(id, group, sites) } else { f64::INFINITY };
             inlined.push(if added > 0.0 { factor * added } else { added });
         }
@@ -213,6 +210,7 @@ impl<T: Tiling> Placer<'_, '_, T> {
         let goes_along_domain = shape.is_vector && shape.along.is_some_and(|at| !shape.is_free(at));
         shape.is_block(BlockKind::Contraction)
             || self.model.searches.contains(&id)
+            || self.model.device.is_gpu && self.model.wraps_sum(id)
             || goes_along_domain && !self.model.device.is_gpu
     }
 

@@ -1,6 +1,7 @@
 //! The order in memory of each stage, should it be stored.
 //!
-//! A stage is stored in planes, with its first long dimension innermost. There are four exceptions. Stages that treat all
+//! A stage is stored in planes, with its first long dimension innermost, or the one that its readers go along if an output is
+//! turned. There are four exceptions. Stages that treat all
 //! channels alike between interleaved images are interleaved too, so that no vector is shuffled. And a stage that is
 //! scanned along its rows is stored by columns, so that a vector can take a step of many scans at once. The operand
 //! of a contraction is stored along the lanes that load it. And on a GPU, a grid of bins that the data chooses among has
@@ -44,20 +45,34 @@ pub fn choose(model: &Model, lent: &Set<Source>) -> Map<Source, Storage> {
         let pixels = model.given.pixels.get(&source).copied();
         all.insert(
             source,
-            Storage { dense: pixels.map_or(0, |pixels| pixels.along), next: None, inside: None, pixels, points },
+            Storage {
+                dense: pixels.map(|pixels| pixels.along).or(model.given.dense.get(&source).copied()).unwrap_or(0),
+                next: None,
+                inside: None,
+                pixels,
+                points,
+            },
         );
     }
     let is_ours = |id: StageId| is_ours(model, lent, id);
-    let (interleaved, bins) = (interleaved_stages(model, is_ours), bins(model));
+    let (interleaved, bins, turned) = (interleaved_stages(model, is_ours), bins(model), turned(model));
     for (&id, stage) in &model.stages {
         let source = Source::Stage(id, 0);
         let pixels = model.given.pixels.get(&source).or(interleaved.get(&id)).copied();
-        let long = || (0..stage.region.len()).filter(|&d| stage.region[d].extent() > MAX_CHANNELS);
+        let long = || {
+            turned
+                .get(&id)
+                .copied()
+                .into_iter()
+                .chain(0..stage.region.len())
+                .filter(|&d| stage.region[d].extent() > MAX_CHANNELS)
+        };
         let dense = long().find(|&d| !is_scanned_by_steps(model, id, d)).or(long().next());
         let bins = bins.get(&id).copied().filter(|_| is_ours(id));
         let inside = (0..stage.region.len())
             .find(|&d| bins.is_some_and(|bins| bins != d) && stage.region[d].extent() <= MAX_CHANNELS);
-        let dense = pixels.map(|pixels| pixels.along).or(bins.or(dense).filter(|_| is_ours(id))).unwrap_or(0);
+        let dense = pixels.map(|pixels| pixels.along).or(bins.or(dense).filter(|_| is_ours(id)));
+        let dense = dense.or(model.given.dense.get(&source).copied()).unwrap_or(0);
         all.insert(source, Storage { dense, next: None, inside, pixels, points: region::points(&stage.region) });
     }
     all
@@ -95,6 +110,22 @@ fn is_scanned_by_steps(model: &Model, id: StageId, d: usize) -> bool {
     let updates = model.program.stage(id).updates.iter().map(|&update| model.program.update(update));
     let mut along = updates.filter(|update| update.domain.is_some() && !update.pure.contains(&d));
     along.any(|update| !model.program.commutes(update) && !super::shape::is_running_total(model, update.definition))
+}
+
+/// For each stage that leads to an output with another dense dimension than its first, the dimension that moves along that.
+fn turned(model: &Model) -> Map<StageId, usize> {
+    let mut found = Map::from_iter(model.given.dense.iter().filter_map(|(source, &d)| Some((source.stage()?, d))));
+    for (&id, stage) in model.stages.iter().rev() {
+        let Some(var) = found.get(&id).map(|&d| model.program.stage(id).coords[d]) else { continue };
+        for read in stage.bodies.iter().flat_map(|body| &body.reads) {
+            let along =
+                model.program.exprs[read.node].args.iter().position(|&each| model.program.exprs.uses(each, var));
+            if let Some((producer, d)) = read.source.stage().zip(along) {
+                found.entry(producer).or_insert(d);
+            }
+        }
+    }
+    found
 }
 
 /// For each grid, its dimension of bins. It is read at a coordinate that depends on data, by far more points than it has cells.

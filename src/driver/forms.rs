@@ -1,4 +1,4 @@
-//! What a buffer shows of the directives that suit it: whether it is interleaved, and how many channels it has.
+//! What a buffer shows of the directives that suit it: how it lies in memory, and how many channels it has.
 
 use tintype_runtime::abi::{tin_buffer, tin_dim};
 
@@ -13,6 +13,8 @@ pub struct Form {
     channels: Option<u8>,
     /// The same, if its channels are its first dimension.
     leading_channels: Option<u8>,
+    /// Failing those, its dense dimension if that is not the first.
+    dense: Option<u8>,
     /// For an output, each extent that is small and starts at zero.
     extents: [Option<u8>; ir::MAX_RANK],
 }
@@ -37,7 +39,9 @@ impl Form {
             let is_within = channels.is_some() && d + 1 == dims.len() || leading_channels.is_some() && d == 0;
             at_most(dims.get(d).filter(|_| is_output)?, if is_within { MAX_PIXEL_CHANNELS } else { MAX_CHANNELS })
         };
-        Form { channels, leading_channels, extents: std::array::from_fn(extent) }
+        let dense = dims.iter().position(|dim| dim.stride == 1 && dim.extent > MAX_PIXEL_CHANNELS);
+        let dense = dense.filter(|&d| d > 0 && channels.or(leading_channels).is_none()).map(|d| d as u8);
+        Form { channels, leading_channels, dense, extents: std::array::from_fn(extent) }
     }
 }
 
@@ -81,8 +85,9 @@ pub fn declare(algorithm: &Algorithm, forms: &[Form]) -> ir::Schedule {
             }
             None => {}
         }
-        if let Some(channels) = form.leading_channels {
-            add(Method::Layout, vec![buffer, Arg::Layout(Layout::ChannelsFirst(channels.into()))]);
+        let leading = form.leading_channels.map(|channels| Layout::ChannelsFirst(channels.into()));
+        if let Some(layout) = leading.or(form.dense.map(|d| Layout::DenseAlong(d.into()))) {
+            add(Method::Layout, vec![buffer, Arg::Layout(layout)]);
         }
         for (d, extent) in extents.into_iter().enumerate() {
             if let Some((stage, extent)) = stage.zip(extent) {

@@ -376,6 +376,40 @@ fn each_layout_gets_code_that_needs_no_copy() {
 }
 
 #[test]
+fn column_major_buffers_are_read_down_their_columns_with_no_copy() {
+    let g = Graph::new();
+    let input = g.input("input");
+    let pipeline = Pipeline::new("p", input, blurred(&g, input)[1]);
+    let lines = Arc::new(Mutex::new(Vec::new()));
+    let printed = Arc::clone(&lines);
+    let context = Context::new().with_printer(move |line| printed.lock().unwrap().push(line.to_owned()));
+    let value = |[x, y]: [i32; 2]| ((x * 31 + y * 17) % 101) as f32;
+    let rows = || Buffer::from_fn([500, 300], value).unwrap();
+    let columns = || Buffer::from_fn([300, 500], |[y, x]| value([x, y])).unwrap().permute([1, 0]).unwrap();
+    let mut expected = rows();
+    pipeline.jit(&g.schedule(), &Target::host()).unwrap().run(&context, &rows(), &mut expected).unwrap();
+    let expected = expected.into_vec().unwrap();
+    for target in
+        [Target::host()].into_iter().chain(machines::quick_gpu().into_iter().map(|machine| machine.target).take(1))
+    {
+        let compiled = pipeline.jit_auto(&target).unwrap();
+        for (image, mut out) in [(columns(), columns()), (columns(), rows()), (rows(), columns())] {
+            compiled.run(&context, &image, &mut out).unwrap();
+            assert!(out.into_vec().unwrap() == expected, "{target}");
+        }
+    }
+    assert_eq!(*lines.lock().unwrap(), [""; 0]);
+
+    // What is made for columns still takes rows.
+    let schedule = pipeline.auto_schedule_like(&CPU.parse().unwrap(), &columns(), &mut columns()).unwrap();
+    assert_has(&schedule.to_string(), &["DenseAlong(1)", "vectorize(y"]);
+    let mut out = rows();
+    pipeline.jit(&schedule, &Target::host()).unwrap().run(&context, &rows(), &mut out).unwrap();
+    assert!(out.into_vec().unwrap() == expected);
+    assert!(lines.lock().unwrap()[0].contains("its dimension 1 has the stride 500"));
+}
+
+#[test]
 fn channels_may_come_first_and_be_many() {
     let g = Graph::new();
     let input = g.input::<u8, 3>("input");

@@ -22,6 +22,10 @@ const STRADDLED: f64 = 0.75;
 const PROBE: i64 = 9;
 
 type Extents = SmallVec<[f64; 6]>;
+/// What accesses must have in common to share elements: their buffer, whether they depend on data, and their rolled loops.
+type Kind = (Source, bool, u64);
+/// Their points, and what the definition's work counts for them.
+type Reads<'a> = (Vec<&'a [ExprId]>, f64);
 
 /// How the box that a definition touches of one buffer grows with its loops and taps.
 #[derive(Clone)]
@@ -60,7 +64,7 @@ pub fn typical(whole: Bounds, size: i64) -> Bounds {
 /// Those of its loads, and last those of the definition's own point.
 pub fn reaches(model: &Model, id: DefinitionId, work: &Work, loops: &Region) -> Vec<Reach> {
     let (exprs, point) = (&model.program.exprs, &model.body(id).point[..]);
-    let mut groups: IndexMap<(Source, bool, u64), (Vec<&[ExprId]>, f64)> = IndexMap::new();
+    let mut groups: IndexMap<Kind, Reads> = IndexMap::new();
     for (source, read, cost) in work.loads(exprs) {
         let group = groups.entry((source, work.is_irregular(&exprs[read].args), work.rolled_in(read))).or_default();
         group.0.push(&exprs[read].args);
@@ -78,7 +82,7 @@ pub fn reaches(model: &Model, id: DefinitionId, work: &Work, loops: &Region) -> 
         loops.iter().copied().chain(vars[loops.len()..].iter().map(|&var| model.bounds_of_var(var))).collect();
     let one: Region = whole.iter().map(|&bounds| typical(bounds, 1)).collect();
 
-    let reach = |((source, is_irregular, _), (points, counted)): ((Source, bool, u64), (Vec<&[ExprId]>, f64))| {
+    let reach = |((source, is_irregular, _), (points, counted)): (Kind, Reads)| {
         let mut footprint =
             Footprint::new(exprs, &model.known, &vars, &points[..if is_irregular { 1 } else { points.len() }]);
         let mut extents =

@@ -96,7 +96,7 @@ impl<'a, 'm, T: Tiling> Writer<'a, 'm, T> {
         let rank = model.stages[&id].region.len();
         let order: IndexSet<usize> =
             storage.inside.into_iter().chain([storage.dense]).chain(storage.next).chain(0..rank).collect();
-        if !order.iter().is_sorted() {
+        if !order.iter().is_sorted() && !is_output {
             self.calls
                 .on_all(Method::ReorderStorage, order.into_iter().map(|d| LoopRef::Of(DefinitionRef::Of(stage, 0), d)));
         }

@@ -160,6 +160,7 @@ fn declare_layout(body: &mut Body<'_>, program: &Program, source: Source, layout
             format!("dim(0).set_stride({channels}).dim({}).set_stride(1)", program.rank_of(source) - 1)
         }
         Layout::ChannelsFirst(channels) => format!("dim(1).set_stride({channels})"),
+        Layout::DenseAlong(d) => format!("dim(0).set_stride(hl.Expr()).dim({d}).set_stride(1)"),
         Layout::Strided => "dim(0).set_stride(hl.Expr())".into(),
     };
     body.line(names::on_buffers(program, source, &strides));

@@ -66,6 +66,7 @@ enum Value {
     LoopFrom(usize, usize),
     Interleaved(u32),
     ChannelsFirst(u32),
+    DenseAlong(u32),
     Formula(Vec<SavedTerm>),
     Schedule(Vec<SavedCall>),
     #[serde(untagged)]
@@ -293,6 +294,7 @@ impl<'a> Names<'a> {
             Arg::Storage(storage) => Value::Word(snake_case(storage)),
             Arg::Layout(Layout::Interleaved(channels)) => Value::Interleaved(channels),
             Arg::Layout(Layout::ChannelsFirst(channels)) => Value::ChannelsFirst(channels),
+            Arg::Layout(Layout::DenseAlong(dimension)) => Value::DenseAlong(dimension),
             Arg::Layout(layout) => Value::Word(snake_case(layout)),
             Arg::List(ref items) => Value::List(self.save_all(items, earlier)?),
             Arg::Schedule(ref inner) => Value::Schedule(self.save_calls(inner)?),
@@ -359,6 +361,7 @@ impl<'a> Names<'a> {
             Value::Word(word) => words().find(|each| each.0 == word)?.1,
             Value::Interleaved(channels) => Arg::Layout(Layout::Interleaved(channels)),
             Value::ChannelsFirst(channels) => Arg::Layout(Layout::ChannelsFirst(channels)),
+            Value::DenseAlong(dimension) => Arg::Layout(Layout::DenseAlong(dimension)),
             Value::List(items) => Arg::List(self.load_all(items, earlier)?),
             Value::Schedule(calls) => Arg::Schedule(self.load_calls(calls).ok()?),
             Value::Formula(terms) => {

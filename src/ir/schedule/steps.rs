@@ -144,6 +144,8 @@ pub enum Layout {
     Interleaved(u32),
     /// For an image `[c, x, y]`: dimension 0 has stride 1, and dimension 1 has this stride.
     ChannelsFirst(u32),
+    /// This dimension has stride 1: 1 for a column-major matrix.
+    DenseAlong(u32),
     /// No assumption, and so never a copy; vectors are loaded and stored lane by lane.
     Strided,
 }
@@ -154,7 +156,7 @@ impl Layout {
         match self {
             Layout::Interleaved(channels) => Some(Pixels { channels, within: rank.saturating_sub(1), along: 0 }),
             Layout::ChannelsFirst(channels) => Some(Pixels { channels, within: 0, along: 1 }),
-            Layout::Planar | Layout::Strided => None,
+            Layout::Planar | Layout::DenseAlong(_) | Layout::Strided => None,
         }
     }
 }

@@ -71,6 +71,7 @@ impl Read<'_> {
         let (along, within, step) = match (stride(0), stride(1)) {
             (Some(1), Some(step @ 2..=MAX_STEP)) => (1, 0, step),
             (Some(step @ 1..=MAX_STEP), _) => (0, dims.len() - 1, step),
+            _ if let Some(dense) = (0..dims.len()).find(|&d| stride(d) == Some(1)) => (dense, dense, 1),
             _ => return self.plain(exprs),
         };
         if step > 1

@@ -37,6 +37,7 @@ impl Builder<'_> {
                 vec![(pixels.within, 1), (pixels.along, pixels.channels.into())]
             }
             Some(ir::Layout::Planar) => vec![(0, 1)],
+            Some(ir::Layout::DenseAlong(d)) => vec![(d as usize, 1)],
             None if is_worth_it() => vec![(0, 1)],
             _ => Vec::new(),
         }
@@ -45,13 +46,15 @@ impl Builder<'_> {
     /// The caller's layout. A kernel takes any strides, and has its fastest body for the declared ones.
     pub(super) fn with_usual_strides(&mut self, passed: &Passed, out: &mut Block) -> Layout {
         let mut layout = passed.layout.clone();
-        for (d, usual) in self.assumed_strides(passed).into_iter().filter(|_| self.plan.is_used_on_gpu(passed.source)) {
-            // Another variant may expect another stride.
-            if let Some(stride) = self.exprs.as_var(layout.strides[d]) {
-                let var = self.exprs.new_var_like(stride);
-                out.push(Stmt::Let { var, value: layout.strides[d] });
-                self.parts.usual_strides.insert(var, usual);
-                layout.strides[d] = self.exprs.var(var);
+        let declared = if self.plan.is_used_on_gpu(passed.source) { self.assumed_strides(passed) } else { Vec::new() };
+        for (d, stride) in layout.strides.iter_mut().enumerate().filter(|_| !declared.is_empty()) {
+            // A variable of its own is not expected to have the stride of another variant, or of a planar buffer.
+            let usual = declared.iter().find(|each| each.0 == d).map(|each| each.1);
+            if let Some(original) = self.exprs.as_var(*stride).filter(|_| d == 0 || usual.is_some()) {
+                let var = self.exprs.new_var_like(original);
+                out.push(Stmt::Let { var, value: *stride });
+                self.parts.usual_strides.extend(Some(var).zip(usual));
+                *stride = self.exprs.var(var);
             }
         }
         layout
@@ -72,8 +75,9 @@ impl Builder<'_> {
             is_default: true,
         };
         let mut rooms: Vec<Room> = (0..region.dims.len()).map(&mut room).collect();
-        if let &[(within, _), (_, channels)] = assumed {
-            rooms[..=within].rotate_right(1);
+        let within = assumed[0].0;
+        rooms[..=within].rotate_right(1);
+        if let &[_, (_, channels)] = assumed {
             let at = brief(self.plan.layouts[&passed.source.whole()].location);
             let message = Message::new(format!(
                 "`layout` ({at}) gives {} {channels} channels, but it is used from ",
@@ -170,6 +174,7 @@ impl Builder<'_> {
             [_, (_, channels)] => {
                 format!("since its channels have the stride %d and its pixels %d, not 1 and {channels}")
             }
+            [(d @ 1.., _)] => format!("since its dimension {d} has the stride %d, not 1"),
             _ => "since its first dimension has the stride %d, not 1".into(),
         };
         format!("{}{cause}\n  help: say how it lies in memory, with `interleaved` or `layout`", start.format)

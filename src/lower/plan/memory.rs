@@ -62,6 +62,7 @@ fn add_layout(
         Layout::Interleaved(channels) | Layout::ChannelsFirst(channels) if !(1..=MAX_CHANNELS).contains(&channels) => {
             refuse("it has too few channels or too many", &format!("use 1 to {MAX_CHANNELS}"))
         }
+        Layout::DenseAlong(d) if d as usize >= rank => refuse("it has no such dimension", "count them from 0"),
         _ if rank < if layout.pixels(rank).is_some() { 2 } else { 1 } => {
             refuse("it has too few dimensions", "remove the `layout`")
         }

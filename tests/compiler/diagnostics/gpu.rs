@@ -57,6 +57,7 @@ fn stages_inside_kernels() {
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, x).gpu_blocks([v]));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, x).store_in(across, Storage::Stack));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).gpu_single_thread(blur));
+    t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).layout(input, Layout::DenseAlong(2)));
     t.refusal_for(GPU, &g, &p, |s| {
         let tile = s.gpu_tile([x, y], [8, 8]);
         s.compute_at(across, tile.threads[0]).gpu_threads([v]);

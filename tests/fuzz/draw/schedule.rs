@@ -293,7 +293,11 @@ impl Scheduler<'_> {
         let is_pure = |id: usize| self.case.stages[id].updates.iter().all(|update| update.pure_dims().contains(&last));
         let odds = if rank == 2 { 25 } else { 75 };
         if rank < 2 || channels > 32 || !source.stage().is_none_or(is_pure) || !self.dice.chance(odds) {
-            let third = if rank < 2 || is_bare { Layout::Strided } else { Layout::ChannelsFirst(channels) };
+            let third = match rank {
+                0 | 1 => Layout::Strided,
+                _ if is_bare => Layout::DenseAlong(last as u32),
+                _ => Layout::ChannelsFirst(channels),
+            };
             let layout = self.dice.pick(&[Layout::Planar, Layout::Strided, third]);
             if let Layout::ChannelsFirst(_) = layout {
                 self.give_channels(source, 0, channels, harness::Layout::Dense);
