@@ -4,6 +4,7 @@
 //! whole vectors or patches.
 
 use super::given::Given;
+use super::model::has_effects;
 use crate::ir::{ExprId, Exprs, Input, Op, Program, Set, Source, StageId, StageKind};
 
 /// Pairs of a stage and a dimension. `order` has producers first.
@@ -11,16 +12,14 @@ pub fn growable(program: &Program, order: &[StageId], outputs: &[StageId], given
     let (exprs, mut found) = (&program.exprs, Set::default());
     for &id in order {
         let stage = program.stage(id);
-        let roots: Vec<ExprId> = program.definitions_of(id).flat_map(|each| program.roots_of(each)).collect();
-        let has_effects =
-            || exprs.reachable(&roots).iter().any(|&it| matches!(exprs.op(it), Op::Require(_) | Op::Print(_)));
         if given.mentions(id)
             || outputs.contains(&id)
             || matches!(stage.kind, StageKind::Extern(_))
-            || !program.remarks.is_empty() && has_effects()
+            || has_effects(program, id)
         {
             continue;
         }
+        let roots: Vec<ExprId> = program.definitions_of(id).flat_map(|each| program.roots_of(each)).collect();
         let reads = exprs.reads_in(&roots);
         for (d, &var) in stage.coords.iter().enumerate() {
             let is_safe = |&read: &ExprId| {

@@ -177,8 +177,8 @@ impl<'a> Model<'a> {
                     .insert(id, domains::unrolled_steps(self, DefinitionId { stage: id, index: 1 }, update));
             }
             let producers: Vec<StageId> = self.program.stages_read_by(id).collect();
-            let has_effects = has_op(&self.program, id, |op| matches!(op, Op::Require(_) | Op::Print(_)))
-                || producers.iter().any(|producer| with_effects.contains(producer));
+            let has_effects =
+                has_effects(&self.program, id) || producers.iter().any(|producer| with_effects.contains(producer));
             with_effects.extend(has_effects.then_some(id));
             let is_confined = producers.iter().any(|producer| confined.contains(producer));
             let rule = self.rule(id, inlined.is_some(), is_confined, lent);
@@ -390,6 +390,11 @@ impl<'a> Model<'a> {
 
 fn guessed(bounds: Bounds) -> Bounds {
     if bounds.is_storable() { bounds } else { Bounds { lo: 0, hi: GUESSED_EXTENT - 1 } }
+}
+
+/// Whether computing a point of the stage can print or fail a requirement.
+pub(super) fn has_effects(program: &Program, id: StageId) -> bool {
+    has_op(program, id, |op| matches!(op, Op::Require(_) | Op::Print(_)))
 }
 
 fn has_op(program: &Program, id: StageId, test: impl Fn(Op) -> bool) -> bool {
