@@ -7,6 +7,7 @@
 //! `Transform`, so that `Axes` can work back from the counters of the final loops to the variables. An axis inherits
 //! from its parents whether its iterations can touch the same point, which decides what may be done with it.
 
+mod atomics;
 mod axes;
 mod dependence;
 mod scan;
@@ -20,7 +21,7 @@ pub use tails::Demand;
 
 use crate::ir::{
     Asked, DefinitionId, Diagnostic, Location, LoopDirective, LoopId, LoopKind, MAX_COORDINATE, Map, Op, Partitioning,
-    Program, Scalar, StageKind, Step, StoreMode, Tail,
+    Program, StageKind, Step, StoreMode, Tail,
 };
 
 const MAX_LANES: u32 = 1024;
@@ -156,7 +157,8 @@ impl Nest {
 
     /// The running total that the update is, if it is vectorized along that.
     pub fn vectorized_scan(&self) -> Option<Scan> {
-        self.scan.filter(|_| self.loops().any(|axis| axis.is_ordered && axis.kind == LoopKind::Vector))
+        let has_lanes = |axis: &Axis| axis.is_ordered && matches!(axis.kind, LoopKind::Vector | LoopKind::GpuLanes);
+        self.scan.filter(|_| self.loops().any(has_lanes))
     }
 
     /// Whether the iterations of an axis are consecutive steps of a running total.
@@ -387,7 +389,8 @@ impl Nest {
                 if takes_three { "which takes up to three loops" } else { "and `fuse` loops to cover several" };
             return step.refuse(cause, format!("give it one `{method}`, {several}"));
         }
-        let is_scan = kind == LoopKind::Vector && self.steps_along_scan(axis);
+        let has_scan = kind == LoopKind::Vector || kind == LoopKind::GpuLanes && atomics::LANES_SCAN;
+        let is_scan = has_scan && self.steps_along_scan(axis);
         if self.axes[axis].is_ordered && kind != LoopKind::Unrolled && !is_scan {
             if kind.is_concurrent() && self.freedom != Freedom::None {
                 self.check_threads_may_meet(program, id, kind, step)?;
@@ -407,10 +410,7 @@ impl Nest {
     ) -> Result<(), Diagnostic> {
         let types = program.element_types(self.definition.stage);
         let remedy = match () {
-            () if kind.is_gpu() && types.iter().any(|ty| ty.bits() != 32) => {
-                "use `rfactor`, or a 32-bit type; GPU kernels have atomic operations on no other"
-            }
-            () if types.contains(&Scalar::F16) => "use `rfactor`; there are no atomic operations on f16",
+            () if let Some(remedy) = atomics::missing_atomics(&types, kind.is_gpu()) => remedy,
             () if self.freedom != Freedom::Atomic => "make the update `atomic`, or use `rfactor`",
             () => return Ok(()),
         };

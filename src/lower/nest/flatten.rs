@@ -122,7 +122,8 @@ impl<'b, 'a> Flattener<'b, 'a> {
             }
         };
         let mut point: Vec<ExprId> = definition.point.iter().map(|&coordinate| self.flat(coordinate)).collect();
-        let is_whole_stage = matches!(target, Target::Stage) && !self.on_gpu;
+        let has_gpu_lanes = self.builder.plan.nest(id).loops().any(|it| it.is_ordered && it.kind == LoopKind::GpuLanes);
+        let is_whole_stage = matches!(target, Target::Stage) && (!self.on_gpu || has_gpu_lanes);
         let scan = self.builder.plan.nest(id).vectorized_scan().filter(|_| is_whole_stage);
         let (mut values, scan) = match (scan, &self.builder.exprs.args(definition.values[0])[..]) {
             (Some(scan), &[term, previous]) => (vec![term], Some(StoreMode::Scan(scan.operator, self.flat(previous)))),
@@ -293,10 +294,8 @@ impl<'b, 'a> Flattener<'b, 'a> {
 
     fn remark(&mut self, id: RemarkId, is_failure: bool, condition: ExprId, shown: &[ExprId], out: &mut Block) {
         let remark = &self.builder.program.remarks[id.index()];
-        if self.on_gpu && !is_failure {
-            let cause =
-                format!("this `print` would run in the GPU kernel of {}", self.builder.program.describe(self.id));
-            return self.builder.refuse(remark.location, cause, "remove it, or compute its stage on the CPU");
+        if self.on_gpu && !is_failure && !self.builder.check_kernel_print(self.id, remark.location) {
+            return;
         }
         let (condition, shown) =
             (self.flat(condition), shown.iter().map(|&value| self.flat(value)).collect::<Vec<_>>());

@@ -9,10 +9,9 @@
 use tintype_runtime::abi::{TIN_ERROR_BOUNDS, TIN_ERROR_MEMORY};
 
 use super::Builder;
+use super::memory::MAX_STACK_BYTES;
 use super::sites::Realization;
-use crate::ir::{
-    Block, ExprId, Exprs, Interval, LoopKind, Memory, Message, Scalar, Source, StageId, Stmt, Storage, VarId, brief,
-};
+use crate::ir::{Block, ExprId, Exprs, Interval, Message, Scalar, Source, StageId, Stmt, VarId, brief};
 
 /// Rows start on this boundary, so that vectors do not straddle cache lines.
 const ROW_ALIGNMENT: i64 = 64;
@@ -23,8 +22,6 @@ const MAX_CONSTANT_COUNT: i128 = 1 << 17;
 const MAX_COUNT: f64 = (1u64 << 56) as f64;
 /// A wider window is not folded unless the schedule says so.
 const MAX_WINDOW: i128 = 1 << 12;
-/// How many bytes a schedule may put on the stack for one stage.
-const MAX_STACK_BYTES: i64 = 256 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -93,11 +90,7 @@ impl Builder<'_> {
             let rooms: Vec<Room> = stage.storage_order.iter().enumerate().map(room).collect();
             let name = self.program.stage(id).value_name(value);
             let (strides, count) = self.dense_strides(&name, &rooms, allocated.used, &mut allocations);
-            self.check_size(
-                id,
-                memory,
-                self.exprs.as_idx(count).map(|count| count.saturating_mul(element.bytes().into())),
-            );
+            self.check_size(id, memory, element, count);
             let buffer = self.exprs.new_var(name, Scalar::Ptr);
             self.exprs.set_location(buffer, stage.storage.map(|asked| asked.location));
             let layout = Layout { buffer, dims: stored.dims.clone(), strides, folds: folds.clone() };
@@ -106,42 +99,6 @@ impl Builder<'_> {
             self.layouts.insert(Source::Stage(id, value as u8), layout);
         }
         self.allocations.entry(stage.allocation_site).or_default().extend(allocations);
-    }
-
-    fn memory_for(&self, id: StageId) -> Memory {
-        let stage = self.plan.stage(id);
-        let within =
-            |test: fn(LoopKind) -> bool| self.plan.loops_from(stage.allocation_site).any(|axis| test(axis.kind));
-        match stage.storage.map(|asked| asked.value) {
-            Some(Storage::Heap) => Memory::Heap,
-            Some(Storage::Stack) => Memory::Stack,
-            Some(Storage::Register) => Memory::Register,
-            None if within(|kind| kind.thread_axis().is_some()) => Memory::Stack,
-            None if within(LoopKind::is_gpu) => Memory::Shared,
-            None => Memory::Any,
-        }
-    }
-
-    fn check_size(&mut self, id: StageId, memory: Memory, bytes: Option<i64>) {
-        let (name, stage) = (&self.program.stage(id).name, self.plan.stage(id));
-        match stage.storage {
-            _ if memory.may_be_heap() => {}
-            Some(asked) if bytes.is_none_or(|bytes| bytes > MAX_STACK_BYTES) => {
-                let (storage, most) = (asked.value, MAX_STACK_BYTES >> 10);
-                let cause = format!(
-                    "stage `{name}` cannot be stored in {storage:?}: its size has no small constant bound (at most {most} KiB)"
-                );
-                self.refuse(asked.location, cause, "store it within a smaller tile, or `bound` its other dimensions");
-            }
-            None if bytes.is_none() => {
-                let cause = format!(
-                    "stage `{name}` is computed inside a GPU kernel, but its size there has no small constant bound"
-                );
-                let remedy = "compute it within a smaller tile, `bound` its other dimensions, `require` a range of the parameters that size it, or use `compute_root`";
-                self.refuse(stage.placed_at, cause, remedy);
-            }
-            _ => {}
-        }
     }
 
     fn folds(&mut self, realization: &Realization, out: &mut Block) -> Vec<(usize, i64)> {

@@ -15,7 +15,6 @@ use crate::ir::{
 };
 use crate::lower::plan::Site;
 
-const MAX_THREADS: i128 = 1024;
 /// How many operations unrolling and vectorizing may make of one stage.
 const MAX_UNROLLED_SIZE: usize = 1_000_000;
 /// A reduction of up to this many terms is a stencil, whose edges the loops around it deal with.
@@ -200,7 +199,8 @@ impl<'a> Builder<'a> {
             boxes.push(dims);
         }
         let (copies, path_start) = (self.copies, self.path.len());
-        self.check_loop(site, end);
+        self.check_threads(site, end);
+        self.count_copies(axis, end, self.plan.runs_on_gpu(site.definition));
         self.path.extend(counter.map(|_| self.exprs.lt(position, end)));
         self.open.push(OpenLoop { site, counter, end, path_start: self.path.len() });
 
@@ -229,15 +229,8 @@ impl<'a> Builder<'a> {
         };
         let by_default = reduction_partitioning(self.exprs.as_idx(end).filter(|_| axis.is_reduction));
         let partitioning = axis.partitioning.map_or(by_default, |asked| asked.value);
-        // `check_loop` has refused any more.
-        let threads = axis.kind.thread_axis().map(|_| self.exprs.upper_bound(end).clamp(1, MAX_THREADS) as u32);
-        // A thread's vectors would load what their own lanes have yet to store.
-        let is_scan = axis.is_ordered && self.plan.nest(site.definition).vectorized_scan().is_some();
-        let kind = match axis.kind {
-            LoopKind::Vector if is_scan && self.plan.runs_on_gpu(site.definition) => LoopKind::Unrolled,
-            kind => kind,
-        };
-        out.push(Stmt::For(Loop { partitioning, threads, ..Loop::new(var, zero, end, kind, body) }));
+        let each = Loop { partitioning, ..Loop::new(var, zero, end, axis.kind, body) };
+        out.push(Stmt::For(if self.plan.runs_on_gpu(site.definition) { self.in_kernel(site, each) } else { each }));
     }
 
     /// Enough iterations for each member's next loop.
@@ -251,18 +244,6 @@ impl<'a> Builder<'a> {
             let extent = self.exprs.select(runs, member.axes.next_extent(), 0);
             self.exprs.max(most, extent)
         })
-    }
-
-    fn check_loop(&mut self, site: Site, end: ExprId) {
-        let (axis, most) = (self.plan.axis(site), self.exprs.upper_bound(end).max(1));
-        if axis.kind.thread_axis().is_some() && most > MAX_THREADS {
-            let (name, owner) = (&axis.name, self.program.describe(site.definition));
-            let cause = format!(
-                "loop `{name}` of {owner} is over GPU threads, but may have more than {MAX_THREADS} iterations"
-            );
-            self.refuse(axis.location, cause, "split it, and make threads of the inner part");
-        }
-        self.count_copies(axis, end, self.plan.runs_on_gpu(site.definition));
     }
 
     /// Notes how many copies of its body a loop will be written out as.
