@@ -34,7 +34,7 @@ const DOUBT: f64 = 3.0;
 const OTHER_TILES: [[u32; 2]; 10] = [[3, 8], [4, 6], [2, 12], [4, 5], [3, 4], [2, 6], [2, 5], [2, 4], [4, 3], [1, 8]];
 /// On a GPU, the steps of a row that lanes may share, and those of a domain that blocks may.
 const MIN_LANE_STEPS: i64 = 32;
-const MIN_SHARED_STEPS: f64 = 256.0;
+const MIN_BLOCK_STEPS: f64 = 256.0;
 /// The points of a sum that fill a GPU by themselves, and of any other reduction that is worth several kernels.
 const MANY_SUMS: f64 = 32_768.0;
 const FEW_POINTS: f64 = 1024.0;
@@ -163,7 +163,7 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
     let shares_domain = shape.factorable.is_some()
         && match has_atomics(model, id) {
             true if shape.is_sum && shape.block.is_none() => {
-                has_lanes || points < MANY_SUMS && steps >= MIN_SHARED_STEPS
+                has_lanes || points < MANY_SUMS && steps >= MIN_BLOCK_STEPS
             }
             true if model.is_scatter(id) => points < MANY_SUMS && steps > FEW_POINTS,
             is_atomic => {

@@ -67,7 +67,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     ) -> Result<(Schedule<'g>, f64), CompileError> {
         let ((given, call), place) = (self.typical_call(typical)?, (target, &Machine::host()));
         let written = self.algorithm()?.complete(given, call, place, Storing::WhereQuicker, &Overrides::of(costs))?.0;
-        Ok((Schedule { graph: self.graph()?, written: written.clone() }, written.expected_seconds()))
+        let seconds = written.expected_seconds();
+        Ok((Schedule { graph: self.graph()?, written }, seconds))
     }
 
     #[track_caller]

@@ -96,7 +96,7 @@ impl Writer<'_, '_, Blocks> {
     fn cut_patches(&mut self, member: &Member, loops: &mut Loops, size: impl Fn(usize) -> i64) -> Patches {
         let (shape, count) = (&member.work.shape, member.loops.len());
         let mut patches = Patches { within: Vec::new(), around: (0..count).map(|at| loops.at(at)).collect() };
-        for at in self.free_loops(member).into_iter().filter(|&at| shape.is_free(at) && size(at) > 1) {
+        for at in self.free_loops(member).into_iter().filter(|&at| size(at) > 1) {
             let (around, within) = self.calls.split(loops, patches.around[at], size(at));
             patches.within.push((within, at, size(at)));
             patches.around[at] = around;
