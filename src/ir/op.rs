@@ -136,8 +136,10 @@ pub enum Op {
     /// A vector of its scalar operands.
     Build,
     Extract(u16),
-    /// `[mask]`, of 16 bytes or more: whether any lane is set, as a bool. That is expected to be rare.
-    AnyLane,
+    /// Whether any lane of a vector of bools is set. Once legal, that is a mask of 16 bytes or more.
+    AnyLane {
+        is_rare: bool,
+    },
     /// The lanes from this one on, which is a multiple of their number.
     Slice(u16),
     /// Two vectors of one type, end to end.
@@ -276,7 +278,7 @@ impl Op {
                     | Ramp
                     | Build
                     | Extract(_)
-                    | AnyLane
+                    | AnyLane { .. }
                     | Slice(_)
                     | Concat
                     | Shuffle(_)

@@ -58,6 +58,7 @@ pub enum Pass {
     RelievePressure,
     Place,
     RareValues,
+    EarlyExits,
     ReserveStack,
     RemoveDeadCode,
 }
@@ -100,6 +101,7 @@ fn lifespan_of_stmt(stmt: &Stmt) -> Option<Lifespan> {
         Stmt::Probe { .. } => ("a probe", Nest, Some(Profile)),
         Stmt::Exchange { .. } => ("an exchange between lanes", Lanes, Some(Offload)),
         Stmt::Barrier => ("a barrier", FuseThreads, Some(Offload)),
+        Stmt::Break => ("a `break`", EarlyExits, None),
         Stmt::Fence => ("a fence", FenceStreams, None),
         _ => return None,
     })
@@ -131,7 +133,7 @@ fn suits_kernel(stmt: &Stmt) -> bool {
         Stmt::For(each) => each.kind == LoopKind::Serial,
         Stmt::Allocate { memory, .. } => matches!(memory, Memory::Stack | Memory::Variable | Memory::Shared),
         Stmt::Let { .. } | Stmt::Store { .. } | Stmt::If { .. } | Stmt::Note(_) => true,
-        Stmt::Barrier | Stmt::Exchange { .. } => true,
+        Stmt::Break | Stmt::Barrier | Stmt::Exchange { .. } => true,
         _ => false,
     }
 }

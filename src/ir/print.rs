@@ -161,6 +161,7 @@ impl Printer<'_> {
             }
             Stmt::Return(status) => format!("return {}", self.expr(*status)),
             Stmt::Probe { probe, amount } => format!("probe {probe:?} [{}]", self.list(amount.as_slice())),
+            Stmt::Break => "break".into(),
             Stmt::Barrier => "barrier".into(),
             Stmt::Fence => "fence".into(),
             Stmt::Exchange { var, value, mask } => {
@@ -223,6 +224,7 @@ impl Printer<'_> {
             Op::RoughMath(function) => format!("rough_{}", snake_case(function)),
             Op::Call(Source::Input(input)) => format!("input{}", input.index()),
             Op::Call(Source::Stage(stage, value)) => format!("stage{}.{value}", stage.index()),
+            Op::AnyLane { .. } => "any_lane".into(),
             Op::Extract(lane) => format!("lane<{lane}>"),
             Op::Slice(start) => format!("lanes<{start}; {}>", ty.lanes),
             Op::Shuffle(pattern) => format!("shuffle{:?}", &self.exprs[pattern]).replace(&ANY_LANE.to_string(), "_"),

@@ -22,6 +22,8 @@ pub enum Stmt {
     /// A hint that the element at this `Op::Address` will be read soon. See `Capabilities::prefetches_anywhere`.
     Prefetch(ExprId),
     For(Loop),
+    /// Leaves the innermost loop. It is the last statement of one side of an `If`.
+    Break,
     If {
         condition: ExprId,
         then: Block,
@@ -252,7 +254,8 @@ macro_rules! accessors {
                     }
                     Stmt::Probe { amount, .. } => amount.$iter().collect(),
                     Stmt::Print(message) => message.values.$iter().collect(),
-                    Stmt::Free { .. } | Stmt::Barrier | Stmt::Fence | Stmt::EndOfChecks | Stmt::Note(_) => smallvec::SmallVec::new(),
+                    Stmt::Free { .. } | Stmt::EndOfChecks | Stmt::Note(_) => smallvec::SmallVec::new(),
+                    Stmt::Break | Stmt::Barrier | Stmt::Fence => smallvec::SmallVec::new(),
                 }
             }
 

@@ -50,6 +50,8 @@ struct Verifier<'a> {
     /// The buffers in `Memory::Variable`.
     variables: Set<VarId>,
     checked: Set<ExprId>,
+    /// How many loops are open.
+    loops: usize,
     /// What to forget when a scope ends.
     trail: Vec<Entry>,
 }
@@ -61,7 +63,7 @@ fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> Verdict {
 impl<'a> Verifier<'a> {
     fn new(exprs: &'a Exprs, vector_bytes: Option<u32>, api: Option<&'a KernelCapabilities>) -> Self {
         let (ever_bound, in_scope, variables, checked, trail) = Default::default();
-        Verifier { exprs, vector_bytes, api, ever_bound, in_scope, variables, checked, trail }
+        Verifier { exprs, vector_bytes, api, ever_bound, in_scope, variables, checked, loops: 0, trail }
     }
 
     fn scoped(&mut self, vars: &[VarId], inside: impl FnOnce(&mut Self) -> Verdict) -> Verdict {
@@ -129,11 +131,14 @@ impl<'a> Verifier<'a> {
                     [exprs[*var].ty, exprs.ty(*value), exprs.ty(*mask)]
                         == [Scalar::U32, Scalar::U32, Scalar::I32].map(Type::from)
                 }
+                Stmt::Break => self.loops > 0 && block.last().is_some_and(|last| std::ptr::eq(last, stmt)),
                 Stmt::Barrier | Stmt::Fence | Stmt::Note(_) => true,
             };
             ensure(well_formed, || format!("ill-formed statement: {:.200}", format!("{stmt:?}")))?;
             if let Stmt::For(Loop { var, body, .. }) = stmt {
+                self.loops += 1;
                 self.scoped(&[*var], |verifier| verifier.statements(body))?;
+                self.loops -= 1;
                 continue;
             }
             stmt.bound_var().map_or(Ok(()), |var| self.bind(var))?;
@@ -220,7 +225,9 @@ pub(super) fn is_well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         (Extract(start) | Slice(start), &[from]) => {
             from.scalar == ty.scalar && start % ty.lanes == 0 && start + ty.lanes <= from.lanes
         }
-        (AnyLane, &[mask]) => ty == Type::BOOL && mask.scalar.is_signed() && mask.bytes() >= 16,
+        (AnyLane { .. }, &[mask]) => {
+            ty == Type::BOOL && (mask.scalar == Scalar::Bool || (mask.scalar.is_signed() && mask.bytes() >= 16))
+        }
         (Concat, &[a, b]) => a == b && a.is_vector() && ty == a.with_lanes(2 * a.lanes),
         (Shuffle(_), &[a, b]) => a == b && a.scalar == ty.scalar,
         (Permute | PermuteBytes, &[values, picks]) => values == ty && picks == ty.with_scalar(ty.scalar.signed()),

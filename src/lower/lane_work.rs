@@ -132,9 +132,7 @@ impl<'a> Judge<'a> {
         for stmt in block {
             match *stmt {
                 Stmt::For(_) => continue,
-                Stmt::If { condition, ref then, .. } if self.exprs.op(condition) != Op::AnyLane => {
-                    self.collect(then, body)
-                }
+                Stmt::If { ref then, .. } => self.collect(then, body),
                 Stmt::Store { buffer, value, .. } if matches!(self.exprs.op(value), Op::Extract(_)) => {
                     body.count(Work::Store(buffer), 1);
                 }

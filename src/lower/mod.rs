@@ -146,6 +146,7 @@ pub fn lower(
     pass(Pass::RelievePressure, &mut |module| finish::relieve_pressure(module, capabilities));
     pass(Pass::Place, &mut finish::place_expressions);
     pass(Pass::RareValues, &mut |module| finish::branch_to_rare_values(module, !is_exported));
+    pass(Pass::EarlyExits, &mut finish::leave_settled_loops);
     if !is_exported {
         pass(Pass::ReserveStack, &mut stack::reserve_stack);
     }

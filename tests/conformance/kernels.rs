@@ -1,5 +1,7 @@
 //! What kernels do beyond a thread for each point: atomics in shared memory, scans, packing and checks.
 
+mod exits;
+
 use tintype::{Artifact, Buffer, Context, ElementType, ErrorKind, Graph, Idx, Pipeline};
 
 use crate::harness::{Case, Grid, Region, list, machines, rows, scalar};

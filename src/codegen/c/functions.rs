@@ -260,7 +260,10 @@ impl<'a, 'file> Writer<'a, 'file> {
     fn close(&mut self, start: usize, depth: usize, body: &[Stmt]) {
         let mut lines = self.text[start..].lines();
         if let (Some(head), Some(only), None) = (lines.next(), lines.next(), lines.next())
-            && matches!(body.last(), Some(Stmt::Store { .. } | Stmt::Call { result: None, .. } | Stmt::Return(_)))
+            && matches!(
+                body.last(),
+                Some(Stmt::Store { .. } | Stmt::Call { result: None, .. } | Stmt::Return(_) | Stmt::Break)
+            )
             && !body.iter().any(|stmt| matches!(stmt, Stmt::Allocate { .. }))
         {
             let head = head.trim_end_matches(" {");
@@ -336,6 +339,10 @@ impl<'a, 'file> Writer<'a, 'file> {
                     limit = fixed;
                 }
                 format!("for ({counter} = {start}; {name} < {limit}; {name}++) {{")
+            }
+            Stmt::Break => "break;".into(),
+            Stmt::If { condition, .. } if self.exprs.op(*condition) == (Op::AnyLane { is_rare: true }) => {
+                format!("if (__builtin_expect({}, 0)) {{", self.expr(*condition))
             }
             Stmt::If { condition, .. } => format!("if ({}) {{", self.expr(*condition)),
             Stmt::Allocate { buffer, memory: Memory::Variable, .. } => {

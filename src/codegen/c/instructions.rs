@@ -19,7 +19,7 @@ pub enum Instruction {
 pub fn named(features: Features, op: Op, to: Type, from: Type) -> Option<Instruction> {
     let from = if op == Op::LoadFirst { to } else { from };
     let found = match op {
-        Op::AnyLane => features.contains(Features::SSE2).then(|| any_sign_bit(from)),
+        Op::AnyLane { .. } => features.contains(Features::SSE2).then(|| any_sign_bit(from)),
         Op::Mul | Op::Div if to.scalar.is_float() => Some(never_fused(features, op, to)),
         _ if !to.is_vector() || to.bytes().min(from.bytes()) < 8 => None,
         _ if features.contains(Features::AVX2) && to.bytes().max(from.bytes()) >= 16 => x86(features, op, to, from),
@@ -118,7 +118,7 @@ fn hidden_anywhere(ty: Type) -> String {
 fn any_sign_bit(mask: Type) -> Instruction {
     let name = ["pmovmskb128", "pmovmskb256", "cvtb2mask512"][(mask.bytes() / 16).ilog2() as usize];
     let bytes = format!("char __attribute__((vector_size({})))", mask.bytes());
-    Instruction::ForBoth(format!("return __builtin_expect(__builtin_ia32_{name}(({bytes})a) != 0, 0);"))
+    Instruction::ForBoth(format!("return __builtin_ia32_{name}(({bytes})a) != 0;"))
 }
 
 /// From the pointer `a`, the index `b` and the offsets `c`, in units of `scale` bytes. Assembly could not say which memory it reads.

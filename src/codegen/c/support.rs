@@ -105,7 +105,7 @@ impl<'a> Support<'a> {
             Op::Cast | Op::Bitcast | Op::Gather | Op::GatherWords => {
                 format!("{}{op:?}_{}_to_{}", self.prefix, short_type(from), short_type(to))
             }
-            Op::AnyLane => format!("{}any_{}", self.prefix, short_type(from)),
+            Op::AnyLane { .. } => format!("{}any_{}", self.prefix, short_type(from)),
             _ => format!("{}{op:?}_{}", self.prefix, short_type(to)),
         }
         .to_lowercase();
@@ -199,9 +199,9 @@ impl<'a> Support<'a> {
                 let prefix = if self.is_portable() { "" } else { "__builtin_" };
                 format!("{ty} r;\n    {prefix}memcpy(&r, &a, sizeof r);\n    return r;")
             }
-            Op::AnyLane => {
+            Op::AnyLane { .. } => {
                 let words = self.type_name(Scalar::I64.lanes(2));
-                format!("return __builtin_expect(((({words})a)[0] | (({words})a)[1]) != 0, 0);")
+                format!("return ((({words})a)[0] | (({words})a)[1]) != 0;")
             }
             Op::Min | Op::Max if !to.is_vector() => format!("return a {order} b ? a : b;"),
             // Out here, no variable of the pipeline's can hide the library's function.

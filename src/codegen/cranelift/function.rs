@@ -3,7 +3,7 @@
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, Value, types};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::address::{ACCESS, BaseKey};
 use super::isa::VECTOR_BYTES;
@@ -28,6 +28,8 @@ pub struct Translator<'a, 'output> {
     pub innermost: Option<Preheader>,
     /// Runs `finally` and returns its parameter.
     exit: clif::Block,
+    /// For each open loop, the block after it and the variables that are its parameters.
+    loop_exits: Vec<(clif::Block, IndexSet<VarId>)>,
     frame: Frame,
 }
 
@@ -52,7 +54,7 @@ struct Frame {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flow {
     Continues,
-    Returned,
+    Left,
 }
 
 /// A vector that is narrower than a register lies in its low lanes.
@@ -82,10 +84,22 @@ pub fn translate(
     let vars = params.map(|&var| (var, output.dfg.append_block_param(entry, machine_type(exprs[var].ty)))).collect();
     let frame = Frame { slot, in_use: 0, size: 0 };
     let at = FuncCursor::new(output);
-    let (variables, origins, innermost) = Default::default();
+    let (variables, origins, innermost, loop_exits) = Default::default();
     let variable_types = variable_types(exprs, &function.body);
-    let mut translator =
-        Translator { exprs, features, symbols, at, vars, variables, variable_types, origins, innermost, exit, frame };
+    let mut translator = Translator {
+        exprs,
+        features,
+        symbols,
+        at,
+        vars,
+        variables,
+        variable_types,
+        origins,
+        innermost,
+        exit,
+        loop_exits,
+        frame,
+    };
 
     translator.begin(entry);
     translator.statements(&function.prologue);
@@ -114,8 +128,8 @@ impl Translator<'_, '_> {
     }
 
     fn statements(&mut self, block: &[Stmt]) -> Flow {
-        let returns = block.iter().any(|stmt| self.statement(stmt) == Flow::Returned);
-        if returns { Flow::Returned } else { Flow::Continues }
+        let leaves = block.iter().any(|stmt| self.statement(stmt) == Flow::Left);
+        if leaves { Flow::Left } else { Flow::Continues }
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Flow {
@@ -165,7 +179,13 @@ impl Translator<'_, '_> {
             Stmt::Return(status) => {
                 let status = self.value(*status);
                 self.at.ins().jump(self.exit, &[status.into()]);
-                return Flow::Returned;
+                return Flow::Left;
+            }
+            Stmt::Break => {
+                let (after, carried) = self.loop_exits.last().expect("it is in a loop");
+                let (after, passed) = (*after, self.arguments(carried));
+                self.at.ins().jump(after, &passed);
+                return Flow::Left;
             }
             Stmt::Note(_) => {}
             _ => {
@@ -188,7 +208,7 @@ impl Translator<'_, '_> {
         let after = self.at.func.dfg.make_block();
         let arms =
             [then, otherwise].map(|arm| (arm, if arm.is_empty() { after } else { self.at.func.dfg.make_block() }));
-        let is_rare = self.exprs.op(condition) == Op::AnyLane;
+        let is_rare = self.exprs.op(condition) == Op::AnyLane { is_rare: true };
         let condition = self.value(condition);
         // The constants of a rare arm must not take registers from the rest of the loop.
         let innermost = self.innermost.take_if(|_| is_rare);
@@ -197,7 +217,7 @@ impl Translator<'_, '_> {
         let passed = arms.map(|(_, start)| if start == after { self.arguments(&carried) } else { Vec::new() });
         self.at.ins().brif(condition, arms[0].1, &passed[0], arms[1].1, &passed[1]);
 
-        let mut flow = Flow::Returned;
+        let mut flow = Flow::Left;
         for (arm, start) in arms {
             if start == after {
                 flow = Flow::Continues;
@@ -238,12 +258,14 @@ impl Translator<'_, '_> {
         let preheader = Preheader { branch, counter, bases: Map::default(), constants: Map::default() };
         let outer = self.innermost.replace(preheader);
         self.begin_with(top, &carried);
+        self.loop_exits.push((after, carried.clone()));
         if self.block(body) == Flow::Continues {
             let next = self.at.ins().iadd_imm_s(counter, 1);
             let again = self.at.ins().icmp(IntCC::SignedLessThan, next, end);
             let passed = [vec![next.into()], self.arguments(&carried)].concat();
             self.at.ins().brif(again, top, &passed, after, &passed[1..]);
         }
+        self.loop_exits.pop();
         self.innermost = outer;
         self.begin_with(after, &carried);
     }

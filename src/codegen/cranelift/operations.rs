@@ -55,7 +55,7 @@ impl Translator<'_, '_> {
             (Op::Extract(lane), &[vector]) => self.at.ins().extractlane(vector, lane as u8),
             (Op::Slice(lane), &[vector]) if !ty.is_vector() => self.at.ins().extractlane(vector, lane as u8),
             (Op::Slice(start), &[vector]) => self.slice(vector, u32::from(start) * ty.scalar.bytes()),
-            (Op::AnyLane, &[mask]) => self.at.ins().vany_true(mask),
+            (Op::AnyLane { .. }, &[mask]) => self.at.ins().vany_true(mask),
             (Op::Concat, &[low, high]) => self.concat(low, high, from),
             (Op::Shuffle(pattern), &[a, b]) => self.shuffle(a, b, ty, &self.exprs[pattern]),
             (Op::Permute | Op::PermuteBytes, &[values, indices]) => self.permute(values, indices, ty),

@@ -58,6 +58,7 @@ impl Writer<'_> {
                 format!("{} {} = 0;", self.type_name(element), self.name(buffer))
             }
             Stmt::Allocate { buffer, element, count, .. } => self.array(buffer, element, count) + ";",
+            Stmt::Break => "break;".into(),
             Stmt::Barrier => "barrier(CLK_LOCAL_MEM_FENCE);".into(),
             Stmt::Note(ref note) => format!("/* {} */", comment(&note.to_string())),
             _ => unreachable!("a kernel has no {stmt:?}"),

@@ -24,6 +24,8 @@ struct Writer<'a> {
     /// How many there are of each `Class`.
     registers: [u32; 3],
     labels: u32,
+    /// The label after each open loop.
+    loop_exits: Vec<String>,
     vars: Map<VarId, Value>,
     vectors: Map<VarId, Lanes>,
     subgroup_width: u32,
@@ -45,6 +47,7 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
         body: String::new(),
         registers: [0; 3],
         labels: 0,
+        loop_exits: Vec::new(),
         vars: Map::default(),
         vectors: Map::default(),
         subgroup_width: kernel.warp_width(),

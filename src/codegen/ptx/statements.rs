@@ -38,6 +38,10 @@ impl Writer<'_> {
             }
             Stmt::For(serial) => self.serial_loop(serial),
             Stmt::If { condition, then, otherwise } => self.branch(*condition, then, otherwise),
+            Stmt::Break => {
+                let after = self.loop_exits.last().expect("it is in a loop").clone();
+                emit!(self, "bra {after}");
+            }
             Stmt::Barrier => emit!(self, "bar.sync 0"),
             Stmt::Allocate { .. } | Stmt::Note(_) => {}
             _ => unreachable!("a kernel has no {stmt:?}"),
@@ -76,7 +80,9 @@ impl Writer<'_> {
         let runs = self.compare(Op::Lt, scalar, &[counter, end]);
         emit!(self, "@!{runs} bra {after}");
         self.begin(&top);
+        self.loop_exits.push(after.clone());
         self.statements(body);
+        self.loop_exits.pop();
         emit!(self, "add.{} {counter}, {counter}, 1", held_type(scalar));
         let goes_on = self.compare(Op::Lt, scalar, &[counter, end]);
         emit!(self, "@{goes_on} bra {top}");

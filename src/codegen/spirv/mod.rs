@@ -41,6 +41,8 @@ struct Writer<'a> {
     subgroup: Option<subgroups::Subgroup>,
     /// The label of the block being written.
     block: Word,
+    /// The merge block of each open loop.
+    loop_exits: Vec<Word>,
     /// The kernel's own, which the driver cannot see.
     zero: VarId,
     may_flush: bool,
@@ -71,6 +73,7 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
         views,
         subgroup: None,
         block,
+        loop_exits: Vec::new(),
         zero,
         may_flush,
         floats,

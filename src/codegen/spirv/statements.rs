@@ -40,6 +40,11 @@ impl Writer<'_> {
                 let condition = self.value(*condition);
                 self.branch(condition, |this| this.statements(then), otherwise)
             }
+            // No path comes to the block that this begins, which the rest of the branch ends.
+            Stmt::Break => {
+                let (after, unreached) = (*self.loop_exits.last().expect("it is in a loop"), self.module.builder.id());
+                self.jump(after, unreached);
+            }
             Stmt::Barrier => {
                 let block = self.module.word(Scope::Workgroup as u32);
                 let order = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
@@ -100,7 +105,9 @@ impl Writer<'_> {
         self.module.builder.branch_conditional(runs, top, after, []).expect(IN_ORDER);
 
         self.begin(top);
+        self.loop_exits.push(after);
         body(self, counter);
+        self.loop_exits.pop();
         self.jump(step, step);
         self.module.builder.i_add(ty, Some(next), counter, one).expect(IN_ORDER);
         self.jump(header, after);

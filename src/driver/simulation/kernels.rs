@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::{ptr, slice};
 
@@ -46,7 +47,7 @@ pub fn run(exprs: &Exprs, kernel: &Kernel, launch: &Launch<'_>) {
             thread.vars.extend(kernel.block_ids.into_iter().zip(block).chain(kernel.thread_ids.into_iter().zip(place)));
             thread
         };
-        machine.together(&kernel.body, &mut points(launch.threads).map(start).collect::<Vec<_>>());
+        _ = machine.together(&kernel.body, &mut points(launch.threads).map(start).collect::<Vec<_>>());
     }
 }
 
@@ -61,20 +62,26 @@ struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    fn together(&self, mut block: &[Stmt], threads: &mut [Thread]) {
+    /// Breaks if the threads leave their loop.
+    fn together(&self, mut block: &[Stmt], threads: &mut [Thread]) -> ControlFlow<()> {
         let is_joint = |stmt: &Stmt| matches!(stmt, Stmt::Barrier | Stmt::Allocate { memory: Memory::Shared, .. });
         while !block.is_empty() {
             let alone = block.iter().take_while(|&stmt| !contains(slice::from_ref(stmt), &is_joint)).count();
-            for thread in threads.iter_mut() {
-                block[..alone].iter().for_each(|stmt| self.statement(stmt, slice::from_mut(thread)));
-            }
-            let Some((joint, rest)) = block[alone..].split_first() else { return };
-            self.statement(joint, threads);
+            let run = |thread| {
+                let thread = slice::from_mut(thread);
+                block[..alone].iter().try_for_each(|stmt| self.statement(stmt, thread))
+            };
+            let flows: Vec<ControlFlow<()>> = threads.iter_mut().map(run).collect();
+            assert!(flows.iter().all(|&flow| flow == flows[0]), "threads part ways around a barrier");
+            flows[0]?;
+            let Some((joint, rest)) = block[alone..].split_first() else { break };
+            self.statement(joint, threads)?;
             block = rest;
         }
+        ControlFlow::Continue(())
     }
 
-    fn statement(&self, stmt: &Stmt, threads: &mut [Thread]) {
+    fn statement(&self, stmt: &Stmt, threads: &mut [Thread]) -> ControlFlow<()> {
         match *stmt {
             Stmt::Let { var, value } => {
                 let value = self.value(value, threads);
@@ -93,12 +100,15 @@ impl Machine<'_> {
                     for thread in threads.iter_mut() {
                         thread.vars.insert(var, counter as u64);
                     }
-                    self.together(body, threads);
+                    if self.together(body, threads).is_break() {
+                        break;
+                    }
                 }
             }
             Stmt::If { condition, ref then, ref otherwise } => {
-                self.together(if self.value(condition, threads) != 0 { then } else { otherwise }, threads);
+                return self.together(if self.value(condition, threads) != 0 { then } else { otherwise }, threads);
             }
+            Stmt::Break => return ControlFlow::Break(()),
             Stmt::Allocate { buffer, count, .. } => {
                 let array = Array::Local(Rc::new(vec![POISON; self.value(count, threads) as usize].into()));
                 threads.iter_mut().for_each(|thread| thread.bind_array(buffer, array.clone()));
@@ -106,6 +116,7 @@ impl Machine<'_> {
             Stmt::Barrier | Stmt::Note(_) => {}
             _ => unreachable!("a kernel has no {stmt:?}"),
         }
+        ControlFlow::Continue(())
     }
 
     fn value(&self, id: ExprId, threads: &[Thread]) -> u64 {

@@ -2,6 +2,7 @@
 
 mod carry;
 mod dead;
+mod exits;
 mod failures;
 mod place;
 mod pressure;
@@ -11,6 +12,7 @@ mod sums;
 
 pub use carry::carry_values;
 pub use dead::remove_dead_bindings;
+pub use exits::leave_settled_loops;
 pub use failures::expand_failures;
 pub use place::place_expressions;
 pub use pressure::relieve_pressure;

@@ -19,6 +19,7 @@ use crate::ir::{
     Block, ExprId, Exprs, Map, Memory, Module, Op, Scalar, Set, Stmt, Type, VarId, contains, replace_stmts, visit,
     visit_mut,
 };
+use crate::lower::legalise::any_lane;
 
 /// A host that has no variables works out both sides.
 pub fn branch_to_rare_values(module: &mut Module, host_has_variables: bool) {
@@ -100,18 +101,6 @@ fn branch(exprs: &mut Exprs, args: [ExprId; 3], movable: &Map<VarId, ExprId>, ou
     let (then, mask) = (exprs.substitute_verbatim(then, &renamed), exprs.ty(condition));
     let chosen = if mask.is_vector() { exprs.intern(Op::Select, ty, &[condition, then, result]) } else { then };
     arm.push(Stmt::store(buffer, zero, chosen));
-    out.push(Stmt::when(any_lane(exprs, condition), arm));
+    out.push(Stmt::when(any_lane(exprs, condition, true), arm));
     result
-}
-
-fn any_lane(exprs: &mut Exprs, condition: ExprId) -> ExprId {
-    match exprs.ty(condition) {
-        Type::BOOL => condition,
-        mask if mask.bytes() >= 16 => exprs.intern(Op::AnyLane, Type::BOOL, &[condition]),
-        mask => {
-            let word = Type::from(Scalar::integer(false, 8 * mask.bytes()));
-            let sides = [exprs.intern(Op::Bitcast, word, &[condition]), exprs.int(word, 0)];
-            exprs.intern(Op::Ne, Type::BOOL, &sides)
-        }
-    }
 }

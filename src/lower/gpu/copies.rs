@@ -23,7 +23,8 @@ use tintype_runtime::abi::tin_buffer;
 
 use super::{Access, Buffers, accesses, is_kernel};
 use crate::ir::{
-    Block, ExprId, Exprs, Field, Function, Map, Memory, Module, Op, Runtime, Scalar, Set, Stmt, Type, VarId, contains,
+    Block, ExprId, Exprs, Field, Function, Loop, Map, Memory, Module, Op, Runtime, Scalar, Set, Stmt, Type, VarId,
+    contains,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -78,11 +79,21 @@ fn survey(exprs: &Exprs, block: &[Stmt], each: &mut impl FnMut(Side, VarId, Acce
     for stmt in block {
         let whole = slice::from_ref(stmt);
         if !is_kernel(stmt) && contains(whole, &is_kernel) {
+            accesses(exprs, &[head_of(stmt)]).into_iter().for_each(|(buffer, access)| each(Side::Host, buffer, access));
             stmt.blocks().into_iter().for_each(|inner| survey(exprs, inner, each));
         } else {
             let side = if is_kernel(stmt) { Side::Device } else { Side::Host };
             accesses(exprs, whole).into_iter().for_each(|(buffer, access)| each(side, buffer, access));
         }
+    }
+}
+
+/// A loop or a branch around kernels, with only what the host reads to steer it.
+fn head_of(stmt: &Stmt) -> Stmt {
+    match *stmt {
+        Stmt::For(ref each) => Stmt::For(Loop { body: Block::new(), ..*each }),
+        Stmt::If { condition, .. } => Stmt::when(condition, Block::new()),
+        _ => unreachable!("{stmt:?} holds no kernel"),
     }
 }
 
@@ -151,6 +162,7 @@ impl Injector<'_> {
             }
             _ if is_kernel(&stmt) => self.prepare(Side::Device, &stmt, out),
             _ if contains(slice::from_ref(&stmt), &is_kernel) => {
+                self.prepare(Side::Host, &head_of(&stmt), out);
                 if let Stmt::For(each) = &stmt {
                     self.keep_between_turns(&each.body);
                 }

@@ -5,7 +5,7 @@
 //! signed integers of the width that it was compared at, and is resized wherever it meets another width.
 
 use super::transform_block;
-use crate::ir::{Args, Block, ExprId, Exprs, Map, Op, Scalar};
+use crate::ir::{Args, Block, ExprId, Exprs, Map, Op, Scalar, Type};
 
 pub fn lower(exprs: &mut Exprs, block: &mut Block) {
     transform_block(exprs, block, &mut Map::default(), lower_node);
@@ -39,6 +39,7 @@ fn lower_node(exprs: &mut Exprs, id: ExprId, args: &[ExprId]) -> ExprId {
             let mask = exprs.extract(mask, lane);
             exprs.ne(mask, 0)
         }
+        (Op::AnyLane { .. }, _) => exprs.intern(op, ty, args),
         (Op::Slice(start), &[mask]) => exprs.slice(mask, start, ty.lanes),
         (Op::Build, _) => {
             let masks: Args = args.iter().map(|&condition| scalar_mask(exprs, condition)).collect();
@@ -74,4 +75,17 @@ fn resize(exprs: &mut Exprs, mask: ExprId, like: Scalar) -> ExprId {
     }
     let scalar = exprs.cast(like.signed(), exprs[mask].args[0]);
     exprs.broadcast(scalar, exprs.ty(mask).lanes)
+}
+
+/// Whether any lane of a legal condition is set, in legal code.
+pub fn any_lane(exprs: &mut Exprs, condition: ExprId, is_rare: bool) -> ExprId {
+    match exprs.ty(condition) {
+        Type::BOOL => condition,
+        mask if mask.bytes() >= 16 => exprs.intern(Op::AnyLane { is_rare }, Type::BOOL, &[condition]),
+        mask => {
+            let word = Type::from(Scalar::integer(false, 8 * mask.bytes()));
+            let sides = [exprs.intern(Op::Bitcast, word, &[condition]), exprs.int(word, 0)];
+            exprs.intern(Op::Ne, Type::BOOL, &sides)
+        }
+    }
 }

@@ -26,6 +26,7 @@ mod substitutes;
 mod words;
 mod workarounds;
 
+pub use masks::any_lane;
 use operations::Floats;
 
 use crate::ir::{Block, Capabilities, ExprId, Exprs, KernelSet, Map, Module, Scalar, Stmt, visit_mut};

@@ -13,6 +13,7 @@
 //! Pieces are interned and not simplified, which would merge the steps of a cast again.
 
 use super::fixed_point::saturated;
+use super::masks::any_lane;
 use super::substitutes::substitute;
 use crate::ir::{
     Args, Block, Capabilities, ExprId, Exprs, Features, Map, Memory, Op, Scalar, Stmt, StoreMode, Type, VarId, recurse,
@@ -119,6 +120,7 @@ impl Splitter<'_> {
                 let part = self.exprs.load(whole.with_lanes(native), parts[usize::from(start / native)], args[1]);
                 return self.exprs.slice(part, start % native, lanes);
             }
+            Op::AnyLane { is_rare } => return self.any_lane(args[0], is_rare),
             _ => {}
         }
         if !whole.is_vector() {
@@ -174,6 +176,16 @@ impl Splitter<'_> {
             Op::Cast if let Some(packed) = self.packed(ty, args[0], start) => packed,
             _ => self.lanewise(id, start, lanes),
         }
+    }
+
+    fn any_lane(&mut self, mask: ExprId, is_rare: bool) -> ExprId {
+        let (whole, ty) = (self.exprs.ty(mask), self.capabilities.piece_of(self.exprs.ty(mask)));
+        let mut any = self.piece(mask, 0, ty.lanes);
+        for start in (ty.lanes..whole.lanes).step_by(ty.lanes.into()) {
+            let piece = self.piece(mask, start, ty.lanes);
+            any = self.exprs.intern(Op::Or, ty, &[any, piece]);
+        }
+        any_lane(self.exprs, any, is_rare)
     }
 
     /// A narrowing cast by the instruction that saturates two vectors into one.

@@ -82,6 +82,12 @@ fn kept(exprs: &mut Exprs, value: ExprId, mode: StoreMode, out: &mut Block) -> E
 
 /// Combines the lanes of a vector, half with half.
 pub fn across_lanes(exprs: &mut Exprs, op: Op, mut values: ExprId) -> ExprId {
+    if op == Op::Or && exprs.scalar(values) == Scalar::Bool && exprs.ty(values).is_vector() {
+        return match exprs.op(values) {
+            Op::Broadcast => exprs[values].args[0],
+            _ => exprs.intern(Op::AnyLane { is_rare: false }, Type::BOOL, &[values]),
+        };
+    }
     while exprs.ty(values).is_vector() {
         let half = exprs.ty(values).with_lanes(exprs.ty(values).lanes / 2);
         let [low, high] = [0, half.lanes].map(|start| exprs.slice(values, start, half.lanes));

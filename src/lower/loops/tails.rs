@@ -99,7 +99,7 @@ pub fn masked(
         // One that all lanes share is harmless, but a vector may be built of one for each lane.
         Op::LoadExtended(..) => exprs.ty(id).is_vector(),
         Op::Build => exprs.reads_in(&[id]).iter().any(|&read| matches!(exprs.op(read), Op::LoadExtended(..))),
-        op => op.is_load() || matches!(op, Op::Extract(_) | Op::Slice(_)),
+        op => op.is_load() || matches!(op, Op::Extract(_) | Op::Slice(_) | Op::AnyLane { .. }),
     };
     if contains(&vectors, &is_obstacle) || exprs.reachable(&roots_in(&vectors)).iter().any(mixes_lanes) {
         return None;

@@ -558,6 +558,16 @@ fn rare_values() {
 }
 
 #[test]
+fn early_exits() {
+    let g = Graph::new();
+    let out = doubled(&g);
+    let [x] = out.coords();
+    let [step] = g.domain("step", 0, 100).where_(|_| out.at(x).lt(1000.0)).coords();
+    out.at_mut(x).add(step.cast::<f32>());
+    assert_changes(out, &sized(&g, out), CPU);
+}
+
+#[test]
 fn reserve_stack() {
     let g = Graph::new();
     let first = g.func("first", |[x]| x.cast::<f32>());

@@ -16,8 +16,9 @@ use super::interface::Interface;
 use super::{kernels, wgsl};
 use crate::ir::{DataId, ExprId, Exprs, Kernel, Map, Module, VarId};
 
-/// Changes whenever a runtime for the old format could misread the new.
-const VERSION: u32 = 1;
+/// The versions of the format. A description has the lowest that can express it, so that older runtimes take it.
+const FIRST_VERSION: u32 = 1;
+const WITH_BREAK: u32 = 2;
 
 struct Describer<'a> {
     module: &'a Module,
@@ -30,18 +31,20 @@ struct Describer<'a> {
     /// Of the block being written.
     steps: Vec<Value>,
     temporaries: usize,
+    version: u32,
 }
 
 pub fn describe(module: &Module) -> Value {
     let (exprs, (buffers, numbers, tables, packs, steps)) = (&module.exprs, Default::default());
-    let mut describer = Describer { module, exprs, buffers, numbers, tables, packs, steps, temporaries: 0 };
+    let mut describer =
+        Describer { module, exprs, buffers, numbers, tables, packs, steps, temporaries: 0, version: FIRST_VERSION };
     let scalars = describer.declare_arguments();
     // The prologue and `finally` only keep the records of our own runtime.
     describer.statements(&module.entry().body);
     let (exprs, kernels) = kernels(module);
     let kernels = kernels.iter().enumerate().map(|(index, kernel)| describe_kernel(exprs, index, kernel));
     json!({
-        "version": VERSION,
+        "version": describer.version,
         "name": module.name,
         "scalars": scalars,
         "buffers": describer.buffers,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Describer;
+use super::{Describer, WITH_BREAK};
 use crate::codegen::shader::interface::{Interface, Word};
 use crate::codegen::shader::{identifier, kernels};
 use crate::ir::{Data, ExprId, ITERATION_LIMIT, Loop, Message, Op, Runtime, Scalar, Stmt, recurse};
@@ -39,6 +39,10 @@ impl<'a> Describer<'a> {
             Stmt::Store { buffer, index, value, .. } => {
                 let (index, value) = (self.value(index), self.value(value));
                 json!({ "do": "write", "buffer": self.numbers[&buffer], "word": index, "value": value })
+            }
+            Stmt::Break => {
+                self.version = self.version.max(WITH_BREAK);
+                json!({ "do": "break" })
             }
             Stmt::Return(_) => json!({ "do": "return" }),
             Stmt::Call { callee, ref args, .. } => return self.call(callee, &args[1..]),

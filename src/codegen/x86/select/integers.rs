@@ -152,7 +152,7 @@ impl Selector<'_> {
         let exprs = self.exprs;
         match (exprs.op(id), &exprs[id].args[..]) {
             (Op::Not, &[inner]) => self.condition(inner).opposite(),
-            (Op::AnyLane, &[mask]) => self.any_lane(mask),
+            (Op::AnyLane { .. }, &[mask]) => self.any_lane(mask),
             // The other way round, a NaN would pass.
             (op @ (Op::Lt | Op::Le), &[a, b]) if exprs.scalar(a).is_float() => {
                 self.compare_floats(b, a);

@@ -18,7 +18,7 @@ mod statements;
 mod vectors;
 
 use iced_x86::Mnemonic;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use regalloc2::RegClass;
 
 use super::machine::{Code, Form, GENERAL, Inst, Label, MASK, Reg, Symbol, VECTOR};
@@ -35,6 +35,8 @@ struct Selector<'a> {
     current: Label,
     /// Runs `finally` and returns its parameter.
     exit: Label,
+    /// For each open loop, the block after it and the variables that are its parameters.
+    loop_exits: Vec<(Label, IndexSet<VarId>)>,
     vars: Map<VarId, Reg>,
     /// The offset of each buffer on the stack. Blocks that follow each other use the same bytes.
     locals: Map<VarId, i32>,
@@ -68,6 +70,7 @@ pub fn select(exprs: &Exprs, function: &Function, features: Features) -> Result<
         code: Code::default(),
         current: 0,
         exit: 0,
+        loop_exits: Vec::new(),
         vars: Map::default(),
         locals: Map::default(),
         local_bytes_in_use: 0,
@@ -125,7 +128,7 @@ impl Selector<'_> {
                     let place = self.element(args[0], args[1], element, 0);
                     self.lea(place)
                 }
-                Op::AnyLane => {
+                Op::AnyLane { .. } => {
                     let condition = self.condition(id);
                     self.flag(condition)
                 }

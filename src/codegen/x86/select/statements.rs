@@ -13,7 +13,7 @@ const LOCAL_ALIGNMENT: u64 = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flow {
     Continues,
-    Returned,
+    Left,
 }
 
 impl Selector<'_> {
@@ -40,8 +40,8 @@ impl Selector<'_> {
     }
 
     fn statements(&mut self, block: &[Stmt]) -> Flow {
-        let returns = block.iter().any(|stmt| self.statement(stmt) == Flow::Returned);
-        if returns { Flow::Returned } else { Flow::Continues }
+        let leaves = block.iter().any(|stmt| self.statement(stmt) == Flow::Left);
+        if leaves { Flow::Left } else { Flow::Continues }
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Flow {
@@ -81,7 +81,12 @@ impl Selector<'_> {
             Stmt::Return(status) => {
                 let status = self.value(status);
                 self.end(Exit::Jump(self.exit, vec![status]));
-                return Flow::Returned;
+                return Flow::Left;
+            }
+            Stmt::Break => {
+                let (after, carried) = self.loop_exits.last().expect("it is in a loop");
+                self.end(Exit::Jump(*after, self.values_of(carried)));
+                return Flow::Left;
             }
             Stmt::Note(_) => {}
             _ => unreachable!("lowering leaves no {stmt:?}"),
@@ -101,14 +106,14 @@ impl Selector<'_> {
 
     fn branch(&mut self, condition: ExprId, arms: [&[Stmt]; 2]) -> Flow {
         let (starts, after) = ([self.new_block(), self.new_block()], self.new_block());
-        let is_rare = self.exprs.op(condition) == Op::AnyLane;
+        let is_rare = self.exprs.op(condition) == Op::AnyLane { is_rare: true };
         let condition = self.condition(condition);
         // The constants of a rare arm must not take registers from the rest of the loop.
         let innermost = self.innermost.take_if(|_| is_rare);
         self.end(Exit::Branch(condition, starts));
         let carried = assigned_in(&self.variables, &arms);
         let before = self.values_of(&carried);
-        let mut flow = Flow::Returned;
+        let mut flow = Flow::Left;
         for (arm, start) in arms.into_iter().zip(starts) {
             self.begin(start);
             self.variables.extend(carried.iter().copied().zip(before.iter().copied()));
@@ -167,6 +172,7 @@ impl Selector<'_> {
             self.code.blocks[top].starts_innermost_loop = true;
         }
         self.begin_with(top, &carried);
+        self.loop_exits.push((after, carried.clone()));
         if self.block(body) == Flow::Continues {
             let next = self.fresh(
                 Form::InPlace(iced_x86::Mnemonic::Add),
@@ -188,6 +194,7 @@ impl Selector<'_> {
             }
             self.end(Exit::Jump(after, self.values_of(&carried)));
         }
+        self.loop_exits.pop();
         self.innermost = None;
         if may_skip {
             self.begin(skipped);

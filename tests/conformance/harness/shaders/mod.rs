@@ -41,7 +41,8 @@ impl Export {
         let emit =
             |kind| pipeline.emit(schedule, &VULKAN.target(), kind).map(|bytes| String::from_utf8(bytes).unwrap());
         let description: Value = serde_json::from_str(&emit(Artifact::Launches)?).unwrap();
-        assert_eq!(description["version"], 1);
+        let has_break = description["steps"].to_string().contains(r#""do":"break""#);
+        assert_eq!(description["version"], if has_break { 2 } else { 1 });
         let (wgsl, others) = (emit(Artifact::Wgsl)?, [emit(Artifact::Msl)?, emit(Artifact::Hlsl)?]);
 
         let (device, _) = DEVICE.as_ref().unwrap();

@@ -9,6 +9,7 @@ use wgpu::{BufferUsages, ComputePipeline, Device, Queue};
 /// Why a list of steps ended early.
 pub enum Stop {
     Returned,
+    LeftLoop,
     Failed(String),
 }
 
@@ -100,13 +101,17 @@ impl Run<'_> {
                 "for" => {
                     for turn in (field("from")..field("to")).step_by(field("by") as usize) {
                         self.set(&step["variable"], turn);
-                        self.steps(&step["steps"])?;
+                        match self.steps(&step["steps"]) {
+                            Err(Stop::LeftLoop) => break,
+                            outcome => outcome?,
+                        }
                     }
                 }
                 "check" if field("condition") != 0 => {}
                 "check" => {
                     return Err(Stop::Failed(items(&step["message"]).iter().map(|part| self.text(part)).collect()));
                 }
+                "break" => return Err(Stop::LeftLoop),
                 "return" => return Err(Stop::Returned),
                 // Not zeros, on which nothing may rely.
                 "allocate" => {
