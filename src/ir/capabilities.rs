@@ -1,6 +1,6 @@
 //! What a back end can do, which guides legalisation.
 
-use super::{Features, GpuApi, Op, Type};
+use super::{Features, GpuApi, Op, Scalar, Type};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capabilities {
@@ -56,6 +56,10 @@ pub struct KernelCapabilities {
     pub fused_multiply_add: bool,
     /// Whether that has IEEE's bits on every device. Vulkan may round the product, and OpenCL may flush subnormal numbers.
     pub exact_fma: bool,
+    /// Whether it has this `StoreMode::Atomic` on a type of 32 or 64 bits. A sum of `f32` may flush subnormal numbers.
+    pub has_atomic: fn(Op, Scalar) -> bool,
+    /// Whether a plain load may meet other threads' atomic updates.
+    pub loads_may_race: bool,
     /// Whether the host code must find out if a driver reached `ITERATION_LIMIT`, as no runtime of ours does.
     pub checks_iterations: bool,
     /// Those that legalising works around. A back end sees to the faults in code that it alone writes.
@@ -90,6 +94,8 @@ impl KernelCapabilities {
         load_time_constants: true,
         fused_multiply_add: true,
         exact_fma: false,
+        has_atomic: |op, ty| ty.is_integer() && op != Op::Mul,
+        loads_may_race: true,
         checks_iterations: false,
         faults: &[
             DriverFault::NegationInMaximum,
@@ -101,11 +107,19 @@ impl KernelCapabilities {
         ],
     };
 
-    const CUDA: Self =
-        Self { name: "cuda", exact_fma: true, faults: &[DriverFault::NegationInMaximum], ..Self::VULKAN };
+    const CUDA: Self = Self {
+        name: "cuda",
+        exact_fma: true,
+        has_atomic: |op, ty| op == Op::Add || (ty.is_integer() && op != Op::Mul),
+        faults: &[DriverFault::NegationInMaximum],
+        ..Self::VULKAN
+    };
 
     const OPENCL: Self = Self {
         name: "opencl",
+        // The rest on 64 bits would need a second extension.
+        has_atomic: |op, ty| ty.is_integer() && (op == Op::Add || (op != Op::Mul && ty.bits() == 32)),
+        loads_may_race: false,
         faults: &[DriverFault::NegationInMaximum, DriverFault::NarrowComparison],
         ..Self::VULKAN
     };

@@ -104,7 +104,7 @@ pub struct KernelSet {
 pub const MAX_ACCESS_BYTES: u32 = 16;
 
 /// The code of one thread. It has `Let`, `Store`, serial `For`, `Break`, `If`, `Barrier`, `Exchange`, `Note` and
-/// constant `Allocate` statements; barriers are reached by all threads of a block alike. Atomic stores are 32 bits wide.
+/// constant `Allocate` statements; barriers are reached by all threads of a block alike.
 /// Indices are `i32`, counted from a buffer's first element, and may be negative.
 ///
 /// Arithmetic is scalar. A vector has 2 or 4 lanes, and is only loaded, stored, built or taken apart. In memory it

@@ -121,6 +121,11 @@ impl Printer<'_> {
                     StoreMode::Combine(op) => snake_case(op),
                     StoreMode::Scan(op, before) => format!("scan({}, {})", snake_case(op), self.expr(*before)),
                     StoreMode::Atomic(op) => format!("atomic {}", snake_case(op)),
+                    StoreMode::Exclusive => "atomic ".into(),
+                    StoreMode::Swap { expected, found } => {
+                        format!("swap({}, {})", self.expr(*expected), self.name(*found))
+                    }
+                    StoreMode::Claim(old) => format!("claim({})", self.name(*old)),
                 };
                 format!("{}[{place}] {how}= {}", self.name(*buffer), self.expr(*value))
             }

@@ -1,6 +1,6 @@
 //! Copies of blocks with some expressions replaced, simplified as they are made.
 
-use super::{Block, ExprId, Exprs, Loop, LoopKind, Map, Range, Stmt, Type, VarId};
+use super::{Block, ExprId, Exprs, Loop, LoopKind, Map, Range, Stmt, StoreMode, Type, VarId};
 
 /// Copies one block. What the block binds gets fresh variables, so that the copy can stand beside it.
 pub struct Rewriter<'a> {
@@ -92,6 +92,9 @@ impl<'a> Rewriter<'a> {
             _ => {
                 let mut copy = stmt.clone();
                 copy.exprs_mut().into_iter().for_each(|id| *id = self.expr(*id));
+                if let Stmt::Store { mode: StoreMode::Swap { found, .. } | StoreMode::Claim(found), .. } = &mut copy {
+                    self.rename(found);
+                }
                 match &mut copy {
                     Stmt::Assert { condition, .. } if self.exprs.as_bool(*condition) == Some(true) => return,
                     Stmt::Store { buffer, .. } | Stmt::Free { buffer } => {

@@ -125,8 +125,25 @@ pub enum StoreMode {
     /// Stores the operation on the value and this scalar, which the step before stored. In a vector, each lane is
     /// the step before the next.
     Scan(Op, ExprId),
-    /// As `Combine`, while other threads do so too. Once legal, it is scalar.
+    /// As `Combine`, while other threads do so too. Once legal, it is scalar, and the machine has it.
     Atomic(Op),
+    /// Of a scalar that loads this very element. No other thread updates the element between that load and the store.
+    Exclusive,
+    /// In one step, binds `found` to the element's bits and replaces them if they are `expected`. All three are
+    /// unsigned. In a kernel they have 32 or 64 bits, and so span several narrower elements, from an aligned index.
+    Swap {
+        expected: ExprId,
+        found: VarId,
+    },
+    /// In a kernel, adds a `u32` as `Atomic` does, and binds the old value.
+    Claim(VarId),
+}
+
+impl StoreMode {
+    /// Whether other threads may update the element at the same time.
+    pub fn is_atomic(self) -> bool {
+        matches!(self, StoreMode::Atomic(_) | StoreMode::Exclusive | StoreMode::Swap { .. } | StoreMode::Claim(_))
+    }
 }
 
 /// Whether a loop's interior gets a body of its own. With `Always`, an unrolled loop is unrolled at edges too, and a
@@ -226,6 +243,7 @@ impl Stmt {
         match *self {
             Stmt::Let { var, .. } | Stmt::Pack { var, .. } | Stmt::For(Loop { var, .. }) => Some(var),
             Stmt::Allocate { buffer: var, .. } | Stmt::Exchange { var, .. } => Some(var),
+            Stmt::Store { mode: StoreMode::Swap { found, .. } | StoreMode::Claim(found), .. } => Some(found),
             Stmt::Call { result, .. } => result,
             _ => None,
         }
@@ -240,7 +258,8 @@ macro_rules! accessors {
             pub fn $exprs(&$($mut)? self) -> smallvec::SmallVec<[&$($mut)? ExprId; 4]> {
                 match self {
                     Stmt::Let { value, .. } | Stmt::Return(value) | Stmt::Prefetch(value) => smallvec::smallvec![value],
-                    Stmt::Store { index, value, mode: StoreMode::First(third) | StoreMode::Scan(_, third), .. } => {
+                    Stmt::Store { index, value, mode: StoreMode::First(third) | StoreMode::Scan(_, third), .. }
+                    | Stmt::Store { index, value, mode: StoreMode::Swap { expected: third, .. }, .. } => {
                         smallvec::smallvec![index, value, third]
                     }
                     Stmt::Store { index, value, .. } => smallvec::smallvec![index, value],
@@ -297,6 +316,16 @@ pub fn replace_stmts(block: &mut Block, each: &mut impl FnMut(Stmt, &mut Block))
 
 pub fn contains(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
     block.iter().any(|stmt| test(stmt) || stmt.blocks().iter().any(|inner| contains(inner, test)))
+}
+
+/// The buffers that `block` updates atomically, each with the type of the values.
+pub fn updated_atomically(exprs: &Exprs, block: &[Stmt]) -> Map<VarId, Scalar> {
+    let mut buffers = Map::default();
+    visit(block, &mut |stmt| match *stmt {
+        Stmt::Store { buffer, value, mode, .. } if mode.is_atomic() => _ = buffers.insert(buffer, exprs.scalar(value)),
+        _ => {}
+    });
+    buffers
 }
 
 /// Those of `variables` that any of the blocks stores to.

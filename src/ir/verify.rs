@@ -104,7 +104,11 @@ impl<'a> Verifier<'a> {
                 Stmt::Store { buffer, index, value, mode } => {
                     let is_legal = match mode {
                         StoreMode::Assign | StoreMode::Stream | StoreMode::First(_) => true,
-                        StoreMode::Combine(_) | StoreMode::Scan(..) => false,
+                        StoreMode::Combine(_) | StoreMode::Scan(..) | StoreMode::Exclusive => false,
+                        StoreMode::Swap { expected, found } => {
+                            [exprs.ty(*expected), exprs[*found].ty] == [exprs.ty(*value); 2]
+                        }
+                        StoreMode::Claim(_) => self.api.is_some() && exprs.ty(*value) == Scalar::U32.into(),
                         StoreMode::Atomic(_) => !exprs.ty(*value).is_vector(),
                     };
                     self.use_var(*buffer).map(|()| is_index(exprs.ty(*index)) && (is_legal || !legal))?

@@ -3,6 +3,7 @@
 //! `TINTYPE_PRINT_AFTER=vectorize` prints the IR after a pass, and `tests/compiler/lowering/snapshots` shows each at work.
 
 mod algorithm;
+mod atomics;
 mod dispatch;
 mod fast_math;
 mod finish;
@@ -130,6 +131,7 @@ pub fn lower(
         pass(Pass::Recurrences, &mut reductions::carry_stored_values);
         pass(Pass::PairProducts, &mut |module| reductions::pair_products(module, capabilities));
     }
+    pass(Pass::ExpandAtomics, &mut legalise::expand_atomics);
     pass(Pass::Legalise, &mut |module| {
         legalise::legalise_host(module, capabilities);
         lane_work::warn_of_work_by_lanes(module, capabilities);

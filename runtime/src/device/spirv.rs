@@ -8,17 +8,23 @@ pub(super) const HEADER_WORDS: usize = 5;
 const OP_SOURCE_EXTENSION: u32 = 4;
 pub(super) const OP_EXECUTION_MODE: u32 = 16;
 pub(super) const OP_CAPABILITY: u32 = 17;
+const OP_TYPE_INT: u32 = 21;
+const OP_TYPE_POINTER: u32 = 32;
 const OP_SPEC_CONSTANT_TRUE: u32 = 48;
 pub(super) const OP_SPEC_CONSTANT_FALSE: u32 = 49;
 const OP_FUNCTION: u32 = 54;
 const OP_FUNCTION_PARAMETER: u32 = 55;
 const OP_FUNCTION_END: u32 = 56;
 const OP_FUNCTION_CALL: u32 = 57;
+const OP_ACCESS_CHAIN: u32 = 65;
 pub(super) const OP_DECORATE: u32 = 71;
+const OP_ATOMIC_EXCHANGE: u32 = 229;
+const OP_ATOMIC_XOR: u32 = 242;
 const OP_LABEL: u32 = 248;
 /// The control of a function that only keeps subnormal numbers.
 const CONST: u32 = 8;
 const NO_CONTRACTION: u32 = 42;
+const WORKGROUP: u32 = 4;
 
 /// A note that the kernel needs no float modes.
 pub(super) const FAST_MATH: &str = "tintype_fast_math";
@@ -42,6 +48,24 @@ pub(super) fn has_note(module: &[u32], note: &str) -> bool {
     let text =
         |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0));
     instructions(module).any(|(opcode, operands)| opcode == OP_SOURCE_EXTENSION && text(operands) == note.as_bytes())
+}
+
+/// For each atomic update of 64 bits, whether it is in shared memory.
+pub(super) fn wide_atomics(module: &[u32]) -> Vec<bool> {
+    // Integer types of that width, and pointers to shared memory with their types.
+    let (mut wide, mut shared, mut found) = (HashSet::new(), HashSet::new(), Vec::new());
+    for instruction in instructions(module) {
+        match instruction {
+            (OP_TYPE_INT, &[id, 64, _]) => _ = wide.insert(id),
+            (OP_TYPE_POINTER, &[id, WORKGROUP, _]) => _ = shared.insert(id),
+            (OP_ACCESS_CHAIN, &[ty, id, ..]) if shared.contains(&ty) => _ = shared.insert(id),
+            (OP_ATOMIC_EXCHANGE..=OP_ATOMIC_XOR, &[ty, _, pointer, ..]) if wide.contains(&ty) => {
+                found.push(shared.contains(&pointer));
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 /// Each call of such a function becomes the instruction that it starts with, whose last operands are its parameters,

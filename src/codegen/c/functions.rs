@@ -84,10 +84,13 @@ impl<'a, 'file> Writer<'a, 'file> {
                 pointers.entry(var).or_insert_with(|| match exprs.op(read) {
                     Op::Field(_) => BUFFER.into(),
                     Op::Unpack(_) => VALUES.into(),
+                    _ if exprs[var].is_volatile => format!("const volatile {}", pointer_to(exprs.scalar(read))),
                     _ => format!("const {}", pointer_to(exprs.scalar(read))),
                 });
             }
             visit(block, &mut |stmt| match *stmt {
+                // Its value is the element's bits.
+                Stmt::Store { mode: StoreMode::Swap { .. }, .. } => {}
                 Stmt::Store { buffer, value, .. } => _ = pointers.insert(buffer, pointer_to(exprs.scalar(value))),
                 Stmt::Pack { var, .. } => _ = pointers.insert(var, "tin_value *".into()),
                 _ => {}
@@ -308,10 +311,23 @@ impl<'a, 'file> Writer<'a, 'file> {
             Stmt::Store { buffer, value, mode: StoreMode::Assign, .. } if self.variables.contains_key(buffer) => {
                 format!("{} = {};", self.name(*buffer), self.expr(*value))
             }
-            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
-                let scalar = self.exprs.scalar(*value);
-                let place = format!("({} *)&{}[{}]", scalar_type(scalar), self.name(*buffer), self.expr(*index));
-                format!("{}({place}, {});", self.support.atomic(*op, scalar), self.expr(*value))
+            Stmt::Store { buffer, index, value, mode } if mode.is_atomic() => {
+                let ty = scalar_type(self.exprs.scalar(*value));
+                let place = format!("({ty} *){} + {}", self.name(*buffer), self.operand(*index));
+                let value = self.expr(*value);
+                match *mode {
+                    StoreMode::Atomic(op) => {
+                        let op = format!("{op:?}").to_lowercase();
+                        format!("__atomic_fetch_{op}({place}, {value}, __ATOMIC_RELAXED);")
+                    }
+                    StoreMode::Swap { expected, found } => {
+                        let (found, orders) = (self.name(found), "false, __ATOMIC_RELAXED, __ATOMIC_RELAXED");
+                        let expected = self.expr(expected);
+                        self.line(depth, format!("{ty} {found} = {expected};"));
+                        format!("__atomic_compare_exchange_n({place}, &{found}, {value}, {orders});")
+                    }
+                    _ => unreachable!("{mode:?} is not legal"),
+                }
             }
             Stmt::Store { buffer, index, value, mode: StoreMode::Stream } => {
                 let helper = self.support.stream(self.exprs.ty(*value));

@@ -158,29 +158,6 @@ impl<'a> Support<'a> {
         name
     }
 
-    /// The name of a function that replaces `*place` by `op` of `a` and it, while other threads do so too.
-    pub fn atomic(&mut self, op: Op, scalar: Scalar) -> String {
-        let (name, ty) =
-            (format!("{}atomic_{op:?}_{}", self.prefix, short_type(scalar.into())).to_lowercase(), scalar_type(scalar));
-        let exchange = |next: &str| {
-            format!(
-                "{ty} b, r;\n    __atomic_load(place, &b, __ATOMIC_RELAXED);\n    do r = {next};\n    \
-                 while (!__atomic_compare_exchange(place, &b, &r, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));"
-            )
-        };
-        let operator = || op.infix().expect("it is an operator");
-        let body = match op {
-            Op::Min => exchange("a < b ? a : b"),
-            Op::Max => exchange("a > b ? a : b"),
-            _ if !scalar.is_integer() => exchange(&format!("a {} b", operator())),
-            // Unsigned, so that it wraps.
-            Op::Mul => exchange(&format!("({ty})((uint64_t)a * (uint64_t)b)")),
-            _ => format!("__atomic_fetch_{}(place, a, __ATOMIC_RELAXED);", format!("{op:?}").to_lowercase()),
-        };
-        self.helpers.insert(name.clone(), (function(&format!("void {name}({ty} *place, {ty} a)"), &body), None));
-        name
-    }
-
     /// The body of a helper that names no instruction.
     fn plain(&mut self, op: Op, to: Type, from: Type) -> String {
         let ty = self.type_name(to);

@@ -145,8 +145,8 @@ impl Translator<'_, '_> {
             Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => {
                 self.store(self.vars[buffer], *index, *value)
             }
-            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
-                self.store_atomically(*op, self.vars[buffer], *index, *value);
+            Stmt::Store { buffer, index, value, mode } if mode.is_atomic() => {
+                self.store_atomically(*mode, self.vars[buffer], *index, *value);
             }
             Stmt::Prefetch(address) => self.prefetch(*address),
             Stmt::For(serial) => self.serial_loop(serial),

@@ -1,12 +1,11 @@
 //! Functions for what OpenCL C lacks. A program defines only those that it calls.
 
 use super::Writer;
-use crate::ir::{Memory, Op, Scalar, VarId};
+use crate::ir::{ExprId, Memory, Op, Scalar, StoreMode, VarId};
 
 fn word(op: Op) -> &'static str {
     match op {
         Op::Add => "add",
-        Op::Mul => "mul",
         Op::Min => "min",
         Op::Max => "max",
         Op::And => "and",
@@ -51,27 +50,17 @@ static uint exchange(uint value, int mask) {{
         name
     }
 
-    /// The function that updates an element of `buffer`, from its address and a value.
-    pub fn atomic(&mut self, buffer: VarId, op: Op, ty: Scalar) -> String {
-        let space = self.space(buffer);
-        let updated = match (op, ty) {
-            (Op::Min | Op::Max, Scalar::F32) => format!("{}(value, as_float(old))", self.float_extreme(op, ty)),
-            (_, Scalar::F32) => self.float_infix(op, ty, "value", "as_float(old)"),
-            (Op::Mul, _) => "(uint)value * old".into(),
-            _ => return format!("atomic_{}", word(op)),
+    pub fn atomic(&mut self, buffer: VarId, index: ExprId, value: ExprId, mode: StoreMode) -> String {
+        let (ty, space) = (self.exprs.scalar(value), self.space(buffer));
+        self.has_wide_atomics |= ty.bits() == 64;
+        let place = format!("(volatile {space} {} *)&{}", self.type_name(ty), self.element(buffer, index));
+        let (name, operands) = match mode {
+            StoreMode::Atomic(op) => (word(op), &[value][..]),
+            StoreMode::Claim(_) => (word(Op::Add), &[value][..]),
+            StoreMode::Swap { expected, .. } => ("cmpxchg", &[expected, value][..]),
+            _ => unreachable!("{mode:?} is not legal"),
         };
-        let ty = self.type_name(ty);
-        let name = format!("{}_{space}_{ty}_atomically", word(op));
-        // The first try is a guess, because a plain load would race with other threads.
-        self.helpers.insert(format!(
-            "static void {name}({space} {ty} *place, {ty} value) {{
-    uint old, found = 0;
-    do {{
-        old = found;
-        found = atomic_cmpxchg((volatile {space} uint *)place, old, as_uint({updated}));
-    }} while (found != old);
-}}"
-        ));
-        name
+        let operands: Vec<String> = operands.iter().map(|&operand| self.expr(operand)).collect();
+        format!("{}_{name}({place}, {})", if ty.bits() == 64 { "atom" } else { "atomic" }, operands.join(", "))
     }
 }

@@ -30,6 +30,7 @@ struct Writer<'a> {
     /// As for the kernel. `None` in a routine, where operations are plain.
     may_flush: Option<bool>,
     has_doubles: bool,
+    has_wide_atomics: bool,
     warp_width: u32,
     text: String,
 }
@@ -42,8 +43,10 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
     writer.block(1, &kernel.body);
 
     let (stage, [x, y, z], body) = (comment(&kernel.name), kernel.threads, writer.text);
-    // The runtime looks for this line, to name the extension if the device lacks it.
-    let extensions = if writer.has_doubles { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" } else { "" };
+    // The runtime looks for these lines, to name an extension that the device lacks.
+    let extensions = [(writer.has_doubles, "cl_khr_fp64"), (writer.has_wide_atomics, "cl_khr_int64_base_atomics")];
+    let extensions = extensions.iter().filter(|each| each.0).map(|each| each.1);
+    let extensions: String = extensions.map(|name| format!("#pragma OPENCL EXTENSION {name} : enable\n")).collect();
     let helpers: String = writer.helpers.iter().flat_map(|helper| [helper, "\n\n"]).collect();
     format!(
         "/* OpenCL C for the stage {stage}, written by tintype. */\n\n\
@@ -57,7 +60,18 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
 impl<'a> Writer<'a> {
     fn new(exprs: &'a Exprs, warp_width: u32, may_flush: Option<bool>) -> Self {
         let (names, memories, helpers, routines, text) = Default::default();
-        Writer { exprs, names, memories, helpers, routines, may_flush, has_doubles: false, warp_width, text }
+        Writer {
+            exprs,
+            names,
+            memories,
+            helpers,
+            routines,
+            may_flush,
+            has_doubles: false,
+            has_wide_atomics: false,
+            warp_width,
+            text,
+        }
     }
 
     fn name(&mut self, var: VarId) -> String {

@@ -28,9 +28,12 @@ impl Writer<'_> {
             Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => {
                 format!("{} = {};", self.elements(buffer, index, self.exprs.ty(value), ""), self.expr(value))
             }
-            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
-                let function = self.atomic(buffer, op, self.exprs.scalar(value));
-                format!("{function}(&{}, {});", self.element(buffer, index), self.expr(value))
+            Stmt::Store { buffer, index, value, mode } => {
+                let call = self.atomic(buffer, index, value, mode);
+                match stmt.bound_var() {
+                    Some(var) => return self.bind(depth, var, &call),
+                    None => call + ";",
+                }
             }
             Stmt::Exchange { var, value, mask } => {
                 self.define_exchange();

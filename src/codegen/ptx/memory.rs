@@ -79,8 +79,10 @@ impl Writer<'_> {
         let (index, displacement) = if width == Scalar::U64 { self.without_constant(index) } else { (index, 0) };
         let value = self.value(index);
         let index = self.cast(value, self.exprs.scalar(index), Scalar::I32);
-        let address = self.compute(opcode, width, &[index, Value::word(scalar.bytes()), base]);
-        Element { place, scalar, address: format!("[{address}+{}]", displacement * i64::from(scalar.bytes())) }
+        // A swap may span several elements.
+        let size = if let Place::Global { element, .. } = place { element.bytes() } else { scalar.bytes() };
+        let address = self.compute(opcode, width, &[index, Value::word(size), base]);
+        Element { place, scalar, address: format!("[{address}+{}]", displacement * i64::from(size)) }
     }
 
     fn without_constant(&self, index: ExprId) -> (ExprId, i64) {

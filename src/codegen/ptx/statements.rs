@@ -32,8 +32,7 @@ impl Writer<'_> {
                 let element = self.element(*buffer, *index, scalar);
                 match *mode {
                     StoreMode::Assign => self.store(&element, &values),
-                    StoreMode::Atomic(op) => self.store_atomically(op, &element, values[0]),
-                    _ => unreachable!("{mode:?} is not legal"),
+                    mode => self.store_atomically(mode, &element, values[0]),
                 }
             }
             Stmt::For(serial) => self.serial_loop(serial),

@@ -11,7 +11,7 @@ mod wgsl;
 pub use translate::Language;
 
 use crate::ir::{Capabilities, Diagnosed, Diagnostic, Exprs, Features, Kernel, Location, Module, Scalar, VarId};
-use crate::ir::{roots_in, unless_mistaken};
+use crate::ir::{roots_in, unless_mistaken, updated_atomically};
 
 /// Of the host, which is the user's interpreter of the JSON. It computes no stage, and so sees no vector.
 pub const CAPABILITIES: Capabilities = Capabilities {
@@ -29,14 +29,20 @@ const LONGEST_NAME: usize = 40;
 /// Refuses the kernels that no shader can express. The other functions take only a module that passes.
 pub fn check(module: &Module, pipeline: Location) -> Diagnosed<()> {
     let (exprs, kernels) = kernels(module);
-    let has_f64 = |kernel: &&Kernel| {
-        exprs.reachable(&roots_in(&kernel.body)).into_iter().any(|id| exprs.scalar(id) == Scalar::F64)
-    };
     let refuse = |kernel: &Kernel| {
-        let cause = format!("the kernel of `{}` has f64 values, which shaders lack", kernel.name);
-        Diagnostic::new(kernel.location.unwrap_or(pipeline), cause, "use f32 in that stage and in what it reads")
+        let (lacked, remedy) = match () {
+            () if exprs.reachable(&roots_in(&kernel.body)).into_iter().any(|id| exprs.scalar(id) == Scalar::F64) => {
+                ("f64 values", "use f32 in that stage and in what it reads")
+            }
+            () if updated_atomically(exprs, &kernel.body).values().any(|ty| ty.bits() == 64) => {
+                ("atomic updates of 64 bits", "use `rfactor`, or a narrower type")
+            }
+            () => return None,
+        };
+        let cause = format!("the kernel of `{}` has {lacked}, which shaders lack", kernel.name);
+        Some(Diagnostic::new(kernel.location.unwrap_or(pipeline), cause, remedy))
     };
-    unless_mistaken((), kernels.iter().filter(has_f64).map(refuse).collect())
+    unless_mistaken((), kernels.iter().filter_map(refuse).collect())
 }
 
 /// One entry point for each kernel. An error is naga's.

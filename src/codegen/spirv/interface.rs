@@ -15,7 +15,7 @@ use rspirv::spirv::{BuiltIn, Capability, Decoration, Op as Opcode, StorageClass,
 use super::declarations::Declarations;
 use super::private::Private;
 use super::{IN_ORDER, Writer, subgroups};
-use crate::ir::{ExprId, Exprs, Kernel, Map, Memory, Scalar, Set, Stmt, Type, VarId, roots_in, visit};
+use crate::ir::{ExprId, Exprs, Kernel, Map, Memory, Scalar, Stmt, Type, VarId, roots_in, visit};
 
 /// The kernel's global variables.
 pub struct Interface {
@@ -103,7 +103,12 @@ pub fn built_in(module: &mut Declarations, which: BuiltIn, ty: Word) -> Word {
 }
 
 impl Interface {
-    pub fn declare(module: &mut Declarations, exprs: &Exprs, kernel: &Kernel, atomic: &Set<VarId>) -> Interface {
+    pub fn declare(
+        module: &mut Declarations,
+        exprs: &Exprs,
+        kernel: &Kernel,
+        atomic: &Map<VarId, Scalar>,
+    ) -> Interface {
         // The elements of a uniform array are 16 bytes apart, so each holds two slots.
         let pair = module.words(4);
         let pairs = module.array(pair, (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2) as u32);
@@ -114,21 +119,26 @@ impl Interface {
         let (mut arrays, mut views, mut buffers) = (Map::default(), Map::default(), Vec::new());
         let accessed = vector_accesses(exprs, &kernel.body);
         for (number, buffer) in (1..).zip(&kernel.buffers) {
-            let held = if atomic.contains(&buffer.var) { Scalar::U32 } else { buffer.element };
-            let vectors: Vec<_> = accessed.iter().filter(|access| access.0 == buffer.var).collect();
+            let (mut held, mut items) = (buffer.element, Vec::new());
+            match atomic.get(&buffer.var) {
+                Some(&word) if word.bytes() > held.bytes() => items.push(Type::from(word)),
+                Some(_) => held = held.unsigned(),
+                None => {}
+            }
+            items.extend(accessed.iter().filter(|access| access.0 == buffer.var).map(|access| access.1));
             let mut bind = |item: Type| {
                 let array = *arrays.entry(module.vector(item)).or_insert_with(|| array_of(module, item));
                 let ty = block(module, &[(array, 0)]);
                 let variable = binding(module, StorageClass::StorageBuffer, ty, number);
                 if !buffer.written {
                     module.builder.decorate(variable, Decoration::NonWritable, []);
-                } else if !vectors.is_empty() {
+                } else if !items.is_empty() {
                     module.builder.decorate(variable, Decoration::Aliased, []);
                 }
                 variable
             };
             buffers.push((bind(held.into()), held));
-            views.extend(vectors.iter().map(|&&access| (access, bind(access.1))));
+            views.extend(items.iter().map(|&item| ((buffer.var, item), bind(item))));
         }
 
         let (word, place) = (module.scalar(Scalar::U32), module.words(3));
@@ -151,14 +161,14 @@ impl Interface {
 
 impl Writer<'_> {
     /// Comes first, because a function's variables must open its first block.
-    pub fn declare_allocations(&mut self, kernel: &Kernel, atomic: &Set<VarId>) {
+    pub fn declare_allocations(&mut self, kernel: &Kernel, atomic: &Map<VarId, Scalar>) {
         let (private, mut declared) = (Private::of(self.exprs, kernel), Map::default());
         visit(&kernel.body, &mut |stmt| {
             let &Stmt::Allocate { buffer, element, count, memory } = stmt else { return };
             let class = if memory == Memory::Shared { StorageClass::Workgroup } else { StorageClass::Function };
             let element = match element {
                 Scalar::Bool | Scalar::F16 => element.unsigned(),
-                _ if atomic.contains(&buffer) => Scalar::U32,
+                _ if atomic.contains_key(&buffer) => element.unsigned(),
                 _ => element,
             };
             let count = self.exprs.as_idx(count).expect("the count is a constant");

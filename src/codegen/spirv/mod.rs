@@ -21,7 +21,7 @@ use rspirv::spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, 
 use self::declarations::Declarations;
 use self::interface::{Array, Interface};
 pub use self::private::check_private_memory;
-use crate::ir::{Exprs, Kernel, Map, Scalar, Type, VarId};
+use crate::ir::{Exprs, Kernel, Map, Scalar, Type, VarId, updated_atomically};
 
 /// rspirv fails only when an instruction is out of place.
 const IN_ORDER: &str = "instructions are written inside a block";
@@ -54,7 +54,7 @@ struct Writer<'a> {
 
 pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
     let mut module = Declarations::new();
-    let atomic = atomics::updated_atomically(&kernel.body);
+    let atomic = updated_atomically(exprs, &kernel.body);
     let interface = Interface::declare(&mut module, exprs, kernel, &atomic);
     let void = module.builder.type_void();
     let signature = module.builder.type_function(void, []);

@@ -32,9 +32,7 @@ impl Writer<'_> {
                 let position = self.position(*buffer, *index);
                 self.store(*buffer, position, 0, scalar, value);
             }
-            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
-                self.update_atomically(*buffer, *index, *op, *value)
-            }
+            Stmt::Store { buffer, index, value, mode } => self.update_atomically(*buffer, *index, *mode, *value),
             Stmt::For(serial) => self.serial_loop(serial),
             Stmt::If { condition, then, otherwise } => {
                 let condition = self.value(*condition);

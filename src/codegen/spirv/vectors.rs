@@ -30,7 +30,7 @@ impl Writer<'_> {
 
     fn load_vector(&mut self, buffer: VarId, index: ExprId, ty: Type) -> Lanes {
         let position = self.position(buffer, index);
-        let Some(pointer) = self.vector_pointer(buffer, position, ty) else {
+        let Some(pointer) = self.view_pointer(buffer, position, ty) else {
             return (0..ty.lanes).map(|lane| self.load(buffer, position, lane, ty.scalar)).collect();
         };
         let (vector_type, scalar) = (self.module.vector(ty), self.module.scalar(ty.scalar));
@@ -41,7 +41,7 @@ impl Writer<'_> {
 
     pub fn store_vector(&mut self, buffer: VarId, index: ExprId, value: ExprId) {
         let (ty, lanes, position) = (self.exprs.ty(value), self.lanes(value), self.position(buffer, index));
-        let Some(pointer) = self.vector_pointer(buffer, position, ty) else {
+        let Some(pointer) = self.view_pointer(buffer, position, ty) else {
             return (0..).zip(lanes).for_each(|(lane, value)| self.store(buffer, position, lane, ty.scalar, value));
         };
         let vector_type = self.module.vector(ty);
@@ -49,9 +49,11 @@ impl Writer<'_> {
         self.module.builder.store(pointer, vector, None, []).expect(IN_ORDER);
     }
 
-    fn vector_pointer(&mut self, buffer: VarId, position: Word, ty: Type) -> Option<Word> {
+    /// Into the buffer's binding for items of `ty`, which span several elements, if it has one.
+    pub fn view_pointer(&mut self, buffer: VarId, position: Word, ty: Type) -> Option<Word> {
         let variable = *self.views.get(&(buffer, ty))?;
-        let [member, shift] = [0, ty.lanes.ilog2()].map(|value| self.module.word(value));
+        let elements = ty.bytes() / self.arrays[&buffer].element.bytes();
+        let [member, shift] = [0, elements.ilog2()].map(|value| self.module.word(value));
         let position = self.module.emit(Opcode::ShiftRightLogical, Scalar::U32, &[position, shift]);
         let vector = self.module.vector(ty);
         let pointer = self.module.pointer(StorageClass::StorageBuffer, vector);

@@ -12,13 +12,16 @@ use std::{ptr, slice};
 use tintype_runtime::simulator::{Launch, SimulatedBuffer};
 
 use crate::ir::interpret::Tape;
-use crate::ir::{ExprId, Exprs, Kernel, Loop, Map, Memory, Op, Scalar, Stmt, VarId, contains, from_memory, visit};
+use crate::ir::{
+    ExprId, Exprs, Kernel, Loop, MAX_ACCESS_BYTES, Map, Memory, Op, Scalar, Stmt, StoreMode, VarId, contains, evaluate,
+    from_memory, visit,
+};
 
 const POISON: u64 = 0xCDCD_CDCD_CDCD_CDCD;
 
 #[derive(Clone)]
 enum Array {
-    Device(SimulatedBuffer),
+    Device(SimulatedBuffer, Scalar),
     Local(Rc<RefCell<Vec<u64>>>),
 }
 
@@ -36,7 +39,7 @@ pub fn run(exprs: &Exprs, kernel: &Kernel, launch: &Launch<'_>) {
 
     let mut arguments = Thread::default();
     for (buffer, &memory) in kernel.buffers.iter().zip(launch.buffers) {
-        arguments.bind_array(buffer.var, Array::Device(memory));
+        arguments.bind_array(buffer.var, Array::Device(memory, buffer.element));
     }
     for (&var, &raw) in kernel.scalars.iter().zip(launch.scalars) {
         arguments.vars.insert(var, from_memory(exprs[var].ty.scalar, raw));
@@ -89,11 +92,16 @@ impl Machine<'_> {
             }
             Stmt::Store { buffer, index, value, mode } => {
                 let (array, ty) = (&threads[0].arrays[threads[0].vars[&buffer] as usize], self.exprs.scalar(value));
-                let (index, mut value) = (self.value(index, threads) as i64, self.value(value, threads));
-                if let crate::ir::StoreMode::Atomic(op) = mode {
-                    value = crate::ir::evaluate(op, ty, ty, &[value, array.load(index, ty)]);
-                }
-                array.store(index, ty, value);
+                let (index, value) = (self.value(index, threads) as i64, self.value(value, threads));
+                let old = array.load(index, ty);
+                let new = match mode {
+                    StoreMode::Atomic(op) => evaluate(op, ty, ty, &[value, old]),
+                    StoreMode::Claim(_) => evaluate(Op::Add, ty, ty, &[value, old]),
+                    StoreMode::Swap { expected, .. } if self.value(expected, threads) != old => old,
+                    _ => value,
+                };
+                array.store(index, ty, new);
+                threads[0].vars.extend(stmt.bound_var().map(|var| (var, old)));
             }
             Stmt::For(Loop { var, begin, end, ref body, .. }) => {
                 for counter in self.value(begin, threads) as i64..self.value(end, threads) as i64 {
@@ -124,6 +132,7 @@ impl Machine<'_> {
             let Ok(values) = self.tapes[&id].run::<Infallible>(|op, ty, args| match op {
                 Op::Var(var) => Ok(thread.vars[&var]),
                 Op::Load => Ok(thread.arrays[args[0] as usize].load(args[1] as i64, ty)),
+                Op::Misalignment => Ok(thread.arrays[args[0] as usize].misalignment()),
                 _ => unreachable!("a kernel has no {op:?}"),
             });
             values[0]
@@ -142,13 +151,19 @@ impl Thread {
 }
 
 impl Array {
+    fn misalignment(&self) -> u64 {
+        let Array::Device(buffer, element) = self else { unreachable!("others are aligned") };
+        (buffer.offset % MAX_ACCESS_BYTES as usize) as u64 / u64::from(element.bytes())
+    }
+
     fn load(&self, index: i64, ty: Scalar) -> u64 {
         let mut raw = [0; 8];
         match self {
-            // SAFETY: `address` checks that the element lies in the buffer, and none is wider than `raw`.
-            Array::Device(buffer) => unsafe {
-                ptr::copy(address(buffer, index, ty), raw.as_mut_ptr(), ty.bytes() as usize);
-            },
+            Array::Device(buffer, element) => {
+                let (address, bytes) = place(buffer, *element, index, ty);
+                // SAFETY: `place` checks that the bytes lie in the buffer, and no type is wider than `raw`.
+                unsafe { ptr::copy(address, raw.as_mut_ptr(), bytes) }
+            }
             Array::Local(elements) => raw = elements.borrow()[index as usize].to_le_bytes(),
         }
         from_memory(ty, u64::from_le_bytes(raw))
@@ -156,18 +171,20 @@ impl Array {
 
     fn store(&self, index: i64, ty: Scalar, bits: u64) {
         match self {
-            // SAFETY: as in `load`.
-            Array::Device(buffer) => unsafe {
-                ptr::copy(bits.to_le_bytes().as_ptr(), address(buffer, index, ty), ty.bytes() as usize);
-            },
+            Array::Device(buffer, element) => {
+                let (address, bytes) = place(buffer, *element, index, ty);
+                // SAFETY: as in `load`.
+                unsafe { ptr::copy(bits.to_le_bytes().as_ptr(), address, bytes) }
+            }
             Array::Local(elements) => elements.borrow_mut()[index as usize] = bits,
         }
     }
 }
 
-fn address(buffer: &SimulatedBuffer, index: i64, ty: Scalar) -> *mut u8 {
-    let size = i64::from(ty.bytes());
+/// The address and the size of a `ty`. Of a word that spans elements, only the first needs to be in the buffer.
+fn place(buffer: &SimulatedBuffer, element: Scalar, index: i64, ty: Scalar) -> (*mut u8, usize) {
+    let size = i64::from(element.bytes());
     let start = buffer.offset as i64 + index * size;
     assert!(0 <= start && start + size <= buffer.bytes as i64, "element {index} is outside {buffer:?}");
-    buffer.base.wrapping_add(start as usize)
+    (buffer.base.wrapping_add(start as usize), (buffer.bytes - start as usize).min(ty.bytes() as usize))
 }

@@ -7,7 +7,7 @@
 //! for i in 0..n: for j in 0..3: ..        min(LIMIT, (clamp(n, 0, LIMIT) + 1) * 5)
 //! ```
 
-use crate::ir::{ExprId, Exprs, ITERATION_LIMIT, Op, Scalar, Set, Stmt, StoreMode, VarId, recurse, visit};
+use crate::ir::{ExprId, Exprs, ITERATION_LIMIT, Op, Scalar, Set, Stmt, VarId, recurse, visit};
 
 /// A division of 64 bits may be a loop over them, and an atomic update a loop that other threads prolong.
 const HIDDEN_ITERATIONS: i64 = 256;
@@ -22,7 +22,7 @@ pub fn iteration_bound(exprs: &mut Exprs, body: &[Stmt], mut counters: Set<VarId
 fn of_block(exprs: &mut Exprs, block: &[Stmt], inner: &Set<VarId>) -> ExprId {
     let own: Vec<ExprId> = block.iter().flat_map(Stmt::exprs).copied().collect();
     let divisions = exprs.reachable(&own).into_iter().filter(|&id| is_long_division(exprs, id)).count();
-    let atomics = block.iter().filter(|stmt| matches!(stmt, Stmt::Store { mode: StoreMode::Atomic(_), .. })).count();
+    let atomics = block.iter().filter(|stmt| matches!(stmt, Stmt::Store { mode, .. } if mode.is_atomic())).count();
     let mut total = exprs.idx((divisions + atomics) as i64 * HIDDEN_ITERATIONS);
     for stmt in block {
         for nested in stmt.blocks() {

@@ -23,11 +23,13 @@ mod narrow;
 mod operations;
 mod split;
 mod substitutes;
+mod swaps;
 mod words;
 mod workarounds;
 
 pub use masks::any_lane;
 use operations::Floats;
+pub use swaps::expand_atomics;
 
 use crate::ir::{Block, Capabilities, ExprId, Exprs, KernelSet, Map, Module, Scalar, Stmt, visit_mut};
 

@@ -42,6 +42,13 @@ impl Store {
                 return true;
             }
             (StoreMode::Combine(_), Some(_)) => return self.spelled_out(exprs).widen(exprs, widener, out),
+            (StoreMode::Exclusive, _) => {
+                for lane in 0..widener.lanes {
+                    let [index, value] = [self.index, self.value].map(|id| widener.in_lane(exprs, id, lane));
+                    out.push(Store { index, value, ..self }.stmt());
+                }
+                return false;
+            }
             _ => {}
         }
         let mut value = widener.vector(exprs, self.value);

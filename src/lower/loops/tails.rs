@@ -88,7 +88,7 @@ pub fn masked(
             _ if exprs.ty(index).is_vector() || !exprs.ty(value).is_vector() => true,
             StoreMode::Assign | StoreMode::Stream => !own.contains(&buffer) && !can_mask(exprs, value),
             StoreMode::Combine(_) | StoreMode::Atomic(_) | StoreMode::Scan(..) => false,
-            StoreMode::First(_) => true,
+            StoreMode::First(_) | StoreMode::Exclusive | StoreMode::Swap { .. } | StoreMode::Claim(_) => true,
         },
         Stmt::For(_) | Stmt::If { .. } | Stmt::Allocate { .. } | Stmt::Note(_) => false,
         Stmt::Probe { amount: None, .. } => false,

@@ -44,7 +44,7 @@ pub struct Loads<'a> {
 pub struct Widener<'a> {
     var: VarId,
     first: i64,
-    lanes: u16,
+    pub lanes: u16,
     loads: Loads<'a>,
     /// What does not differ between lanes stays scalar.
     done: Map<ExprId, ExprId>,

@@ -492,6 +492,20 @@ fn cut() {
 }
 
 #[test]
+fn expand_atomics() {
+    let g = Graph::new();
+    let (input, out) = (table(&g), doubled(&g));
+    let [r] = g.domain("r", 0, 64).coords();
+    let update = out.at_mut(r / 8).mul(input.at(r));
+    assert_changes_in(
+        ("fn task", None),
+        &Pipeline::new("p", (), out),
+        sized(&g, out).atomic(update).parallel(update.loops::<1>()[0]),
+        CPU,
+    );
+}
+
+#[test]
 fn legalise() {
     let g = Graph::new();
     let out = doubled(&g);

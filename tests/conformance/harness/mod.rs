@@ -172,7 +172,7 @@ impl<'g> Case<'g> {
         }
         self.check(schedule, machines);
         if let Err(error) = self.check_export(schedule) {
-            let is_stated = |cause: &str| cause.contains("runs on the CPU") || cause.contains("has f64 values");
+            let is_stated = |cause: &str| cause.contains("runs on the CPU") || cause.contains("which shaders lack");
             assert!(error.mistakes().iter().all(|mistake| is_stated(mistake.cause())), "{error}");
         }
     }

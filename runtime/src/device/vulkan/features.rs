@@ -5,7 +5,7 @@
 use ash::vk;
 
 use super::floats::{WIDTHS, controls};
-use crate::device::spirv::{OP_CAPABILITY, OP_EXECUTION_MODE, instructions};
+use crate::device::spirv::{OP_CAPABILITY, OP_EXECUTION_MODE, instructions, wide_atomics};
 
 /// The features to enable, which are all the useful ones that the device has.
 #[derive(Default)]
@@ -53,6 +53,8 @@ impl Features {
             },
             v1_2: vk::PhysicalDeviceVulkan12Features {
                 shader_int8: v1_2.shader_int8,
+                shader_buffer_int64_atomics: v1_2.shader_buffer_int64_atomics,
+                shader_shared_int64_atomics: v1_2.shader_shared_int64_atomics,
                 shader_float16: v1_2.shader_float16,
                 storage_buffer8_bit_access: v1_2.storage_buffer8_bit_access,
                 uniform_and_storage_buffer8_bit_access: v1_2.uniform_and_storage_buffer8_bit_access,
@@ -88,6 +90,10 @@ impl Features {
             if let Some(old) = chained::<vk::PhysicalDeviceShaderFloat16Int8Features>(info) {
                 (v1_2.shader_float16, v1_2.shader_int8) = (old.shader_float16, old.shader_int8);
             }
+            if let Some(old) = chained::<vk::PhysicalDeviceShaderAtomicInt64Features>(info) {
+                v1_2.shader_buffer_int64_atomics = old.shader_buffer_int64_atomics;
+                v1_2.shader_shared_int64_atomics = old.shader_shared_int64_atomics;
+            }
             Self { v1_0, v1_1, v1_2, ..self }
         }
     }
@@ -99,7 +105,11 @@ impl Features {
             (OP_EXECUTION_MODE, &[_, mode, width]) => self.float_control(mode, width),
             _ => None,
         });
-        needed.filter(|feature| feature.1 == vk::FALSE).map(|feature| feature.0).next()
+        let atomics = wide_atomics(module).into_iter().map(|is_shared| match is_shared {
+            true => ("shaderSharedInt64Atomics".into(), self.v1_2.shader_shared_int64_atomics),
+            false => ("shaderBufferInt64Atomics".into(), self.v1_2.shader_buffer_int64_atomics),
+        });
+        needed.chain(atomics).filter(|feature| feature.1 == vk::FALSE).map(|feature| feature.0).next()
     }
 
     fn capability(&self, capability: u32) -> Option<(String, vk::Bool32)> {
@@ -145,6 +155,23 @@ unsafe fn chained<T: vk::TaggedStructure + Copy>(info: &vk::DeviceCreateInfo<'_>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn wide_atomics_need_the_feature_of_their_memory() {
+        let module = |class: u32| {
+            let (mut words, [long, pointer, place]) = (Vec::new(), [1, 2, 3]);
+            crate::device::spirv::push(&mut words, 21, &[long, 64, 0]);
+            crate::device::spirv::push(&mut words, 32, &[pointer, class, long]);
+            crate::device::spirv::push(&mut words, 65, &[pointer, place, 9, 9]);
+            crate::device::spirv::push(&mut words, 234, &[long, 4, place, 9, 9, 9]);
+            words
+        };
+        let (mut features, [shared, buffer]) = (Features::default(), [4, 12].map(module));
+        assert_eq!(features.first_missing(&buffer).unwrap(), "shaderBufferInt64Atomics");
+        features.v1_2.shader_buffer_int64_atomics = vk::TRUE;
+        assert_eq!(features.first_missing(&buffer), None);
+        assert_eq!(features.first_missing(&shared).unwrap(), "shaderSharedInt64Atomics");
+    }
 
     #[test]
     fn the_missing_feature_is_named() {

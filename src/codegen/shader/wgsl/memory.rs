@@ -7,7 +7,9 @@ use super::Writer;
 use super::operations::{convert, reinterpret, type_name};
 use crate::codegen::shader::identifier;
 use crate::codegen::shader::interface::Word;
-use crate::ir::{ExprId, Exprs, Kernel, Memory, Op, Scalar, Set, Stmt, StoreMode, VarId, visit};
+use crate::ir::{
+    ExprId, Exprs, Kernel, MAX_ACCESS_BYTES, Memory, Op, Scalar, Stmt, StoreMode, VarId, updated_atomically, visit,
+};
 
 #[derive(Clone, Copy)]
 pub struct Array {
@@ -60,14 +62,9 @@ fn length(exprs: &Exprs, count: ExprId) -> i64 {
 
 impl Writer<'_> {
     pub fn declare_arrays(&mut self, kernel: &Kernel) {
-        let mut atomic = Set::default();
-        visit(&kernel.body, &mut |stmt| {
-            if let Stmt::Store { buffer, mode: StoreMode::Atomic(_), .. } = *stmt {
-                atomic.insert(buffer);
-            }
-        });
+        let atomic = updated_atomically(self.exprs, &kernel.body);
         for (number, (place, buffer)) in (1..).zip(self.interface.buffers.clone()) {
-            let is_atomic = atomic.contains(&buffer.var) || (buffer.written && buffer.element.bits() < 32);
+            let is_atomic = atomic.contains_key(&buffer.var) || (buffer.written && buffer.element.bits() < 32);
             let array = Array { element: buffer.element, count: None, is_private: false, is_atomic };
             let (name, ty) = (identifier(self.exprs, buffer.var), array.entry_type());
             let access = if buffer.written { "read_write" } else { "read" };
@@ -80,7 +77,7 @@ impl Writer<'_> {
             let &Stmt::Allocate { buffer, element, count, memory } = stmt else { return };
             let count = length(self.exprs, count);
             let is_private = memory != Memory::Shared;
-            let array = Array { element, count: Some(count), is_private, is_atomic: atomic.contains(&buffer) };
+            let array = Array { element, count: Some(count), is_private, is_atomic: atomic.contains_key(&buffer) };
             let declaration = format!("{}: array<{}, {count}>;", identifier(self.exprs, buffer), array.entry_type());
             if memory == Memory::Shared {
                 self.globals += &format!("var<workgroup> {declaration}\n");
@@ -138,33 +135,42 @@ impl Writer<'_> {
         self.line(format!("atomicOr(&{entry}, {bits});"));
     }
 
-    pub fn update_atomically(&mut self, buffer: VarId, index: ExprId, op: Op, value: ExprId) {
-        let (ty, value) = (self.exprs.scalar(value), self.value(value));
-        let place = self.place(buffer, index);
-        let function = match (op, ty) {
-            (Op::Mul, _) | (_, Scalar::F32) => return self.retry_until_alone(place, op, ty, value),
-            (Op::Add, _) => "atomicAdd",
-            (Op::Min, _) => "atomicMin",
-            (Op::Max, _) => "atomicMax",
-            (Op::And, _) => "atomicAnd",
-            (Op::Or, _) => "atomicOr",
-            (Op::Xor, _) => "atomicXor",
-            _ => unreachable!("{op:?} is no update's operator"),
-        };
-        self.line(format!("{function}(&{}, {value});", place.entry));
+    pub fn misalignment(&mut self, buffer: VarId) -> String {
+        let last = MAX_ACCESS_BYTES / self.arrays[&buffer].element.bytes() - 1;
+        format!("i32({}_offset & {last}u)", identifier(self.exprs, buffer))
     }
 
-    fn retry_until_alone(&mut self, place: Place, op: Op, ty: Scalar, value: String) {
-        let (value, pointer, seen) = (self.bind(value), self.bind(format!("&{}", place.entry)), self.new_name());
-        self.line(format!("var {seen} = atomicLoad({pointer});"));
+    pub fn update_atomically(&mut self, buffer: VarId, index: ExprId, mode: StoreMode, value: ExprId) {
+        let (ty, value) = (self.exprs.scalar(value), self.value(value));
+        let Place { array, entry, .. } = self.place(buffer, index);
+        let value = reinterpret(&value, ty, array.held());
+        let function = match mode {
+            StoreMode::Swap { expected, found } => {
+                let expected = reinterpret(&self.value(expected), ty, array.held());
+                let old = self.swap(&entry, expected, value);
+                return self.define(found, reinterpret(&old, array.held(), ty));
+            }
+            StoreMode::Claim(var) => return self.define(var, format!("atomicAdd(&{entry}, {value})")),
+            StoreMode::Atomic(Op::Add) => "atomicAdd",
+            StoreMode::Atomic(Op::Min) => "atomicMin",
+            StoreMode::Atomic(Op::Max) => "atomicMax",
+            StoreMode::Atomic(Op::And) => "atomicAnd",
+            StoreMode::Atomic(Op::Or) => "atomicOr",
+            StoreMode::Atomic(Op::Xor) => "atomicXor",
+            _ => unreachable!("{mode:?} is not legal"),
+        };
+        self.line(format!("{function}(&{entry}, {value});"));
+    }
+
+    /// Gives what it found. WGSL's swap may fail though it finds what it expects.
+    fn swap(&mut self, entry: &str, expected: String, value: String) -> String {
+        let (expected, value, found) = (self.bind(expected), self.bind(value), self.new_name());
+        self.line(format!("var {found} = {expected};"));
         self.line("loop {");
-        self.depth += 1;
-        let new = self.operation(op, ty, ty, &[value, reinterpret(&seen, place.array.held(), ty)]);
-        let new = reinterpret(&new, ty, place.array.held());
-        self.line(format!("let attempt = atomicCompareExchangeWeak({pointer}, {seen}, {new});"));
-        self.line("if attempt.exchanged { break; }");
-        self.line(format!("{seen} = attempt.old_value;"));
-        self.depth -= 1;
+        self.line(format!("    let attempt = atomicCompareExchangeWeak(&{entry}, {expected}, {value});"));
+        self.line(format!("    {found} = attempt.old_value;"));
+        self.line(format!("    if attempt.exchanged || {found} != {expected} {{ break; }}"));
         self.line("}");
+        found
     }
 }

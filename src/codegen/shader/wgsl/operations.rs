@@ -65,6 +65,9 @@ impl Writer<'_> {
                 let buffer = self.exprs.as_var(buffer).expect("a kernel names its buffers directly");
                 recurse(|| self.load(buffer, index, ty.scalar))
             }
+            (Op::Misalignment, &[buffer]) => {
+                self.misalignment(self.exprs.as_var(buffer).expect("it is named directly"))
+            }
             _ => {
                 let operands: Vec<String> = recurse(|| args.iter().map(|&arg| self.value(arg)).collect());
                 self.operation(op, self.exprs.scalar(args[0]), ty.scalar, &operands)

@@ -25,9 +25,7 @@ impl Writer<'_> {
                 self.define(var, value);
             }
             Stmt::Store { buffer, index, value, mode: StoreMode::Assign } => self.store(buffer, index, value),
-            Stmt::Store { buffer, index, value, mode: StoreMode::Atomic(op) } => {
-                self.update_atomically(buffer, index, op, value)
-            }
+            Stmt::Store { buffer, index, value, mode } => self.update_atomically(buffer, index, mode, value),
             Stmt::For(Loop { var, begin, end, ref body, .. }) => {
                 let (ty, counter) = (self.exprs[var].ty.scalar, identifier(self.exprs, var));
                 let [begin, end] = [begin, end].map(|bound| self.value(bound));

@@ -8,6 +8,8 @@ use crate::codegen::x86::instructions::masked_move;
 use crate::codegen::x86::machine::{Arg, Base, Condition, Exit, Form, GENERAL, MASK, Memory, RAX, Reg, VECTOR};
 use crate::ir::{ExprId, Op, Scalar, StoreMode, Type, VarId};
 
+const LOCKED: [(Op, iced_x86::Mnemonic); 4] = [(Op::Add, Add), (Op::And, And), (Op::Or, Or), (Op::Xor, Xor)];
+
 impl Selector<'_> {
     fn variable(&self, buffer: ExprId) -> Option<Reg> {
         self.variables.get(&self.exprs.as_var(buffer)?).copied()
@@ -160,8 +162,17 @@ impl Selector<'_> {
                 let args = [place, Arg::Reg(value, width(ty)), self.first_lanes(count)];
                 self.effect(Form::Masked(masked_move(ty.scalar)), &args);
             }
-            StoreMode::Atomic(op) => self.store_atomically(op, ty, place, value),
-            StoreMode::Combine(_) | StoreMode::Scan(..) => unreachable!("{mode:?} is not legal"),
+            StoreMode::Atomic(op) if let Some(&(_, mnemonic)) = LOCKED.iter().find(|each| each.0 == op) => {
+                self.effect(Form::Locked(mnemonic), &[Arg::Memory(place), Arg::Reg(value, place.bytes)]);
+            }
+            // A narrow instruction leaves the upper bits of the register, which are zeros in what is expected.
+            StoreMode::Swap { expected, found } => {
+                let (expected, result) = (Arg::In(self.value(expected), RAX), self.new_register(GENERAL));
+                let args = [Arg::Memory(place), Arg::Reg(value, place.bytes), expected, Arg::Out(result, RAX)];
+                self.effect(Form::Locked(Cmpxchg), &args);
+                self.vars.insert(found, result);
+            }
+            _ => unreachable!("{mode:?} is not legal"),
         }
     }
 
@@ -193,32 +204,6 @@ impl Selector<'_> {
             self.effect(Form::Plain(mnemonic), &args);
             self.end(Exit::Jump(after, Vec::new()));
         }
-        self.begin(after);
-    }
-
-    fn store_atomically(&mut self, op: Op, ty: Type, place: Memory, value: Reg) {
-        let native =
-            [(Op::Add, Add), (Op::And, And), (Op::Or, Or), (Op::Xor, Xor)].into_iter().find(|each| each.0 == op);
-        if let Some((_, mnemonic)) = native.filter(|_| !ty.scalar.is_float()) {
-            return self.effect(Form::Locked(mnemonic), &[Arg::Memory(place), Arg::Reg(value, place.bytes)]);
-        }
-        // Bits are compared, and not floats, so that a NaN ends the loop too.
-        let [attempt, again, after] = [(); 3].map(|()| self.new_block());
-        self.end(Exit::Jump(attempt, Vec::new()));
-        self.begin(attempt);
-        let old = self.extended(Arg::Memory(place), ty.scalar);
-        let new = if ty.scalar.is_float() {
-            let old = self.in_vector(old);
-            let new = self.arithmetic(op, ty, value, Arg::Reg(old, 16));
-            self.in_general(new, ty.scalar.unsigned())
-        } else {
-            self.integer_binary(op, ty.scalar, value, Arg::Reg(old, 8))
-        };
-        let found = Arg::Out(self.new_register(GENERAL), RAX);
-        self.effect(Form::Locked(Cmpxchg), &[Arg::Memory(place), Arg::Reg(new, place.bytes), Arg::In(old, RAX), found]);
-        self.end(Exit::Branch(Condition::NotEqual, [again, after]));
-        self.begin(again);
-        self.end(Exit::Jump(attempt, Vec::new()));
         self.begin(after);
     }
 }

@@ -116,10 +116,16 @@ impl Lanes<'_> {
     }
 }
 
+/// A float as an integer, and anything else as it is.
+fn bits_of(exprs: &mut Exprs, value: ExprId) -> ExprId {
+    let ty = exprs.scalar(value);
+    if ty.is_float() { exprs.bitcast(ty.unsigned(), value) } else { value }
+}
+
 /// `value` in the lane whose number is this one's xor `mask`.
 fn exchanged(exprs: &mut Exprs, value: ExprId, mask: ExprId, out: &mut Block) -> ExprId {
     let ty = exprs.scalar(value);
-    let bits = if ty.is_float() { exprs.bitcast(ty.unsigned(), value) } else { value };
+    let bits = bits_of(exprs, value);
     let mut word = |exprs: &mut Exprs, part| {
         let var = exprs.new_var("", Scalar::U32);
         out.push(Stmt::Exchange { var, value: exprs.cast(Scalar::U32, part), mask });

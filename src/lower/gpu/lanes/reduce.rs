@@ -10,7 +10,7 @@
 //!                                     if l % width == 0 && partial != 0: atomic out[y] += partial
 //! ```
 
-use super::{Lanes, Register, counters, depends_only_on_place, exchanged, replace_nests};
+use super::{Lanes, Register, bits_of, counters, depends_only_on_place, exchanged, replace_nests};
 use crate::ir::{Block, ExprId, Op, Scalar, Stmt, StoreMode, VarId, visit_mut};
 
 use indexmap::IndexMap;
@@ -64,7 +64,7 @@ impl Lanes<'_> {
             let within = exprs.and(lane, last);
             // A row of threads that had no work may have no point to update either.
             let identity = exprs.identity(op, exprs.scalar(partial.value));
-            let [now, at_first] = [partial.value, identity].map(|value| exprs.bitcast(Scalar::U32, value));
+            let [now, at_first] = [partial.value, identity].map(|value| bits_of(exprs, value));
             let tests = [exprs.eq(within, 0), exprs.binary(Op::Ne, now, at_first)];
             let index = exprs.substitute(index, renamed);
             let update = Stmt::Store { buffer, index, value: partial.value, mode: StoreMode::Atomic(op) };
