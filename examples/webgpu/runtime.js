@@ -20,7 +20,7 @@ const shown = { i64: a => a, u64: a => BigInt.asUintN(64, a), f32: a => F(operat
 // Gives a function of the scalars' bits, and of { buffer, offset, dimensions: [[min, extent, stride], ..] }
 // for each input and output.
 export function load(device, code, description) {
-  if (description.version != 1) throw new Error("unknown version");
+  if (description.version > 2) throw new Error("unknown version");
   const { STORAGE, UNIFORM, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
   const make = size => device.createBuffer({ size, usage: STORAGE | UNIFORM | COPY_SRC | COPY_DST });
   const upload = words => {
@@ -52,13 +52,16 @@ export function load(device, code, description) {
       : BigInt.asIntN(64, BigInt(Array.isArray(e) ? apply(e[0], e.slice(1).map(value)) : e));
     const low = e => Number(BigInt.asUintN(32, value(e)));
 
-    const actions = { // Each gives true once the call has returned.
+    const actions = { // Each gives true once the call has returned, or "break".
       let: s => void set(s.variable, value(s.value)),
       if: s => run(value(s.condition) ? s.then : s.else),
       for: async s => {
-        for (let i = value(s.from), to = value(s.to); i < to; i += value(s.by))
-          if (set(s.variable, i), await run(s.steps)) return true;
+        for (let i = value(s.from), to = value(s.to); i < to; i += value(s.by)) {
+          const stop = (set(s.variable, i), await run(s.steps));
+          if (stop) return stop == "break" ? undefined : stop;
+        }
       },
+      break: () => "break",
       check: s => {
         if (!value(s.condition)) throw new Error(s.message.map(m => m.type ? shown[m.type](value(m.value)) : m).join(""));
       },
@@ -82,7 +85,7 @@ export function load(device, code, description) {
         pass.end();
       }),
     };
-    const run = async steps => { for (const step of steps) if (await actions[step.do](step)) return true; };
+    const run = async steps => { for (const step of steps) { const stop = await actions[step.do](step); if (stop) return stop; } };
     await run(description.steps);
   };
 }

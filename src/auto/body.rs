@@ -1,10 +1,10 @@
 //! A definition as the scheduler sees it: simplified, and holding the small stages that are always inlined.
 
-use crate::ir::{Args, DefinitionId, ExprId, Exprs, Map, Op, Program, Source, StageId, VarId};
+use crate::ir::{Args, DefinitionId, ExprId, Exprs, Map, Op, Operator, Program, Source, StageId, Update, VarId};
 
 #[derive(Clone, Default)]
 pub struct Body {
-    /// The variables of its loops: those of the domain, then the pure coordinates.
+    /// The variables of its loops: those of the domain, then the pure coordinates. A repeated stage is seen as one step.
     pub loops: Vec<VarId>,
     pub taps: Vec<Tap>,
     pub point: Vec<ExprId>,
@@ -47,9 +47,17 @@ impl Body {
         absorbed: &Map<StageId, Absorbed>,
         wrappers: &Map<Source, StageId>,
     ) -> Body {
-        let (written, update) = (program.roots_of(id), program.update_at(id).cloned());
+        let (mut written, update) = (program.roots_of(id), program.update_at(id).cloned());
+        if let Some(Update { operator: Some(operator @ Operator::Combiner(_)), point, values, .. }) = &update {
+            let old = program.read(id.stage, point);
+            written.extend(program.combine(*operator, &old, values));
+        }
         let stage = program.stage(id.stage).clone();
-        let spans = update.iter().filter_map(|update| update.domain).flat_map(|id| &program.domain(id).spans);
+        let is_one_step = program.repeated(id.stage).is_some();
+        let spans = update
+            .iter()
+            .filter_map(|update| update.domain.filter(|_| !is_one_step))
+            .flat_map(|id| &program.domain(id).spans);
         let pure = program.pure_dims(id).into_iter().map(|d| stage.coords[d]);
         let mut body = Body { loops: spans.map(|span| span.var).chain(pure).collect(), ..Body::default() };
         let (exprs, mut done) = (&mut program.exprs, Map::<ExprId, ExprId>::default());
@@ -88,7 +96,9 @@ impl Body {
                 body.point = update.point.iter().map(|root| done[root]).collect();
                 // Stands for the step that combines a value with the old one.
                 let step = |value: &ExprId| exprs.intern(Op::Add, exprs.ty(done[value]), &[done[value]; 2]);
-                body.roots.extend(update.values.iter().filter(|_| update.operator.is_some()).map(step));
+                body.roots.extend(
+                    update.values.iter().filter(|_| matches!(update.operator, Some(Operator::Each(_)))).map(step),
+                );
             }
             None => {
                 body.point = stage.coords.iter().map(|&var| exprs.var(var)).collect();
@@ -97,6 +107,11 @@ impl Body {
         }
         body.taps.dedup_by_key(|tap| tap.var);
         body
+    }
+
+    /// Whether its point is the same throughout these loops.
+    pub fn stays_in(&self, exprs: &Exprs, mut loops: impl Iterator<Item = VarId>) -> bool {
+        loops.all(|var| self.point.iter().all(|&coordinate| !exprs.uses(coordinate, var)))
     }
 
     /// The two definitions of an inline reduction, as one expression of its coordinates.

@@ -42,13 +42,19 @@ pub enum Knob {
     Atomic,
     /// Into how many parts a GPU cuts a reduction's domain.
     Parts,
+    /// How thick the slabs of a repeated stage are, and how many steps follow each other through them.
+    Slab,
+    SkewedSteps,
 }
 
 impl Knob {
     /// Whether it bears on all that is computed in a definition's loops.
     pub(super) fn is_of_group(self) -> bool {
         use Knob::*;
-        matches!(self, TileWidth | TileHeight | Parallel | Streaming | Patch | Block | Atomic | Parts)
+        matches!(
+            self,
+            TileWidth | TileHeight | Parallel | Streaming | Patch | Block | Atomic | Parts | Slab | SkewedSteps
+        )
     }
 
     /// How often another option wins, compared with other knobs.
@@ -56,7 +62,7 @@ impl Knob {
         use Knob::*;
         match self {
             RegisterTile | Patch => 1.5,
-            RootCost | TileWidth | TileHeight | Parts | Lanes => 1.0,
+            RootCost | TileWidth | TileHeight | Parts | Lanes | Slab | SkewedSteps => 1.0,
             InlineCost | Level | Streaming | Placement | Planar | Block | Atomic => 0.8,
             UnrolledRows | UnrolledSteps | UnrolledChannels | DownColumns => 0.6,
             Weight(_) | Tail => 0.5,

@@ -30,7 +30,7 @@ pub fn unrolled_steps(model: &Model, id: DefinitionId, body: &Body) -> Vec<i64> 
     if !model.device.is_gpu || model.searches.contains(&id.stage) || model.given.arranged.contains(&id.stage) {
         return steps;
     }
-    let is_sum = !body.point.iter().any(|&each| domain.iter().any(|&var| exprs.uses(each, var)));
+    let is_sum = body.stays_in(exprs, domain.iter().copied());
     let mut room =
         MAX_UNROLLED_NODES / exprs.reachable(&body.roots).len() as i64 / if body.taps.is_empty() { 1 } else { 8 };
     if is_sum && shape::has_two_operands(exprs, body, domain, &body.loops[domain.len()..]) {

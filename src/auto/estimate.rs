@@ -7,6 +7,9 @@ use super::place::Placed;
 use super::work::Work;
 use crate::ir::{DefinitionId, Expected, Map, Site, StageId};
 
+/// A larger count is a limit that a stage is expected to settle before.
+const MAX_EXPECTED_STEPS: f64 = 1000.0;
+
 pub struct Estimate {
     /// Consumers first.
     pub stages: Vec<Expected>,
@@ -24,7 +27,13 @@ impl Estimate {
         let mut of_instances: Map<usize, (Site, f64)> = Map::default();
         for group in &placed.groups {
             let (root, best) = (&group.members[0], group.best(model));
-            let time = best.map_or_else(|| group.time(model), |best| best.1);
+            let around = model.steps_around.get(&root.definition.stage).into_iter().flatten();
+            let steps = around.map(|&stage| DefinitionId { stage, index: 1 }).chain([root.definition]);
+            let steps: f64 = steps
+                .filter_map(|id| model.count_of_steps(id))
+                .map(|count| (count as f64).min(MAX_EXPECTED_STEPS))
+                .product();
+            let time = steps * best.map_or_else(|| group.time(model), |best| best.1);
             let repeats = |at: usize| best.map_or(1.0, |best| best.0.repeats(at));
             let costs = Vec::from_iter(
                 group.members.iter().enumerate().map(|(at, member)| member.work.totals.cost * repeats(at)),
@@ -33,6 +42,7 @@ impl Estimate {
             of_groups.insert(root.definition, time);
             for (at, (member, cost)) in group.members.iter().zip(costs).enumerate() {
                 let site = match best {
+                    None if placed.instances[root.instance].is_at_root => Site::Root,
                     None => Site::AsGiven,
                     Some(_) if member.instance == root.instance => Site::Root,
                     Some((tiling, _)) => tiling.site(at, name(model, root.definition.stage)),

@@ -57,7 +57,7 @@ pub struct Member<T: Tiling> {
 pub struct Group<T: Tiling> {
     /// The root first.
     pub members: Vec<Member<T>>,
-    /// None, if the user has arranged the loops.
+    /// None for a sweep, or if the user has arranged the loops.
     pub tilings: Vec<T>,
 }
 

@@ -15,6 +15,7 @@ pub fn growable(program: &Program, order: &[StageId], outputs: &[StageId], given
         if given.mentions(id)
             || outputs.contains(&id)
             || matches!(stage.kind, StageKind::Extern(_))
+            || stage.kind.domain().is_some()
             || has_effects(program, id)
         {
             continue;

@@ -27,6 +27,7 @@ mod region;
 mod searches;
 mod shape;
 mod storage;
+mod sweeps;
 mod tasks;
 mod upstream;
 mod work;

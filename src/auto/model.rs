@@ -84,6 +84,8 @@ pub struct Model<'a> {
     pub constant_domains: Set<VarId>,
     /// The reductions whose producers are best computed one step of the domain at a time.
     pub searches: Set<StageId>,
+    /// For each stage in the body of a step, the repeated stages whose steps those are.
+    pub steps_around: Map<StageId, IndexSet<StageId>>,
     /// For each inline reduction, how many steps of each loop a kernel unrolls.
     pub unrolled_taps: IndexMap<StageId, Vec<i64>>,
 }
@@ -114,6 +116,7 @@ impl<'a> Model<'a> {
             growable,
             constant_domains: domains::constant(&program, &known(&program, None)),
             searches: searches::find(&program, &order),
+            steps_around: program.steps_around(&order),
             unrolled_taps: IndexMap::new(),
             storing,
             wrappers: wrappers.iter().map(|(&input, &wrapper)| (input, wrapper)).collect(),
@@ -147,6 +150,11 @@ impl<'a> Model<'a> {
             model.stages[&id].shapes =
                 model.program.definitions_of(id).map(|each| shape::choose(&model, each)).collect();
         }
+        for stage in model.stages.values_mut().filter(|stage| stage.rule == Rule::Stored && stage.is_bounded) {
+            if stage.shapes.iter().any(|shape| shape.sweep.is_some()) {
+                stage.rule = Rule::Root;
+            }
+        }
         model.has_sums_along_rows = model.stages.values().flat_map(|stage| &stage.shapes).any(Shape::sums_along_row);
         model
     }
@@ -164,7 +172,7 @@ impl<'a> Model<'a> {
             let import = |each| Body::import(&mut self.program, each, &absorbed, &self.wrappers);
             let bodies: Vec<Body> = definitions.map(import).collect();
             let inlined = match (&self.program.stage(id).kind, &bodies[..]) {
-                (StageKind::Extern(_), _) => None,
+                (StageKind::Extern(_) | StageKind::Recursive(_), _) => None,
                 _ if lent.contains(&Source::Stage(id, 0)) => None,
                 (StageKind::Reduction, [start, update]) if !start.loops.is_empty() => {
                     Some(Body::of_reduction(&mut self.program.exprs, id, start, update))
@@ -220,6 +228,7 @@ impl<'a> Model<'a> {
             () if given.arranged.contains(&id) || matches!(stage.kind, StageKind::Extern(_)) => Rule::AsWritten,
             () if given.placed.contains(&id) => Rule::Placed,
             () if is_output || given.at_root.contains(&id) || lent.contains(&Source::Stage(id, 0)) => Rule::Root,
+            () if stage.kind.domain().is_some() && !is_confined => Rule::Root,
             () if !can_be_inlined || is_placed => Rule::Stored,
             () if is_confined || is_made || stage.coords.len() > MAX_RANK => Rule::Inlined,
             // With kernels, bounds are not followed through stored floats.
@@ -300,6 +309,14 @@ impl<'a> Model<'a> {
             for (&(_, definition), points) in reads.iter().filter(|(key, _)| key.0 == id) {
                 region = region::hull(over(definition, &stage.bodies[definition.index], &region, points), region);
             }
+            let spans = self.program.stage(id).kind.domain().into_iter().flat_map(|id| &self.program.domain(id).spans);
+            for (d, edges) in spans.map(|span| Bounds::of(known.vars[&span.var])).enumerate() {
+                let [is_below, is_above] =
+                    self.program.recursion(id).map_or([true; 2], |recursion| recursion.reaches(d));
+                let [lo, hi] = [region[d].lo, region[d].hi].map(|end| end.clamp(edges.lo, edges.hi));
+                region[d] =
+                    Bounds { lo: if is_below { edges.lo } else { lo }, hi: if is_above { edges.hi } else { hi } };
+            }
             for (&(producer, definition), points) in reads.iter().filter(|(key, _)| key.0 != id) {
                 let needed = over(definition, &stage.bodies[definition.index], &region, points);
                 let all = regions.remove(&producer).into_iter().fold(needed, region::hull);
@@ -367,6 +384,12 @@ impl<'a> Model<'a> {
 
     pub fn shape(&self, id: DefinitionId) -> &Shape {
         &self.stages[&id.stage].shapes[id.index]
+    }
+
+    /// If the definition is the update of a repeated stage.
+    pub fn count_of_steps(&self, id: DefinitionId) -> Option<i64> {
+        let steps = self.program.update_at(id).filter(|_| self.program.repeated(id.stage).is_some())?.domain?;
+        Some(self.bounds_of_var(self.program.domain(steps).spans[0].var).extent())
     }
 
     pub fn is_wrapper(&self, id: StageId) -> bool {

@@ -17,7 +17,7 @@ use super::model::{Model, Rule};
 use super::region::Footprint;
 use super::shape::BlockKind;
 use super::upstream::{Upstream, upstream};
-use crate::ir::{DefinitionId, ExprId, Map, Source, StageId, StageKind};
+use crate::ir::{DefinitionId, ExprId, Map, Scalar, Source, StageId, StageKind};
 
 /// A definition with more operations than this takes long to compile, and spills its registers.
 const MAX_OPERATIONS: usize = 3000;
@@ -25,6 +25,8 @@ const MAX_OPERATIONS: usize = 3000;
 const REFUSED_OPERATIONS: usize = 200_000;
 /// A stage that is this many times as large as a search has a point for each of its steps.
 const MIN_SEARCH: f64 = 4.0;
+/// So few are quicker to work out again than to load.
+const LIGHT_OPERATIONS: usize = 3;
 const MAX_TAPS: usize = 8;
 const MAX_MEMBERS: usize = 48;
 /// What a contraction loses if its operand has whole rows, which crowd a few sets of the cache, and not a task's panel.
@@ -113,7 +115,9 @@ impl<T: Tiling> Placer<'_, '_, T> {
         }
         let (is_plain, is_gpu) = (self.model.storing == Storing::OnlyWhereNeeded, self.model.device.is_gpu);
         let wishes = match () {
-            () if !is_plain && self.turns_scans(id) => [Wish::Root, Wish::Joined, Wish::Inlined, Wish::Quickest],
+            () if !is_plain && (self.turns_scans(id) || self.would_be_repeated(id, &sites)) => {
+                [Wish::Root, Wish::Joined, Wish::Inlined, Wish::Quickest]
+            }
             () if !is_plain && !is_gpu && self.feeds_steps(id, &sites) => {
                 [Wish::Joined, Wish::Root, Wish::Inlined, Wish::Quickest]
             }
@@ -178,6 +182,21 @@ impl<T: Tiling> Placer<'_, '_, T> {
         let (stages, stage) = (&self.model.stages, &self.model.stages[&id]);
         let mut producers = stage.bodies[0].reads.iter().filter_map(|read| read.source.stage());
         stage.shapes[0].is_block(BlockKind::Transpose) && producers.any(|producer| stages[&producer].bodies.len() > 1)
+    }
+
+    /// Whether it is the same in each step that reads it, and is more than a copy or a cast.
+    fn would_be_repeated(&self, id: StageId, sites: &Sites) -> bool {
+        let (model, body) = (&*self.model, &self.model.stages[&id].bodies[0]);
+        let depth = |id: StageId| model.steps_around.get(&id).map_or(0, IndexSet::len);
+        let mut readers = sites.keys().map(|&group| self.placed.groups[group].members[0].definition);
+        let is_arithmetic = |&node: &ExprId| {
+            model.program.exprs[node].args.len() > 1
+                && !matches!(model.program.exprs.scalar(node), Scalar::Idx | Scalar::Bool)
+        };
+        readers.any(|root| depth(root.stage) + usize::from(model.count_of_steps(root).is_some()) > depth(id))
+            && (!body.taps.is_empty()
+                || model.program.exprs.reachable(&body.roots).into_iter().filter(is_arithmetic).count()
+                    > LIGHT_OPERATIONS)
     }
 
     /// Whether it has a point for each step of a sum that its group holds. At the root it would take many times an image's memory.
@@ -275,7 +294,8 @@ impl<T: Tiling> Placer<'_, '_, T> {
         self.placed.instances.push(Instance { stage: id, readers: None, is_at_root: is_ours });
         for member in members {
             let (definition, instance) = (member.definition, member.instance);
-            self.placed.groups.push(if is_ours { Group::new(self.model, member) } else { Group::closed(member) });
+            let is_tiled = is_ours && member.work.shape.sweep.is_none();
+            self.placed.groups.push(if is_tiled { Group::new(self.model, member) } else { Group::closed(member) });
             self.note_reads(&self.model.body(definition).clone(), instance, self.placed.groups.len() - 1, 0);
         }
         Some(())

@@ -17,10 +17,11 @@ use super::body::Body;
 use super::choices::Knob;
 use super::model::{Model, Rule};
 use super::region::{self, Region};
+use super::sweeps::{self, Sweep};
 use super::work::{Work, lane_bytes};
 use super::{MAX_CHANNELS, domains};
 use crate::ir::loops::{Dependence, Nest};
-use crate::ir::{DefinitionId, ExprId, Exprs, MAX_RANK, Op, Source, VarId};
+use crate::ir::{DefinitionId, ExprId, Exprs, MAX_RANK, Op, Operator, Source, VarId};
 
 /// A loop must be longer than this to be worth sliding along.
 const SHORT_LOOP: i64 = 8;
@@ -66,6 +67,8 @@ pub struct Shape {
     pub shares_domain: bool,
     /// For each loop over the domain, how many of its steps a kernel unrolls.
     pub unrolled: Vec<i64>,
+    /// What takes the place of all that, if it is at the root.
+    pub sweep: Option<Sweep>,
 }
 
 /// Several rows that are computed together.
@@ -151,7 +154,9 @@ struct Chooser<'a, 'm> {
 }
 
 pub fn choose(model: &Model, id: DefinitionId) -> Shape {
-    let shape = innermost(model, id);
+    let mut nest = (id.index > 0 || model.program.recursion(id.stage).is_some()).then(|| nest_of(model, id));
+    let sweep = nest.as_mut().and_then(|nest| sweeps::find(model, id, nest));
+    let shape = Shape { sweep, ..innermost(model, id, nest.filter(|_| model.count_of_steps(id).is_none())) };
     if !model.device.is_gpu || id.index == 0 {
         return shape;
     }
@@ -176,15 +181,17 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
     Shape { shares_domain, unrolled, ..shape }
 }
 
-/// On a GPU.
+/// On a GPU, and each in one instruction.
 pub fn has_atomics(model: &Model, id: DefinitionId) -> bool {
+    let combiner = model.program.update_at(id).and_then(|update| model.program.combiner_of(update));
     model.program.element_types(id.stage).iter().all(|ty| ty.bits() == 32)
+        && combiner.is_none_or(|combiner| combiner.operators(&model.program.exprs).is_some())
 }
 
-fn innermost(model: &Model, id: DefinitionId) -> Shape {
+/// Without a `nest`, all loops are free.
+fn innermost(model: &Model, id: DefinitionId, nest: Option<Nest>) -> Shape {
     let (stage, body) = (&model.stages[&id.stage], model.body(id));
     let loops = model.loops_over(id, &stage.region);
-    let nest = (id.index > 0).then(|| nest_of(model, id));
     let free: Vec<bool> =
         (0..loops.len()).map(|at| nest.as_ref().is_none_or(|nest| !nest.axes[at].is_ordered)).collect();
     let ordered: Vec<usize> = (0..loops.len()).filter(|&at| !free[at]).collect();
@@ -197,8 +204,7 @@ fn innermost(model: &Model, id: DefinitionId) -> Shape {
     let can_factor =
         may_reorder && pixels.is_none() && stage.region.len() + usize::from(model.device.is_gpu) < MAX_RANK;
     let factorable = ordered.last().copied().filter(|_| can_factor);
-    let is_sum =
-        !ordered.iter().any(|&at| body.point.iter().any(|&each| model.program.exprs.uses(each, body.loops[at])));
+    let is_sum = body.stays_in(&model.program.exprs, ordered.iter().map(|&at| body.loops[at]));
     let base = Shape { channels: (0..loops.len()).find(is_channels), free, factorable, is_sum, ..Shape::default() };
     let chooser = Chooser { model, id, body, loops, base };
     if matches!(stage.rule, Rule::AsWritten) {
@@ -302,7 +308,7 @@ impl Chooser<'_, '_> {
             ([tap], [_]) if is_integer && exprs.uses(rows[0].1, tap.var) => {
                 let update = self.model.program.update_at(DefinitionId { stage: tap.reduction, index: 1 })?;
                 let steps = self.model.bounds_of_var(tap.var).extent();
-                (update.operator == Some(Op::Add) && steps > SHORT_LOOP).then(|| 4.0 / steps as f64)
+                (update.operator == Some(Operator::Each(Op::Add)) && steps > SHORT_LOOP).then(|| 4.0 / steps as f64)
             }
             _ => None,
         }

@@ -38,6 +38,11 @@ pub fn choose(model: &Model, lent: &Set<Source>) -> Map<Source, Storage> {
         let source = Source::Input(InputId::new(index));
         let is_passed = model.task.signature.arguments.contains(&Argument::Input(InputId::new(index)));
         let points = match &input.table {
+            _ if let Some(state) = input.state => model
+                .stages
+                .get(&state.stage)
+                .filter(|_| state.value.is_some())
+                .map_or(1.0, |it| region::points(&it.region)),
             Some(table) => table.extents.iter().map(|&extent| extent as f64).product(),
             None if is_passed => input.extents.iter().map(|var| model.known.vars[var].ints().1 as f64).product(),
             None => continue,
@@ -83,6 +88,7 @@ fn is_ours(model: &Model, lent: &Set<Source>, id: StageId) -> bool {
         && !model.task.signature.outputs.contains(&id)
         && !lent.contains(&Source::Stage(id, 0))
         && !model.given.stored.contains(&id)
+        && model.program.stage(id).kind.domain().is_none()
 }
 
 /// The operands that contractions load in vectors, each with its dimensions along the lanes and along the first sum.

@@ -89,7 +89,7 @@ fn evaluate(
         let element = program.element_types(stage)[value];
         for point in points(buffer) {
             let place = address(buffer, element, &point).expect("the point is the buffer's own");
-            writes.push((place, element.bytes() as usize, interpreter.value(stage, point)?[value].to_le_bytes()));
+            writes.push((place, element.bytes() as usize, interpreter.output(stage, point)?[value].to_le_bytes()));
         }
     }
     for buffer in outputs {

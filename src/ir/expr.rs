@@ -42,6 +42,10 @@ pub struct Variable {
     pub stage: Option<StageId>,
     /// Another thread reads this buffer of `u64` at any time, so no store to it is dead.
     pub is_volatile: bool,
+    /// A branch on this buffer only saves time: where its condition fails, its body is still safe and changes nothing.
+    pub guards_loosely: bool,
+    /// The threads of a GPU block pass values to each other through this buffer, so barriers must order its accesses.
+    pub is_common: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +82,17 @@ impl Exprs {
 
     /// A variable whose binding must keep it within `range`: the simplifier relies on that.
     pub fn new_var_in(&mut self, name: impl Into<String>, ty: Type, range: Range) -> VarId {
-        self.vars.push(Variable { name: name.into(), ty, range, location: None, stage: None, is_volatile: false });
+        let (location, stage, is_volatile, guards_loosely, is_common) = Default::default();
+        self.vars.push(Variable {
+            name: name.into(),
+            ty,
+            range,
+            location,
+            stage,
+            is_volatile,
+            guards_loosely,
+            is_common,
+        });
         VarId::new(self.vars.len() - 1)
     }
 
@@ -101,6 +115,14 @@ impl Exprs {
 
     pub fn set_volatile(&mut self, var: VarId) {
         self.vars[var.index()].is_volatile = true;
+    }
+
+    pub fn set_guards_loosely(&mut self, var: VarId) {
+        self.vars[var.index()].guards_loosely = true;
+    }
+
+    pub fn set_common(&mut self, var: VarId) {
+        self.vars[var.index()].is_common = true;
     }
 
     pub fn new_pattern(&mut self, lanes: Vec<u16>) -> PatternId {

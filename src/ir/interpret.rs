@@ -2,7 +2,7 @@
 //!
 //! It evaluates the program as the user wrote it, one point at a time and on demand. It uses no
 //! schedule, no bounds inference and, outside the math functions, no simplifier. An update runs over
-//! its whole domain, once for each setting of its pure coordinates.
+//! its whole domain, once for each setting of its pure coordinates. A repeated stage is worked out whole, step by step.
 
 use std::rc::Rc;
 
@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 
 pub use super::tape::{MathTapes, Tape, Values};
 use super::{
-    Callee, DefinitionId, ExprId, ExternCall, InputId, MAX_COORDINATE, MAX_MAGNITUDE, Map, Op, Program, Remark, Scalar,
-    Source, StageId, StageKind, Update, VarId, evaluate, recurse,
+    Callee, DefinitionId, DomainId, ExprId, ExternCall, InputId, MAX_COORDINATE, MAX_MAGNITUDE, Map, Op, Operator,
+    Program, Remark, Scalar, Source, StageId, StageKind, State, Update, VarId, evaluate, recurse,
 };
 
 pub type Point = SmallVec<[i64; 4]>;
@@ -36,7 +36,7 @@ pub trait World {
     fn call(&self, stage: StageId, callee: &Callee, patches: &[Patch]) -> Result<u64, Self::Error>;
     /// Prints the remark, or fails with it.
     fn remark(&self, remark: &Remark, is_failure: bool, shown: &[(Scalar, u64)]) -> Result<(), Self::Error>;
-    /// The error for a number beyond the language's limits.
+    /// The error for a number beyond the language's limits, or for a point beyond a stage's.
     fn too_large(&self, message: String) -> Self::Error;
 }
 
@@ -64,6 +64,8 @@ pub struct Interpreter<'a, W> {
     starts: Map<(StageId, Point), Values>,
     /// By the update's pure coordinates.
     writes: Map<(DefinitionId, Point), Writes>,
+    /// Of each repeated stage that has started: how many steps it has taken, and its values.
+    states: Map<StageId, (i64, Writes)>,
 }
 
 /// The points of a box, dimension 0 fastest.
@@ -84,12 +86,76 @@ fn to_point(values: &[u64]) -> Point {
 
 impl<'a, W: World> Interpreter<'a, W> {
     pub fn new(program: &'a Program, fixed: Map<VarId, u64>, world: &'a W) -> Self {
-        let (tapes, math, starts, writes) = Default::default();
-        Interpreter { program, fixed, world, tapes, math, starts, writes }
+        let (tapes, math, starts, writes, states) = Default::default();
+        Interpreter { program, fixed, world, tapes, math, starts, writes, states }
     }
 
-    pub fn value(&mut self, stage: StageId, point: Point) -> Result<Values, W::Error> {
+    /// A point of an output.
+    pub fn output(&mut self, stage: StageId, point: Point) -> Result<Values, W::Error> {
+        if self.is_in_domain(stage, &point)? {
+            self.value(stage, point)
+        } else {
+            Err(self.outside_domain(stage, &point))
+        }
+    }
+
+    fn is_in_domain(&mut self, stage: StageId, point: &[i64]) -> Result<bool, W::Error> {
+        let (mins, extents) = self.box_of(stage, self.program.stage(stage).kind.domain())?;
+        Ok((0..mins.len()).all(|d| (0..extents[d]).contains(&(point[d] - mins[d]))))
+    }
+
+    fn outside_domain(&self, stage: StageId, point: &[i64]) -> W::Error {
+        let name = &self.program.stage(stage).name;
+        self.world.too_large(format!("`{name}` is needed at {point:?}, outside its domain; use a boundary condition"))
+    }
+
+    fn value(&mut self, stage: StageId, point: Point) -> Result<Values, W::Error> {
+        if let Some(repeated) = self.program.repeated(stage) {
+            if !self.states.contains_key(&stage) {
+                recurse(|| self.repeat(stage, repeated.domain, repeated.may_settle))?;
+            }
+            return self.state_at(stage, &point);
+        }
         self.value_after(DefinitionId { stage, index: self.program.stage(stage).updates.len() }, point)
+    }
+
+    /// The first point and the extents.
+    fn box_of(&mut self, stage: StageId, domain: Option<DomainId>) -> Result<(Point, Point), W::Error> {
+        let (program, mut mins, mut extents) = (self.program, Point::new(), Point::new());
+        for span in domain.into_iter().flat_map(|id| &program.domain(id).spans) {
+            let ends = to_point(&self.run(&[span.min, span.extent], Frame { stage: Some(stage), ..Frame::default() })?);
+            self.check_coordinates(&format!("`{}` runs", program.exprs[span.var].name), ends[0], ends[1])?;
+            mins.push(ends[0]);
+            extents.push(ends[1]);
+        }
+        Ok((mins, extents))
+    }
+
+    fn repeat(&mut self, id: StageId, domain: DomainId, may_settle: bool) -> Result<(), W::Error> {
+        let (program, (mins, extents)) = (self.program, self.box_of(id, Some(domain))?);
+        let (stage, body) = (program.stage(id), program.body_of_step(id));
+        let update = program.update(stage.updates[0]);
+        let steps = self.box_of(id, update.domain)?.1[0].max(0);
+        for step in 0..=steps {
+            let mut next = Writes::default();
+            for point in points(mins.clone(), extents.clone()) {
+                let frame = Frame { stage: Some(id), vars: &stage.coords, values: &point, running: None };
+                let values = self.run(if step == 0 { &stage.values } else { &update.values }, frame)?;
+                next.insert(point, values);
+            }
+            self.starts.retain(|key, _| !body.contains(&key.0));
+            self.writes.retain(|key, _| !body.contains(&key.0.stage));
+            self.states.retain(|stage, _| !body.contains(stage));
+            let before = self.states.insert(id, (step, next));
+            if may_settle && before.is_some_and(|before| before.1 == self.states[&id].1) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn state_at(&self, stage: StageId, point: &Point) -> Result<Values, W::Error> {
+        self.states[&stage].1.get(point).cloned().ok_or_else(|| self.outside_domain(stage, point))
     }
 
     /// An expression of the arguments alone.
@@ -123,6 +189,8 @@ impl<'a, W: World> Interpreter<'a, W> {
         match &stage.kind {
             StageKind::Unwritten if let Some(held) = self.world.read_output(id, point) => held,
             StageKind::Extern(call) => Ok([self.call_extern(id, call, frame)?][..].into()),
+            // The reader takes the base case instead.
+            StageKind::Recursive(_) if !self.is_in_domain(id, point)? => Ok(smallvec::smallvec![0; stage.values.len()]),
             _ => self.run(&stage.values, frame),
         }
     }
@@ -133,14 +201,8 @@ impl<'a, W: World> Interpreter<'a, W> {
         let spans = domain.map_or(&[][..], |domain| &domain.spans);
         let coords = update.pure.iter().map(|&d| program.stage(id.stage).coords[d]);
         let vars: Vec<VarId> = spans.iter().map(|span| span.var).chain(coords).collect();
-        let (mut mins, mut extents) = (Point::new(), Point::new());
-        let fixed = Frame { stage: Some(id.stage), ..Frame::default() };
-        for span in spans {
-            let ends = to_point(&self.run(&[span.min, span.extent], fixed)?);
-            self.check_coordinates(&format!("`{}` runs", program.exprs[span.var].name), ends[0], ends[1])?;
-            mins.push(ends[0]);
-            extents.push(ends[1]);
-        }
+        let ((mins, extents), fixed) =
+            (self.box_of(id.stage, update.domain)?, Frame { stage: Some(id.stage), ..Frame::default() });
         let (roots, types) = ([&update.point[..], &update.values].concat(), program.element_types(id.stage));
         let mut writes = Writes::default();
         for mut values in points(mins, extents) {
@@ -156,9 +218,18 @@ impl<'a, W: World> Interpreter<'a, W> {
             let (point, mut results) = (to_point(point), Values::from(results));
             if let Some(operator) = update.operator {
                 let old = self.read_stage(id.stage, point.clone(), frame)?;
-                for ((result, old), &ty) in results.iter_mut().zip(old).zip(&types) {
-                    *result = evaluate(operator, ty, ty, &[*result, old]);
-                }
+                results = match operator {
+                    Operator::Each(op) => {
+                        let each = results.iter().zip(old).zip(&types);
+                        each.map(|((&new, old), &ty)| evaluate(op, ty, ty, &[new, old])).collect()
+                    }
+                    Operator::Combiner(id) => {
+                        let combiner = program.combiner(id);
+                        let (vars, values) =
+                            ([&combiner.earlier[..], &combiner.later].concat(), to_point(&[old, results].concat()));
+                        self.run(&combiner.values, Frame { vars: &vars, values: &values, ..fixed })?
+                    }
+                };
             }
             writes.insert(point, results);
         }
@@ -224,6 +295,10 @@ impl<'a, W: World> Interpreter<'a, W> {
     fn read(&mut self, source: Source, point: Point, frame: Frame<'_>) -> Result<u64, W::Error> {
         match source {
             Source::Stage(stage, value) => Ok(self.read_stage(stage, point, frame)?[usize::from(value)]),
+            _ if let Some(State { stage, value }) = self.program.state(source) => match value {
+                Some(value) => Ok(self.state_at(stage, &point)?[usize::from(value)]),
+                None => Ok(self.states[&stage].0 as u64),
+            },
             Source::Input(input) if let Some(bits) = self.program.input(input).entry(&point) => Ok(bits),
             Source::Input(input) => self.world.read_input(input, &point),
         }

@@ -3,6 +3,7 @@
 
 mod boundary;
 mod capabilities;
+mod combiner;
 mod diagnostic;
 mod dimensions;
 mod evaluate;
@@ -26,8 +27,11 @@ mod print;
 mod program;
 mod prove;
 mod range;
+mod recursion;
+mod repetition;
 mod rewrite;
 mod schedule;
+mod show;
 mod signature;
 mod simplify;
 mod snapshot;
@@ -43,6 +47,7 @@ mod walk;
 
 pub use boundary::*;
 pub use capabilities::*;
+pub use combiner::*;
 pub use diagnostic::*;
 pub use dimensions::dimension_name;
 pub use evaluate::*;
@@ -62,6 +67,8 @@ pub use print::{Names, field_path};
 pub use program::*;
 pub use prove::gcd;
 pub use range::*;
+pub use recursion::*;
+pub use repetition::*;
 pub use rewrite::*;
 pub use schedule::*;
 pub use signature::*;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Op, Scalar, StageId};
+use super::{Scalar, StageId};
 
 /// A fact about the statements that follow it. It has no effect.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,8 @@ pub enum Fact {
     Storage(Footprint),
     /// What a definition does at one point.
     Point {
-        operator: Option<Op>,
+        /// A sign such as `+`, or the name of a function.
+        operator: Option<String>,
         is_atomic: bool,
         /// How many copies it holds of each inlined stage, by name.
         inlined: Vec<(usize, String)>,
@@ -77,10 +78,11 @@ impl fmt::Display for Note {
             }
             Fact::Point { operator, is_atomic, inlined } => {
                 f.write_str(if *is_atomic { "atomic " } else { "" })?;
-                match operator {
-                    Some(Op::Min) => write!(f, "{name} = min(.., {name})")?,
-                    Some(Op::Max) => write!(f, "{name} = max(.., {name})")?,
-                    _ => write!(f, "{name} {}= ..", operator.and_then(Op::infix).unwrap_or_default())?,
+                match operator.as_deref().unwrap_or_default() {
+                    function if function.chars().any(char::is_alphanumeric) => {
+                        write!(f, "{name} = {function}(.., {name})")?
+                    }
+                    sign => write!(f, "{name} {sign}= ..")?,
                 }
                 let listed: Vec<String> = inlined.iter().map(|(count, name)| format!("{count} × {name}")).collect();
                 if listed.is_empty() { Ok(()) } else { write!(f, " (inlines {})", listed.join(", ")) }

@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::{
-    DefinitionId, Diagnostic, Domain, DomainId, ExprId, Exprs, Field, Interval, Location, LoopId, LoopName,
-    MAX_COORDINATE, Map, Op, Range, Scalar, Set, Source, Stage, StageId, StageKind, Type, Update, UpdateId, VarId,
-    from_memory, id_type, unique_name_at, unique_names,
+    Combiner, DefinitionId, Diagnostic, Domain, DomainId, ExprId, Exprs, Field, Interval, Location, LoopId, LoopName,
+    MAX_COORDINATE, Map, Op, Range, Scalar, Set, Source, Stage, StageId, StageKind, State, Type, Update, UpdateId,
+    VarId, from_memory, id_type, unique_name_at, unique_names,
 };
 
 id_type!(InputId);
@@ -27,6 +27,7 @@ pub struct Program {
     pub stages: Vec<Stage>,
     pub updates: Vec<Update>,
     pub domains: Vec<Domain>,
+    pub combiners: Vec<Combiner>,
     /// The domain that each reduction variable was made for.
     pub domain_of: Map<VarId, DomainId>,
     /// Those that the user gave, or that a stage took over from what it reads.
@@ -53,6 +54,8 @@ pub struct Input {
     pub extents: Vec<VarId>,
     /// The contents, if they are part of the program and not passed by its caller.
     pub table: Option<Table>,
+    /// What it stands for, if that is the state before a step. No caller passes it then, and its shape is its stage's.
+    pub state: Option<State>,
 }
 
 /// Dense, from the origin.
@@ -82,6 +85,11 @@ pub enum Argument {
 }
 
 impl Input {
+    /// Whether its values come from the caller.
+    pub fn is_passed(&self) -> bool {
+        self.table.is_none() && self.state.is_none()
+    }
+
     /// The coordinates that the buffer covers.
     pub fn dims(&self, exprs: &mut Exprs) -> Vec<Interval> {
         let dim = |d: usize| {
@@ -224,6 +232,9 @@ impl Program {
     pub fn describe_source(&self, source: Source) -> String {
         match source {
             Source::Input(id) if self.input(id).table.is_some() => format!("table `{}`", self.input(id).name),
+            Source::Input(id) if let Some(state) = self.input(id).state => {
+                format!("the state of `{}`", self.stage(state.stage).name)
+            }
             Source::Input(id) => format!("input `{}`", self.input(id).name),
             Source::Stage(id, _) => format!("stage `{}`", self.stage(id).name),
         }
@@ -380,6 +391,19 @@ impl Program {
     pub fn roots_of_update(&self, update: &Update) -> Vec<ExprId> {
         let domain = update.domain.into_iter().flat_map(|id| self.domain(id).roots());
         update.point.iter().chain(&update.values).copied().chain(domain).collect()
+    }
+
+    /// Each value of a stage at a point.
+    pub fn read(&mut self, stage: StageId, point: &[ExprId]) -> Vec<ExprId> {
+        let values = self.element_types(stage).into_iter().zip(0..=u8::MAX);
+        values.map(|(ty, value)| self.exprs.intern(Op::Call(Source::Stage(stage, value)), ty.into(), point)).collect()
+    }
+
+    /// The reads of one stage under `roots`.
+    pub fn reads_of(&self, stage: StageId, roots: &[ExprId]) -> Vec<ExprId> {
+        let mut reads = self.exprs.reads_in(roots);
+        reads.retain(|&read| matches!(self.exprs.op(read), Op::Call(source) if source.stage() == Some(stage)));
+        reads
     }
 
     /// The inputs and stages that any definition of `stage` reads.

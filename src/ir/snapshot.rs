@@ -3,7 +3,7 @@
 //! A graph's arena holds every expression that was ever written, the conditions of all schedules among them. A copy of
 //! all that would make each compile pay for the schedules before it, so only what the definitions use is copied.
 
-use super::{Args, ExprId, Map, Program, StageKind};
+use super::{Args, Combiner, ExprId, Map, Program, StageKind};
 
 impl Program {
     /// It has the same variables, but its own expressions. `others` are copied too, and changed to their copies.
@@ -15,6 +15,7 @@ impl Program {
             stages: self.stages.clone(),
             updates: self.updates.clone(),
             domains: self.domains.clone(),
+            combiners: self.combiners.clone(),
             domain_of: self.domain_of.clone(),
             dimension_names: self.dimension_names.clone(),
             remarks: self.remarks.clone(),
@@ -45,6 +46,7 @@ impl Program {
             domain.spans.iter_mut().flat_map(|span| [&mut span.min, &mut span.extent]).for_each(&mut import);
             import(&mut domain.condition);
         }
+        copy.combiners.iter_mut().flat_map(Combiner::roots_mut).for_each(&mut import);
         others.into_iter().for_each(import);
         copy
     }

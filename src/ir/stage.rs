@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use tintype_runtime::abi::{tin_buffer, tin_context};
 
-use super::{ExprId, Exprs, Location, LoopId, Op, Program, Scalar, Source, VarId, dimension_name, id_type};
+use super::{
+    ExprId, Exprs, Location, LoopId, Op, Operator, Program, Recursion, Repeated, Scalar, Source, VarId, dimension_name,
+    id_type,
+};
 
 id_type!(StageId);
 id_type!(UpdateId);
@@ -41,6 +44,8 @@ pub enum StageKind {
     /// Stands behind an inline reduction. Users have no handle on it, so it is always inlined.
     Reduction,
     Extern(ExternCall),
+    Recursive(Recursion),
+    Repeated(Repeated),
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +79,7 @@ pub struct Update {
     pub location: Location,
     pub point: Vec<ExprId>,
     /// `None` assigns.
-    pub operator: Option<Op>,
+    pub operator: Option<Operator>,
     pub values: Vec<ExprId>,
     pub domain: Option<DomainId>,
     /// The dimensions where `point`, and every read of the stage itself, has the stage's own coordinate.
@@ -102,6 +107,18 @@ pub struct Span {
 impl StageId {
     pub fn first_definition(self) -> DefinitionId {
         DefinitionId { stage: self, index: 0 }
+    }
+}
+
+impl StageKind {
+    /// The box outside which a stage of this kind holds nothing.
+    pub fn domain(&self) -> Option<DomainId> {
+        match self {
+            StageKind::Recursive(Recursion { domain, .. }) | StageKind::Repeated(Repeated { domain, .. }) => {
+                Some(*domain)
+            }
+            _ => None,
+        }
     }
 }
 
@@ -171,7 +188,7 @@ impl Program {
         stage: StageId,
         location: Location,
         point: Vec<ExprId>,
-        (operator, values): (Option<Op>, Vec<ExprId>),
+        (operator, values): (Option<Operator>, Vec<ExprId>),
         domain: Option<DomainId>,
     ) -> UpdateId {
         let definition = DefinitionId { stage, index: self.stage(stage).updates.len() + 1 };
@@ -190,7 +207,7 @@ impl Program {
         id
     }
 
-    fn note_definition(&mut self, reader: DefinitionId) {
+    pub(super) fn note_definition(&mut self, reader: DefinitionId) {
         let roots = self.roots_of(reader);
         self.adopt_mistakes_in(&roots);
         self.inherit_dimension_names(reader, &roots);
@@ -199,11 +216,5 @@ impl Program {
                 self.stages[producer.index()].first_reader.get_or_insert(reader.stage);
             }
         }
-    }
-
-    /// Whether the update gives the same result in any order, but for the rounding of floats.
-    pub fn commutes(&self, update: &Update) -> bool {
-        let mut sources = self.exprs.sources_in(&self.roots_of_update(update));
-        update.operator.is_some() && sources.all(|source| source.stage() != Some(update.definition.stage))
     }
 }

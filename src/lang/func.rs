@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::sealed::Sealed;
 use super::types::for_tuples;
-use super::{AnyExpr, Expr, Graph, Idx, IntoExpr, Loop, Place, Reduction, Scalar, Type, Update, Value};
+use super::{AnyExpr, Expr, Graph, Idx, IntoExpr, Loop, Place, Reduction, Scalar, Steps, Type, Update, Value};
 use crate::ir::{self, DefinitionRef, Diagnostic, Location, StageId, StageKind, StageRef};
 
 /// The cause and the remedy, where a stage that a schedule made is read or updated.
@@ -133,6 +133,11 @@ impl<'g, V: Value, const N: usize> Func<'g, V, N> {
         self.any.reductions()
     }
 
+    /// What holds the steps, if this stage is the result of a [`repeat`](super::Domain::repeat).
+    pub fn steps(self) -> Option<Steps<'g>> {
+        self.any.steps()
+    }
+
     /// The loops of the stage's first definition, for a schedule to work on. Dimension 0 is innermost.
     /// They also name the stage's dimensions. Each update has [loops](Update::loops) of its own.
     pub fn loops(self) -> [Loop<'g>; N] {
@@ -207,7 +212,7 @@ impl<'g> AnyFunc<'g> {
                 .map(|ty| self.graph.mistaken_expr(mistake.clone(), ty.ir(), &[]))
                 .collect();
         };
-        super::domain::read(self.graph, id, &self.point(point))
+        super::recursion::read(self.graph, id, &self.point(point))
     }
 
     /// See [`Func::coords`].

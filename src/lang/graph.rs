@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Element, ElementType};
 
-use super::{AnyExpr, AnyFunc, AnyInput, Definition, Expr, Func, Idx, Input, IntoExpr, Scalar, Schedule};
+use super::{AnyExpr, AnyFunc, AnyInput, Definition, Expr, Func, Idx, Input, IntoExpr, Scalar, Schedule, Type};
 use crate::ir::{
     self, Diagnostic, ExprId, InputId, Location, MAX_RANK, Program, StageKind, Table, VarId, dimension_name,
 };
@@ -183,6 +183,7 @@ impl Graph {
             mins,
             extents,
             table: None,
+            state: None,
         });
         AnyInput { graph: self, id: InputId::new(program.inputs.len() - 1) }
     }
@@ -336,6 +337,38 @@ impl Graph {
             Graph::stranger(Location::caller())
         };
         self.mistaken_expr(mistake, ty, &[]).id
+    }
+
+    pub(super) fn handles(&self, ids: &[ExprId]) -> Vec<AnyExpr<'_>> {
+        ids.iter().map(|&id| AnyExpr { graph: self, id }).collect()
+    }
+
+    /// The values of something that changes, and so cannot hold `Idx`.
+    #[track_caller]
+    pub(super) fn own_values(&self, what: &str, values: &[AnyExpr<'_>]) -> Vec<ExprId> {
+        if values.iter().any(|value| value.ty() == Type::Idx) {
+            self.mistake(format!("{what} holds Idx"), "give it a sized integer, such as i32");
+        }
+        if !(1..=usize::from(u8::MAX)).contains(&values.len()) {
+            self.mistake(format!("{what} has {} values", values.len()), "give it from 1 to 255");
+            return vec![self.program_mut().exprs.bool(false)];
+        }
+        self.own_all(values)
+    }
+
+    /// `values`, if they have the types of `like`. Otherwise that is a mistake, and `like` stands in.
+    #[track_caller]
+    pub(super) fn own_like(&self, what: &str, values: &[AnyExpr<'_>], like: &[ExprId]) -> Vec<ExprId> {
+        let [given, held] = [values, &self.handles(like)]
+            .map(|values| Vec::from_iter(values.iter().map(|value| value.ty().to_string())).join(", "));
+        if given != held {
+            self.mistake(
+                format!("{what} holds ({held}), but is given ({given})"),
+                "give one value of the same type for each",
+            );
+            return like.to_vec();
+        }
+        self.own_all(values)
     }
 
     #[track_caller]

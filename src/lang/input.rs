@@ -78,18 +78,28 @@ impl<'g> AnyInput<'g> {
 
     /// See [`Input::origin`].
     pub fn origin(self) -> Vec<Expr<'g, Idx>> {
-        self.shape(|input| &input.mins, |_| 0)
+        self.shape(|input| &input.mins, |_| 0, |span| span.min)
     }
 
     /// See [`Input::extents`].
     pub fn extents(self) -> Vec<Expr<'g, Idx>> {
-        self.shape(|input| &input.extents, |extent| extent)
+        self.shape(|input| &input.extents, |extent| extent, |span| span.extent)
     }
 
-    fn shape(self, of_buffer: fn(&ir::Input) -> &[VarId], of_table: fn(i64) -> i64) -> Vec<Expr<'g, Idx>> {
+    fn shape(
+        self,
+        of_buffer: fn(&ir::Input) -> &[VarId],
+        of_table: fn(i64) -> i64,
+        of_state: fn(&ir::Span) -> ir::ExprId,
+    ) -> Vec<Expr<'g, Idx>> {
         let input = self.graph.read(|program| program.input(self.id).clone());
         let constant = |&extent: &i64| Expr::new(self.graph.expr(|exprs| exprs.idx(of_table(extent))));
+        let domain = input.state.and_then(|state| self.graph.read(|program| program.stage(state.stage).kind.domain()));
         match &input.table {
+            _ if let Some(id) = domain => {
+                let ends = Vec::from_iter(self.graph.program().domain(id).spans.iter().map(of_state));
+                self.graph.handles(&ends).into_iter().map(Expr::new).collect()
+            }
             Some(table) => table.extents.iter().map(constant).collect(),
             None => self.graph.variables(of_buffer(&input).iter().copied()),
         }

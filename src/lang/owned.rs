@@ -1,6 +1,6 @@
 //! Handles that own a share of their graph, for bindings to languages that have no lifetimes.
 
-use super::{AnyDomain, AnyExpr, AnyFunc, AnyInput, Graph, Loop, Schedule, Update};
+use super::{AnyCombiner, AnyDomain, AnyExpr, AnyFunc, AnyInput, Graph, Loop, Schedule, Update};
 
 /// A handle that keeps its graph alive, where a plain one borrows it. It can be sent to other threads, compared and
 /// hashed, as far as the plain one can be. Two expressions are equal if they are written alike.
@@ -109,6 +109,7 @@ ownable! {
     AnyFunc { id: crate::ir::StageRef, shape: super::func::Shape }
     AnyInput { id: crate::ir::InputId }
     AnyDomain { id: crate::ir::DomainId }
+    AnyCombiner { id: crate::ir::CombinerId, value: std::marker::PhantomData<super::Type> }
     Update { id: crate::ir::DefinitionRef, loops: usize }
     Loop { id: Result<crate::ir::LoopRef, super::schedule::Miscount> }
     Schedule { written: crate::ir::Schedule }

@@ -5,7 +5,7 @@ use std::fmt;
 use tintype_runtime::{ElementType, f16};
 
 use super::sealed::Sealed;
-use super::{AnyExpr, Expr};
+use super::{AnyExpr, AnyInput, Expr, Input};
 use crate::ir;
 
 /// The type of coordinates: an integer that never wraps. Its literals are `i32`.
@@ -146,13 +146,22 @@ impl Integer for Idx {}
 pub trait Value: Sealed + 'static {
     /// What reading the stage gives: an [`Expr`], or a tuple of them.
     type Exprs<'g>: Copy;
+    /// What a [repeated](super::Domain::repeat) step reads: an [`Input`], or a tuple of them.
+    type Inputs<'g, const N: usize>: Copy;
 
+    #[doc(hidden)]
+    fn from_inputs<'g, const N: usize>(inputs: &[AnyInput<'g>]) -> Self::Inputs<'g, N>;
     #[doc(hidden)]
     fn from_untyped<'g>(values: &[AnyExpr<'g>]) -> Self::Exprs<'g>;
 }
 
 impl<T: Scalar> Value for T {
     type Exprs<'g> = Expr<'g, T>;
+    type Inputs<'g, const N: usize> = Input<'g, T, N>;
+
+    fn from_inputs<'g, const N: usize>(inputs: &[AnyInput<'g>]) -> Input<'g, T, N> {
+        Input::new(inputs[0])
+    }
 
     fn from_untyped<'g>(values: &[AnyExpr<'g>]) -> Expr<'g, T> {
         Expr::new(values[0])
@@ -176,6 +185,11 @@ macro_rules! tuple_value {
         impl<$($ty),*> Sealed for ($($ty,)*) {}
         impl<$($ty: Scalar),*> Value for ($($ty,)*) {
             type Exprs<'g> = ($(Expr<'g, $ty>,)*);
+            type Inputs<'g, const N: usize> = ($(Input<'g, $ty, N>,)*);
+
+            fn from_inputs<'g, const N: usize>(inputs: &[AnyInput<'g>]) -> Self::Inputs<'g, N> {
+                ($(Input::new(inputs[$field]),)*)
+            }
 
             fn from_untyped<'g>(values: &[AnyExpr<'g>]) -> Self::Exprs<'g> {
                 ($(Expr::new(values[$field]),)*)

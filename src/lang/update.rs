@@ -5,8 +5,10 @@ use std::marker::PhantomData;
 
 use super::sealed::Sealed;
 use super::types::for_tuples;
-use super::{AnyExpr, Graph, IntoExpr, Loop, Scalar, Type};
-use crate::ir::{self, DefinitionRef, DomainId, ExprId, Location, Op, Program, StageId, StageKind, StageRef, UpdateId};
+use super::{AnyExpr, Combiner, Graph, IntoExpr, Loop, Scalar, Type};
+use crate::ir::{
+    self, DefinitionRef, DomainId, ExprId, Location, Op, Operator, Program, StageId, StageKind, StageRef, UpdateId,
+};
 
 /// A point of a stage that is about to be updated. Made by [`Func::at_mut`](super::Func::at_mut).
 ///
@@ -114,7 +116,7 @@ macro_rules! updates {
         #[track_caller]
         pub fn $name(self, value: impl IntoValue<'g, V>) -> Update<'g> {
             let values = value.into_values(self.graph);
-            self.update(stringify!($name), $operator, &values)
+            self.update(stringify!($name), $operator.map(Operator::Each), &values)
         }
     )*};
 }
@@ -127,7 +129,7 @@ impl<'g, V> Place<'g, V> {
 
     updates! {
         /// Replaces the value. All of a tuple is worked out before any of it is replaced.
-        set: None;
+        set: None::<Op>;
         /// Adds to a number.
         add: Some(Op::Add);
         /// Multiplies a number.
@@ -144,8 +146,38 @@ impl<'g, V> Place<'g, V> {
         xor: Some(Op::Xor);
     }
 
+    /// Replaces the value by the combiner's result for it and `value`, in that order.
     #[track_caller]
-    fn update(self, method: &str, operator: Option<Op>, values: &[AnyExpr<'g>]) -> Update<'g> {
+    pub fn combine(self, combiner: Combiner<'g, V>, value: impl IntoValue<'g, V>) -> Update<'g> {
+        let (graph, values) = (self.graph, value.into_values(self.graph));
+        let operator = combiner.operator_in(graph).map(|(operator, identity)| {
+            graph.own_like(&format!("combiner `{}`", graph.program().combiner(combiner.id).name), &values, &identity);
+            operator
+        });
+        self.update("combine", operator, &values)
+    }
+
+    /// Adds to an unsigned integer, up to its type's greatest. On signed ones, the result would depend on the order.
+    #[track_caller]
+    pub fn saturating_add(self, value: impl IntoValue<'g, V>) -> Update<'g> {
+        let (graph, values) = (self.graph, value.into_values(self.graph));
+        let types = graph.program().element_types(self.stage);
+        if let Some(ty) = types.iter().find(|ty| !ty.is_integer() || ty.is_signed()) {
+            let cause = format!(
+                "`saturating_add` does not apply to stage `{}`, which holds {ty}",
+                graph.program().stage(self.stage).name
+            );
+            graph.mistake(cause, "use `set`, with `saturating_add` of the old value");
+            return self.update("saturating_add", None, &values);
+        }
+        let zeros = Vec::from_iter(types.iter().map(|&ty| graph.expr(|exprs| exprs.int(ty, 0))));
+        let sums = |a: &[AnyExpr<'g>], b: &[AnyExpr<'g>]| a.iter().zip(b).map(|(&a, &b)| a.saturating_add(b)).collect();
+        let combiner = graph.any_combiner("saturating_add", &zeros, sums).commutative();
+        self.update("saturating_add", Some(Operator::Combiner(combiner.id)), &values)
+    }
+
+    #[track_caller]
+    fn update(self, method: &str, operator: Option<Operator>, values: &[AnyExpr<'g>]) -> Update<'g> {
         let (graph, stage) = (self.graph, self.stage);
         let mut values = graph.own_all(values);
         let mut mistake = check_stage(&graph.program(), stage).err();
@@ -179,13 +211,19 @@ fn check_stage(program: &Program, id: StageId) -> Checked {
     if matches!(stage.kind, StageKind::Extern(_)) {
         return Err((format!("extern stage `{name}` is updated"), "update a stage that copies it"));
     }
+    if stage.kind.domain().is_some() {
+        return Err((
+            format!("stage `{name}` is recursive or repeated, and is updated"),
+            "update a stage that copies it",
+        ));
+    }
     if program.element_types(id).contains(&ir::Scalar::Idx) {
         return Err((format!("stage `{name}` holds Idx, and is updated"), "give it a sized integer, such as i32"));
     }
     Ok(())
 }
 
-fn check_types(program: &Program, id: StageId, method: &str, operator: Option<Op>, values: &[ExprId]) -> Checked {
+fn check_types(program: &Program, id: StageId, method: &str, operator: Option<Operator>, values: &[ExprId]) -> Checked {
     let (name, held) = (&program.stage(id).name, program.element_types(id));
     let given: Vec<ir::Scalar> = values.iter().map(|&value| program.exprs.scalar(value)).collect();
     let list = |types: &[ir::Scalar]| types.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -194,9 +232,9 @@ fn check_types(program: &Program, id: StageId, method: &str, operator: Option<Op
         return Err((cause, "give one value of the same type for each"));
     }
     let applies = |ty: &ir::Scalar| match operator {
-        Some(Op::And | Op::Or | Op::Xor) => !ty.is_float(),
-        Some(_) => *ty != ir::Scalar::Bool,
-        None => true,
+        Some(Operator::Each(Op::And | Op::Or | Op::Xor)) => !ty.is_float(),
+        Some(Operator::Each(_)) => *ty != ir::Scalar::Bool,
+        _ => true,
     };
     match held.iter().find(|ty| !applies(ty)) {
         Some(ty) => Err((format!("`{method}` does not apply to stage `{name}`, which holds {ty}"), "use `set`")),
@@ -221,9 +259,7 @@ fn find_domain(program: &Program, roots: &[ExprId]) -> Checked<Option<DomainId>>
 fn check_coordinates(program: &Program, id: UpdateId) -> Checked {
     let (exprs, update) = (&program.exprs, program.update(id));
     let (stage, roots) = (program.stage(update.definition.stage), program.roots_of_update(update));
-    let is_own =
-        |&read: &ExprId| matches!(exprs.op(read), Op::Call(source) if source.stage() == Some(update.definition.stage));
-    let own_reads: Vec<ExprId> = exprs.reads_in(&roots).into_iter().filter(is_own).collect();
+    let own_reads = program.reads_of(update.definition.stage, &roots);
     let used = exprs.vars_in(&roots);
     for (d, coordinate) in stage.coords.iter().enumerate().filter(|(_, coordinate)| used.contains(coordinate)) {
         let verb = match () {

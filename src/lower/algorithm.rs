@@ -16,13 +16,21 @@ pub fn check_algorithm(program: &Program, signature: &Signature) -> Diagnosed<Ve
             mistakes.push(twice(describe(program, *argument)));
         }
         if let Argument::Input(id) = *argument
-            && program.input(id).table.is_some()
+            && !program.input(id).is_passed()
         {
-            let cause = format!("table `{}` is listed as a parameter", program.input(id).name);
-            mistakes.push(Diagnostic::new(signature.location, cause, "leave it out; its values are compiled in"));
+            let cause = format!("{} is listed as a parameter", program.describe_source(Source::Input(id)));
+            mistakes.push(Diagnostic::new(signature.location, cause, "leave it out; the pipeline has its values"));
         }
     }
+    let steps_around = program.steps_around(&order);
     for (index, &output) in signature.outputs.iter().enumerate() {
+        if let Some(&repeated) =
+            steps_around.get(&output).and_then(|all| all.first()).or(program.repeated(output).and(Some(&output)))
+        {
+            let [output, repeated] = [output, repeated].map(|id| &program.stage(id).name);
+            let cause = format!("output `{output}` depends on values that exist only within a step of `{repeated}`");
+            mistakes.push(Diagnostic::new(signature.location, cause, "use the stage that `repeat` returns"));
+        }
         if signature.outputs[..index].contains(&output) {
             mistakes.push(twice(format!("output `{}`", program.stage(output).name)));
         }
@@ -35,14 +43,20 @@ pub fn check_algorithm(program: &Program, signature: &Signature) -> Diagnosed<Ve
     for definition in order.iter().flat_map(|&id| program.definitions_of(id)) {
         let (stage, update) = (program.stage(definition.stage), program.update_at(definition));
         let spans = update.and_then(|update| update.domain).into_iter().flat_map(|id| &program.domain(id).spans);
-        let own: Vec<VarId> = stage.coords.iter().copied().chain(spans.map(|span| span.var)).collect();
+        let mut own: Vec<VarId> = stage.coords.iter().copied().chain(spans.map(|span| span.var)).collect();
+        let mut roots = program.roots_of(definition);
+        roots.extend(stage.kind.domain().into_iter().flat_map(|id| program.domain(id).roots()));
+        if let Some(combiner) = update.and_then(|update| program.combiner_of(update)) {
+            roots.extend(combiner.roots());
+            own.extend(combiner.earlier.iter().chain(&combiner.later));
+        }
         let user = match stage.kind {
             StageKind::Reduction => format!("the {}", stage.name),
             _ if update.is_some() => program.describe(definition),
             _ => format!("stage `{}`", stage.name),
         };
         let location = update.map_or(stage.location, |update| update.location);
-        mistakes.extend(scope.check(&user, location, &program.roots_of(definition), &own).err());
+        mistakes.extend(scope.check(&user, location, &roots, &own).err());
     }
     for (condition, remark) in &signature.requirements {
         mistakes.extend(scope.check_fixed("the pipeline's requirement", remark.location, &[*condition], false).err());
@@ -97,7 +111,7 @@ impl<'a> Scope<'a> {
         };
         let found = exprs.reachable(roots).into_iter().find_map(|id| match exprs.op(id) {
             Op::Call(source @ Source::Input(input))
-                if !self.signature.passes(source) && program.input(input).table.is_none() =>
+                if !self.signature.passes(source) && program.input(input).is_passed() =>
             {
                 Some(unlisted(Argument::Input(input)))
             }

@@ -41,11 +41,16 @@ impl Writer<'_, '_, Blocks> {
             match best.filter(|_| self.can_schedule(root)) {
                 Some(_) if root.work.shape.shares_domain => self.share_domain(root),
                 Some((tiling, _)) => self.write_kernel(group, tiling),
+                None if let Some(sweep) =
+                    root.work.shape.sweep.as_ref().filter(|_| self.placed.instances[root.instance].is_at_root) =>
+                {
+                    self.write_sweep(root, sweep)
+                }
                 None => {}
             }
         }
         // What is left has no loop to share out.
-        for group in self.placed.groups.iter().filter(|group| !group.tilings.is_empty()) {
+        for group in &self.placed.groups {
             let root = &group.members[0];
             if self.single_threaded.remove(&root.instance) {
                 self.calls.add(Method::GpuSingleThread, [Arg::Stage(StageRef::Algorithm(root.definition.stage))]);

@@ -9,6 +9,8 @@ pub struct Calls {
 
 pub struct Loops {
     pub definition: DefinitionRef,
+    /// By position.
+    first: Vec<LoopRef>,
     /// As they now stand, innermost first.
     order: Vec<LoopRef>,
 }
@@ -26,12 +28,23 @@ pub struct Factored {
 
 impl Loops {
     pub fn new(definition: DefinitionRef, count: usize) -> Loops {
-        Loops { definition, order: (0..count).map(|at| LoopRef::Of(definition, at)).collect() }
+        Loops::over(definition, 0..count)
+    }
+
+    /// Those at `positions`, which are numbered from 0 here.
+    pub fn over(definition: DefinitionRef, positions: std::ops::Range<usize>) -> Loops {
+        let first = Vec::from_iter(positions.map(|at| LoopRef::Of(definition, at)));
+        Loops { definition, order: first.clone(), first }
+    }
+
+    /// For a recursion, whose dimension 0 need not be innermost.
+    pub fn start_in_order(&mut self, positions: impl Iterator<Item = usize>) {
+        self.order = positions.map(|at| self.at(at)).collect();
     }
 
     /// One of those that the definition starts with.
     pub fn at(&self, position: usize) -> LoopRef {
-        LoopRef::Of(self.definition, position)
+        self.first[position]
     }
 }
 
@@ -67,6 +80,24 @@ impl Calls {
         let position = loops.order.iter().position(|&each| each == whole).expect("it is one of the loops");
         loops.order.splice(position..=position, [inner, outer]);
         (outer, inner)
+    }
+
+    /// Splits a loop, whose inner part takes over its position. Gives the outer part.
+    pub fn narrow(&mut self, loops: &mut Loops, position: usize, factor: i64) -> LoopRef {
+        let whole = loops.at(position);
+        let (outer, inner) = self.split(loops, whole, factor);
+        loops.first[position] = inner;
+        outer
+    }
+
+    /// Gives the loop over waves, and the one within a wave.
+    pub fn skew(&mut self, loops: &mut Loops, inner: LoopRef, outer: LoopRef, factor: i64) -> (LoopRef, LoopRef) {
+        let call = self.add(Method::Skew, [Arg::Loop(inner), Arg::Loop(outer), Arg::Number(factor as u32)]);
+        let (wave, step) = (LoopRef::Made(call, 0), LoopRef::Made(call, 1));
+        for each in loops.order.iter_mut().filter(|each| [inner, outer].contains(each)) {
+            *each = if *each == inner { step } else { wave };
+        }
+        (wave, step)
     }
 
     /// As `split`, with no inner loop for a factor of 1.

@@ -3,6 +3,8 @@
 mod blocks;
 mod calls;
 mod shared_domains;
+mod steps;
+mod sweeps;
 mod tasks;
 
 use calls::{Calls, Loops};
@@ -71,7 +73,9 @@ impl<'a, 'm, T: Tiling> Writer<'a, 'm, T> {
 
     fn loops(&mut self, member: &Member<T>) -> Loops {
         let definition = DefinitionRef::Of(self.stage(member.instance), member.definition.index);
-        Loops::new(definition, member.loops.len())
+        // The loop over a repeated stage's steps stays where it is.
+        let first = usize::from(self.model.count_of_steps(member.definition).is_some());
+        Loops::over(definition, first..first + member.loops.len())
     }
 
     /// Says what holds for all definitions of a stage, if this is the first.

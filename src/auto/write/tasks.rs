@@ -52,6 +52,7 @@ impl Writer<'_, '_, Tasks> {
             match group.best(self.model) {
                 _ if !self.can_schedule(root) => {}
                 Some((tiling, _)) => self.write_group(group, tiling),
+                None if let Some(sweep) = &root.work.shape.sweep => self.write_sweep(root, sweep),
                 None => self.write_member(root, &root.loops, Rows::Few),
             }
         }
@@ -62,7 +63,7 @@ impl Writer<'_, '_, Tasks> {
         let sizes = sizes::scaled(model, root.definition, &root.work.shape, &root.loops, &tiling.sizes);
         let is_parallel =
             tiling.is_parallel(model, &group.listed()) != model.picker.flips(Knob::Parallel, root.definition);
-        let (task, row) = self.write_root(root, &sizes, is_parallel);
+        let (task, row) = self.write_root(root, sizes, is_parallel);
         for (index, (member, part)) in group.members.iter().zip(&tiling.parts).enumerate().skip(1) {
             self.declare(member);
             let (inside, rows) = match part.level {
@@ -84,9 +85,18 @@ impl Writer<'_, '_, Tasks> {
     }
 
     /// Gives the loops over the tasks and over the rows.
-    fn write_root(&mut self, root: &Member, sizes: &[i64], is_parallel: bool) -> (Option<LoopRef>, Option<LoopRef>) {
+    fn write_root(
+        &mut self,
+        root: &Member,
+        mut sizes: Vec<i64>,
+        is_parallel: bool,
+    ) -> (Option<LoopRef>, Option<LoopRef>) {
         let (shape, mut loops) = (&root.work.shape, self.loops(root));
-        let is_cut = |at: usize| sizes[at] < root.loops[at].extent();
+        let mut extents = Vec::from_iter(root.loops.iter().map(|bounds| bounds.extent()));
+        if let Some(slabs) = self.slabs(root) {
+            self.cut_slabs(root, &slabs, &mut loops, [&mut extents, &mut sizes]);
+        }
+        let is_cut = |at: usize| sizes[at] < extents[at];
         let factored = shape.factorable.filter(|&at| is_cut(at));
         let mut parts = None;
         if let Some(at) = factored {
@@ -111,7 +121,7 @@ impl Writer<'_, '_, Tasks> {
             cut.inside[at] = inside;
         }
         cut.tasks.extend(parts);
-        let row = self.write_loops(root, loops, &cut, sizes, Rows::Many);
+        let row = self.write_loops(root, loops, &cut, &sizes, Rows::Many);
         let task = if is_parallel { self.calls.fuse(&cut.tasks) } else { cut.tasks.first().copied() };
         if let Some(task) = task.filter(|_| is_parallel) {
             self.calls.add(Method::Parallel, [Arg::Loop(task)]);
@@ -173,11 +183,7 @@ impl Writer<'_, '_, Tasks> {
         let is_vector = shape.is_vector && member.work.totals.cost > NEGLIGIBLE * self.work;
         let lanes = shape.along.filter(|_| is_vector).map(|at| match shape.block {
             Some(block) if block.kind != BlockKind::Consumer => block.width.into(),
-            _ => {
-                let (extent, factor) =
-                    (self.extent_of(member, extents, at), picker.pick(Knob::Lanes, id, &LANE_FACTORS));
-                ((self.lanes(member, extent) as f64 * factor) as i64).clamp(2, 1 << extent.max(MIN_LANES).ilog2())
-            }
+            _ => self.tuned_lanes(member, self.extent_of(member, extents, at)),
         });
 
         // Sums stay in registers if their lanes lie inside the loops over the domain.
@@ -301,6 +307,11 @@ impl Writer<'_, '_, Tasks> {
     fn extent_of(&self, member: &Member, extents: &[i64], position: usize) -> i64 {
         let tap = || self.model.bounds_of_var(self.model.body(member.definition).taps[0].var).extent();
         extents.get(position).copied().unwrap_or_else(tap)
+    }
+
+    pub(super) fn tuned_lanes(&self, member: &Member, extent: i64) -> i64 {
+        let factor = self.model.picker.pick(Knob::Lanes, member.definition, &LANE_FACTORS);
+        ((self.lanes(member, extent) as f64 * factor) as i64).clamp(2, 1 << extent.max(MIN_LANES).ilog2())
     }
 
     /// Enough for a whole register of the narrowest type that is loaded or stored.

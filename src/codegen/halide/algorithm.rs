@@ -2,10 +2,11 @@
 
 use super::expression::{Body, subscript};
 use super::{names, used_stages};
-use crate::ir::{Argument, Diagnosed, Op, Program, Set, Signature, Source, StageId, StageKind, Update};
+use crate::ir::{Argument, Diagnosed, Op, Operator, Program, Set, Signature, Source, StageId, StageKind, Update};
 
 /// The function's statements.
 pub fn define(program: &Program, signature: &Signature) -> Diagnosed<Vec<String>> {
+    let program = &with_combiners_spelled_out(program);
     let (mut body, mut arguments) = (Body::new(program), Vec::new());
     for &argument in &signature.arguments {
         let name = body.bind_argument(argument);
@@ -41,6 +42,19 @@ pub fn define(program: &Program, signature: &Signature) -> Diagnosed<Vec<String>
     body.finish()
 }
 
+/// Halide finds an update's operator for itself.
+fn with_combiners_spelled_out(program: &Program) -> Program {
+    let mut spelled = program.clone();
+    for (index, update) in program.updates.iter().enumerate() {
+        if let Some(operator @ Operator::Combiner(_)) = update.operator {
+            let old = spelled.read(update.definition.stage, &update.point);
+            let values = spelled.combine(operator, &old, &update.values);
+            spelled.updates[index] = Update { operator: None, values, ..update.clone() };
+        }
+    }
+    spelled
+}
+
 fn define_table(body: &mut Body<'_>, program: &Program, source: Source) {
     let Source::Input(id) = source else { return };
     let Some(table) = &program.input(id).table else { return };
@@ -63,6 +77,9 @@ fn define_stage(body: &mut Body<'_>, program: &Program, id: StageId) {
         }
         StageKind::Unwritten => {
             program.element_types(id).iter().map(|&ty| format!("hl.undef({})", names::halide_type(ty))).collect()
+        }
+        StageKind::Recursive(_) | StageKind::Repeated(_) => {
+            return body.refuse(stage.location, &format!("stage `{}`", stage.name), "it is defined in terms of itself");
         }
         StageKind::Extern(_) => {
             let reason = "its function takes tintype's buffers";
@@ -88,9 +105,10 @@ fn define_update(body: &mut Body<'_>, program: &Program, update: &Update) {
             if update.values.len() > 1 { format!("hl.Expr({place}[{index}])") } else { format!("hl.Expr({place})") };
         values.push(match update.operator {
             None => new,
-            Some(Op::Min) => format!("hl.min({new}, {old})"),
-            Some(Op::Max) => format!("hl.max({new}, {old})"),
-            Some(operator) => format!("{old} {} ({new})", operator.infix().expect("the other operators are infix")),
+            Some(Operator::Each(Op::Min)) => format!("hl.min({new}, {old})"),
+            Some(Operator::Each(Op::Max)) => format!("hl.max({new}, {old})"),
+            Some(Operator::Each(op)) => format!("{old} {} ({new})", op.infix().expect("the other operators are infix")),
+            Some(Operator::Combiner(_)) => unreachable!("combiners have been spelled out"),
         });
     }
     body.line(format!("{place} = {}", values.join(", ")));

@@ -104,6 +104,9 @@ impl<'p> Loops<'p> {
                 }
                 format!("fuse({})", self.variables(&[inner, outer, fused]))
             }
+            LoopDirective::Skew { .. } => {
+                return body.refuse(step.location, "this `skew`", "Halide has no such directive");
+            }
             LoopDirective::Reorder(ref loops) if loops.len() > 1 => format!("reorder({})", self.variables(loops)),
             LoopDirective::Channels { whole, copies, count } => {
                 let order: Vec<LoopId> = self.nest(whole).loops().filter_map(|axis| axis.id).collect();

@@ -1,5 +1,6 @@
-//! The arithmetic of splits and fuses: from loop counters back to a stage's coordinates.
+//! The arithmetic of splits, fuses and skews: from loop counters back to a stage's coordinates.
 
+use super::skew::steps_of_wave;
 use super::{AxisId, Nest, Transform};
 use crate::ir::{ExprId, Exprs, Interval, LoopKind, Op, Tail, VarId};
 
@@ -16,18 +17,38 @@ pub struct Axes<'a> {
 
 impl<'a> Axes<'a> {
     pub fn new(exprs: &mut Exprs, nest: &'a Nest, dims: &[Interval], on_gpu: bool) -> Self {
-        let mut extents: Vec<ExprId> = dims.iter().map(|dim| dim.extent(exprs)).collect();
+        let extents = dims.iter().map(|dim| dim.extent(exprs)).collect();
+        let mut axes =
+            Axes { nest, mins: dims.iter().map(|dim| dim.lo).collect(), extents, counters: Vec::new(), on_gpu };
+        axes.measure(exprs, &[]);
+        axes
+    }
+
+    /// Works out the extents of the axes that transforms made. Those of a wave's steps depend on the `spans`.
+    fn measure(&mut self, exprs: &mut Exprs, spans: &[Option<Interval>]) {
+        let extents = &mut self.extents;
+        extents.truncate(self.mins.len());
         // Transforms made their axes in this order.
-        for transform in &nest.transforms {
+        for transform in &self.nest.transforms {
             match *transform {
                 Transform::Split { whole, factor, .. } => {
                     extents.extend([exprs.div_ceil(extents[whole], factor), exprs.idx(factor)])
                 }
                 Transform::Unit => extents.push(exprs.idx(1)),
                 Transform::Fuse { inner, outer, .. } => extents.push(exprs.mul(extents[inner], extents[outer])),
+                Transform::Skew { inner, outer, wave, factor, .. } => {
+                    let (lag, across) = (exprs.mul(extents[outer], factor), exprs.div_ceil(extents[inner], factor));
+                    let (waves, mut steps) = (exprs.add(extents[inner], lag), exprs.min(extents[outer], across));
+                    if let Some(&Some(Interval { lo, hi })) = spans.get(wave)
+                        && lo == hi
+                    {
+                        let count = steps_of_wave(exprs, lo, [extents[inner], extents[outer]], factor).extent(exprs);
+                        steps = exprs.min(count, steps);
+                    }
+                    extents.extend([exprs.sub(waves, factor), steps]);
+                }
             }
         }
-        Axes { nest, mins: dims.iter().map(|dim| dim.lo).collect(), extents, counters: Vec::new(), on_gpu }
     }
 
     /// The extent of the outermost loop that is not open.
@@ -35,14 +56,31 @@ impl<'a> Axes<'a> {
         self.extents[self.nest.order[self.counters.len()]]
     }
 
-    pub fn open(&mut self, counter: Option<VarId>) {
+    pub fn open(&mut self, exprs: &mut Exprs, counter: Option<VarId>) {
         self.counters.push(counter);
+        if self.nest.transforms.iter().any(|transform| matches!(transform, Transform::Skew { .. })) {
+            let spans = self.spans(exprs).0;
+            self.measure(exprs, &spans);
+        }
     }
 
     /// The values covered while the open loops stand still, and the conditions under
     /// which there are any.
     pub fn covered(&self, exprs: &mut Exprs) -> (Vec<Interval>, Vec<ExprId>) {
-        // `None` stands for the whole of an axis.
+        let (spans, guards) = self.spans(exprs);
+        let dims = self.mins.iter().enumerate().map(|(d, &min)| {
+            let mut span = self.span(exprs, &spans, d);
+            if self.nest.descends(d) {
+                let last = exprs.sub(self.extents[d], 1);
+                span = Interval { lo: exprs.sub(last, span.hi), hi: exprs.sub(last, span.lo) };
+            }
+            Interval { lo: exprs.add(min, span.lo), hi: exprs.add(min, span.hi) }
+        });
+        (dims.collect(), guards)
+    }
+
+    /// The same for the counters of all axes. `None` stands for the whole of one.
+    fn spans(&self, exprs: &mut Exprs) -> (Vec<Option<Interval>>, Vec<ExprId>) {
         let mut spans: Vec<Option<Interval>> = vec![None; self.extents.len()];
         for (&axis, counter) in self.nest.order.iter().zip(&self.counters) {
             spans[axis] = Some(Interval::point(if let Some(var) = counter { exprs.var(*var) } else { exprs.idx(0) }));
@@ -84,15 +122,25 @@ impl<'a> Axes<'a> {
                     spans[outer] = Some(Interval { lo: exprs.div(lo, row), hi: exprs.div(hi, row) });
                     spans[inner] = (lo == hi).then(|| Interval::point(exprs.rem(lo, row)));
                 }
+                Transform::Skew { inner, outer, wave, step, factor }
+                    if let Some(Interval { lo: wave, .. }) = spans[wave].filter(|span| span.lo == span.hi) =>
+                {
+                    let all = steps_of_wave(exprs, wave, [self.extents[inner], self.extents[outer]], factor);
+                    // Short rows leave some waves empty.
+                    guards.extend((factor > 1).then(|| exprs.le(all.lo, all.hi)));
+                    let rows = spans[step]
+                        .map_or(all, |it| Interval { lo: exprs.add(all.lo, it.lo), hi: exprs.add(all.lo, it.hi) });
+                    let [lo, hi] = [rows.hi, rows.lo].map(|row| {
+                        let lag = exprs.mul(row, factor);
+                        exprs.sub(wave, lag)
+                    });
+                    (spans[outer], spans[inner]) = (Some(rows), Some(Interval { lo, hi }));
+                }
                 _ => {}
             }
         }
         guards.retain(|&guard| exprs.as_bool(guard) != Some(true));
-        let dims = self.mins.iter().enumerate().map(|(d, &min)| {
-            let span = self.span(exprs, &spans, d);
-            Interval { lo: exprs.add(min, span.lo), hi: exprs.add(min, span.hi) }
-        });
-        (dims.collect(), guards)
+        (spans, guards)
     }
 
     fn span(&self, exprs: &mut Exprs, spans: &[Option<Interval>], axis: AxisId) -> Interval {
@@ -100,11 +148,13 @@ impl<'a> Axes<'a> {
     }
 
     /// Whether the last vector overlaps the one before it rather than run past the end. That writes
-    /// some values twice, which an update must not do, nor two threads at once.
+    /// some values twice, which an update must not do, nor two threads at once, nor a recursion that has moved on.
     fn shifts_inwards(&self, outer: AxisId, inner: AxisId) -> bool {
         self.nest.axes[inner].kind == LoopKind::Vector
             && self.nest.definition.index == 0
             && !self.on_gpu
+            && !self.nest.order[self.nest.depth_that_fixes(outer)..].iter().any(|&axis| self.nest.axes[axis].carries)
+            && (self.nest.loops().all(|axis| !axis.is_ordered) || self.nest.order.contains(&outer))
             && !self.nest.any_loop_from(outer, |axis| axis.kind.is_concurrent())
     }
 

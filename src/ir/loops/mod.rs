@@ -4,13 +4,17 @@
 //! and the export to Halide follows it.
 //!
 //! A nest starts with an axis for each of the definition's variables. A split or a fuse adds axes and records a
-//! `Transform`, so that `Axes` can work back from the counters of the final loops to the variables. An axis inherits
-//! from its parents whether its iterations can touch the same point, which decides what may be done with it.
+//! `Transform`, so that `Axes` can work back from the counters of the final loops to the variables. Once all directives are
+//! in, `legality` takes the definition's `Dependence` through the same transforms.
 
 mod atomics;
 mod axes;
+mod conflicts;
 mod dependence;
+mod distances;
+mod legality;
 mod scan;
+mod skew;
 mod tails;
 
 pub use axes::Axes;
@@ -37,12 +41,16 @@ pub struct Axis {
     pub name: String,
     pub kind: LoopKind,
     /// The directive that last touched it.
+    pub method: &'static str,
     pub location: Location,
     pub partitioning: Option<Asked<Partitioning>>,
     /// Whether it comes from a reduction domain.
     pub is_reduction: bool,
     /// Whether two of its iterations can touch the same point.
     pub is_ordered: bool,
+    /// Whether they can do so within one iteration of the loops around it. Unless it is a loop that runs at once or
+    /// belongs to a recursion, this is only known after `find_carriers`.
+    pub carries: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +66,14 @@ pub enum Transform {
         inner: AxisId,
         outer: AxisId,
         fused: AxisId,
+    },
+    /// `wave` is `inner + factor * outer`, and `step` counts the values of `outer` that one wave has.
+    Skew {
+        inner: AxisId,
+        outer: AxisId,
+        wave: AxisId,
+        step: AxisId,
+        factor: i64,
     },
     /// Adds an axis of one iteration.
     Unit,
@@ -75,8 +91,11 @@ pub struct Nest {
     pub transforms: Vec<Transform>,
     /// The axes that are loops now, outermost first.
     pub order: Vec<AxisId>,
-    freedom: Freedom,
-    scan: Option<Scan>,
+    /// Whether the iterations that touch one point still start in the definition's order.
+    pub keeps_order: bool,
+    dependence: Dependence,
+    /// The last directive that changed the order of ordered loops.
+    last_move: Option<(&'static str, Location)>,
     current: Map<LoopId, AxisId>,
 }
 
@@ -87,16 +106,18 @@ impl Nest {
 
     /// For a definition that has these loops, innermost first, in place of its own.
     pub(super) fn over(program: &Program, definition: DefinitionId, loops: &[LoopId], dependence: Dependence) -> Nest {
-        let (stage, Dependence { ordered, freedom, scan }) = (program.stage(definition.stage), dependence);
+        let stage = program.stage(definition.stage);
         let location = program.update_at(definition).map_or(stage.location, |update| update.location);
         let axis = |(index, &id): (usize, &LoopId)| Axis {
             id: Some(id),
             name: program.loop_name(id).name.clone(),
             kind: LoopKind::Serial,
+            method: "",
             location,
             partitioning: None,
-            is_reduction: index < ordered.len(),
-            is_ordered: ordered.get(index) == Some(&true),
+            is_reduction: index < dependence.domain_rank,
+            is_ordered: dependence.is_ordered(index),
+            carries: false,
         };
         let is_extern = matches!(stage.kind, StageKind::Extern(_));
         Nest {
@@ -105,9 +126,10 @@ impl Nest {
             axes: loops.iter().enumerate().map(axis).collect(),
             demands: vec![None; loops.len()],
             transforms: Vec::new(),
-            order: (0..if is_extern { 0 } else { loops.len() }).rev().collect(),
-            freedom,
-            scan,
+            order: dependence.sweep.iter().map(|each| each.0).filter(|_| !is_extern).collect(),
+            keeps_order: true,
+            dependence,
+            last_move: None,
             current: loops.iter().copied().zip(0..).collect(),
         }
     }
@@ -135,56 +157,104 @@ impl Nest {
             && inner.iter().all(|&axis| self.axes[axis].is_reduction && !self.axes[axis].kind.is_concurrent())
     }
 
+    /// Whether threads may update one point, at once or with nothing to order them.
+    pub fn is_atomic(&self) -> bool {
+        let may_meet = |axis: &Axis| axis.is_ordered && axis.kind.is_concurrent();
+        self.dependence.freedom == Freedom::Atomic && self.loops().any(may_meet)
+    }
+
+    /// The vectorized loop whose lanes may update one point.
+    pub fn combining_lanes(&self) -> Option<&Axis> {
+        self.loops().find(|axis| axis.carries && axis.kind == LoopKind::Vector).filter(|_| self.may_reorder())
+    }
+
     /// How an update with this operator must write, given which of its iterations run at once.
     pub fn store_mode(&self, operator: Op) -> StoreMode {
-        let ordered = || self.loops().filter(|axis| axis.is_ordered);
         match () {
-            () if ordered().any(|axis| axis.kind.is_concurrent()) => StoreMode::Atomic(operator),
-            () if ordered().any(|axis| axis.kind == LoopKind::Vector) => StoreMode::Combine(operator),
+            () if self.is_atomic() => StoreMode::Atomic(operator),
+            () if self.combining_lanes().is_some() => StoreMode::Combine(operator),
             () => StoreMode::Assign,
         }
     }
 
     /// Whether the steps of the update may run in any order.
     pub fn may_reorder(&self) -> bool {
-        matches!(self.freedom, Freedom::Reorder | Freedom::Atomic)
+        matches!(self.dependence.freedom, Freedom::Reorder | Freedom::Atomic)
+    }
+
+    /// Whether a variable runs from its highest value down.
+    pub fn descends(&self, variable: AxisId) -> bool {
+        self.dependence.sweep.contains(&(variable, true))
     }
 
     /// The variable along which the update is a running total, if it is one.
     pub fn scan_axis(&self) -> Option<AxisId> {
-        self.scan.map(|scan| scan.position)
+        self.dependence.scan.map(|scan| scan.position)
     }
 
     /// The running total that the update is, if it is vectorized along that.
     pub fn vectorized_scan(&self) -> Option<Scan> {
-        let has_lanes = |axis: &Axis| axis.is_ordered && matches!(axis.kind, LoopKind::Vector | LoopKind::GpuLanes);
-        self.scan.filter(|_| self.loops().any(has_lanes))
+        self.dependence.scan.filter(|_| self.order.iter().any(|&axis| self.is_scanned(axis)))
     }
 
-    /// Whether the iterations of an axis are consecutive steps of a running total.
-    fn steps_along_scan(&self, axis: AxisId) -> bool {
+    /// Whether the lanes of a loop are consecutive steps of a running total, with all other steps outside them.
+    fn is_scanned(&self, axis: AxisId) -> bool {
         let whole = self.transforms.iter().rev().fold(axis, |part, transform| match *transform {
             Transform::Split { whole, inner, .. } if inner == part => whole,
             _ => part,
         });
-        self.scan.is_some_and(|scan| scan.position == whole)
+        let kind = self.axes[axis].kind;
+        (kind == LoopKind::Vector || kind == LoopKind::GpuLanes && atomics::LANES_SCAN)
+            && self.scan_axis() == Some(whole)
+            && self.order.iter().rfind(|&&each| self.axes[each].is_ordered) == Some(&axis)
     }
 
     /// Whether any loop that was made from `axis` passes `test`.
     pub fn any_loop_from(&self, axis: AxisId, test: impl Fn(&Axis) -> bool) -> bool {
+        self.made_from(axis).into_iter().any(|axis| test(&self.axes[axis]))
+    }
+
+    /// An axis, and all that were made from it.
+    pub fn made_from(&self, axis: AxisId) -> Vec<AxisId> {
         let mut derived = vec![axis];
         for transform in &self.transforms {
+            let has = |axes: &[AxisId]| axes.iter().any(|each| derived.contains(each));
             match *transform {
-                Transform::Split { whole, outer, inner, .. } if derived.contains(&whole) => {
-                    derived.extend([outer, inner])
-                }
-                Transform::Fuse { inner, outer, fused } if derived.contains(&inner) || derived.contains(&outer) => {
-                    derived.push(fused)
+                Transform::Split { whole, outer, inner, .. } if has(&[whole]) => derived.extend([outer, inner]),
+                Transform::Fuse { inner, outer, fused } if has(&[inner, outer]) => derived.push(fused),
+                Transform::Skew { inner, outer, wave, step, .. } if has(&[inner, outer]) => {
+                    derived.extend([wave, step])
                 }
                 _ => {}
             }
         }
-        derived.into_iter().any(|axis| test(&self.axes[axis]))
+        derived
+    }
+
+    /// The depth of the loop inside which an axis has one value.
+    pub fn depth_that_fixes(&self, axis: AxisId) -> usize {
+        let derived = self.made_from(axis);
+        self.order.iter().rposition(|each| derived.contains(each)).expect("every axis leads to a loop")
+    }
+
+    /// Whether an axis takes its values one at a time and in order, outside all other ordered loops.
+    pub fn sweeps(&self, axis: AxisId) -> bool {
+        let derived = self.made_from(axis);
+        let is_in_order = |transform: &Transform| match *transform {
+            Transform::Split { whole, outer, inner, .. } if derived.contains(&whole) => {
+                let within = self.made_from(inner);
+                !self.order[..=self.depth_that_fixes(outer)].iter().any(|each| within.contains(each))
+            }
+            Transform::Fuse { inner, outer, .. } | Transform::Skew { inner, outer, .. } => {
+                !derived.contains(&inner) && !derived.contains(&outer)
+            }
+            _ => true,
+        };
+        let suits = |each: &AxisId| match derived.contains(each) {
+            true => matches!(self.axes[*each].kind, LoopKind::Serial | LoopKind::Unrolled),
+            false => !self.axes[*each].is_ordered,
+        };
+        self.transforms.iter().all(is_in_order) && self.order[..=self.depth_that_fixes(axis)].iter().all(suits)
     }
 
     /// A serial axis that takes over the nature of `parents`.
@@ -194,7 +264,9 @@ impl Nest {
             id: Some(id),
             name: program.loop_name(id).name.clone(),
             kind: LoopKind::Serial,
+            method: "",
             location,
+            carries: false,
             partitioning: parents().find_map(|parent| parent.partitioning),
             is_reduction: parents().any(|parent| parent.is_reduction),
             is_ordered: parents().any(|parent| parent.is_ordered),
@@ -215,8 +287,8 @@ impl Nest {
                 (format!("`{method}` names {name}, an extern stage, which has no loops"), "schedule its consumer")
             } else if self.current.contains_key(&id) {
                 (
-                    format!("`{method}` names {name}, which has been split or fused"),
-                    "use a loop that the split or fuse returned",
+                    format!("`{method}` names {name}, which has been split, fused or skewed"),
+                    "use a loop that this directive returned",
                 )
             } else {
                 (
@@ -250,6 +322,9 @@ impl Nest {
                 self.split(program, whole, [outer, inner], factor, step)
             }
             LoopDirective::Fuse { inner, outer, fused } => self.fuse(program, [inner, outer], fused, step),
+            LoopDirective::Skew { inner, outer, wave, step: across, factor } => {
+                self.skew(program, [inner, outer], [wave, across], factor, step)
+            }
             LoopDirective::Reorder(ref loops) => self.reorder(program, loops, step),
             LoopDirective::Channels { whole, copies, count } => self.unroll_inside(program, whole, copies, count, step),
             LoopDirective::Mark(id, kind) => self.mark(program, id, kind, step),
@@ -297,6 +372,7 @@ impl Nest {
         let whole = self.order[depth];
         let [outer, inner] = parts.map(|id| self.add_axis(program, id, step.location, &[whole]));
         self.axes[outer].kind = std::mem::replace(&mut self.axes[whole].kind, LoopKind::Serial);
+        self.axes[outer].method = self.axes[whole].method;
         self.axes[inner].partitioning = None;
         self.order.splice(depth..=depth, [outer, inner]);
         self.transforms.push(Transform::Split { whole, outer, inner, factor: factor.into(), tail: None });
@@ -329,13 +405,12 @@ impl Nest {
         let before = self.order.clone();
         depths.into_iter().zip(axes).for_each(|(depth, axis)| self.order[depth] = axis);
         let is_ordered = |axis: &&AxisId| self.axes[**axis].is_ordered;
-        match before.iter().filter(is_ordered).zip(self.order.iter().filter(is_ordered)).find(|(a, b)| a != b) {
-            Some((&moved, _)) => self.check_order_is_free(program, moved, step),
-            None => Ok(()),
+        if before.iter().filter(is_ordered).ne(self.order.iter().filter(is_ordered)) {
+            self.last_move = Some((step.method, step.location));
         }
+        Ok(())
     }
 
-    /// `id` is a pure coordinate, so it may pass any other loop.
     fn unroll_inside(
         &mut self,
         program: &Program,
@@ -349,25 +424,12 @@ impl Nest {
             let cause = format!("`{}` unrolls {}, which has another directive", step.method, program.describe_loop(id));
             return step.refuse(cause, "remove that one, or use `layout` and schedule the channels yourself");
         };
+        if self.loop_at(depth).is_ordered {
+            self.last_move = Some((step.method, step.location));
+        }
         self.order[depth..].rotate_left(1);
         self.split(program, id, [id, copies], count, step)?;
         self.mark(program, copies, LoopKind::Unrolled, step)
-    }
-
-    fn check_order_is_free(&self, program: &Program, axis: AxisId, step: &Step) -> Result<(), Diagnostic> {
-        let (reason, remedy) = match self.freedom {
-            Freedom::None => (
-                "its iterations depend on each other",
-                "apply it to another loop, or write the update with an operator such as `add`, without reading the stage",
-            ),
-            Freedom::ExactFloats => (
-                "floats would round differently",
-                "opt in with `atomic` or `rfactor`, or with `fast_math` if no coordinate depends on it",
-            ),
-            Freedom::Reorder | Freedom::Atomic => return Ok(()),
-        };
-        let (name, owner) = (self.axes[axis].name.trim_end_matches(".lanes"), program.describe(self.definition));
-        step.refuse(format!("`{}` of loop `{name}` would change the result of {owner}: {reason}", step.method), remedy)
     }
 
     fn mark(&mut self, program: &Program, id: LoopId, kind: LoopKind, step: &Step) -> Result<(), Diagnostic> {
@@ -389,33 +451,9 @@ impl Nest {
                 if takes_three { "which takes up to three loops" } else { "and `fuse` loops to cover several" };
             return step.refuse(cause, format!("give it one `{method}`, {several}"));
         }
-        let has_scan = kind == LoopKind::Vector || kind == LoopKind::GpuLanes && atomics::LANES_SCAN;
-        let is_scan = has_scan && self.steps_along_scan(axis);
-        if self.axes[axis].is_ordered && kind != LoopKind::Unrolled && !is_scan {
-            if kind.is_concurrent() && self.freedom != Freedom::None {
-                self.check_threads_may_meet(program, id, kind, step)?;
-            }
-            self.check_order_is_free(program, axis, step)?;
-        }
-        (self.axes[axis].kind, self.axes[axis].location) = (kind, step.location);
+        let marked = &mut self.axes[axis];
+        (marked.kind, marked.method, marked.location) = (kind, method, step.location);
         Ok(())
-    }
-
-    fn check_threads_may_meet(
-        &self,
-        program: &Program,
-        id: LoopId,
-        kind: LoopKind,
-        step: &Step,
-    ) -> Result<(), Diagnostic> {
-        let types = program.element_types(self.definition.stage);
-        let remedy = match () {
-            () if let Some(remedy) = atomics::missing_atomics(&types, kind.is_gpu()) => remedy,
-            () if self.freedom != Freedom::Atomic => "make the update `atomic`, or use `rfactor`",
-            () => return Ok(()),
-        };
-        let cause = format!("`{}` would make threads race: they could update one point", step.method);
-        step.refuse(format!("{cause} from different iterations of {}", program.describe_loop(id)), remedy)
     }
 
     /// Makes a kernel of one thread of the whole nest, unless it has GPU loops. Says whether it did.
@@ -428,10 +466,12 @@ impl Nest {
             id: None,
             name,
             kind,
+            method: "gpu_single_thread",
             location,
             partitioning: None,
             is_reduction: false,
             is_ordered: false,
+            carries: false,
         });
         self.transforms.push(Transform::Unit);
         self.order.insert(0, self.axes.len() - 1);
@@ -440,7 +480,20 @@ impl Nest {
 
     /// Checks what depends on the final order and roles of the loops.
     pub fn finish(&mut self, program: &Program) -> Result<(), Diagnostic> {
+        self.check_waves_are_outside(program)?;
+        self.check_dependences(program)?;
         let owner = || program.describe(self.definition);
+        if self.definition.index > 0
+            && program.repeated(self.definition.stage).is_some_and(|it| it.may_settle)
+            && !self.order.contains(&0)
+        {
+            let cause = format!("the loop over the steps of {} is reshaped, but may end after any step", owner());
+            return Err(Diagnostic::new(
+                self.loop_at(self.depth_that_fixes(0)).location,
+                cause,
+                "leave that loop as it is",
+            ));
+        }
         let stray =
             self.loops().skip_while(|axis| axis.kind != LoopKind::Vector).find(|axis| axis.kind.is_concurrent());
         if let Some(Axis { name, kind, location, .. }) = stray {

@@ -1,6 +1,6 @@
 //! Recognises an update that is a running total, which can be vectorized though each step needs the one before.
 
-use crate::ir::{ExprId, Exprs, Linear, Map, Op, Program, Scalar, Set, Source, Update, VarId};
+use crate::ir::{ExprId, Exprs, Linear, Map, Op, Operator, Program, Scalar, Set, Source, Update, VarId};
 
 /// `stage(point) = operator(term, previous)`, in the program's arena.
 #[derive(Clone, Copy, Debug)]
@@ -15,15 +15,16 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// `var` is the domain's variable at `position`, and `simplified` brings a coordinate to its canonical form.
+    /// `var` is the domain's variable at `position`.
     pub(super) fn of(
         program: &mut Program,
         update: &Update,
         (position, var): (usize, VarId),
         may_reorder_floats: bool,
-        simplified: &mut impl FnMut(&mut Exprs, ExprId) -> ExprId,
     ) -> Option<Scan> {
-        let (condition, exprs) = (program.domain(update.domain?).condition, &mut program.exprs);
+        let (condition, exprs, mut done) =
+            (program.domain(update.domain?).condition, &mut program.exprs, Map::default());
+        let mut simplified = |exprs: &mut Exprs, coordinate: ExprId| exprs.simplified(coordinate, &mut done);
         let (own, &[mut value]) = (Op::Call(Source::Stage(update.definition.stage, 0)), &update.values[..]) else {
             return None;
         };
@@ -34,6 +35,7 @@ impl Scan {
             return None;
         }
         if let Some(operator) = update.operator {
+            let Operator::Each(operator) = operator else { return None };
             let old = exprs.intern(own, ty, &update.point);
             value = exprs.intern(operator, ty, &[value, old]);
         }

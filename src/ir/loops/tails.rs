@@ -23,6 +23,9 @@ pub(super) fn resolve(program: &Program, nest: &mut Nest) -> Result<(), Diagnost
         };
         match (tail.value, constants[whole]) {
             (Tail::Guard, _) => continue,
+            _ if program.recursion(nest.definition.stage).is_some() => {
+                return refuse("a recursion needs each point in its turn", "use `Tail::Guard`");
+            }
             (Tail::ShiftInwards, _) if nest.definition.index > 0 => {
                 return refuse("some points would be updated twice", "use `Tail::RoundUp` or `Tail::Guard`");
             }
@@ -40,7 +43,7 @@ pub(super) fn resolve(program: &Program, nest: &mut Nest) -> Result<(), Diagnost
         let (variable, above) = outer_chain(nest, whole);
         let size = above.iter().fold(factor, |size, &(_, factor)| size.saturating_mul(factor));
         if variable >= nest.demands.len() {
-            return refuse("it comes from a `fuse`", "split before fusing, or use `Tail::Guard`");
+            return refuse("it comes from a `fuse` or a `skew`", "split before that, or use `Tail::Guard`");
         }
         if size > MAX_COORDINATE {
             return refuse("no extent is as large as a piece", "use smaller factors");
@@ -70,6 +73,7 @@ fn constant_extents(nest: &Nest) -> Vec<Option<i64>> {
             Transform::Split { whole, factor, .. } => {
                 extents.extend([extents[whole].map(|extent| (extent - 1) / factor + 1), Some(factor)])
             }
+            Transform::Skew { .. } => extents.extend([None; 2]),
             Transform::Unit => extents.push(Some(1)),
             Transform::Fuse { inner, outer, .. } => {
                 extents.push(extents[inner].zip(extents[outer]).and_then(|(a, b)| a.checked_mul(b)))

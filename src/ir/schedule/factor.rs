@@ -11,7 +11,7 @@
 use super::{Directive, LoopDirective, LoopId, Step};
 use crate::ir::loops::{Axes, Dependence, Nest};
 use crate::ir::{
-    DefinitionId, Diagnostic, Domain, ExprId, Interval, Location, MAX_RANK, Op, Program, Scalar, Source, Span, Stage,
+    DefinitionId, Diagnostic, Domain, ExprId, Interval, Location, MAX_RANK, Op, Operator, Program, Source, Span, Stage,
     StageId, StageKind, Type, Update, UpdateId,
 };
 
@@ -44,6 +44,8 @@ struct Factoring {
     leaves: Vec<(LoopId, Span)>,
     condition: ExprId,
     location: Location,
+    /// Whether the domain's loops have been reordered.
+    is_reordered: bool,
     refusal: Option<Diagnostic>,
 }
 
@@ -58,20 +60,21 @@ impl Factoring {
         let spans = domain.iter().flat_map(|domain| domain.spans.iter().copied());
         let leaves = update.loops.iter().copied().zip(spans).collect();
         let condition = domain.map_or_else(|| program.exprs.bool(true), |domain| domain.condition);
-        let mut this = Factoring { update, leaves, condition, location, refusal: None };
+        let mut this = Factoring { update, leaves, condition, location, is_reordered: false, refusal: None };
         let name = program.describe(definition);
         if definition.index == 0 {
             this.refuse(
                 format!("`rfactor` names a loop of the first definition of {name}, which is not a reduction"),
                 "name loops of an update, from `Update::loops`",
             );
-        } else if !program.commutes(&this.update) {
-            this.refuse(
-                format!("`rfactor` would change the result of {name}, whose order matters"),
-                "write it with `add`, `mul`, `min`, `max`, `and`, `or` or `xor`, without reading the stage",
-            );
+        } else if !program.associates(&this.update) {
+            this.refuse_order(program);
         }
         this
+    }
+
+    fn refuse_order(&mut self, program: &Program) {
+        self.refusal.get_or_insert(program.order_matters(&self.update, "rfactor", self.location));
     }
 
     fn refuse(&mut self, cause: String, remedy: &str) {
@@ -105,9 +108,11 @@ impl Factoring {
                     continue;
                 }
             };
+            let (before, is_reorder) = (nest.order.clone(), matches!(absorbed, Some(LoopDirective::Reorder(_))));
             if let Some(Err(mistake)) = absorbed.map(|directive| nest.apply(program, &directive, &step)) {
                 self.refusal.get_or_insert(mistake);
             }
+            self.is_reordered |= is_reorder && nest.order != before;
             rest.extend((!others.is_empty()).then_some(step));
         }
         nest
@@ -131,7 +136,7 @@ impl Factoring {
             let made =
                 counter.zip(each.id).map(|(var, id)| (id, Span { var, min: exprs.idx(0), extent: axes.next_extent() }));
             self.leaves.insert(0, made.unwrap_or_else(|| original[axis]));
-            axes.open(counter);
+            axes.open(exprs, counter);
         }
         let (points, guards) = axes.covered(exprs);
         let mut values = Vec::new();
@@ -175,7 +180,16 @@ impl Factoring {
 
     fn build(mut self, program: &mut Program, kept: &[LoopId]) -> Factored {
         let (definition, location) = (self.update.definition, self.location);
-        let (original, operator) = (program.stage(definition.stage).clone(), self.update.operator.unwrap_or(Op::Add));
+        let original = program.stage(definition.stage).clone();
+        let operator = self.update.operator.unwrap_or(Operator::Each(Op::Add));
+        // The parts follow each other in order only if the outermost loops are kept.
+        let outermost = self.leaves.iter().rev().take(kept.len()).map(|leaf| leaf.0);
+        let is_in_order = !self.is_reordered && outermost.eq(kept.iter().rev().copied());
+        if !is_in_order && !program.commutes(&self.update) {
+            self.refuse_order(program);
+        }
+        let [operator, merging] = [self.is_reordered, !is_in_order]
+            .map(|is_mixed| if is_mixed { program.unordered(operator) } else { operator });
         let spans: Vec<Span> = kept.iter().map(|&id| self.take(program, id)).collect();
         let coords: Vec<_> = original.coords.iter().copied().chain(spans.iter().map(|span| span.var)).collect();
         if coords.len() > MAX_RANK {
@@ -186,7 +200,7 @@ impl Factoring {
         let (own, extra) = point.split_at(original.coords.len());
 
         let types = program.element_types(definition.stage);
-        let identities = types.iter().map(|&ty| program.exprs.identity(operator, ty)).collect();
+        let identities = program.identity_of(operator, &types);
         let stage =
             program.add_stage(format!("{}.partial", original.name), location, StageKind::Plain, coords, identities);
         program.copy_dimension_names(definition.stage, stage);
@@ -198,17 +212,14 @@ impl Factoring {
 
         let condition = program.exprs.bool(true);
         let domain = Some(program.add_domain(Domain { name, spans, condition }));
-        let read = |(value, &ty): (usize, &Scalar)| {
-            program.exprs.intern(Op::Call(Source::Stage(stage, value as u8)), ty.into(), &point)
-        };
-        let values = types.iter().enumerate().map(read).collect();
+        let values = program.read(stage, &point);
         let earlier = &self.update.loops[self.update.loops.len() - self.update.pure.len()..];
         let mut loops = kept.to_vec();
         loops.extend((0..own.len()).map(|d| match self.update.pure.iter().position(|&pure| pure == d) {
             Some(index) => earlier[index],
             None => program.new_loop(definition, program.dimension(Source::Stage(definition.stage, 0), d)),
         }));
-        let (point, pure, operator) = (own.to_vec(), (0..own.len()).collect(), Some(operator));
+        let (point, pure, operator) = (own.to_vec(), (0..own.len()).collect(), Some(merging));
         program.updates.push(Update { definition, location, point, operator, values, domain, pure, loops });
         Factored { stage, merge: UpdateId::new(program.updates.len() - 1), refusal: self.refusal }
     }

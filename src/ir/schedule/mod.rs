@@ -123,6 +123,7 @@ methods! {
     Split: split,
     Tile: tile,
     Fuse: fuse,
+    Skew: skew,
     Reorder: reorder,
     Vectorize: vectorize,
     Unroll: unroll,

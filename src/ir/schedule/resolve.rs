@@ -256,7 +256,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn reshape_loops(&mut self, call: &Call) -> Outcome {
-        use LoopDirective::{Fuse, Mark, Partition, Reorder, Split, Tail};
+        use LoopDirective::{Fuse, Mark, Partition, Reorder, Skew, Split, Tail};
         use Method as M;
         let directive = match (call.method, &call.args[..]) {
             (M::Split, &[ref whole, Arg::Number(factor)]) => {
@@ -271,6 +271,12 @@ impl<'a> Resolver<'a> {
                 let fused = self.derive_loop(inner, &self.program.loop_name(outer).name.clone());
                 self.loops.insert(call.id, vec![fused]);
                 Fuse { inner, outer, fused }
+            }
+            (M::Skew, &[ref inner, ref outer, Arg::Number(factor)]) => {
+                let (inner, outer) = (self.one_loop(inner)?, self.one_loop(outer)?);
+                let [wave, step] = [self.derive_loop(inner, "wave"), self.derive_loop(outer, "step")];
+                self.loops.insert(call.id, vec![wave, step]);
+                Skew { inner, outer, wave, step, factor }
             }
             // The inner loop has no handle, and the outer one keeps the name.
             (M::Vectorize | M::Unroll, &[ref whole, Arg::Number(factor)]) => {
@@ -358,7 +364,18 @@ impl<'a> Resolver<'a> {
             self.mistakes.push(Diagnostic::new(call.location, cause, "name the stages that read it directly"));
         }
         let by = match call.method {
-            Method::CloneIn => self.program.add_clone(source.stage().ok_or(Failure::Malformed)?, call.location),
+            Method::CloneIn => {
+                let id = source.stage().ok_or(Failure::Malformed)?;
+                if self.program.repeated(id).is_some() {
+                    let cause = format!("`clone_in` names {}, which is repeated", self.program.describe_source(source));
+                    self.mistakes.push(Diagnostic::new(
+                        call.location,
+                        cause,
+                        "use `in_`, which copies the finished stage",
+                    ));
+                }
+                self.program.add_clone(id, call.location)
+            }
             _ => self.program.add_wrapper(source, call.location),
         };
         self.note_stage(call, by, source);

@@ -70,6 +70,13 @@ pub enum LoopDirective {
         outer: LoopId,
         fused: LoopId,
     },
+    Skew {
+        inner: LoopId,
+        outer: LoopId,
+        wave: LoopId,
+        step: LoopId,
+        factor: u32,
+    },
     /// Innermost first. These loops trade places; the others stay.
     Reorder(Vec<LoopId>),
     /// Moves the loop over `count` channels inside all others, and splits off `copies`, which is unrolled.
@@ -199,7 +206,7 @@ impl LoopDirective {
             | Self::Mark(id, _)
             | Self::Tail(id, _)
             | Self::Partition(id, _) => vec![id],
-            Self::Fuse { inner, outer, .. } => vec![inner, outer],
+            Self::Fuse { inner, outer, .. } | Self::Skew { inner, outer, .. } => vec![inner, outer],
             Self::Reorder(ref loops) => loops.clone(),
         }
     }

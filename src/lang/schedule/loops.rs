@@ -60,6 +60,23 @@ impl<'g> Schedule<'g> {
         self.made_loop(call, 0)
     }
 
+    /// Runs two loops along their diagonals. The first that it returns is over the waves, on each of which
+    /// `inner + factor * outer` is the same. The second is over the points of a wave, and stays inside the first.
+    ///
+    /// Where each point reads the ones to its left and above, those of a wave are independent, so they can be
+    /// vectorized. Skew the outer loops of a [`tile`](Self::tile) to run its tiles in parallel. A read one row up and
+    /// `n` to the right needs a factor of `n + 1`.
+    ///
+    /// ```text
+    /// for y             for x.wave                    skew(x, y, 1)
+    ///   for x             for y.step, where x = x.wave - y
+    /// ```
+    #[track_caller]
+    pub fn skew(&mut self, inner: Loop<'g>, outer: Loop<'g>, factor: u32) -> (Loop<'g>, Loop<'g>) {
+        let call = self.record(Method::Skew, &[&inner, &outer, &factor]);
+        (self.made_loop(call, 0), self.made_loop(call, 1))
+    }
+
     /// Puts loops of one stage in this order, innermost first. Loops not listed keep their places.
     ///
     /// ```text

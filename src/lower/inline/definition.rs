@@ -1,6 +1,6 @@
 //! A definition once everything that it inlines is in it.
 
-use crate::ir::{ExprId, Exprs, Location, Op, RemarkId, Span, StageId};
+use crate::ir::{Combiner, ExprId, Exprs, Location, Op, RemarkId, Span, StageId};
 
 /// Over `spans` and the pure coordinates, where `condition` holds: `stage(point) = operator(values, stage(point))`.
 pub struct Definition {
@@ -10,9 +10,16 @@ pub struct Definition {
     pub condition: ExprId,
     pub before_values: Vec<Prelude>,
     pub point: Vec<ExprId>,
-    pub operator: Option<Op>,
+    pub operator: Option<Operators>,
     /// For an extern stage, its reads.
     pub values: Vec<ExprId>,
+}
+
+pub enum Operators {
+    /// One for each value.
+    Each(Vec<Op>),
+    /// Its expressions are in the new arena.
+    Combiner(Box<Combiner>),
 }
 
 /// Work that an expression needs done first.

@@ -14,15 +14,15 @@ mod traces;
 mod unwritten;
 mod value_bounds;
 
-pub use definition::{Definition, Evaluation, Prelude};
+pub use definition::{Definition, Evaluation, Operators, Prelude};
 pub use facts::Facts;
 pub use traces::Trace;
 
 use super::plan::Plan;
 use crate::ir::loops::Scan;
 use crate::ir::{
-    Args, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Interval, MAX_COORDINATE, Map, Op, Program, Range, Set,
-    Signature, Source, Span, StageId, StageKind, Type, Update, VarId, recurse,
+    Args, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Interval, MAX_COORDINATE, Map, Op, Operator, Program,
+    Range, Set, Signature, Source, Span, StageId, StageKind, Type, Update, VarId, recurse,
 };
 
 /// How many more operations inlining may add to one stage than the whole algorithm has.
@@ -34,6 +34,8 @@ pub struct InlinedStage {
     pub definitions: Vec<Definition>,
     /// By dimension.
     pub bounds: Vec<Option<Interval>>,
+    /// The box of a recursive or a repeated stage.
+    pub domain: Vec<Interval>,
     /// The arithmetic that works out `bounds` and the ranges of the stage's domains, to be checked for overflow.
     pub fixed_arithmetic: Vec<ExprId>,
     /// By definition, how many copies of each inlined stage it holds.
@@ -45,7 +47,11 @@ pub struct InlinedStage {
 impl InlinedStage {
     /// Gives its domains and its bounds the sizes that they have in one call.
     pub fn set_sizes(&mut self, exprs: &mut Exprs, call: &Facts) {
-        self.bounds.iter_mut().flatten().for_each(|bound| *bound = call.apply_to(exprs, *bound));
+        self.bounds
+            .iter_mut()
+            .flatten()
+            .chain(&mut self.domain)
+            .for_each(|bound| *bound = call.apply_to(exprs, *bound));
         for span in self.definitions.iter_mut().flat_map(|definition| &mut definition.spans) {
             (span.min, span.extent) = (call.apply(exprs, span.min), call.apply(exprs, span.extent));
         }
@@ -77,11 +83,22 @@ pub fn inline(
                 false => unwritten::needs_zero(exprs, id, &stage.coords, &definitions[1..]),
             };
         }
-        let bounds = plan.stage(id).dims.iter().map(|dim| Some(inliner.fixed_range(dim.bound?.value).0)).collect();
+        let mut bounds =
+            Vec::from_iter(plan.stage(id).dims.iter().map(|dim| Some(inliner.fixed_range(dim.bound?.value).0)));
+        let spans = stage.kind.domain().into_iter().flat_map(|id| &program.domain(id).spans);
+        let domain = Vec::from_iter(spans.map(|span| inliner.fixed_range([span.min, span.extent]).0));
+        match stage.kind {
+            StageKind::Recursive(_) => {
+                let has_points = Vec::from_iter(domain.iter().map(|dim| inliner.exprs.le(dim.lo, dim.hi)));
+                definitions[0].condition = inliner.exprs.all(has_points);
+            }
+            StageKind::Repeated(_) => bounds = domain.iter().copied().map(Some).collect(),
+            _ => {}
+        }
         let fixed_arithmetic = std::mem::take(&mut inliner.fixed_arithmetic);
         inliner
             .stages
-            .insert(id, InlinedStage { definitions, bounds, fixed_arithmetic, copies, traces: Map::default() });
+            .insert(id, InlinedStage { definitions, bounds, domain, fixed_arithmetic, copies, traces: Map::default() });
     }
     inliner.trace_indices();
     Ok(inliner.stages)
@@ -232,11 +249,25 @@ impl<'a> Inliner<'a> {
         let mut point = self.import(&[target, &update.values].concat(), &bindings)?;
         let values = point.split_off(target.len());
         point.iter_mut().for_each(|coordinate| *coordinate = self.with_bounded_reads(*coordinate));
+        let operator = update.operator.map(|operator| self.operators(operator, values.len())).transpose()?;
         self.depth -= spans.len();
         let around = self.enclosing.pop().expect("it was pushed above");
         let before_values = std::mem::replace(&mut self.scope, around).preludes;
-        let Update { location, operator, .. } = *update;
+        let location = update.location;
         Ok(Definition { location, spans, before_condition, condition, before_values, point, operator, values })
+    }
+
+    fn operators(&mut self, operator: Operator, count: usize) -> Result<Operators, Limit> {
+        let mut combiner = match operator {
+            Operator::Each(op) => return Ok(Operators::Each(vec![op; count])),
+            Operator::Combiner(id) => self.program.combiner(id).clone(),
+        };
+        if let Some(each) = combiner.operators(&self.program.exprs) {
+            return Ok(Operators::Each(each));
+        }
+        let imported = self.import(&combiner.roots(), &Bindings::default())?;
+        combiner.roots_mut().zip(imported).for_each(|(root, imported)| *root = imported);
+        Ok(Operators::Combiner(combiner.into()))
     }
 
     /// The range that has this first coordinate and extent, and that extent.

@@ -5,7 +5,8 @@
 //! `stores`), with a copy for each lane of what the body allocates (`private`). The difficulty is control flow that
 //! differs between lanes, since a lane that a guard turns away may have no element to load. A guard on coordinates is
 //! tested once, before the body, for its worst lane; if it fails, masked or narrower vectors (`tails`) run. A
-//! branch that only sets private values becomes selects. Any other is tested for all lanes where it stands, and runs
+//! branch that only sets private values becomes selects, and one that is harmless in the other lanes runs if any lane
+//! takes it. Any other is tested for all lanes where it stands, and runs
 //! lane by lane unless it holds in all.
 //!
 //! Leaves vectors of any width, with a power of two of lanes. On a target without vectors the loop becomes serial.
@@ -306,6 +307,9 @@ impl<'a> Vectorizer<'a> {
         let body = if let (Some(tests), true) = (&at_ends, is_outer && otherwise.is_empty()) {
             self.widener.preconditions.extend(tests);
             self.block(exprs, then)
+        } else if otherwise.is_empty() && self.runs_for_any_lane(exprs, condition, &then) {
+            let lanes = self.widener.vector(exprs, condition);
+            vec![Stmt::when(across_lanes(exprs, Op::Or, lanes), self.block(exprs, then))]
         } else if let Some(stores) = self.as_selects(exprs, condition, &then).filter(|_| otherwise.is_empty()) {
             let mut vectors = Block::new();
             stores.into_iter().for_each(|store| self.stmt(exprs, store, &mut vectors));
@@ -318,6 +322,18 @@ impl<'a> Vectorizer<'a> {
             vec![Stmt::If { condition: self.in_all_lanes(exprs, condition), then: self.block(exprs, then), otherwise }]
         };
         push_guarded(exprs, out, uniform, body);
+    }
+
+    /// Whether a branch may run in all lanes if its condition holds in any: because it changes nothing in the others, or
+    /// because it does the same whichever lane takes it.
+    fn runs_for_any_lane(&self, exprs: &Exprs, condition: ExprId, then: &[Stmt]) -> bool {
+        let is_same = |stmt: &Stmt| {
+            let is_uniform = |&&id: &&ExprId| !exprs.uses(id, self.var) && !exprs.reads_memory(id);
+            let is_bound_inside = |&&id: &&ExprId| exprs.vars_in(&[id]).iter().any(|var| self.inner.contains(var));
+            matches!(*stmt, Stmt::Store { buffer, mode: StoreMode::Assign, .. } if !self.private.owns(buffer))
+                && stmt.exprs().iter().all(|id| is_uniform(id) && !is_bound_inside(id))
+        };
+        exprs.vars_in(&[condition]).into_iter().any(|var| exprs[var].guards_loosely) || then.iter().all(is_same)
     }
 
     /// `then` without its guard, if it only changes private elements, and reads no other memory than the

@@ -162,7 +162,11 @@ impl Builder<'_> {
         for (evaluation, bounds) in &mut evaluations {
             for read in self.exprs.reads_in(&evaluation.roots) {
                 if let (Op::Call(source), point) = (self.exprs.op(read), self.exprs.args(read)) {
-                    found.push((source, bounds.around(self.exprs, self.call, &point)));
+                    let region = bounds.around(self.exprs, self.call, &point);
+                    found.push((
+                        source,
+                        if let Some(stage) = source.stage() { self.within_domain(stage, region) } else { region },
+                    ));
                     self.check_bounded(id, "reads", &found[found.len() - 1]);
                 }
             }

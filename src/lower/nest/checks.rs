@@ -52,8 +52,8 @@ impl Builder<'_> {
                     "pass a larger buffer, ask for less output, or use a boundary condition such as `repeat_edge`";
                 self.check_covers(source, &buffer.what, &buffer.layout.dims, &required, remedy, out);
             } else {
-                let (what, held) =
-                    (format!("table `{}` ({})", input.name, brief(input.location)), input.dims(self.exprs));
+                let what = format!("{} ({})", self.program.describe_source(source), brief(input.location));
+                let held = self.dims_of(InputId::new(index));
                 self.check_covers(
                     source,
                     &what,
@@ -96,6 +96,8 @@ impl Builder<'_> {
         let what = format!("output {}", self.name_stage(id));
         check_fixed_overflow(self.exprs, &what, &self.definitions[&id].fixed_arithmetic, buffer.used, out);
         let region = self.bounded(id, buffer.clone());
+        let (domain, remedy) = (&self.definitions[&id].domain, "pass a smaller buffer, or output a copy of the stage");
+        self.check_covers(Source::Stage(id, 0), &format!("the domain of {what}"), domain, buffer, remedy, out);
         for (d, dim) in self.plan.stage(id).dims.iter().enumerate() {
             let Some(bound) = dim.bound else { continue };
             let (held, fixed) = (buffer.dims[d], region.dims[d]);
@@ -132,12 +134,16 @@ impl Builder<'_> {
         check_fixed_overflow(self.exprs, &what, &self.definitions[&id].fixed_arithmetic, required.used, out);
         let mut region = self.bounded(id, required.clone());
         if region != required {
+            let (limit, remedy) = match self.program.repeated(id) {
+                Some(_) => ("domain", "ask for less, or use a boundary condition"),
+                None => ("`bound`", "widen or remove it"),
+            };
             self.check_covers(
                 Source::Stage(id, 0),
-                &format!("the `bound` of {what}"),
+                &format!("the {limit} of {what}"),
                 &region.dims,
                 &required,
-                "widen or remove it",
+                remedy,
                 out,
             );
         }
@@ -217,6 +223,9 @@ impl Builder<'_> {
                 (format!("the `tail` ({}) makes it run", brief(demand.location)), ", or use `Tail::Guard`")
             }
             (_, Some(alignment)) => (format!("`align_bounds` ({}) makes it run", brief(alignment.location)), ""),
+            _ if self.program.recursion(id.stage).is_some() => {
+                ("its recursion reaches".into(), ", or output a copy of the stage")
+            }
             _ => ("its updates reach".into(), ", or output a copy of the stage"),
         };
         let message = Message::new(format!("output {what} covers {dimension} from ")).interval(asked.dims[d]);

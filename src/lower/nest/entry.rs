@@ -150,13 +150,19 @@ impl Builder<'_> {
                 // Every read of it was simplified away.
                 (None, None) => continue,
             };
-            self.needed.iter_mut().for_each(|needed| _ = needed.insert(id, region.clone()));
-            self.whole_regions.extend(self.parts.is_profiled.then(|| (id, region.clone())));
+            let needed = self.with_ancestors(id, region.clone());
+            self.needed.iter_mut().for_each(|all| _ = all.insert(id, needed.clone()));
+            self.whole_regions.extend(self.parts.is_profiled.then_some((id, needed)));
             let (is_here, aligned) = (self.plan.stage(id).site.is_none(), self.aligned(id, region.clone()));
-            let regions = self.cover(id, aligned, if is_here { Fit::Exact } else { Fit::Covering }, &mut needs);
+            let whole = self.with_ancestors(id, aligned.clone());
+            let regions = self.cover(id, whole, if is_here { Fit::Exact } else { Fit::Covering }, &mut needs);
             self.check_definitions(id, &region, &regions, out);
             self.note_storage(id, None, &regions[0]);
-            realizations.extend(is_here.then(|| Realization::new(id, regions)));
+            if is_here {
+                let mut realization = Realization::new(id, regions);
+                self.forget_early_rows(&mut realization, &aligned, None);
+                realizations.push(realization);
+            }
         }
         (realizations, needs)
     }

@@ -2,6 +2,7 @@
 
 use tintype_runtime::abi::TIN_ERROR_REQUIREMENT;
 
+use super::combining::Combining;
 use super::invariants::{Accumulators, Invariant, Search, reductions_in};
 use super::loops::reduction_partitioning;
 use super::reads::{Read, uses_floats};
@@ -10,9 +11,9 @@ use super::{Builder, Layout};
 use crate::ir::loops::{Axes, Axis};
 use crate::ir::{
     Block, DefinitionId, ExprId, Exprs, Interval, Loop, LoopKind, Map, Memory, Message, Op, RemarkId, Rewriter, Scalar,
-    Source, Span, StageId, Stmt, StoreMode, Type, VarId, dimension_name, push_guarded, recurse, shown_as,
+    Source, Span, StageId, State, Stmt, StoreMode, Type, VarId, dimension_name, push_guarded, recurse, shown_as,
 };
-use crate::lower::inline::{Definition, Prelude};
+use crate::lower::inline::{Definition, Operators, Prelude};
 
 /// What a definition's values go to.
 #[derive(Clone, Copy)]
@@ -105,13 +106,20 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let conditions: Vec<ExprId> = conditions.iter().map(|&condition| self.flat(condition)).collect();
         let (condition, mut then) = (self.builder.exprs.all(conditions), Block::new());
         definition.before_values.iter().for_each(|prelude| self.prelude(prelude, &mut then));
-        let local = if let Target::Local(number, _) = target { Some(self.accumulators[&number][0]) } else { None };
-        then.extend(self.builder.describe_store(self.id, local));
-        self.store(definition, target, &mut then);
+        let state = if let Target::Local(number, _) = target { self.accumulators[&number].clone() } else { Vec::new() };
+        then.extend(self.builder.describe_store(self.id, state.first().copied()));
+        // A loop that ends early goes on while any lane does, if a step is harmless in the others.
+        let exprs = &mut *self.builder.exprs;
+        let ends_early =
+            self.is_vectorized && !self.on_gpu && state.iter().any(|&buffer| exprs.uses(condition, buffer));
+        let is_loose = ends_early && is_harmless(exprs, definition);
+        state.iter().filter(|_| is_loose).for_each(|&buffer| exprs.set_guards_loosely(buffer));
+        self.store(definition, target, is_loose.then_some(condition), &mut then);
         push_guarded(self.builder.exprs, out, condition, then);
     }
 
-    fn store(&mut self, definition: &Definition, target: Target, out: &mut Block) {
+    /// The old values stay unless the condition `only_if` holds.
+    fn store(&mut self, definition: &Definition, target: Target, only_if: Option<ExprId>, out: &mut Block) {
         let (id, count) = (self.id, definition.values.len());
         let layouts: Vec<Layout> = match target {
             Target::Stage => {
@@ -135,11 +143,14 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let is_exact = self.builder.plan.exact.contains(&owner);
         self.builder.parts.exact_buffers.extend(layouts.iter().map(|layout| layout.buffer).filter(|_| is_exact));
         let is_streamed = self.builder.plan.streamed.contains(&id.stage);
+        if matches!(target, Target::Stage) {
+            self.builder.record_changes(id, &point, &values, out);
+        }
         let (plan, exprs) = (self.builder.plan, &mut *self.builder.exprs);
-        // All of a tuple is worked out before any of it changes.
-        let is_spoilt = |exprs: &Exprs, root| layouts[..count - 1].iter().any(|layout| exprs.uses(root, layout.buffer));
+        let nest = if let Target::Local(_, stage) = target { &plan.inline_reductions[&stage] } else { plan.nest(id) };
         for (d, coordinate) in point.iter_mut().enumerate() {
-            let is_saved = is_spoilt(exprs, *coordinate);
+            // All of a tuple is worked out before any of it changes.
+            let is_saved = layouts[..count - 1].iter().any(|layout| exprs.uses(*coordinate, layout.buffer));
             if is_saved {
                 *coordinate = saved(exprs, "place", *coordinate, out).1;
             }
@@ -147,26 +158,50 @@ impl<'b, 'a> Flattener<'b, 'a> {
                 *coordinate = exprs.clamp(*coordinate, layouts[0].dims[d].lo, layouts[0].dims[d].hi);
             }
         }
-        for value in &mut values[1..] {
-            if is_spoilt(exprs, *value) {
-                *value = saved(exprs, "next", *value, out).1;
+        let places = Vec::from_iter(layouts.iter().map(|layout| (layout.buffer, layout.index(exprs, &point))));
+        let old = |exprs: &mut Exprs, values: &[ExprId], at: usize| {
+            exprs.load(exprs.ty(values[at]), places[at].0, places[at].1)
+        };
+        let is_streamed = is_streamed && matches!(target, Target::Stage);
+        let mut modes = vec![scan.unwrap_or(if is_streamed { StoreMode::Stream } else { StoreMode::Assign }); count];
+        match &definition.operator {
+            Some(Operators::Each(operators)) => {
+                for (at, &operator) in operators.iter().enumerate() {
+                    modes[at] =
+                        if self.uses_spare_lanes { StoreMode::Combine(operator) } else { nest.store_mode(operator) };
+                    if modes[at] == StoreMode::Assign {
+                        let old = old(exprs, &values, at);
+                        values[at] = exprs.binary(operator, values[at], old);
+                    }
+                }
+            }
+            Some(Operators::Combiner(combiner)) => {
+                let in_any_order = combiner.unordered.as_ref().filter(|_| !nest.keeps_order || nest.is_atomic());
+                let earlier = Vec::from_iter((0..count).map(|at| old(exprs, &values, at)));
+                values = combiner.apply(
+                    exprs,
+                    in_any_order.unwrap_or(&combiner.values),
+                    [&earlier, &values],
+                    Exprs::substitute,
+                );
+                if nest.is_atomic() && count == 1 {
+                    modes[0] = StoreMode::Exclusive;
+                }
+            }
+            None => {}
+        }
+        if let Some(condition) = only_if {
+            for at in 0..count {
+                let old = old(exprs, &values, at);
+                values[at] = exprs.select(condition, values[at], old);
             }
         }
-        for (layout, mut value) in layouts.iter().zip(values) {
-            let (buffer, index) = (layout.buffer, layout.index(exprs, &point));
-            let mode = match (definition.operator, target) {
-                _ if let Some(scan) = scan => scan,
-                (Some(operator), _) if self.uses_spare_lanes => StoreMode::Combine(operator),
-                (Some(operator), Target::Stage) => plan.nest(id).store_mode(operator),
-                (Some(operator), Target::Local(_, stage)) => plan.inline_reductions[&stage].store_mode(operator),
-                (None, Target::Stage) if is_streamed => StoreMode::Stream,
-                _ => StoreMode::Assign,
-            };
-            if let (Some(operator), StoreMode::Assign) = (definition.operator, mode) {
-                let old = exprs.load(exprs.ty(value), buffer, index);
-                value = exprs.binary(operator, value, old);
+        store_together(exprs, &places, values, out);
+        let stores = out.len() - count;
+        for (store, chosen) in out[stores..].iter_mut().zip(modes) {
+            if let Stmt::Store { mode, .. } = store {
+                *mode = chosen;
             }
-            out.push(Stmt::Store { buffer, index, value, mode });
         }
     }
 
@@ -224,9 +259,14 @@ impl<'b, 'a> Flattener<'b, 'a> {
         // Splits and fuses take it that no dimension is empty.
         let spans = if nest.transforms.is_empty() { &[][..] } else { &update.spans };
         let has_points = have_points(exprs, spans);
-        nest.loops().take_while(|axis| !axis.is_reduction).for_each(|_| axes.open(None));
+        nest.loops().take_while(|axis| !axis.is_reduction).for_each(|_| axes.open(exprs, None));
         let loops: Vec<&Axis> = nest.loops().filter(|axis| axis.is_reduction).collect();
         self.reduce_in(&loops, &mut axes, &[], update, Target::Local(number, stage), &mut body);
+        if let (Some(Operators::Combiner(combiner)), Some(_)) = (&update.operator, nest.combining_lanes()) {
+            let Builder { exprs, unordered, parts, .. } = self.builder;
+            Combining { buffers: &self.accumulators[&number], combiner, unordered, is_in_bounds: true }
+                .give_lanes_parts(exprs, &mut body, &mut parts.warnings);
+        }
         push_guarded(self.builder.exprs, out, has_points, body);
     }
 
@@ -252,7 +292,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let (zero, mut end) = (exprs.idx(0), axes.next_extent());
         let var = exprs.new_loop_var(axis.name.clone(), zero, end);
         exprs.set_location(var, Some(axis.partitioning.map_or(axis.location, |asked| asked.location)));
-        axes.open(Some(var));
+        axes.open(exprs, Some(var));
         let (guards, mut conditions) = (axes.covered(exprs).1, Vec::new());
         for &guard in guards.iter().filter(|guard| !tested.contains(guard)) {
             match axes.guard_as_end(exprs, end, guard) {
@@ -287,6 +327,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let (Target::Local(_, stage), exprs) = (target, &self.builder.exprs) else { return None };
         let nest = &self.builder.plan.inline_reductions[&stage];
         let is_plain = nest.transforms.is_empty()
+            && matches!(update.operator, Some(Operators::Each(_)))
             && exprs.as_bool(update.condition) == Some(true)
             && reductions_in(update).all(|number| self.accumulators.contains_key(&number));
         self.spare_lanes.filter(|&lanes| is_plain && nest.may_reorder() && exprs.upper_bound(end) >= lanes.into())
@@ -310,14 +351,28 @@ impl<'b, 'a> Flattener<'b, 'a> {
     }
 
     fn flat(&mut self, root: ExprId) -> ExprId {
-        let Builder { program, layouts, exprs, facts, parts, .. } = self.builder;
+        let Builder { program, definitions, layouts, stepping, exprs, facts, parts, .. } = self.builder;
         let step = |exprs: &mut Exprs, node, args: &[ExprId]| match exprs.op(node) {
+            Op::Call(source) if let Some(State { stage, value: None }) = program.state(source) => {
+                exprs.cast(Scalar::I32, stepping[&stage].number.expect("it is read within a step"))
+            }
+            Op::Call(source @ Source::Stage(stage, _)) if program.recursion(stage).is_some() => {
+                let mut point = args.to_vec();
+                let layout = &layouts[&source].straightened(exprs, &mut point);
+                let own = if stage == self.id.stage { &program.stage(stage).coords[..] } else { &[] };
+                let read = Read { call: node, layout, point }.kept_in_storage(exprs, own);
+                match self.is_vectorized && !self.on_gpu {
+                    true => read.for_vectors(exprs, &layout.dims, &mut parts.assumptions),
+                    false => read.plain(exprs),
+                }
+            }
             Op::Call(source) => {
                 let read = Read { call: node, layout: &layouts[&source], point: args.to_vec() };
                 match source {
                     _ if self.on_gpu => read.in_kernel(exprs),
                     Source::Input(input) if self.is_vectorized => {
-                        let mut dims = program.input(input).dims(exprs);
+                        let of_state = program.state(source).map(|state| definitions[&state.stage].domain.clone());
+                        let mut dims = of_state.unwrap_or_else(|| program.input(input).dims(exprs));
                         dims.iter_mut().for_each(|dim| *dim = facts.apply_to(exprs, *dim));
                         read.for_vectors(exprs, &dims, &mut parts.assumptions)
                     }
@@ -341,6 +396,31 @@ impl<'b, 'a> Flattener<'b, 'a> {
         };
         exprs.transform(root, &mut self.done, |_, _| true, step)
     }
+}
+
+/// Whether an update's step may run where its condition fails: it neither checks nor prints, and no comparison of
+/// coordinates has narrowed the box that it reads.
+fn is_harmless(exprs: &Exprs, update: &Definition) -> bool {
+    let has_no_effect = |prelude: &Prelude| match prelude {
+        Prelude::Remark { .. } => false,
+        Prelude::Accounted(_) => true,
+        Prelude::Reduction { update, .. } => {
+            recurse(|| is_harmless(exprs, update)) && update.before_condition.is_empty()
+        }
+    };
+    let may_narrow =
+        |part: ExprId| !exprs.reads_memory(part) || exprs[part].args.iter().any(|&it| exprs.ty(it) == Type::IDX);
+    update.before_values.iter().all(has_no_effect) && !exprs.conjuncts(update.condition).into_iter().any(may_narrow)
+}
+
+/// Stores values at buffers and indices, having worked them all out before any place changes.
+pub(super) fn store_together(exprs: &mut Exprs, places: &[(VarId, ExprId)], mut values: Vec<ExprId>, out: &mut Block) {
+    for value in &mut values[1..] {
+        if places[..places.len() - 1].iter().any(|place| exprs.uses(*value, place.0)) {
+            *value = saved(exprs, "next", *value, out).1;
+        }
+    }
+    out.extend(places.iter().zip(values).map(|(&(buffer, index), value)| Stmt::store(buffer, index, value)));
 }
 
 fn have_points(exprs: &mut Exprs, spans: &[Span]) -> ExprId {

@@ -40,11 +40,11 @@ impl<'d> Search<'_, 'd> {
     pub fn run(&mut self, definition: &'d Definition, condition_holds: bool, within: &[Span]) {
         let guarded = if condition_holds { &definition.before_values[..] } else { &[] };
         for reduction in definition.before_condition.iter().chain(guarded) {
-            let Prelude::Reduction { number, update, .. } = reduction else { continue };
+            let Prelude::Reduction { number, start, update, .. } = reduction else { continue };
             if self.built.contains_key(number) {
                 continue;
             }
-            if self.is_invariant(*number, update) {
+            if self.is_invariant(*number, start, update) {
                 self.found.push(Invariant { reduction, within: within.to_vec() });
                 continue;
             }
@@ -55,8 +55,7 @@ impl<'d> Search<'_, 'd> {
         }
     }
 
-    /// A reduction starts from values that depend only on the arguments.
-    fn is_invariant(&self, number: u32, update: &Definition) -> bool {
+    fn is_invariant(&self, number: u32, start: &[ExprId], update: &Definition) -> bool {
         let mut known = Set::from_iter([number]);
         note_numbers(update, &mut known);
         known.extend(self.found.iter().filter_map(|each| number_of(each.reduction)));
@@ -66,7 +65,7 @@ impl<'d> Search<'_, 'd> {
             Op::Local(other, _) => known.contains(&other) || self.built.contains_key(&other),
             _ => true,
         };
-        self.exprs.reachable(&update.roots()).into_iter().all(is_ready)
+        self.exprs.reachable(&[start, &update.roots()].concat()).into_iter().all(is_ready)
     }
 }
 

@@ -11,6 +11,7 @@ use tintype_runtime::abi::{TIN_ERROR_BOUNDS, TIN_ERROR_MEMORY};
 use super::Builder;
 use super::memory::MAX_STACK_BYTES;
 use super::sites::Realization;
+use super::steps::Stepping;
 use crate::ir::{Block, ExprId, Exprs, Interval, Message, Scalar, Source, StageId, Stmt, VarId, brief};
 
 /// Rows start on this boundary, so that vectors do not straddle cache lines.
@@ -20,6 +21,8 @@ const CROWDING_LINES: i64 = 16;
 /// Up to this many elements, storage takes its greatest size in every iteration, for constant strides.
 const MAX_CONSTANT_COUNT: i128 = 1 << 17;
 const MAX_COUNT: f64 = (1u64 << 56) as f64;
+/// The bytes between the halves of a large stage, so that a point and its successor differ in their lowest 12 bits.
+const HALVES_GAP: i64 = 33 * ROW_ALIGNMENT;
 /// A wider window is not folded unless the schedule says so.
 const MAX_WINDOW: i128 = 1 << 12;
 
@@ -31,15 +34,41 @@ pub struct Layout {
     pub strides: Vec<ExprId>,
     /// The dimensions that are rings, and their sizes.
     pub folds: Vec<(usize, i64)>,
+    pub diagonals: Option<Diagonals>,
+    /// Where the half that is in use starts, if there are two.
+    pub offset: Option<ExprId>,
+}
+
+/// A sum of multiples of two coordinates takes the place of the first. That dimension is a ring, and the other is innermost.
+#[derive(Clone, Copy, Debug)]
+pub struct Diagonals {
+    pub multiples: [(usize, i64); 2],
 }
 
 impl Layout {
     pub fn new(buffer: VarId, dims: Vec<Interval>, strides: Vec<ExprId>) -> Layout {
-        Layout { buffer, dims, strides, folds: Vec::new() }
+        Layout { buffer, dims, strides, folds: Vec::new(), diagonals: None, offset: None }
+    }
+
+    /// The same without diagonals, and where `point` lies in that.
+    pub fn straightened(&self, exprs: &mut Exprs, point: &mut [ExprId]) -> Layout {
+        if let Some(Diagonals { multiples }) = self.diagonals {
+            let [a, b] = multiples.map(|(d, factor)| exprs.mul(point[d], factor));
+            point[multiples[0].0] = exprs.add(a, b);
+        }
+        Layout { diagonals: None, ..self.clone() }
+    }
+
+    pub fn is_folded(&self, d: usize) -> bool {
+        self.folds.iter().any(|fold| fold.0 == d)
     }
 
     pub fn index(&self, exprs: &mut Exprs, point: &[ExprId]) -> ExprId {
-        point.iter().enumerate().fold(exprs.idx(0), |index, (d, &coordinate)| {
+        if self.diagonals.is_some() {
+            let mut point = point.to_vec();
+            return self.straightened(exprs, &mut point).index(exprs, &point);
+        }
+        point.iter().enumerate().fold(self.offset.unwrap_or_else(|| exprs.idx(0)), |index, (d, &coordinate)| {
             let offset = match self.folds.iter().find(|fold| fold.0 == d) {
                 Some(&(_, size)) => exprs.rem(coordinate, size),
                 None => exprs.sub(coordinate, self.dims[d].lo),
@@ -69,8 +98,14 @@ pub fn row_padding(exprs: &Exprs, extent: ExprId, element: Scalar) -> Option<i64
 impl Builder<'_> {
     /// Settles a stage's layout. Its allocation goes where the schedule puts it, and checks go in `out`.
     pub(super) fn lay_out(&mut self, realization: &Realization, out: &mut Block) {
-        let (id, folds) = (realization.id, self.folds(realization, out));
+        let (id, mut folds) = (realization.id, self.folds(realization, out));
         let (stage, memory) = (self.plan.stage(id), self.memory_for(id));
+        let (mut order, diagonals, mut halves) =
+            (stage.storage_order.clone(), realization.diagonals.map(|it| it.0), Vec::new());
+        if let Some((Diagonals { multiples: [(ring, _), (dense, _)] }, size)) = realization.diagonals {
+            folds = vec![(ring, size)];
+            order.sort_by_key(|&d| d != dense);
+        }
         let (stored, allocated) = (self.stored[&id].clone(), self.allocated[&id].clone());
         let mut allocations = Block::new();
         for (value, element) in self.program.element_types(id).into_iter().enumerate() {
@@ -87,18 +122,33 @@ impl Builder<'_> {
                 let asked = stage.dims[d].padding.map(|asked| asked.value);
                 Room { dimension: d, extent, padding: asked.or(by_default), is_default: asked.is_none() }
             };
-            let rooms: Vec<Room> = stage.storage_order.iter().enumerate().map(room).collect();
+            let rooms: Vec<Room> = order.iter().enumerate().map(room).collect();
             let name = self.program.stage(id).value_name(value);
-            let (strides, count) = self.dense_strides(&name, &rooms, allocated.used, &mut allocations);
+            let (strides, mut count) = self.dense_strides(&name, &rooms, allocated.used, &mut allocations);
+            if self.program.repeated(id).is_some() {
+                let gap = if self.exprs.upper_bound(count) > MAX_CONSTANT_COUNT {
+                    HALVES_GAP / i64::from(element.bytes())
+                } else {
+                    0
+                };
+                halves.push(self.exprs.add(count, gap));
+                count = self.exprs.add(count, halves[value]);
+            }
             self.check_size(id, memory, element, count);
             let buffer = self.exprs.new_var(name, Scalar::Ptr);
             self.exprs.set_location(buffer, stage.storage.map(|asked| asked.location));
-            let layout = Layout { buffer, dims: stored.dims.clone(), strides, folds: folds.clone() };
+            let layout =
+                Layout { buffer, dims: stored.dims.clone(), strides, folds: folds.clone(), diagonals, offset: None };
             allocations.extend(self.describe_storage(id, &layout, element, &rooms));
             allocations.push(Stmt::Allocate { buffer, element, count, memory });
             self.layouts.insert(Source::Stage(id, value as u8), layout);
         }
         self.allocations.entry(stage.allocation_site).or_default().extend(allocations);
+        if !halves.is_empty() {
+            let none = self.exprs.idx(0);
+            self.stepping.insert(id, Stepping::new(halves));
+            self.turn_to(id, Some(none));
+        }
     }
 
     fn folds(&mut self, realization: &Realization, out: &mut Block) -> Vec<(usize, i64)> {

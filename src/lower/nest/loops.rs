@@ -6,6 +6,7 @@
 //! share a loop that is long enough for each, and each has a guard of its own inside.
 
 use super::accumulators::Update;
+use super::combining::Combining;
 use super::invariants::{Accumulators, Search, reductions_in};
 use super::{Builder, OpenLoop, Region};
 use crate::ir::loops::{Axes, Axis, Transform};
@@ -13,6 +14,7 @@ use crate::ir::{
     Block, DefinitionId, Diagnostic, ExprId, Interval, Loop, LoopKind, Partitioning, Source, Stmt, VarId, push_guarded,
     recurse,
 };
+use crate::lower::inline::Operators;
 use crate::lower::plan::Site;
 
 /// How many operations unrolling and vectorizing may make of one stage.
@@ -103,6 +105,10 @@ impl<'a> Builder<'a> {
         if reductions_in(definition).all(|number| member.accumulators.contains_key(&number)) || plan.runs_on_gpu(id) {
             return;
         }
+        // A reduction may read the state, which changes with each step.
+        if id.index > 0 && self.program.repeated(id.stage).is_some() && depth <= plan.nest(id).depth_that_fixes(0) {
+            return;
+        }
         let (dims, here) = (member.axes.covered(self.exprs).0, self.open.last().map(|open| open.site));
         let moving = self.variables(id).into_iter().zip(&dims).filter(|(_, dim)| dim.lo != dim.hi).map(|each| each.0);
         let mut search = Search {
@@ -132,9 +138,17 @@ impl<'a> Builder<'a> {
         let is_in_bounds = update.pure.len() == update.point.len() || !has_condition;
         // A stage inside a kernel is in registers already, or may yet be found to belong to its threads.
         let is_in_kernel = self.plan.runs_on_gpu(id) && self.plan.stage(id.stage).site.is_some();
-        if is_in_bounds && !is_in_kernel {
-            let buffer = |value: usize| self.layouts[&Source::Stage(id.stage, value as u8)].buffer;
-            let buffers: Vec<VarId> = (0..update.values.len()).map(buffer).collect();
+        let buffer = |value: usize| self.layouts[&Source::Stage(id.stage, value as u8)].buffer;
+        let buffers: Vec<VarId> = (0..update.values.len()).map(buffer).collect();
+        if let (Some(Operators::Combiner(combiner)), Some(_)) =
+            (&self.definition(id).operator, self.plan.nest(id).combining_lanes())
+        {
+            Combining { buffers: &buffers, combiner, unordered: &self.unordered, is_in_bounds }.give_lanes_parts(
+                self.exprs,
+                block,
+                &mut self.parts.warnings,
+            );
+        } else if is_in_bounds && !is_in_kernel {
             Update { buffers: &buffers, unordered: &self.unordered, has_condition }
                 .accumulate_in_registers(self.exprs, block);
         }
@@ -188,7 +202,7 @@ impl<'a> Builder<'a> {
             if is_shared {
                 member.untested.push(self.exprs.lt(position, member.axes.next_extent()));
             }
-            member.axes.open(counter);
+            member.axes.open(self.exprs, counter);
             let (dims, guards) = member.advance(self);
             for guard in guards {
                 match member.axes.guard_as_end(self.exprs, end, guard).filter(|_| !is_shared) {
@@ -204,6 +218,10 @@ impl<'a> Builder<'a> {
         self.path.extend(counter.map(|_| self.exprs.lt(position, end)));
         self.open.push(OpenLoop { site, counter, end, path_start: self.path.len() });
 
+        let starts_step = self.starts_step(site.definition, site.depth);
+        if starts_step {
+            self.open_step(site.definition.stage, boxes[0][0].lo);
+        }
         let (conditions, mut body) = (self.testable(&mut group, site.depth + 1), Block::new());
         let covered =
             |(member, dims): (&Member, _)| (member.id, Region { dims, used: self.exprs.all(member.untested.clone()) });
@@ -215,6 +233,9 @@ impl<'a> Builder<'a> {
         self.open.pop();
         self.path.truncate(path_start);
         self.copies = copies;
+        if starts_step {
+            self.close_step(site, &mut body, out);
+        }
 
         let Some(var) = counter else {
             if let Some(asked) = axis.partitioning.filter(|asked| asked.value == Partitioning::Always) {

@@ -16,6 +16,7 @@ mod accesses;
 mod accumulators;
 mod arguments;
 mod checks;
+mod combining;
 mod entry;
 mod externs;
 mod flatten;
@@ -31,12 +32,14 @@ mod probes;
 mod query;
 mod reads;
 mod recomputation;
+mod recursion;
 mod regions;
 mod repack;
 mod sites;
 mod skipping;
 mod sliding;
 mod stencils;
+mod steps;
 mod summarise;
 mod summary;
 mod uses;
@@ -55,8 +58,8 @@ use super::inline::{Definition, Definitions, Facts};
 use super::plan::{Plan, Site};
 use super::variants::Variant;
 use crate::ir::{
-    Block, Data, DataId, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Extern, InputId, Map, Module, Program,
-    Set, Signature, Source, StageId, Target, VarId, unless_mistaken,
+    Block, Data, DataId, DefinitionId, Diagnosed, Diagnostic, ExprId, Exprs, Extern, InputId, Interval, Map, Module,
+    Program, Set, Signature, Source, StageId, Target, VarId, unless_mistaken,
 };
 
 /// What all variants add to.
@@ -111,6 +114,7 @@ struct Builder<'a> {
     /// The stages computed within each site at any remove, producers first.
     guests: Map<Site, Vec<StageId>>,
     layouts: Map<Source, Layout>,
+    stepping: Map<StageId, steps::Stepping>,
     /// What one iteration covers of a stage, where it is stored and where it is allocated.
     stored: Map<StageId, Region>,
     allocated: Map<StageId, Region>,
@@ -209,6 +213,7 @@ impl<'a> Builder<'a> {
             parts,
             guests,
             layouts,
+            stepping: Map::default(),
             stored,
             allocated,
             allocations,
@@ -229,6 +234,14 @@ impl<'a> Builder<'a> {
     fn variables(&self, id: DefinitionId) -> Vec<VarId> {
         let coords = self.program.pure_dims(id).into_iter().map(|d| self.program.stage(id.stage).coords[d]);
         self.definition(id).spans.iter().map(|span| span.var).chain(coords).collect()
+    }
+
+    /// The coordinates that an input covers.
+    fn dims_of(&mut self, id: InputId) -> Vec<Interval> {
+        match self.program.input(id).state {
+            Some(state) => state.value.map_or(Vec::new(), |_| self.definitions[&state.stage].domain.clone()),
+            None => self.program.input(id).dims(self.exprs),
+        }
     }
 
     fn refuse(&mut self, location: crate::ir::Location, cause: String, remedy: &str) {

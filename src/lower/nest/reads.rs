@@ -1,7 +1,7 @@
 //! Turns a read at a point into a load.
 
 use super::Layout;
-use crate::ir::{Boundary, ExprId, Exprs, Interval, Map, Op, likely_inside};
+use crate::ir::{Boundary, ExprId, Exprs, Interval, Map, Op, VarId, likely_inside};
 
 /// Beyond this many channels, neighbouring pixels are too far apart to be loaded together.
 const MAX_STEP: i64 = 8;
@@ -53,12 +53,25 @@ impl Read<'_> {
         self.plain(exprs)
     }
 
+    /// For a recursive stage, whose value outside its domain is discarded, and so may be any that it has. Its `own`
+    /// coordinates are in its storage already.
+    pub fn kept_in_storage(mut self, exprs: &mut Exprs, own: &[VarId]) -> Self {
+        for (d, (coordinate, dim)) in self.point.iter_mut().zip(&self.layout.dims).enumerate() {
+            if !self.layout.is_folded(d)
+                && own.get(d).is_none_or(|&var| exprs.as_var(exprs[self.call].args[d]) != Some(var))
+            {
+                *coordinate = exprs.clamp(*coordinate, dim.lo, dim.hi);
+            }
+        }
+        self
+    }
+
     pub fn plain(self, exprs: &mut Exprs) -> ExprId {
         let index = self.layout.index(exprs, &self.point);
         exprs.load(exprs.ty(self.call), self.layout.buffer, index)
     }
 
-    /// For vectors on the CPU, from a caller's buffer that has these `dims`. Adds to what the loops may `assume`.
+    /// For vectors on the CPU, from a buffer that has these `dims`. Adds to what the loops may `assume`.
     pub fn for_vectors(
         mut self,
         exprs: &mut Exprs,
@@ -74,7 +87,11 @@ impl Read<'_> {
             _ if let Some(dense) = (0..dims.len()).find(|&d| stride(d) == Some(1)) => (dense, dense, 1),
             _ => return self.plain(exprs),
         };
+        if layout.is_folded(along) {
+            return self.plain(exprs);
+        }
         if step > 1
+            && self.layout.folds.is_empty()
             && exprs.as_idx(layout.strides[within]) == Some(1)
             && let Some((_, channel, span)) = extended(exprs, self.point[within], dims[within], dims[within])
             && let (lo @ 0.., hi) = exprs.range(channel).ints()

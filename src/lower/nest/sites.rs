@@ -1,5 +1,6 @@
 //! What happens at the top of a loop's body: the stages placed there get regions, storage and values.
 
+use super::layout::Diagonals;
 use super::loops::Member;
 use super::{Builder, Fit, Needs, Region};
 use crate::ir::{Block, DefinitionId, Interval, StageId};
@@ -15,12 +16,14 @@ pub struct Realization {
     pub around_window: Vec<Interval>,
     /// The dimension that a sliding window lets be folded.
     pub may_fold: Option<usize>,
+    /// If it is stored by diagonals, in a ring of this many.
+    pub diagonals: Option<(Diagonals, i64)>,
 }
 
 impl Realization {
     pub fn new(id: StageId, regions: Vec<Region>) -> Self {
         let window = regions[0].clone();
-        Realization { id, regions, around_window: window.dims.clone(), window, may_fold: None }
+        Realization { id, regions, around_window: window.dims.clone(), window, may_fold: None, diagonals: None }
     }
 }
 
@@ -60,7 +63,8 @@ impl Builder<'_> {
         for &id in guests.iter().rev() {
             let Some(required) = needs.of_stage(id) else { continue };
             let whole = unslid.as_ref().and_then(|unslid| unslid.of_stage(id)).unwrap_or_else(|| required.clone());
-            let [required, whole] = [required, whole].map(|region| self.aligned(id, self.bounded(id, region)));
+            let [required, asked] = [required, whole].map(|region| self.aligned(id, self.bounded(id, region)));
+            let [required, whole] = [required, asked.clone()].map(|region| self.with_ancestors(id, region));
             let is_here = self.plan.stage(id).site == Some(site);
             let slide = if is_here { self.slide(id, &whole) } else { None };
             if slide.is_some() {
@@ -77,8 +81,12 @@ impl Builder<'_> {
                 (realization.around_window, realization.may_fold) = (around.dims, slide.may_fold);
             }
             if is_here {
-                let counters = slide.map(|slide| slide.counters).unwrap_or_default();
-                self.shrink_storage(id, &realization.around_window, &counters);
+                self.shrink_storage(
+                    id,
+                    &realization.around_window,
+                    slide.as_ref().map_or(&[], |slide| &slide.counters),
+                );
+                self.forget_early_rows(&mut realization, &asked, slide.as_ref());
                 realizations.push(realization);
             }
         }
@@ -136,7 +144,10 @@ impl Builder<'_> {
             }
             self.define(&together, out);
         }
-        group.iter().for_each(|each| self.skipping.note_computed(each.id));
+        for each in group {
+            self.skipping.note_computed(each.id);
+            self.turn_to(each.id, None);
+        }
     }
 
     pub(super) fn has_guests(&self, id: DefinitionId) -> bool {

@@ -42,7 +42,12 @@ impl Skipping {
     ) -> Skipping {
         let mut this = Skipping { has_kernels: plan.has_kernels(), ..Skipping::default() };
         let definitions = || plan.order.iter().flat_map(|&id| program.definitions_of(id).zip(&all[&id].definitions));
-        if plan.order.len() == 1 || !definitions().any(|(_, definition)| Uses::may_be_conditional(exprs, definition)) {
+        // A condition that reads the state of a step cannot be tested ahead of that step.
+        let has_steps = plan.order.iter().any(|&id| program.repeated(id).is_some());
+        if plan.order.len() == 1
+            || has_steps
+            || !definitions().any(|(_, definition)| Uses::may_be_conditional(exprs, definition))
+        {
             return this;
         }
         for (id, definition) in definitions() {
@@ -53,7 +58,10 @@ impl Skipping {
         for &id in &plan.order {
             // A byte that was never written may be neither true nor false.
             let has_bools = program.element_types(id).contains(&Scalar::Bool);
-            if has_bools || signature.outputs.contains(&id) || matches!(program.stage(id).kind, StageKind::Extern(_)) {
+            if has_bools
+                || signature.outputs.contains(&id)
+                || matches!(program.stage(id).kind, StageKind::Extern(_) | StageKind::Recursive(_))
+            {
                 this.essential.insert(id);
             }
             let stage = plan.stage(id);

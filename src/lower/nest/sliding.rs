@@ -18,6 +18,8 @@ pub struct Slide {
     pub fresh: Region,
     /// A dimension that can be folded without the loss of anything that is used again.
     pub may_fold: Option<usize>,
+    /// The one dimension in which the window moves, if both its ends provably go one way, and whether that is down.
+    pub direction: Option<(usize, bool)>,
     /// The counters of the outermost loop along which it slides, and of those inside that.
     pub counters: Vec<VarId>,
 }
@@ -52,7 +54,9 @@ impl Builder<'_> {
             let Some(overlap) = Overlap::find(self.exprs, whole, counter, &reached, &pure) else { continue };
             let may_fold = overlap.moving.map(|(d, _)| d).filter(|&d| stands_within(self.exprs, d, position));
             let counters = loops[position..].iter().map(|&(var, _)| var).collect();
-            let slide = slide.get_or_insert(Slide { fresh: whole.clone(), may_fold, counters });
+            let slide =
+                slide.get_or_insert(Slide { fresh: whole.clone(), may_fold, direction: overlap.direction, counters });
+            slide.direction.take_if(|&mut first| overlap.moving.is_some() && Some(first) != overlap.direction);
             overlap.remove_from(self.exprs, &mut slide.fresh);
         }
         if slide.is_none() && !loops.is_empty() {
@@ -84,6 +88,7 @@ struct Overlap {
     holds: ExprId,
     /// The dimension in which the region moves, if it does, and the part of it that is new.
     moving: Option<(usize, Interval)>,
+    direction: Option<(usize, bool)>,
 }
 
 impl Overlap {
@@ -100,6 +105,7 @@ impl Overlap {
         }
         let earlier = |dim: &Interval| Interval { lo: before(exprs, dim.lo), hi: before(exprs, dim.hi) };
         let earlier: Vec<Interval> = whole.dims.iter().map(earlier).collect();
+        let mut direction = None;
         let moving = match (0..earlier.len()).filter(|&d| earlier[d] != whole.dims[d]).collect::<Vec<_>>()[..] {
             [] => None,
             [d] if pure.contains(&d) => {
@@ -108,6 +114,10 @@ impl Overlap {
                     return None;
                 }
                 let descends = exprs.proves_at_most(new.lo, old.lo, 0) && !exprs.proves_at_most(old.hi, new.hi, 0);
+                let [behind, ahead] = if descends { [new, old] } else { [old, new] };
+                let is_steady =
+                    exprs.proves_at_most(behind.lo, ahead.lo, 0) && exprs.proves_at_most(behind.hi, ahead.hi, 0);
+                direction = is_steady.then_some((d, descends));
                 conditions.push(if descends { exprs.le(new.hi, old.hi) } else { exprs.le(old.lo, new.lo) });
                 Some(match descends {
                     true => (d, Interval { lo: new.lo, hi: exprs.sub(old.lo, 1) }),
@@ -116,7 +126,7 @@ impl Overlap {
             }
             _ => return None,
         };
-        Some(Overlap { holds: exprs.all(conditions), moving })
+        Some(Overlap { holds: exprs.all(conditions), moving, direction })
     }
 
     fn remove_from(&self, exprs: &mut Exprs, region: &mut Region) {

@@ -5,8 +5,8 @@ use super::layout::Room;
 use super::summary::{Entry, Summary};
 use super::{Builder, Layout, Parts, Query, Region};
 use crate::ir::{
-    DefinitionId, Diagnosed, DimensionDirective, Directive, ExprId, Exprs, Fact, Footprint, Loop, Note, Op, Program,
-    Range, Repetition, Scalar, Signature, Source, StageId, StageKind, Step, Stmt, StoreMode, VarId, unless_mistaken,
+    DefinitionId, Diagnosed, DimensionDirective, Directive, ExprId, Exprs, Fact, Footprint, Loop, Note, Op, Operator,
+    Program, Range, Repetition, Scalar, Signature, Source, StageId, StageKind, Step, Stmt, VarId, unless_mistaken,
 };
 use crate::lower::inline::{Facts, import_fixed};
 use crate::lower::variants;
@@ -144,8 +144,13 @@ impl Builder<'_> {
         if let Some(var) = accumulator {
             return Some(note(Some(id.stage), &self.exprs[var].name, Fact::Accumulate));
         }
-        let operator = self.definition(id).operator;
-        let is_atomic = operator.is_some_and(|op| matches!(self.plan.nest(id).store_mode(op), StoreMode::Atomic(_)));
+        let operator =
+            self.program.update_at(id).filter(|_| self.definition(id).operator.is_some()).and_then(|it| it.operator);
+        let operator = operator.map(|operator| match operator {
+            Operator::Each(op) => op.infix().map_or_else(|| format!("{op:?}").to_lowercase(), String::from),
+            Operator::Combiner(combiner) => self.program.combiner(combiner).name.clone(),
+        });
+        let is_atomic = self.plan.nest(id).is_atomic();
         let mut copies: Vec<_> = self.definitions[&id.stage].copies[id.index].iter().collect();
         copies.retain(|&(&stage, _)| !matches!(self.program.stage(stage).kind, StageKind::Reduction));
         copies.sort_unstable_by(|a, b| b.cmp(a));

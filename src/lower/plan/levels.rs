@@ -11,8 +11,8 @@ use super::requests::{Requests, StageRequests};
 use super::{Plan, Site, StagePlan};
 use crate::ir::loops::describe;
 use crate::ir::{
-    DefinitionId, Diagnosed, Diagnostic, Directive, Level, LoopId, LoopKind, MAX_RANK, Placement, Program, Signature,
-    Source, StageId, StageKind, Step, unless_mistaken,
+    DefinitionId, Diagnosed, Diagnostic, Directive, Level, LoopId, LoopKind, MAX_RANK, Map, Placement, Program,
+    Signature, Source, StageId, StageKind, Step, unless_mistaken,
 };
 
 /// Passes and back ends recurse over nested loops.
@@ -25,7 +25,8 @@ pub(super) fn place(
     requests: &mut Requests,
     merges: Merges,
 ) -> Diagnosed<Plan> {
-    let mut placer = Placer { program, plan: Plan { merges, ..Plan::default() }, mistakes: Vec::new() };
+    let (plan, steps_around) = (Plan { merges, ..Plan::default() }, program.steps_around(order));
+    let mut placer = Placer { program, plan, steps_around, mistakes: Vec::new() };
     // Consumers first, so that a stage's readers and their loops are known.
     for &id in order.iter().rev() {
         let mut requests = requests.stages.remove(&id).expect("each stage comes once");
@@ -49,6 +50,7 @@ pub(super) fn place(
 struct Placer<'a> {
     program: &'a Program,
     plan: Plan,
+    steps_around: Map<StageId, IndexSet<StageId>>,
     mistakes: Vec<Diagnostic>,
 }
 
@@ -60,7 +62,7 @@ impl Placer<'_> {
     fn cannot_be_inlined(&self, id: StageId) -> bool {
         let stage = self.program.stage(id);
         match stage.kind {
-            StageKind::Extern(_) => true,
+            StageKind::Extern(_) | StageKind::Recursive(_) => true,
             // It would be the same at every point.
             StageKind::Reduction => stage.coords.is_empty(),
             _ => !stage.updates.is_empty() || self.readers(id).any(|reader| self.plan.nest(reader).is_extern),
@@ -97,15 +99,20 @@ impl Placer<'_> {
                 format!("`{}` is applied to stage `{}`, which is inlined and has no loops", step.method, self.name(id)),
                 "place it with `compute_root` or `compute_at`",
             ),
-            _ => Ok(None),
+            _ => Ok(self.root_of(id)),
         };
         let sites = site.and_then(|site| {
             let store_site = self.site_around(id, site, levels[1])?;
+            if !self.plan.encloses(self.root_of(id), store_site) {
+                let step = levels[1].or(levels[0]).expect("by default it is within the step").1;
+                let cause = format!("`{}` puts `{}` outside the step that it is part of", step.method, self.name(id));
+                return step.refuse(cause, "name a loop within the step; `hoist_storage` may go further out");
+            }
             Ok([site, store_site, self.site_around(id, store_site, levels[2])?])
         });
         let [site, store_site, allocation_site] = sites.unwrap_or_else(|mistake| {
             self.mistakes.push(mistake);
-            [None; 3]
+            [self.root_of(id); 3]
         });
         let [placed_at, stored_at] = [levels[0], levels[1].or(levels[0])]
             .map(|level| level.map_or(self.program.stage(id).location, |(_, step)| step.location));
@@ -113,6 +120,13 @@ impl Placer<'_> {
             StagePlan { nests, site, store_site, allocation_site, placed_at, stored_at, dims, storage_order, storage };
         self.plan.stages.insert(id, stage);
         self.plan.order.push(id);
+    }
+
+    /// The outermost place for a stage: the root, or the innermost step whose state it depends on.
+    fn root_of(&self, id: StageId) -> Option<Site> {
+        let steps = self.steps_around.get(&id)?.iter().map(|&stage| DefinitionId { stage, index: 1 });
+        let sites = steps.map(|steps| self.plan.site(steps, self.plan.nest(steps).depth_that_fixes(0)));
+        sites.max_by_key(|&site| self.plan.sites_from(Some(site)).count())
     }
 
     fn name(&self, id: StageId) -> &str {
@@ -179,6 +193,7 @@ impl Placer<'_> {
             _ => ("stored", "hoist_storage"),
         };
         let site = match level {
+            Level::Root if matches!(step.directive, Directive::Place(_, Placement::Store, _)) => self.root_of(id),
             Level::Root => None,
             Level::Inside(at) => match self.site_of(at, step)? {
                 Some(site) if self.plan.encloses(Some(site), inner) => Some(site),

@@ -79,6 +79,7 @@ fn add_stream(program: &Program, plan: &mut Plan, id: StageId, step: &Step) -> R
     };
     match &plan.stage(id).nests[..] {
         [_, _, ..] => refuse("it has updates", "stream a copy of it, which `in_` makes"),
+        _ if program.recursion(id).is_some() => refuse("it reads them again", "stream a copy of it, which `in_` makes"),
         [nest] if nest.is_extern => refuse("it is an extern stage", "remove the `stream_stores`"),
         [nest] if plan.runs_on_gpu(nest.definition) => refuse("it runs on the GPU", "remove the `stream_stores`"),
         _ => {
@@ -107,6 +108,9 @@ fn add_prefetch(
     }
     if plan.loops_from(Some(site)).any(|axis| axis.kind.is_gpu() || axis.kind == LoopKind::Vector) {
         return refuse("the loop lies in a vector or a GPU kernel", "prefetch further out");
+    }
+    if program.state(source).is_some() || source.stage().is_some_and(|id| program.recursion(id).is_some()) {
+        return refuse("it is part of a recursion or of a step", "remove the `prefetch`");
     }
     if source.stage().is_some_and(|id| plan.is_inlined(id) || plan.encloses(Some(site), plan.stage(id).site)) {
         return refuse("it is not computed before the loop", "prefetch what it reads, or compute it further out");

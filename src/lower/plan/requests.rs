@@ -163,6 +163,9 @@ impl Recorder<'_> {
                 _ => Ok(()),
             },
             Directive::StoreIn(_, storage) => set(&mut requests.storage, storage, step, &format!("stage `{name}`")),
+            Directive::Dimension(_, DimensionDirective::FoldStorage(_)) if program.repeated(id).is_some() => {
+                step.refuse(format!("`{method}` is applied to `{name}`, all of which each step needs"), "remove it")
+            }
             Directive::Dimension(dimension, directive) => {
                 let d = self.dimension_of(id, dimension, step)?;
                 self.record_dimension(&mut requests.dims[d], directive, step, &program.describe_loop(dimension))
@@ -185,16 +188,12 @@ impl Recorder<'_> {
                 }
                 Ok(())
             }
-            Directive::Atomic(definition)
-                if !program.update_at(definition).is_some_and(|each| program.commutes(each)) =>
-            {
-                step.refuse(
-                    format!(
-                        "`atomic` would change the result of {}, whose order matters",
-                        program.describe(definition)
-                    ),
-                    "write it with `add`, `mul`, `min`, `max`, `and`, `or` or `xor`, without reading the stage",
-                )
+            Directive::Atomic(definition) => match program.update_at(definition) {
+                Some(update) if !program.commutes(update) => Err(program.order_matters(update, method, step.location)),
+                _ => Ok(()),
+            },
+            Directive::ComputeWith { .. } if program.repeated(id).is_some() => {
+                step.refuse(format!("`{method}` names a loop of `{name}`, which is repeated"), "remove it")
             }
             _ => Ok(()),
         }

@@ -8,7 +8,7 @@ use super::transcript::Transcript;
 fn order() {
     let (g, mut t) = (Graph::new(), Transcript::default());
     let ([i, j], scan) = (g.domain("r", (1, 1), (9, 9)).coords(), g.func("scan", |[_, _]| 1u32));
-    let update = scan.at_mut((i, j)).set(scan.at((i - 1, j)) * 2 + scan.at((i, j - 1)));
+    let update = scan.at_mut((i, j)).set(scan.at((i - 1, j)) * 2 + scan.at((i + 1, j - 1)));
     let (p, [x, y]) = (Pipeline::new("p", (), scan), update.loops());
     t.refusal(&g, &p, |s| _ = s.parallel(y));
     t.refusal(&g, &p, |s| _ = s.vectorize(x, 4));
@@ -27,8 +27,7 @@ fn races_and_rounding() {
     let (p, [[wide], [narrow]]) = (Pipeline::new("p", (), (total, half)), updates.map(|update| update.loops()));
     t.refusal(&g, &p, |s| _ = s.vectorize(wide, 4));
     t.refusal(&g, &p, |s| _ = s.parallel(wide));
-    t.refusal(&g, &p, |s| _ = s.atomic(updates[1]).parallel(narrow));
-    t.refusal_for("x86-64-linux-vulkan", &g, &p, |s| _ = s.atomic(updates[1]).gpu_blocks([narrow]));
+    t.refusal(&g, &p, |s| _ = s.parallel(narrow));
     t.check();
 }
 
@@ -60,5 +59,59 @@ fn factoring() {
     t.refusal(&g, &p, |s| _ = s.rfactor([ri, rj]));
     t.refusal(&g, &p, |s| _ = s.unroll(ri, 3).rfactor([rj]));
     t.refusal(&g, &p, |s| _ = (s.rfactor([rj]), s.unroll(ri, 3)));
+    t.check();
+}
+
+#[test]
+fn combiners() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let [r] = g.domain("r", 0, 99).coords();
+    let clipped = g.combiner("clipped", 0i8, |a, b| a.saturating_add(b));
+    let latest = g.combiner("latest", 0i8, |a, b| tintype::select(b.eq(0), a, b));
+    for combiner in [clipped, latest, latest.commutative(), g.combiner("least", 0i8, |a, b| a.min(b)).commutative()] {
+        let total = g.func("total", |[]| 0i8);
+        let [r] = total.at_mut(()).combine(combiner, r.cast::<i8>()).loops();
+        t.refusal(&g, &Pipeline::new("p", (), total), |s| _ = s.vectorize(r, 4));
+    }
+    let times = g.combiner("times", (1i32, 0i32), |(a, b), (c, d)| (a * c - b * d, a * d + b * c)).commutative();
+    let product = g.func("product", |[]| (1, 0));
+    let update = product.at_mut(()).combine(times, (r.cast::<i32>(), 1));
+    t.refusal(&g, &Pipeline::new("p", (), product), |s| _ = s.atomic(update).parallel(update.loops::<1>()[0]));
+    t.check();
+}
+
+#[test]
+fn recursions_and_steps() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let square = g.domain("square", (0, 0), (9, 9));
+    let paths = square.recursive("paths", |[_, _]| 1u32, |paths, [x, y]| paths.at((x - 1, y)) + paths.at((x, y - 1)));
+    let (p, [x, y]) = (Pipeline::new("p", (), paths), paths.loops());
+    t.refusal(&g, &p, |s| _ = s.vectorize(x, 4));
+    t.refusal(&g, &p, |s| _ = s.skew(y, x, 1));
+    t.refusal(&g, &p, |s| {
+        let (wave, step) = s.skew(x, y, 1);
+        s.reorder([wave, step]);
+    });
+
+    let mut inside = None;
+    let moved = square.repeat(
+        "moved",
+        g.constant(5),
+        |[x, _]| x.cast::<u8>(),
+        |now, _| *inside.insert(g.func("next", |[x, y]| now.repeat_edge().at((x, y + 2)))),
+    );
+    let (p, [step, _, y], next) =
+        (Pipeline::new("p", (), moved), moved.steps().unwrap().update.loops(), inside.unwrap());
+    t.refusal(&g, &p, |s| _ = s.reorder([step, y]));
+    t.refusal(&g, &p, |s| _ = s.skew(y, step, 1));
+    t.refusal(&g, &p, |s| {
+        _ = s.compute_at(next, moved.loops()[1]).compute_at(moved.steps().unwrap().stage, moved.loops()[1])
+    });
+    t.refusal(&g, &Pipeline::new("p", (), next), |_| {});
+
+    let endless =
+        square.recursive("endless", |[_, _]| 1u32, |f, [x, y]| f.at((x - 1, y)) + f.at((x + 1, y)) + f.at((x, y - 1)));
+    square.recursive("around", |[_, _]| 1u32, |f, [x, y]| square.sum(f.at((x + square.coords()[0], y - 1))));
+    t.refusal(&g, &Pipeline::new("p", (), endless), |_| {});
     t.check();
 }

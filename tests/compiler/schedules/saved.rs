@@ -39,7 +39,7 @@ fn the_sampler_calls_every_method() {
     let methods: BTreeSet<_> = declared.lines().filter_map(|line| line.split_once(": ")?.1.strip_suffix(',')).collect();
     let missing: Vec<_> = methods.iter().filter(|method| !text.contains(&format!(".{method}("))).collect();
     // The stored files have no call of these, which are saved and printed by tests of their own.
-    assert_eq!(missing, [&"interleaved"]);
+    assert_eq!(missing, [&"interleaved", &"skew"]);
 }
 
 #[test]

@@ -132,7 +132,9 @@ impl Printer<'_> {
         let args: Vec<String> = call.args.iter().map(|arg| self.arg(arg)).collect();
         let text = format!(".{}({})", call.method.name(), args.join(", "));
         match call.method {
-            Method::Split | Method::Fuse | Method::Tile | Method::GpuTile => self.bind_loops(call, &text),
+            Method::Split | Method::Fuse | Method::Skew | Method::Tile | Method::GpuTile => {
+                self.bind_loops(call, &text)
+            }
             Method::In | Method::InAll | Method::CloneIn | Method::Rfactor => self.bind_stage(call, &text, later),
             _ => {
                 let subject = self.subject(&call.args[0]);

@@ -1,0 +1,61 @@
+//! Takes several steps of a repeated stage in one pass through memory, on a CPU.
+//!
+//! The outermost dimension is cut into slabs, and each step follows one slab behind the step before. So a slab is still in the
+//! shared cache when the next step reads it.
+
+use super::Writer;
+use super::calls::Loops;
+use crate::auto::choices::Knob;
+use crate::auto::tasks::{Member, Tasks};
+use crate::ir::{LoopRef, Method};
+
+/// The bytes of a slab for each thread, and the share of the last cache that the slabs in flight may take. The first of
+/// each is the scheduler's own choice.
+const THREAD_BYTES: [f64; 4] = [131_072.0, 262_144.0, 65_536.0, 524_288.0];
+const CACHE_SHARES: [f64; 4] = [0.25, 0.125, 0.5, 0.0];
+const MAX_STEPS: f64 = 32.0;
+
+pub struct Slabs {
+    /// The position of the loop, and its iterations in one slab.
+    at: usize,
+    thickness: i64,
+    steps: i64,
+}
+
+impl Writer<'_, '_, Tasks> {
+    /// If the definition takes steps, and they would each go through memory.
+    pub(super) fn slabs(&self, root: &Member) -> Option<Slabs> {
+        let (model, id) = (self.model, root.definition);
+        let (count, at) = (model.count_of_steps(id)?, root.work.shape.outer.last().copied().or(root.work.shape.along)?);
+        let reach = model.scratch.borrow_mut().reach_of_step(id.stage)[at]?;
+        let (bytes, cache, extent) = (model.bytes_of(id.stage), model.device.cache_bytes[2], root.loops[at].extent());
+        let wanted = model.picker.pick(Knob::Slab, id, &THREAD_BYTES) * model.device.threads;
+        let thickness = ((wanted / bytes * extent as f64).round() as i64).max(reach).max(1);
+        let room = model.picker.pick(Knob::SkewedSteps, id, &CACHE_SHARES) * cache;
+        let steps =
+            (room / (2.0 * bytes * thickness as f64 / extent as f64) - 2.0).min(MAX_STEPS).min(count as f64) as i64;
+        (steps > 1 && 4.0 * bytes > cache).then_some(Slabs { at, thickness, steps })
+    }
+
+    /// Leaves `loops` and the `extents` as those of one slab, and the `sizes` as those of its tasks.
+    pub(super) fn cut_slabs(
+        &mut self,
+        root: &Member,
+        slabs: &Slabs,
+        loops: &mut Loops,
+        [extents, sizes]: [&mut [i64]; 2],
+    ) {
+        let outer = self.calls.narrow(loops, slabs.at, slabs.thickness);
+        let others = Vec::from_iter((0..extents.len()).map(|at| loops.at(at)).chain([outer]));
+        self.calls.reorder(loops, &others);
+        extents[slabs.at] = slabs.thickness;
+        sizes.copy_from_slice(extents);
+        let (shape, mut wanted) = (&root.work.shape, self.model.device.threads as i64);
+        for at in shape.row.into_iter().chain(shape.outer.iter().copied()).chain(shape.along) {
+            let parts = wanted.min(sizes[at]);
+            (sizes[at], wanted) = ((sizes[at] + parts - 1) / parts, (wanted + parts - 1) / parts);
+        }
+        let split = self.calls.by(Method::Split, LoopRef::Of(loops.definition, 0), slabs.steps);
+        self.calls.skew(loops, outer, LoopRef::Made(split, 1), 1);
+    }
+}
