@@ -139,6 +139,8 @@ pub struct KernelBuffer {
     /// Never `Bool`, `F16` or `Idx`: those are stored as integers.
     pub element: Scalar,
     pub written: bool,
+    /// Whether the threads of a block pass values through it, so that barriers must order its accesses too.
+    pub is_common: bool,
 }
 
 impl Kernel {
@@ -151,6 +153,10 @@ impl Kernel {
         super::contains(&self.body, &|stmt| matches!(stmt, Stmt::Exchange { .. }))
     }
 
+    pub fn fences_device_memory(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.is_common)
+    }
+
     pub fn shared_bytes(&self, exprs: &Exprs) -> u32 {
         shared_bytes_in(exprs, &self.body)
     }
@@ -160,7 +166,8 @@ pub fn shared_bytes_in(exprs: &Exprs, body: &[Stmt]) -> u32 {
     let mut total = 0i64;
     super::visit(body, &mut |stmt| {
         if let Stmt::Allocate { element, count, memory: Memory::Shared, .. } = stmt {
-            total += exprs.as_idx(*count).expect("the count is a constant") * i64::from(element.bytes());
+            // One that is sized at launch takes only what is left.
+            total += exprs.as_idx(*count).unwrap_or(0) * i64::from(element.bytes());
         }
     });
     total.try_into().unwrap_or(u32::MAX)

@@ -30,7 +30,7 @@ pub enum Stmt {
         otherwise: Block,
     },
     /// Binds `buffer` to `count` unwritten elements, aligned to 64 bytes. The count is a constant
-    /// unless the memory is or may be the heap.
+    /// unless the memory is or may be the heap, or `fit_kernels` has yet to size it.
     Allocate {
         buffer: VarId,
         element: Scalar,
@@ -127,7 +127,7 @@ pub enum StoreMode {
     Scan(Op, ExprId),
     /// As `Combine`, while other threads do so too. Once legal, it is scalar, and the machine has it.
     Atomic(Op),
-    /// Of a scalar that loads this very element. No other thread updates the element between that load and the store.
+    /// Of a scalar that loads this very element, and no other of the buffer. No other thread updates the element between that load and the store.
     Exclusive,
     /// In one step, binds `found` to the element's bits and replaces them if they are `expected`. All three are
     /// unsigned. In a kernel they have 32 or 64 bits, and so span several narrower elements, from an aligned index.

@@ -124,7 +124,7 @@ impl<'a> Verifier<'a> {
                 Stmt::If { condition, .. } | Stmt::Assert { condition, .. } => exprs.ty(*condition) == Type::BOOL,
                 Stmt::Allocate { buffer, count, memory, .. } => {
                     self.variables.extend((*memory == Memory::Variable).then_some(buffer));
-                    memory.may_be_heap() || exprs.as_idx(*count).is_some()
+                    memory.may_be_heap() || (!legal && self.api.is_none()) || exprs.as_idx(*count).is_some()
                 }
                 Stmt::Free { buffer } => self.use_var(*buffer).map(|()| true)?,
                 Stmt::Return(status) => exprs.ty(*status) == Scalar::I32.into(),

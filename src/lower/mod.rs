@@ -3,7 +3,6 @@
 //! `TINTYPE_PRINT_AFTER=vectorize` prints the IR after a pass, and `tests/compiler/lowering/snapshots` shows each at work.
 
 mod algorithm;
-mod atomics;
 mod dispatch;
 mod fast_math;
 mod finish;
@@ -73,6 +72,7 @@ pub fn lower(
     runner.after(Pass::Nest, &module);
     let mut pass = |pass: Pass, run: &mut dyn FnMut(&mut Module)| runner.run(pass, &mut module, run);
 
+    pass(Pass::FitKernels, &mut gpu::fit_kernels);
     pass(Pass::KernelChecks, &mut gpu::report_failed_checks);
     pass(Pass::Lifetimes, &mut lifetimes::free_after_last_use);
     let mut may_flush = false;
@@ -80,7 +80,7 @@ pub fn lower(
         pass(Pass::FastMath, &mut |module| may_flush = fast_math::relax(module, &exact_buffers));
     }
     // Before loops are multiplied: the fewer statements there are, the fewer calls go between them.
-    pass(Pass::InjectCopies, &mut |module| gpu::inject_copies(module, &mut buffers));
+    pass(Pass::InjectCopies, &mut |module| gpu::inject_copies(module, &mut buffers, !is_exported));
     pass(Pass::Assume, &mut |module| loops::assume(module, &assumptions));
     // While indices are still scalar, and before unrolling, which edges can often do without.
     pass(Pass::Partition, &mut loops::partition);
@@ -101,9 +101,7 @@ pub fn lower(
     pass(Pass::Scans, &mut |module| reductions::expand_scans(module, capabilities));
     // While the parallel loops still show which buffers are private to one thread.
     pass(Pass::PromoteToRegisters, &mut registers::promote_to_registers);
-    if apis.iter().all(|api| api.subgroups) {
-        pass(Pass::Lanes, &mut gpu::exchange_between_lanes);
-    }
+    pass(Pass::Lanes, &mut |module| gpu::exchange_between_lanes(module, apis.iter().all(|api| api.subgroups)));
     pass(Pass::PackSharedMemory, &mut gpu::pack_shared_memory);
     pass(Pass::FuseThreads, &mut gpu::fuse_threads);
     pass(Pass::ForwardStores, &mut gpu::forward_stores);
@@ -147,7 +145,7 @@ pub fn lower(
     pass(Pass::OrderSums, &mut finish::order_sums);
     pass(Pass::RelievePressure, &mut |module| finish::relieve_pressure(module, capabilities));
     pass(Pass::Place, &mut finish::place_expressions);
-    pass(Pass::RareValues, &mut |module| finish::branch_to_rare_values(module, !is_exported));
+    pass(Pass::RareValues, &mut finish::branch_to_rare_values);
     pass(Pass::EarlyExits, &mut finish::leave_settled_loops);
     if !is_exported {
         pass(Pass::ReserveStack, &mut stack::reserve_stack);

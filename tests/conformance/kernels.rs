@@ -1,6 +1,11 @@
 //! What kernels do beyond a thread for each point: atomics in shared memory, scans, packing and checks.
 
 mod exits;
+mod hosts;
+mod prints;
+mod scans;
+mod steps;
+mod storage;
 
 use tintype::{Artifact, Buffer, Context, ElementType, ErrorKind, Graph, Idx, Pipeline};
 

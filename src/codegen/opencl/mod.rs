@@ -30,6 +30,7 @@ struct Writer<'a> {
     /// As for the kernel. `None` in a routine, where operations are plain.
     may_flush: Option<bool>,
     has_doubles: bool,
+    fences_device_memory: bool,
     has_wide_atomics: bool,
     warp_width: u32,
     text: String,
@@ -38,6 +39,7 @@ struct Writer<'a> {
 /// `symbol` names the kernel's function.
 pub fn compile(exprs: &Exprs, kernel: &Kernel, symbol: &str) -> Vec<u8> {
     let mut writer = Writer::new(exprs, kernel.warp_width(), Some(kernel.may_flush));
+    writer.fences_device_memory = kernel.fences_device_memory();
     writer.declare_shared_memory(&kernel.body);
     let parameters = writer.read_arguments(kernel).join(",\n    ");
     writer.block(1, &kernel.body);
@@ -68,6 +70,7 @@ impl<'a> Writer<'a> {
             routines,
             may_flush,
             has_doubles: false,
+            fences_device_memory: false,
             has_wide_atomics: false,
             warp_width,
             text,
@@ -108,11 +111,13 @@ impl<'a> Writer<'a> {
     /// Binds the kernel's variables, and gives its parameters.
     fn read_arguments(&mut self, kernel: &Kernel) -> Vec<String> {
         let mut parameters = Vec::new();
-        for (index, &KernelBuffer { var, element, written }) in kernel.buffers.iter().enumerate() {
+        for (index, &KernelBuffer { var, element, written, is_common }) in kernel.buffers.iter().enumerate() {
             let pointer = format!("global {}{} *", if written { "" } else { "const " }, self.type_name(element));
             let bytes = format!("global {}uchar *", if written { "" } else { "const " });
-            // What one argument writes, no other touches: the checks at entry see to it.
-            parameters.push(format!("{pointer}restrict memory{index}, ulong offset{index}"));
+            // What one argument writes, no other touches: the checks at entry see to it. A compiler may take
+            // `restrict` to rule out other threads too.
+            let restrict = if is_common { "" } else { "restrict " };
+            parameters.push(format!("{pointer}{restrict}memory{index}, ulong offset{index}"));
             let name = self.name(var);
             self.line(1, &format!("{pointer}{name} = ({pointer})(({bytes})memory{index} + offset{index});"));
         }

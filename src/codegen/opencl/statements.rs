@@ -62,6 +62,7 @@ impl Writer<'_> {
             }
             Stmt::Allocate { buffer, element, count, .. } => self.array(buffer, element, count) + ";",
             Stmt::Break => "break;".into(),
+            Stmt::Barrier if self.fences_device_memory => "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);".into(),
             Stmt::Barrier => "barrier(CLK_LOCAL_MEM_FENCE);".into(),
             Stmt::Note(ref note) => format!("/* {} */", comment(&note.to_string())),
             _ => unreachable!("a kernel has no {stmt:?}"),

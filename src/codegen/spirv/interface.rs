@@ -130,6 +130,10 @@ impl Interface {
                 let array = *arrays.entry(module.vector(item)).or_insert_with(|| array_of(module, item));
                 let ty = block(module, &[(array, 0)]);
                 let variable = binding(module, StorageClass::StorageBuffer, ty, number);
+                // Without it, no barrier makes one thread's store visible to another.
+                if buffer.is_common {
+                    module.builder.decorate(variable, Decoration::Coherent, []);
+                }
                 if !buffer.written {
                     module.builder.decorate(variable, Decoration::NonWritable, []);
                 } else if !items.is_empty() {

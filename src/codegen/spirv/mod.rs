@@ -46,6 +46,7 @@ struct Writer<'a> {
     /// The kernel's own, which the driver cannot see.
     zero: VarId,
     may_flush: bool,
+    fences_device_memory: bool,
     /// The values of the float constants.
     floats: Map<Word, f64>,
     /// Those that the entry has called. `None` inside one, where operations are plain.
@@ -76,6 +77,7 @@ pub fn compile(exprs: &Exprs, kernel: &Kernel) -> Vec<u8> {
         loop_exits: Vec::new(),
         zero,
         may_flush,
+        fences_device_memory: kernel.fences_device_memory(),
         floats,
         routines,
     };

@@ -45,7 +45,8 @@ impl Writer<'_> {
             }
             Stmt::Barrier => {
                 let block = self.module.word(Scope::Workgroup as u32);
-                let order = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
+                let mut order = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::WORKGROUP_MEMORY;
+                order.set(MemorySemantics::UNIFORM_MEMORY, self.fences_device_memory);
                 let order = self.module.word(order.bits());
                 self.module.builder.control_barrier(block, block, order).expect(IN_ORDER);
             }

@@ -1,7 +1,7 @@
 //! Runs kernels from their IR, for the simulated device.
 //!
 //! Each thread runs alone from one barrier to the next, so a missing barrier reads poison. An access outside its
-//! buffer panics.
+//! buffer panics. A subgroup is one thread.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
@@ -86,7 +86,7 @@ impl Machine<'_> {
 
     fn statement(&self, stmt: &Stmt, threads: &mut [Thread]) -> ControlFlow<()> {
         match *stmt {
-            Stmt::Let { var, value } => {
+            Stmt::Let { var, value } | Stmt::Exchange { var, value, .. } => {
                 let value = self.value(value, threads);
                 threads[0].vars.insert(var, value);
             }
@@ -132,6 +132,7 @@ impl Machine<'_> {
             let Ok(values) = self.tapes[&id].run::<Infallible>(|op, ty, args| match op {
                 Op::Var(var) => Ok(thread.vars[&var]),
                 Op::Load => Ok(thread.arrays[args[0] as usize].load(args[1] as i64, ty)),
+                Op::SubgroupWidth => Ok(1),
                 Op::Misalignment => Ok(thread.arrays[args[0] as usize].misalignment()),
                 _ => unreachable!("a kernel has no {op:?}"),
             });

@@ -17,20 +17,10 @@
 use super::for_each_unit;
 use crate::ir::{
     Block, ExprId, Exprs, Map, Memory, Module, Op, Scalar, Set, Stmt, Type, VarId, contains, replace_stmts, visit,
-    visit_mut,
 };
 use crate::lower::legalise::any_lane;
 
-/// A host that has no variables works out both sides.
-pub fn branch_to_rare_values(module: &mut Module, host_has_variables: bool) {
-    let exprs = &mut module.exprs;
-    for function in module.functions.iter_mut().filter(|_| !host_has_variables) {
-        visit_mut(&mut function.body, &mut |stmt| {
-            if let (Some(args), Stmt::Let { value, .. }) = (rare_operands(exprs, stmt), stmt) {
-                *value = exprs.intern(Op::Select, exprs.ty(*value), &args);
-            }
-        });
-    }
+pub fn branch_to_rare_values(module: &mut Module) {
     for_each_unit(module, |exprs, blocks| {
         for block in blocks {
             if !contains(block, &|stmt| rare_operands(exprs, stmt).is_some()) {

@@ -6,7 +6,7 @@
 //! Each word holds the failing iteration's number above four bits of a value, so the earliest failure wins every word
 //! without a lock.
 //!
-//! Needs loop nests. Leaves no `Assert` in a kernel.
+//! Needs loop nests. Leaves no `Assert` in a kernel, and with `prints` no `Print`.
 //!
 //! ```text
 //! gpu_blocks x: assert in[x] >= 0        allocate failure; failure[..] = NONE
@@ -14,7 +14,8 @@
 //!                                        assert failure[0] == NONE
 //! ```
 
-use super::is_kernel;
+use super::prints::record_prints;
+use super::{bits_of, is_kernel};
 use crate::ir::{Block, ExprId, Exprs, Memory, Message, Module, Op, Scalar, Stmt, StoreMode, VarId};
 
 const NONE: i64 = u32::MAX as i64;
@@ -36,6 +37,7 @@ fn on_host(exprs: &mut Exprs, block: &mut Block) {
         let (buffer, first) = (exprs.new_var("failure", Scalar::Ptr), exprs.int(Scalar::U32, 0));
         let (mut record, mut kernel) = (Record { buffer, words: 0, tests: Block::new() }, vec![stmt]);
         record.take_checks(exprs, &mut kernel, first);
+        record_prints(exprs, &mut kernel);
         if record.words > 0 {
             let (zero, count, none) = (exprs.idx(0), exprs.idx(record.words), exprs.int(Scalar::U32, NONE.into()));
             block.push(Stmt::Allocate { buffer, element: Scalar::U32, count, memory: Memory::Any });
@@ -84,7 +86,7 @@ impl Record {
         self.words += 1;
         for value in &mut message.values {
             let (ty, start) = (exprs.scalar(*value), self.words);
-            let bits = if ty.is_float() { exprs.bitcast(ty.unsigned(), *value) } else { *value };
+            let bits = bits_of(exprs, *value);
             let (bits, zero, end) = (exprs.cast(Scalar::U64, bits), exprs.idx(0), exprs.idx(DIGITS));
             report.push(exprs.serial_loop("digit", zero, end, |exprs, place| {
                 let shift = exprs.mul(place, DIGIT_BITS);

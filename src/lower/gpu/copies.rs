@@ -8,6 +8,9 @@
 //! A claim skips the copy of what is about to be overwritten. So the work lies between `tin_begin_output` and
 //! `tin_end_outputs`, and after a failure `tin_abandon_outputs` brings back what each output held.
 //!
+//! A copy is of a whole buffer, so none can be made while a parallel loop uses it. What the loop shares is made current
+//! before it. If both sides use a buffer that one of them writes, the loop's iterations must take turns.
+//!
 //! ```text
 //! gpu_blocks x: p[x] = in[x]        tin_copy_to_device(in); tin_claim_on_device(p)
 //! for x: out[x] = p[x]              gpu_blocks x: p[x] = in[x]
@@ -23,8 +26,8 @@ use tintype_runtime::abi::tin_buffer;
 
 use super::{Access, Buffers, accesses, is_kernel};
 use crate::ir::{
-    Block, ExprId, Exprs, Field, Function, Loop, Map, Memory, Module, Op, Runtime, Scalar, Set, Stmt, Type, VarId,
-    contains,
+    Block, Diagnostic, ExprId, Exprs, Field, Function, Loop, LoopKind, Map, Memory, Module, Op, Runtime, Scalar, Set,
+    Stmt, Type, VarId, contains,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,7 +39,7 @@ enum Side {
 /// Stands for memory that several pointers may lead to: a caller's descriptor, or else the one pointer.
 type Owner = VarId;
 
-pub fn inject_copies(module: &mut Module, buffers: &mut Buffers) {
+pub fn inject_copies(module: &mut Module, buffers: &mut Buffers, has_threads: bool) {
     let (exprs, Function { params, prologue, body, finally, .. }) = (&mut module.exprs, &mut module.functions[0]);
     let (context, given) = (exprs.var(params[0]), buffers.descriptors.clone());
     let (mut on_device, mut on_host) = (IndexSet::new(), Set::default());
@@ -60,18 +63,25 @@ pub fn inject_copies(module: &mut Module, buffers: &mut Buffers) {
     for buffer in on_device {
         let descriptor = *tracked.entry(*given.get(&buffer).unwrap_or(&buffer)).or_insert_with(|| {
             let descriptor = exprs.new_var(format!("{}.tracked", exprs[buffer].name), Scalar::Ptr);
-            let count = exprs.idx((size_of::<tin_buffer>() / 8) as i64);
-            let record = exprs.idx((offset_of!(tin_buffer, allocation) / 8) as i64);
-            prologue.push(Stmt::Allocate { buffer: descriptor, element: Scalar::U64, count, memory: Memory::Stack });
-            prologue.push(Stmt::store(descriptor, record, exprs.int(Scalar::U64, 0)));
-            finally.push(Stmt::call(Runtime::BufferRelease, [context, exprs.var(descriptor)]));
+            declare_descriptor(exprs, context, descriptor, prologue, finally);
             descriptor
         });
         buffers.descriptors.insert(buffer, descriptor);
     }
     let filled = buffers.kept.iter().filter_map(|buffer| given.get(buffer).copied()).collect();
     let path = Path { arguments: None, side: Side::Host, made: Set::default(), filled };
-    Injector { exprs, context, given, tracked, on_host, outputs, unfinished, path }.block(body);
+    let (settled, warnings) = (Set::default(), &mut module.warnings);
+    Injector { exprs, context, given, tracked, on_host, outputs, unfinished, path, has_threads, settled, warnings }
+        .block(body);
+}
+
+/// Gives a function room for a tracked descriptor, and has it release what that holds on the way out.
+pub fn declare_descriptor(exprs: &mut Exprs, context: ExprId, var: VarId, prologue: &mut Block, finally: &mut Block) {
+    let count = exprs.idx((size_of::<tin_buffer>() / 8) as i64);
+    let record = exprs.idx((offset_of!(tin_buffer, allocation) / 8) as i64);
+    prologue.push(Stmt::Allocate { buffer: var, element: Scalar::U64, count, memory: Memory::Stack });
+    prologue.push(Stmt::store(var, record, exprs.int(Scalar::U64, 0)));
+    finally.push(Stmt::call(Runtime::BufferRelease, [context, exprs.var(var)]));
 }
 
 /// Reports each use of a buffer, with the side that it is made on.
@@ -122,6 +132,11 @@ struct Injector<'a> {
     /// The runtime's list of those that a failure would leave half written.
     unfinished: ExprId,
     path: Path,
+    /// Whether the host can run parallel loops.
+    has_threads: bool,
+    /// What was made current before the parallel loops that are open.
+    settled: Set<Owner>,
+    warnings: &'a mut Vec<Diagnostic>,
 }
 
 impl Injector<'_> {
@@ -163,7 +178,11 @@ impl Injector<'_> {
             _ if is_kernel(&stmt) => self.prepare(Side::Device, &stmt, out),
             _ if contains(slice::from_ref(&stmt), &is_kernel) => {
                 self.prepare(Side::Host, &head_of(&stmt), out);
-                if let Stmt::For(each) = &stmt {
+                let settled = self.settled.clone();
+                if let Stmt::For(each) = &mut stmt {
+                    if each.kind == LoopKind::Parallel {
+                        self.settle(each, out);
+                    }
                     self.keep_between_turns(&each.body);
                 }
                 for inner in stmt.blocks_mut() {
@@ -171,6 +190,7 @@ impl Injector<'_> {
                     self.block(inner);
                 }
                 self.path.made.clear();
+                self.settled = settled;
             }
             _ => self.prepare(Side::Host, &stmt, out),
         }
@@ -224,25 +244,59 @@ impl Injector<'_> {
         self.path.filled.extend(by_both.map(|write| write.1));
     }
 
+    /// Makes current all that the iterations of a parallel loop share, or else makes the loop serial.
+    fn settle(&mut self, each: &mut Loop, out: &mut Block) {
+        let (shared, mut uses) = (accesses(self.exprs, &each.body), IndexMap::<(Side, VarId), Access>::new());
+        survey(self.exprs, &each.body, &mut |side, buffer, access| {
+            if shared.contains_key(&buffer) {
+                uses.insert((side, buffer), Access { written: shared[&buffer].written, ..access });
+            }
+        });
+        let is_used =
+            |side: Side, buffer: VarId| uses.keys().any(|it| it.0 == side && self.owner(it.1) == self.owner(buffer));
+        let is_contested = |&(&buffer, access): &(&VarId, &Access)| {
+            access.written && is_used(Side::Host, buffer) && is_used(Side::Device, buffer)
+        };
+        let (contested, counter) = (shared.iter().find(is_contested), &self.exprs[each.var]);
+        if let Some(((&buffer, _), location)) = contested.zip(counter.location) {
+            let (name, buffer) = (&counter.name, &self.exprs[buffer].name);
+            let cause = format!("the loop `{name}` is not parallel: the CPU and the GPU both use `{buffer}` in it");
+            self.warnings.push(Diagnostic::new(location, cause, "run all of that stage's definitions on one side"));
+        }
+        if contested.is_some() || !self.has_threads {
+            return each.kind = LoopKind::Serial;
+        }
+        for ((side, buffer), access) in uses {
+            self.make_current(side, buffer, access, out);
+        }
+        let owners: Vec<Owner> = shared.keys().map(|&buffer| self.owner(buffer)).collect();
+        self.settled.extend(owners);
+    }
+
     fn prepare(&mut self, side: Side, stmt: &Stmt, out: &mut Block) {
+        for (buffer, access) in accesses(self.exprs, slice::from_ref(stmt)) {
+            self.make_current(side, buffer, access, out);
+        }
+    }
+
+    fn make_current(&mut self, side: Side, buffer: VarId, access: Access, out: &mut Block) {
         let (copy, claim) = match side {
             Side::Host => (Runtime::CopyToHost, Runtime::ClaimOnHost),
             Side::Device => (Runtime::CopyToDevice, Runtime::ClaimOnDevice),
         };
-        for (buffer, access) in accesses(self.exprs, slice::from_ref(stmt)) {
-            let owner = self.owner(buffer);
-            let Some(&descriptor) = self.tracked.get(&owner).or(self.given.get(&buffer)) else { continue };
-            let path = &mut self.path;
-            if std::mem::replace(&mut path.side, side) != side {
-                path.made.clear();
-            }
-            // The first statement to write a buffer reads only what it wrote itself.
-            let needs_values = if access.written { !path.filled.insert(owner) } else { access.read };
-            let is_current = path.made.contains(&(claim, owner));
-            let calls = [(needs_values && !is_current).then_some(copy), access.written.then_some(claim)];
-            for callee in calls.into_iter().flatten().filter(|&callee| path.made.insert((callee, owner))) {
-                out.push(Stmt::call(callee, [self.context, self.exprs.var(descriptor)]));
-            }
+        let owner = self.owner(buffer);
+        let descriptor = self.tracked.get(&owner).or(self.given.get(&buffer));
+        let Some(&descriptor) = descriptor.filter(|_| !self.settled.contains(&owner)) else { return };
+        let path = &mut self.path;
+        if std::mem::replace(&mut path.side, side) != side {
+            path.made.clear();
+        }
+        // The first statement to write a buffer reads only what it wrote itself.
+        let needs_values = if access.written { !path.filled.insert(owner) } else { access.read };
+        let is_current = path.made.contains(&(claim, owner));
+        let calls = [(needs_values && !is_current).then_some(copy), access.written.then_some(claim)];
+        for callee in calls.into_iter().flatten().filter(|&callee| path.made.insert((callee, owner))) {
+            out.push(Stmt::call(callee, [self.context, self.exprs.var(descriptor)]));
         }
     }
 }

@@ -4,22 +4,25 @@ mod checks;
 mod constants;
 mod copies;
 mod exported;
+mod fit;
 mod iterations;
 mod lanes;
 mod offload;
 mod offsets;
 mod owned;
 mod ownership;
+mod prints;
 mod round_trips;
 mod scans;
 mod shared;
+mod storage;
 mod threads;
 mod uniform;
 mod vectors;
 
 pub use checks::report_failed_checks;
 pub use constants::constant_params;
-pub use copies::inject_copies;
+pub use copies::{declare_descriptor, inject_copies};
 pub use exported::check_all_on_gpu;
 pub use lanes::exchange_between_lanes;
 pub use offload::offload;
@@ -27,15 +30,19 @@ pub use owned::keep_owned_stages_in_registers;
 pub use round_trips::updates_left_on_cpu;
 pub use scans::forward_stores;
 pub use shared::{most_shared_bytes, pack_shared_memory};
+pub use storage::fit_kernels;
 pub use threads::fuse_threads;
 pub use vectors::widen_accesses;
 
 use indexmap::IndexMap;
 
 use crate::ir::{
-    Block, ExprId, Exprs, Linear, Loop, LoopKind, Map, Module, Op, Scalar, Set, Stmt, VarId, contains, roots_in, visit,
-    visit_mut,
+    Block, ExprId, Exprs, Linear, Loop, LoopKind, Map, Module, Op, Scalar, Set, Stmt, StoreMode, VarId, contains,
+    roots_in, visit, visit_mut,
 };
+
+/// The most threads that a block can have on any device.
+pub const MAX_THREADS: u32 = 1024;
 
 /// Which `tin_buffer` describes each pointer whose memory may be on a device.
 #[derive(Default)]
@@ -60,18 +67,26 @@ fn is_kernel(stmt: &Stmt) -> bool {
 }
 
 /// Calls `each` on what a block runs, in every kernel.
-fn for_each_kernel(module: &mut Module, mut each: impl FnMut(&mut Exprs, &mut Block)) {
-    visit_mut(&mut module.functions[0].body, &mut |stmt| {
+fn for_each_kernel(module: &mut Module, each: impl FnMut(&mut Exprs, &mut Block)) {
+    for_each_block_body(&mut module.exprs, &mut module.functions[0].body, each);
+}
+
+fn for_each_block_body(exprs: &mut Exprs, host: &mut Block, mut each: impl FnMut(&mut Exprs, &mut Block)) {
+    visit_mut(host, &mut |stmt| {
         if is_kernel(stmt)
             && let Stmt::For(Loop { body, .. }) = stmt
             && !contains(body, &is_kernel)
         {
-            each(&mut module.exprs, body);
+            each(exprs, body);
         }
     });
 }
 
-fn thread_axis(stmt: &Stmt) -> Option<(usize, &Loop)> {
+pub fn is_scan(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Store { mode: StoreMode::Scan(..), .. })
+}
+
+pub fn thread_axis(stmt: &Stmt) -> Option<(usize, &Loop)> {
     let Stmt::For(each) = stmt else { return None };
     Some((each.kind.thread_axis()?, each))
 }
@@ -99,6 +114,39 @@ fn counters_of_lanes(block: &[Stmt]) -> Vec<VarId> {
         }
     });
     counters
+}
+
+/// A float as an integer, and anything else as it is.
+fn bits_of(exprs: &mut Exprs, value: ExprId) -> ExprId {
+    let ty = exprs.scalar(value);
+    if ty.is_float() { exprs.bitcast(ty.unsigned(), value) } else { value }
+}
+
+/// The bits of a scalar as one `u32` or two, the low ones first.
+fn to_words(exprs: &mut Exprs, value: ExprId) -> Vec<ExprId> {
+    let bits = bits_of(exprs, value);
+    let mut words = vec![exprs.cast(Scalar::U32, bits)];
+    if exprs.scalar(value).bits() == 64 {
+        let bits = exprs.cast(Scalar::U64, bits);
+        let high = exprs.shr(bits, 32);
+        words.push(exprs.cast(Scalar::U32, high));
+    }
+    words
+}
+
+/// Undoes `to_words`, given each word in turn.
+fn from_words(exprs: &mut Exprs, ty: Scalar, mut next: impl FnMut(&mut Exprs) -> ExprId) -> ExprId {
+    let mut whole = next(exprs);
+    if ty.bits() == 64 {
+        let [low, high] = [whole, next(exprs)].map(|half| exprs.cast(Scalar::U64, half));
+        let high = exprs.binary(Op::Shl, high, 32);
+        whole = exprs.or(high, low);
+    }
+    if !ty.is_float() {
+        return exprs.cast(ty, whole);
+    }
+    let bits = exprs.cast(ty.unsigned(), whole);
+    exprs.bitcast(ty, bits)
 }
 
 /// `index`, with the sums that its variables stand for, as far as a bounded search finds them.

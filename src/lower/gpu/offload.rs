@@ -146,12 +146,13 @@ impl Offloader<'_> {
         hoist_uniform_values(exprs, &mut body, stays, out);
         let touched = accesses(exprs, &body);
         let (mut renamed, mut arguments) = (Map::default(), Vec::new());
-        let mut buffers = Vec::new();
+        let (mut buffers, has_barriers) = (Vec::new(), contains(&body, &|stmt| *stmt == Stmt::Barrier));
         for (&buffer, access) in &touched {
             let var = exprs.new_var_like(buffer);
             renamed.insert(exprs.var(buffer), exprs.var(var));
             arguments.push(self.descriptors[&exprs.var(buffer)]);
-            buffers.push(KernelBuffer { var, element: access.element, written: access.written });
+            let is_common = exprs[buffer].is_common && access.written && has_barriers;
+            buffers.push(KernelBuffer { var, element: access.element, written: access.written, is_common });
         }
         let zero = exprs.new_var("zero", Scalar::I32);
         arguments.push(exprs.int(Scalar::I32, 0));

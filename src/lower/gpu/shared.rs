@@ -53,6 +53,9 @@ fn pack(exprs: &mut Exprs, block: &mut Block) {
         let size = arrays.iter().zip(&offsets).map(|(array, offset)| offset + array.count).max().unwrap_or(0);
         if size < arrays.iter().map(|array| array.count).sum() {
             let buffer = exprs.new_var("pool", Scalar::Ptr);
+            if arrays.iter().any(|array| exprs[array.buffer].is_common) {
+                exprs.set_common(buffer);
+            }
             pools.push(Stmt::Allocate { buffer, element, count: exprs.idx(size), memory: Memory::Shared });
             places.extend(arrays.iter().zip(offsets).map(|(array, offset)| (array.buffer, (buffer, offset))));
         }

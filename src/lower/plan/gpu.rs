@@ -62,13 +62,11 @@ fn check_stage(program: &Program, plan: &Plan, id: StageId) -> Result<(), Diagno
     match stage.storage {
         Some(storage)
             if plan.is_used_on_gpu(crate::ir::Source::Stage(id, 0))
-                && (storage.value == Storage::Heap || !around(is_threads)) =>
+                && storage.value != Storage::Heap
+                && !around(is_threads) =>
         {
-            let (reason, remedy) = match storage.value {
-                Storage::Heap => ("a GPU kernel uses it", "remove the `store_in`"),
-                _ => ("GPU threads share it", "remove the `store_in`; a block's stage gets registers wherever it can"),
-            };
-            let cause = format!("stage `{name}` cannot be stored in {:?}: {reason}", storage.value);
+            let cause = format!("stage `{name}` cannot be stored in {:?}: GPU threads share it", storage.value);
+            let remedy = "remove the `store_in`; a block's stage gets registers wherever it can";
             Err(Diagnostic::new(storage.location, cause, remedy))
         }
         _ => Ok(()),
@@ -84,9 +82,6 @@ fn check_loops(program: &Program, plan: &Plan, id: DefinitionId) -> Result<(), D
         let (problem, remedy) = match axis.kind {
             LoopKind::GpuBlocks(_) if around(is_blocks) => {
                 ("is over GPU blocks, inside another kernel", "use only `gpu_threads` here")
-            }
-            LoopKind::GpuBlocks(_) if within(|axis| axis.kind == LoopKind::Parallel) => {
-                ("is over GPU blocks, inside a parallel loop", "make the outer loop serial")
             }
             LoopKind::GpuBlocks(_) if within(is_blocks) && !is_blocks(loops[depth - 1]) => {
                 ("is over GPU blocks, but not next to the other such loops", "`reorder` them together")

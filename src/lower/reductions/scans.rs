@@ -4,7 +4,7 @@
 //! doubling of the lanes: Sklansky's parallel prefix. None of it waits for the vector before, whose total is then
 //! combined with every lane. In a loop that total stays in a register, so one operation links each vector to the next.
 //!
-//! Needs vectorized code, in which a `Scan` of a vector goes to a temporary. Leaves no `Scan`.
+//! Needs vectorized code, in which a `Scan` of a vector goes to a temporary. Leaves no `Scan` outside kernels.
 //!
 //! ```text
 //! for x                                        total = x8(s[-1])
@@ -23,6 +23,10 @@ pub fn expand_scans(module: &mut Module, capabilities: &Capabilities) {
 
 fn rewrite(exprs: &mut Exprs, capabilities: &Capabilities, block: &mut Block) {
     for mut stmt in std::mem::take(block) {
+        if matches!(&stmt, Stmt::For(each) if each.kind.is_gpu()) {
+            block.push(stmt);
+            continue;
+        }
         if let Stmt::For(each @ Loop { kind: LoopKind::Serial, .. }) = &stmt
             && let Some(position) = chained_scan(exprs, each)
         {

@@ -16,9 +16,7 @@ fn loops() {
     t.refusal(&g, &p, |s| _ = s.gpu_tile([x, y], [8, 8]));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_threads([x]));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x]).gpu_blocks([y]));
-    t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x]).parallel(y));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([y]).parallel(x));
-    t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([y]).gpu_threads([x]));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([y]).never_partition(x));
     t.refusal_for(GPU, &g, &p, |s| _ = s.unroll(y, 2).gpu_blocks([x, y]));
     t.refusal_for(GPU, &g, &p, |s| {
@@ -53,7 +51,6 @@ fn stages_inside_kernels() {
     let Blur { input, across, blur, p } = Blur::new(&g);
     let ([x, y], [_, v]) = (blur.loops(), across.loops());
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, y));
-    t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([y]).compute_at(across, y));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, x).gpu_blocks([v]));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).compute_at(across, x).store_in(across, Storage::Stack));
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x, y]).gpu_single_thread(blur));
@@ -64,7 +61,7 @@ fn stages_inside_kernels() {
     });
     t.refusal_for(GPU, &g, &p, |s| {
         let tile = s.gpu_tile([x, y], [8, 8]);
-        s.compute_at(across, tile.threads[0]).store_in(across, Storage::Heap);
+        s.compute_at(across, tile.threads[1]).store_in(across, Storage::Heap);
     });
     t.check();
 }
@@ -82,6 +79,11 @@ fn what_shaders_cannot_express() {
     let (precise, mut s) = (g.func("precise", |[x]| (x.cast::<f64>() / 3.0).cast::<f32>()), g.schedule());
     s.gpu_tile(precise.loops(), [8]);
     t.mistakes(Pipeline::new("p", (), precise).emit(&s, &target(GPU), Artifact::Wgsl).map(drop));
+
+    let (wide, [r], mut s) = (g.func("wide", |[_]| 0u64), g.domain("r", 0, 99).coords(), g.schedule());
+    let count = wide.at_mut(r % 4).add(1);
+    s.gpu_single_thread(wide).atomic(count).gpu_tile(count.loops(), [8]);
+    t.mistakes(Pipeline::new("p", (), wide).emit(&s, &target(GPU), Artifact::Wgsl).map(drop));
     t.check();
 }
 
@@ -92,7 +94,23 @@ fn effects() {
     let out = g.func("out", |[x]| foreign.at(x).print("value", &[]));
     let (p, [x]) = (Pipeline::new("p", (), out), out.loops());
     t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x]).compute_at(foreign, x));
-    t.refusal_for(GPU, &g, &p, |s| _ = s.gpu_blocks([x]));
+    let printing = g.func("printing", |[x]| x.cast::<i32>().print("value", &[]));
+    let mut s = g.schedule();
+    s.gpu_blocks(printing.loops());
+    t.mistakes(Pipeline::new("p", (), printing).emit(&s, &target(GPU), Artifact::Wgsl).map(drop));
+    t.check();
+}
+
+#[test]
+fn steps_that_threads_take_together() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let (weight, sums) = (g.func("weight", |[y]| y.cast::<i32>()), g.func("sums", |[_, _]| 1i32));
+    let ([_, y], [r]) = (sums.coords(), g.domain("r", 1, 99).coords());
+    let [r, y] = sums.at_mut((r, y)).set(sums.at((r - 1, y)) + weight.at(y)).loops();
+    t.refusal_for(GPU, &g, &Pipeline::new("p", (), sums), |s| {
+        let ((_, lane), (block, row)) = (s.split(r, 32), s.split(y, 4));
+        s.gpu_blocks([block]).gpu_threads([row]).gpu_lanes(lane).compute_at(weight, row);
+    });
     t.check();
 }
 

@@ -148,6 +148,17 @@ fn nest() {
 }
 
 #[test]
+fn fit_kernels() {
+    let g = Graph::new();
+    let first = g.func("first", |[x]| x.cast::<f32>());
+    let out = g.func("out", |[x]| first.at(x * x));
+    let mut s = sized(&g, out);
+    let tile = s.gpu_tile(out.loops(), [32]);
+    s.compute_at(first, tile.blocks[0]).store_in(first, Storage::Heap).gpu_threads(first.loops());
+    assert_changes(out, &s, GPU);
+}
+
+#[test]
 fn kernel_checks() {
     let g = Graph::new();
     let input = table(&g);

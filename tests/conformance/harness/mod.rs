@@ -20,6 +20,7 @@ use std::collections::HashMap;
 
 use tintype::{AnyBuffer, AnyFunc, AnyInputValue, AnyParameter, CompileError, Context, Element, ElementType};
 use tintype::{Artifact, Backend, Pipeline, Schedule, Type};
+use tintype_runtime::simulator::Simulator;
 
 use self::code::{Code, Scalar, Value, input_values};
 pub use self::grid::{Grid, Region};
@@ -151,6 +152,19 @@ impl<'g> Case<'g> {
     #[track_caller]
     pub fn on_gpu(&self, schedule: &Schedule<'g>) {
         self.check_kernels(schedule, machines::gpu());
+    }
+
+    /// On the simulated device, where a missing barrier always shows. Its kernels can have no vectors.
+    #[track_caller]
+    pub fn on_simulator(&self, schedule: &Schedule<'g>) {
+        let (compiled, execute) = self.pipeline.jit_simulated(schedule, &GPUS[0].target()).unwrap();
+        let (code, context) = (Code::Native(compiled), Simulator::new(execute).context());
+        for call in &self.calls {
+            let outcome = self.check_call(call, Layout::Padded, |outputs| {
+                invoke(call, Layout::Padded, outputs, |inputs, outputs| code.run(&context, inputs, outputs))
+            });
+            outcome.unwrap_or_else(|fault| panic!("on the simulator, {:?}:\n{fault}", call.region));
+        }
     }
 
     /// The lowered code for a GPU, and the compiler's warnings.

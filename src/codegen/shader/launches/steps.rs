@@ -35,6 +35,10 @@ impl<'a> Describer<'a> {
             Stmt::Assert { condition, ref message, .. } => {
                 json!({ "do": "check", "condition": self.value(condition), "message": self.message(message) })
             }
+            // What is no buffer is a variable.
+            Stmt::Store { buffer, value, .. } if !self.numbers.contains_key(&buffer) => {
+                json!({ "do": "let", "variable": identifier(self.exprs, buffer), "value": self.value(value) })
+            }
             // With every stage in a kernel, the host writes only the records of checks.
             Stmt::Store { buffer, index, value, .. } => {
                 let (index, value) = (self.value(index), self.value(value));

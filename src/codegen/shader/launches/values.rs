@@ -76,6 +76,9 @@ impl Describer<'_> {
                 };
                 self.buffers[self.number(descriptor)]["dimensions"][usize::from(d)][name].clone()
             }
+            (Op::Load, &[buffer, _]) if !self.numbers.contains_key(&self.var(buffer)) => {
+                identifier(self.exprs, self.var(buffer)).into()
+            }
             (Op::Load, &[buffer, index]) => json!(["word", self.number(buffer), self.value(index)]),
             // This asks whether an output must be copied back to the host, which is the user's affair.
             (Op::Eq, &[pointer, _]) if self.exprs.scalar(pointer) == Scalar::Ptr => json!(0),

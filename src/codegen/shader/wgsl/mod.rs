@@ -29,6 +29,7 @@ struct Writer<'a> {
     temporaries: usize,
     arrays: Map<VarId, Array>,
     may_flush: bool,
+    fences_device_memory: bool,
     /// Those that the kernels have called, by name. `None` inside one, where operations are plain.
     routines: Option<Map<&'static str, &'static Routine>>,
 }
@@ -37,8 +38,18 @@ pub fn write(module: &Module) -> String {
     let (exprs, kernels) = kernels(module);
     let (interface, globals, body, arrays) = Default::default();
     let routines = Some(Map::default());
-    let mut writer =
-        Writer { exprs, interface, globals, body, depth: 1, temporaries: 0, arrays, may_flush: false, routines };
+    let mut writer = Writer {
+        exprs,
+        interface,
+        globals,
+        body,
+        depth: 1,
+        temporaries: 0,
+        arrays,
+        may_flush: false,
+        fences_device_memory: false,
+        routines,
+    };
     let mut text: String = kernels.iter().enumerate().map(|(index, kernel)| writer.kernel(index, kernel)).collect();
     text += &writer.define_routines();
     for function in LIBRARY.rsplit("\n\n") {
@@ -53,7 +64,7 @@ pub fn write(module: &Module) -> String {
 impl Writer<'_> {
     fn kernel(&mut self, index: usize, kernel: &Kernel) -> String {
         (self.interface, self.temporaries) = (Interface::new(self.exprs, index, kernel), 0);
-        self.may_flush = kernel.may_flush;
+        (self.may_flush, self.fences_device_memory) = (kernel.may_flush, kernel.fences_device_memory());
         self.read_arguments(kernel);
         self.declare_arrays(kernel);
         self.statements(&kernel.body);

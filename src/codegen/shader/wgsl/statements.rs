@@ -47,6 +47,7 @@ impl Writer<'_> {
                 self.line("}");
             }
             Stmt::Break => self.line("break;"),
+            Stmt::Barrier if self.fences_device_memory => self.line("storageBarrier(); workgroupBarrier();"),
             Stmt::Barrier => self.line("workgroupBarrier();"),
             Stmt::Note(ref note) => self.line(format!("// {}", note.to_string().escape_default())),
             Stmt::Allocate { .. } => {}

@@ -4,28 +4,32 @@
 //! operation or a trip through shared memory. But the subgroup's width is known only on the device, and every thread
 //! must take part in a shuffle, even one that has no point to compute. So the code tests `Op::SubgroupWidth` and keeps
 //! a way that needs no shuffle, and each `Exchange` gets thread loops of its own over the whole block, which fusing the
-//! threads leaves unguarded. `reduce` applies this to atomic updates, and `share` to stages in shared memory.
+//! threads leaves unguarded. `reduce` applies this to atomic updates, `scan` to running totals, and `share` to stages in
+//! shared memory.
 //!
 //! Needs unrolled kernels in which each stage has thread loops of its own.
 
 mod reduce;
+mod scan;
 mod share;
 
-use super::{block_size, counters_of_lanes, for_each_kernel, thread_axis};
+use super::{block_size, counters_of_lanes, for_each_kernel, from_words, thread_axis, to_words};
 use crate::ir::{Block, ExprId, Exprs, Loop, LoopKind, Memory, Module, Op, Scalar, Stmt, Type, VarId, visit};
 use crate::lower::loops::Shortfalls;
 
-pub fn exchange_between_lanes(module: &mut Module) {
+/// Without subgroups, only running totals need anything done.
+pub fn exchange_between_lanes(module: &mut Module, has_subgroups: bool) {
     let mut shortfalls = Shortfalls::default();
     for_each_kernel(module, |exprs, body| {
         let mut sizes = block_size(body);
         sizes[0] = sizes[0].next_power_of_two();
-        let mut lanes = Lanes { exprs, sizes, shortfalls: &mut shortfalls };
-        for var in counters_of_lanes(body) {
+        let mut lanes = Lanes { exprs, sizes, has_subgroups, shortfalls: &mut shortfalls };
+        for var in counters_of_lanes(body).into_iter().filter(|_| has_subgroups) {
             let cause = format!("the lanes of `{}` exchange nothing", lanes.exprs[var].name);
             lanes.shortfalls.missed(&lanes.exprs[var], cause, "use `gpu_threads`, or see what `gpu_lanes` can do");
         }
-        if !counters_of_lanes(body).is_empty() {
+        lanes.expand_scans(body);
+        if has_subgroups && !counters_of_lanes(body).is_empty() {
             lanes.combine_updates(body);
             lanes.keep_stages_in_registers(body);
         }
@@ -69,6 +73,7 @@ struct Lanes<'a> {
     exprs: &'a mut Exprs,
     /// The block's size, with a power of two along axis 0.
     sizes: [u32; 3],
+    has_subgroups: bool,
     shortfalls: &'a mut Shortfalls,
 }
 
@@ -93,7 +98,10 @@ impl Register {
 
 impl Lanes<'_> {
     fn width(&mut self) -> ExprId {
-        self.exprs.intern(Op::SubgroupWidth, Scalar::I32.into(), &[])
+        match self.has_subgroups {
+            true => self.exprs.intern(Op::SubgroupWidth, Scalar::I32.into(), &[]),
+            false => self.exprs.int(Scalar::I32, 1),
+        }
     }
 
     /// Loops over all threads. `fill` makes their body from the lane's number, and from pairs that put their counters
@@ -116,29 +124,12 @@ impl Lanes<'_> {
     }
 }
 
-/// A float as an integer, and anything else as it is.
-fn bits_of(exprs: &mut Exprs, value: ExprId) -> ExprId {
-    let ty = exprs.scalar(value);
-    if ty.is_float() { exprs.bitcast(ty.unsigned(), value) } else { value }
-}
-
 /// `value` in the lane whose number is this one's xor `mask`.
 fn exchanged(exprs: &mut Exprs, value: ExprId, mask: ExprId, out: &mut Block) -> ExprId {
-    let ty = exprs.scalar(value);
-    let bits = bits_of(exprs, value);
-    let mut word = |exprs: &mut Exprs, part| {
+    let mut words = to_words(exprs, value).into_iter();
+    from_words(exprs, exprs.scalar(value), |exprs| {
         let var = exprs.new_var("", Scalar::U32);
-        out.push(Stmt::Exchange { var, value: exprs.cast(Scalar::U32, part), mask });
+        out.push(Stmt::Exchange { var, value: words.next().expect("it has as many"), mask });
         exprs.var(var)
-    };
-    let mut whole = word(exprs, bits);
-    if ty.bits() == 64 {
-        let bits = exprs.cast(Scalar::U64, bits);
-        let high = exprs.shr(bits, 32);
-        let [low, high] = [whole, word(exprs, high)].map(|half| exprs.cast(Scalar::U64, half));
-        let high = exprs.binary(Op::Shl, high, 32);
-        whole = exprs.or(high, low);
-    }
-    let bits = exprs.cast(exprs.scalar(bits), whole);
-    if ty.is_float() { exprs.bitcast(ty, bits) } else { bits }
+    })
 }

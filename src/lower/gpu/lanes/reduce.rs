@@ -10,8 +10,9 @@
 //!                                     if l % width == 0 && partial != 0: atomic out[y] += partial
 //! ```
 
-use super::{Lanes, Register, bits_of, counters, depends_only_on_place, exchanged, replace_nests};
+use super::{Lanes, Register, counters, depends_only_on_place, exchanged, replace_nests};
 use crate::ir::{Block, ExprId, Op, Scalar, Stmt, StoreMode, VarId, visit_mut};
+use crate::lower::gpu::bits_of;
 
 use indexmap::IndexMap;
 

@@ -24,7 +24,7 @@ mod merge;
 mod stores;
 
 use self::facts::Facts;
-use super::{Access, accesses, thread_axis};
+use super::{Access, accesses, is_scan, thread_axis};
 use crate::ir::{Block, Exprs, Loop, LoopKind, Map, Module, Stmt, VarId, contains, visit};
 use crate::lower::loops::Shortfalls;
 
@@ -55,7 +55,9 @@ impl Pass<'_> {
             let is_lane = matches!(stmt, Stmt::For(each) if each.kind == LoopKind::GpuLanes);
             for inner in stmt.blocks_mut() {
                 self.block(inner, in_kernel);
-                if is_thread && contains(inner, &|stmt| matches!(stmt, Stmt::For(each) if is_unrolled(each.kind))) {
+                let unrolls = |stmt: &Stmt| matches!(stmt, Stmt::For(each) if is_unrolled(each.kind));
+                // The lanes of a running total must all take one body.
+                if is_thread && contains(inner, &unrolls) && !contains(inner, &is_scan) {
                     self.thread(inner, is_lane);
                 }
             }
