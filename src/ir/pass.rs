@@ -14,10 +14,10 @@ use super::{Block, ExprId, Exprs, LoopKind, Memory, Module, Op, Stmt, StoreMode,
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Pass {
     Nest,
+    FastMath,
     FitKernels,
     KernelChecks,
     Lifetimes,
-    FastMath,
     InjectCopies,
     Assume,
     Partition,

@@ -72,13 +72,14 @@ pub fn lower(
     runner.after(Pass::Nest, &module);
     let mut pass = |pass: Pass, run: &mut dyn FnMut(&mut Module)| runner.run(pass, &mut module, run);
 
-    pass(Pass::FitKernels, &mut gpu::fit_kernels);
-    pass(Pass::KernelChecks, &mut gpu::report_failed_checks);
-    pass(Pass::Lifetimes, &mut lifetimes::free_after_last_use);
     let mut may_flush = false;
+    // Before any copy of the code gives the exact buffers other names.
     if signature.fast_math {
         pass(Pass::FastMath, &mut |module| may_flush = fast_math::relax(module, &exact_buffers));
     }
+    pass(Pass::FitKernels, &mut gpu::fit_kernels);
+    pass(Pass::KernelChecks, &mut gpu::report_failed_checks);
+    pass(Pass::Lifetimes, &mut lifetimes::free_after_last_use);
     // Before loops are multiplied: the fewer statements there are, the fewer calls go between them.
     pass(Pass::InjectCopies, &mut |module| gpu::inject_copies(module, &mut buffers, !is_exported));
     pass(Pass::Assume, &mut |module| loops::assume(module, &assumptions));

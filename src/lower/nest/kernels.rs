@@ -14,11 +14,12 @@ use crate::lower::gpu::{MAX_THREADS, is_scan, thread_axis};
 use crate::lower::plan::Site;
 
 impl Builder<'_> {
-    /// For any loop, before its body is built. Each thread takes several iterations of a long loop, but the lanes of a
-    /// running total cannot, and the automatic scheduler has not reckoned with that.
+    /// For any loop, before its body is built. Each thread takes several iterations of a long loop. But it can carry
+    /// only one running total, and the automatic scheduler has not reckoned with that.
     pub(super) fn check_threads(&mut self, site: Site, end: ExprId) {
         let (axis, most) = (self.plan.axis(site), self.exprs.upper_bound(end));
-        let must_fit = self.is_automatic(axis.location) || self.has_scanning_lanes(site);
+        let nest = self.plan.nest(site.definition);
+        let must_fit = self.is_automatic(axis.location) || scanning_lanes(nest).is_some();
         if axis.kind.thread_axis().is_some() && most > MAX_THREADS.into() && must_fit {
             let (name, owner) = (&axis.name, self.program.describe(site.definition));
             let cause = format!(
@@ -51,19 +52,14 @@ impl Builder<'_> {
         if threads.is_none() || self.is_trial {
             return each;
         }
-        if self.has_scanning_lanes(site) {
+        if scanning_lanes(self.plan.nest(site.definition))
+            .is_some_and(|lanes| std::ptr::eq(lanes, self.plan.axis(site)))
+        {
             self.carry_totals(site, &mut each);
         } else if self.plan.axis(site).is_ordered && self.loops_in_kernel(site.definition).any(is_ordered_step) {
             self.mark_common(site.definition, &each.body);
         }
         self.inside_joint_steps(site, each)
-    }
-
-    fn has_scanning_lanes(&self, site: Site) -> bool {
-        let (axis, nest) = (self.plan.axis(site), self.plan.nest(site.definition));
-        let is_innermost_step =
-            nest.loops().filter(|each| each.is_ordered).last().is_some_and(|it| std::ptr::eq(it, axis));
-        axis.kind == LoopKind::GpuLanes && is_innermost_step && nest.vectorized_scan().is_some()
     }
 
     /// The definition's own loops that a block runs.
@@ -184,6 +180,12 @@ fn terms_in(block: &[Stmt]) -> Vec<ExprId> {
         _ => roots.extend(stmt.exprs()),
     });
     roots
+}
+
+/// The loop over lanes that share a running total, if there is one.
+fn scanning_lanes(nest: &Nest) -> Option<&Axis> {
+    let innermost_step = nest.loops().filter(|axis| axis.is_ordered).last();
+    innermost_step.filter(|axis| axis.kind == LoopKind::GpuLanes && nest.vectorized_scan().is_some())
 }
 
 fn is_ordered_step(axis: &Axis) -> bool {

@@ -111,6 +111,10 @@ fn steps_that_threads_take_together() {
         let ((_, lane), (block, row)) = (s.split(r, 32), s.split(y, 4));
         s.gpu_blocks([block]).gpu_threads([row]).gpu_lanes(lane).compute_at(weight, row);
     });
+    t.refusal_for(GPU, &g, &Pipeline::new("p", (), sums), |s| {
+        let ((_, lane), (row, block)) = (s.split(r, 32), s.split(y, 1));
+        s.reorder([row, block]).gpu_blocks([block]).gpu_threads([row]).gpu_lanes(lane);
+    });
     t.check();
 }
 

@@ -55,3 +55,30 @@ fn a_task_that_fails_gives_its_device_memory_back() {
         }
     }
 }
+
+#[test]
+fn tasks_take_turns_where_both_sides_use_what_they_write() {
+    let g = Graph::new();
+    let input = g.input::<i32, 2>("input");
+    let (image, mut on_host) = (g.domain("image", input.origin(), input.extents()), None);
+    let result = image.repeat(
+        "result",
+        g.constant(3),
+        |at| input.at(at),
+        |now, _| {
+            let across = *on_host.insert(g.func("across", |[x, y]| now.repeat_edge().at((x - 1, y + 1)) * 3));
+            g.func("next", |at| across.at(at) + now.at(at))
+        },
+    );
+    let out = g.func("out", |at| result.at(at));
+    let mut case = Case::new(list![input], list![out]);
+    case.call_each(images().into_iter().skip(2), |region| list![Grid::noise(ElementType::I32, region, 1)]);
+    let ([_, x, y], mut s) = (result.steps().unwrap().update.loops(), g.schedule());
+    s.parallel(y).compute_at(on_host.unwrap(), y).gpu_tile([x], [8]);
+    let code = case.kernel_code(&s);
+    assert!(
+        code.contains("is not parallel: the CPU and the GPU both use") && !code.contains("tin_parallel_for"),
+        "{code}"
+    );
+    case.on_gpu(&s);
+}

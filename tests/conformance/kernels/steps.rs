@@ -61,3 +61,28 @@ fn threads_that_keep_to_their_own_points_need_no_barrier() {
     assert!(!case.kernel_code(&s).contains("barrier"));
     case.on_simulator(&s);
 }
+
+#[test]
+fn a_block_can_take_all_the_steps_of_a_repeated_stage() {
+    let g = Graph::new();
+    let input = g.input::<i32, 3>("input");
+    let result = g.domain("volume", input.origin(), input.extents()).repeat(
+        "result",
+        g.constant(3),
+        |at| input.at(at),
+        |now, _| {
+            let now = now.repeat_edge();
+            g.func("next", |[x, y, z]| now.at((x - 1, y, z)) + now.at((x + 1, y - 1, z)) * 3)
+        },
+    );
+    let out = g.func("out", |at| result.at(at));
+    let case = noise(Case::new(list![input], list![out]), [[1, 1, 1], [20, 3, 2], [9, 2, 1]]);
+    let (steps, mut s) = (result.steps().unwrap(), g.schedule());
+    let [step, x, y, z] = steps.update.loops();
+    let (step, once) = s.split(step, 1);
+    s.gpu_tile(out.loops(), [8, 2, 2]);
+    s.gpu_tile(steps.stage.loop_array(), [8, 2, 2]);
+    s.reorder([x, y, z, step, once]).gpu_blocks([once]).gpu_threads([x]);
+    case.on_simulator(&s);
+    case.check_kernels(&s, machines::quick_gpu());
+}

@@ -136,3 +136,15 @@ fn a_row_of_any_length_can_be_one_blocks_threads() {
     let [x, y] = out.loops();
     case.on_gpu(g.schedule().gpu_blocks([y]).gpu_threads([x]));
 }
+
+#[test]
+fn a_coordinate_stays_exact_under_fast_math_where_threads_take_turns() {
+    let g = Graph::new();
+    let thirds = g.func("thirds", |[x]| (x + 1).cast::<f32>() / 3.0);
+    let table = g.func("table", |[k]| k.cast::<i32>());
+    let out = g.func("out", |[x, y]| table.at((thirds.at(x + y) * 8_388_608.0).cast::<i32>().cast::<Idx>() % 7));
+    let mut case = Case::new(list![], list![out]).with_fast_math();
+    case.call(list![], Region::new([0, 0], [30, 2]));
+    let ([x, y], mut s) = (out.loops(), g.schedule());
+    case.on_simulator(s.gpu_blocks([y]).gpu_threads([x]).compute_at(thirds, x).compute_root(table));
+}
