@@ -12,7 +12,7 @@ pub type Scheduled<'g> = (Pipeline<'g>, Schedule<'g>);
 pub struct App {
     pub name: &'static str,
     pub summary: &'static str,
-    /// The first is `INPUT` on the command line; the others are `NAME=FILE`.
+    /// The first is `INPUT` on the command line, which is `-` if there is none. The others are `NAME=FILE`.
     pub inputs: &'static [Input],
     pub output: Output,
     pub parameters: &'static [Parameter],
@@ -20,6 +20,17 @@ pub struct App {
     pub benchmark_settings: &'static [&'static str],
     /// The pipeline takes the inputs, then the [`Kind::Argument`] parameters, in the order declared.
     pub build: for<'g> fn(&'g Graph, &Options) -> Scheduled<'g>,
+}
+
+impl App {
+    /// The types that the first input may have.
+    pub fn elements(&self) -> &'static [ElementType] {
+        self.inputs.first().map_or(&[], |input| input.elements)
+    }
+
+    pub fn further_inputs(&self) -> &'static [Input] {
+        self.inputs.get(1..).unwrap_or_default()
+    }
 }
 
 pub struct Input {
@@ -62,6 +73,15 @@ impl Input {
         layout: Layout::Planar,
         benchmark_extents: &[1536, 2560, 3],
         benchmark_limit: 1.0,
+    };
+
+    pub const GREY: Input = Input {
+        name: "input",
+        elements: &[ElementType::U8],
+        photo: Some(Channels::Exactly(1)),
+        layout: Layout::Planar,
+        benchmark_extents: &[1920, 1080],
+        benchmark_limit: 256.0,
     };
 
     /// An `f32` array that is no image.
@@ -120,6 +140,10 @@ pub enum Kind {
     Constant(ElementType, RangeInclusive<f64>),
     /// The odd side of a square around a pixel, which is built into the pipeline.
     Side(RangeInclusive<u32>),
+    /// The first input's extent in this dimension, which is built into the pipeline.
+    PowerOfTwo(usize),
+    /// The width or the height of the output of an app that has no input. The pipeline takes any.
+    OutputExtent,
     /// A word that selects a variant of the pipeline.
     Choice(&'static [&'static str]),
 }

@@ -74,6 +74,7 @@ impl Samples {
 macro_rules! with_rank {
     ($rank:expr, $function:ident($($argument:expr),*)) => {
         match $rank {
+            0 => $function::<_, 0>($($argument),*),
             1 => $function::<_, 1>($($argument),*),
             2 => $function::<_, 2>($($argument),*),
             3 => $function::<_, 3>($($argument),*),

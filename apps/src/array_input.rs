@@ -69,6 +69,11 @@ fn layout(shape: &[usize], input: &Input) -> Result<Layout> {
 }
 
 impl Form {
+    /// For an output that was made from no array.
+    pub fn plain(rank: usize) -> Form {
+        Form { is_f64: false, rank, original: None }
+    }
+
     /// Floats get 16 bits.
     pub fn photo(self, output: Array, declared: &Output) -> Result<Photo> {
         let mut photo = Photo::from_output(output, declared, self.original)?;

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tintype::profiling::Profile;
-use tintype::{AnyBuffer, AnyInputValue, Buffer, Compiled, Context, ElementType, Target};
+use tintype::{AnyBuffer, AnyInputValue, Buffer, Compiled, Context, ElementType, Graph, Machine, Target};
 
 use crate::app::{Input, Layout, Scheduled};
+use crate::apps;
 use crate::array::Array;
 use crate::options::Options;
 
@@ -44,16 +45,12 @@ impl Call {
         buffer: fn(Array) -> Result<AnyBuffer<'static>>,
     ) -> Result<Call> {
         let output = &options.app.output;
-        let extents = (output.extents)(&inputs.iter().map(|input| &input.extents[..]).collect::<Vec<_>>(), options)?;
-        let scalar = |(element, value): (ElementType, f64)| match element {
-            ElementType::F32 => (value as f32).into(),
-            _ => (value as i32).into(),
-        };
+        let extents = options.output_extents(&Vec::from_iter(inputs.iter().map(|input| input.extents.clone())))?;
         let input = |(array, declared): (Array, &Input)| permuted(buffer(array)?, declared.layout, CHANNELS_LAST);
-        let result = AnyBuffer::new(output.element.unwrap_or(options.element()), &extents)?;
+        let result = AnyBuffer::new(options.output_element(), &extents)?;
         Ok(Call {
             inputs: inputs.into_iter().zip(options.app.inputs).map(input).collect::<Result<_>>()?,
-            scalars: options.arguments().map(scalar).collect(),
+            scalars: scalars(options),
             outputs: [permuted(result, output.layout, CHANNELS_LAST)?],
             output_layout: output.layout,
         })
@@ -106,6 +103,33 @@ impl Call {
         drop(inputs);
         Array::from_buffer(permuted(output, output_layout, CHANNELS_FIRST)?)
     }
+}
+
+fn scalars(options: &Options) -> Vec<AnyInputValue<'static>> {
+    let scalar = |(element, value): (ElementType, f64)| match element {
+        ElementType::F32 => (value as f32).into(),
+        _ => (value as i32).into(),
+    };
+    options.arguments().map(scalar).collect()
+}
+
+/// The app with its own schedule, or else with the automatic one for its benchmark, which is the same on every machine.
+pub fn build_with_default_schedule<'g>(graph: &'g Graph, options: &Options) -> Result<Scheduled<'g>> {
+    let (pipeline, given) = (options.app.build)(graph, options);
+    if apps::has_hand_schedule(options.app) {
+        return Ok((pipeline, given));
+    }
+    let region = |extents: &[usize]| Vec::from_iter(extents.iter().map(|&extent| 0..extent as i32));
+    let (parameters, extents) = (pipeline.parameters(), options.benchmark_extents());
+    let mut typical = pipeline.query(&given).output(pipeline.outputs()[0], region(&options.output_extents(&extents)?));
+    for (input, extents) in parameters.iter().filter_map(|each| each.input()).zip(&extents) {
+        typical = typical.shape(input, region(extents));
+    }
+    for (param, value) in parameters.iter().filter_map(|each| each.scalar()).zip(scalars(options)) {
+        typical = typical.any_param(param, value);
+    }
+    let schedule = pipeline.auto_schedule_for(&typical, &options.target, &Machine::default())?;
+    Ok((pipeline, schedule))
 }
 
 /// The apps' interleaved images are all of bytes.

@@ -11,6 +11,8 @@ use crate::app::{App, Input, Kind, Parameter};
 /// Chooses among the element types of an app's first input.
 const TYPE: &str = "type";
 
+const MAX_EXTENT: u32 = 16_384;
+
 /// Everything that decides what an app builds and is called with.
 pub struct Options {
     pub app: &'static App,
@@ -42,11 +44,11 @@ impl Options {
 
     fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let app = self.app;
-        let elements = app.inputs[0].elements;
+        let elements = app.elements();
         if let Some(parameter) = app.parameters.iter().find(|parameter| parameter.name == name) {
             ensure!(accepts(&parameter.kind, value), "`{name}` cannot be `{value}`; give {}", domain(&parameter.kind));
             self.values.insert(parameter.name, value.into());
-        } else if let Some(input) = app.inputs[1..].iter().find(|input| input.name == name) {
+        } else if let Some(input) = app.further_inputs().iter().find(|input| input.name == name) {
             self.files.insert(input.name, value.into());
         } else if name == TYPE && elements.len() > 1 {
             let element = elements.iter().copied().find(|element| element.to_string() == value);
@@ -60,9 +62,41 @@ impl Options {
         Ok(())
     }
 
+    /// Sets what is built in of the first input's extents.
+    pub fn fit(&mut self, extents: &[usize]) -> Result<()> {
+        for &Parameter { name, ref kind, .. } in self.app.parameters {
+            if let &Kind::PowerOfTwo(dimension) = kind {
+                let value = extents[dimension].to_string();
+                ensure!(accepts(kind, &value), "the input's {name} is {value}; make it {}", domain(kind));
+                let given = self.values.entry(name).or_insert(value.clone());
+                ensure!(*given == value, "the input's {name} is {value}; leave out `{name}={given}`");
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of each input of the benchmark, with any that a setting gives.
+    pub fn benchmark_extents(&self) -> Vec<Vec<usize>> {
+        let mut extents = Vec::from_iter(self.app.inputs.iter().map(|input| input.benchmark_extents.to_vec()));
+        for parameter in self.app.parameters {
+            if let Kind::PowerOfTwo(dimension) = parameter.kind {
+                extents[0][dimension] = self.number(parameter.name) as usize;
+            }
+        }
+        extents
+    }
+
+    pub fn output_extents(&self, inputs: &[Vec<usize>]) -> Result<Vec<usize>> {
+        (self.app.output.extents)(&Vec::from_iter(inputs.iter().map(Vec::as_slice)), self)
+    }
+
+    pub fn output_element(&self) -> ElementType {
+        self.app.output.element.unwrap_or_else(|| self.element())
+    }
+
     /// The element type of the first input.
     pub fn element(&self) -> ElementType {
-        self.chosen_element.unwrap_or(self.app.inputs[0].elements[0])
+        self.chosen_element.unwrap_or(self.app.elements()[0])
     }
 
     /// The value of one of the app's parameters.
@@ -106,12 +140,12 @@ impl Setting {
 }
 
 pub fn describe(app: &App) -> Vec<Setting> {
-    let elements = app.inputs[0].elements;
+    let elements = app.elements();
     let element = (elements.len() > 1).then(|| {
         let help = format!("the samples' type, which `run` takes from INPUT: {}", alternatives(elements));
         Setting { name: TYPE, default: elements[0].to_string(), help, is_built_in: true }
     });
-    let files = app.inputs[1..].iter().map(|&Input { name, .. }| Setting {
+    let files = app.further_inputs().iter().map(|&Input { name, .. }| Setting {
         name,
         default: "FILE".into(),
         help: "a further input".into(),
@@ -121,7 +155,7 @@ pub fn describe(app: &App) -> Vec<Setting> {
         name,
         default: default.to_string(),
         help: format!("{help}: {}", domain(kind)),
-        is_built_in: !matches!(kind, Kind::Argument(..)),
+        is_built_in: !matches!(kind, Kind::Argument(..) | Kind::OutputExtent),
     });
     element.into_iter().chain(files).chain(parameters).collect()
 }
@@ -136,6 +170,8 @@ fn accepts(kind: &Kind, value: &str) -> bool {
             range.contains(&number) && (*element == ElementType::F32 || number.fract() == 0.0)
         }),
         Kind::Side(range) => value.parse().is_ok_and(|side| range.contains(&side) && side % 2 == 1),
+        Kind::PowerOfTwo(_) => value.parse().is_ok_and(|extent: u32| extent.is_power_of_two() && extent <= MAX_EXTENT),
+        Kind::OutputExtent => value.parse().is_ok_and(|extent| (1..=MAX_EXTENT).contains(&extent)),
         Kind::Choice(words) => words.contains(&value),
     }
 }
@@ -147,6 +183,8 @@ fn domain(kind: &Kind) -> String {
             format!("{noun} from {} to {}", range.start(), range.end())
         }
         Kind::Side(range) => format!("an odd number from {} to {}", range.start(), range.end()),
+        Kind::PowerOfTwo(_) => format!("a power of two up to {MAX_EXTENT}"),
+        Kind::OutputExtent => format!("a whole number from 1 to {MAX_EXTENT}"),
         Kind::Choice(words) => alternatives(words),
     }
 }

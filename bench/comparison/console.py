@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from .everyday.jobs import APPS as EVERYDAY_APPS
+from .everyday.jobs import EVERYDAY_APPS, UNSCHEDULED_APPS
 from .timing import ROUNDS
 
 DESCRIPTION = "Times the standard apps beside Halide 21, or the everyday jobs beside OpenCV and others."
@@ -17,7 +17,7 @@ class Request:
     apps: list[str]
     target: str
     backend: str | None
-    schedule: str
+    schedule: str | None
     autoscheduler: str
     json: bool
     pack: Path | None
@@ -35,7 +35,9 @@ def parse_request(arguments: list[str] | None = None) -> Request:
     parser.add_argument("apps", nargs="*", metavar="APP", help="default: all")
     parser.add_argument("--target", default="host", metavar="T", help="such as host or host-vulkan")
     parser.add_argument("--backend", choices=["cranelift", "c"], help="default: that of tintype-apps")
-    parser.add_argument("--schedule", choices=["hand", "auto"], default="hand", help="auto is for both sides")
+    parser.add_argument(
+        "--schedule", choices=["hand", "auto"], help="auto is for both sides; default: hand, if there is one"
+    )
     parser.add_argument("--autoscheduler", choices=AUTOSCHEDULERS, default=AUTOSCHEDULERS[0], help="Halide's")
     parser.add_argument("--json", action="store_true", help="print a list of objects, not a table")
     parser.add_argument("--halide-target", metavar="T", help="default: the same machine as --target")
@@ -44,15 +46,21 @@ def parse_request(arguments: list[str] | None = None) -> Request:
     parser.add_argument("--without-halide", action="store_true", help="with --pack, build only our side")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=ROUNDS, metavar="N")
     parser.add_argument("--everyday", action="store_true", help="the everyday jobs, as when an APP is one of them")
+    parser.add_argument("--unscheduled", action="store_true", help="likewise, the apps that have no hand schedule")
     parser.add_argument("--avx2", action="store_true", help="for the everyday jobs, hold both sides to AVX2")
     parser.add_argument("--enlarge", type=int, choices=[1, 2], help="for them, only 1920x1080 or only 3840x2160")
     options = parser.parse_intermixed_args(arguments)
-    options.everyday |= any(app in EVERYDAY_APPS for app in options.apps)
-    if options.everyday and (others := [app for app in options.apps if app not in EVERYDAY_APPS]):
-        parser.error(f"`{others[0]}` is not an everyday job; choose from {', '.join(EVERYDAY_APPS)}")
+    jobs, is_unscheduled = EVERYDAY_APPS + UNSCHEDULED_APPS, vars(options).pop("unscheduled")
+    options.everyday |= is_unscheduled or any(app in jobs for app in options.apps)
+    if options.everyday and (others := [app for app in options.apps if app not in jobs]):
+        parser.error(f"`{others[0]}` is not an everyday job; choose from {', '.join(jobs)}")
+    if options.everyday and not options.apps:
+        options.apps = UNSCHEDULED_APPS if is_unscheduled else EVERYDAY_APPS
+    if any(app in UNSCHEDULED_APPS for app in options.apps) and (options.schedule == "hand" or options.enlarge == 2):
+        parser.error("the apps without a hand schedule are timed at one size; leave out --schedule and --enlarge")
     if not options.everyday and (options.avx2 or options.enlarge):
         parser.error("--avx2 and --enlarge are for the everyday jobs; add --everyday")
-    if options.pack and options.schedule != "hand":
+    if options.pack and options.schedule == "auto":
         parser.error("--pack builds the apps' own schedules; leave out --schedule")
     if options.avx2:
         if options.target != "host":

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from .console import Request, parse_request, progress
-
-BENCH = Path(__file__).resolve().parent.parent
-TARGET = Path(os.environ.get("CARGO_TARGET_DIR", BENCH.parent / "target")).resolve()
+from .everyday import libraries
+from .everyday.jobs import JOBS, PLAIN
+from .everyday.libraries import BENCH, TARGET
 
 # Otherwise glibc hands large blocks back to the kernel, and each call of a pipeline faults them in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40), "MALLOC_TOP_PAD_": str(1 << 26)}
@@ -45,11 +45,15 @@ def launch() -> NoReturn:
 
 
 def launch_everyday(request: Request, apps: str) -> NoReturn:
-    needs_resizer = request.pack or "resize" in request.apps or not request.apps
+    needs_resizer = request.pack or "resize" in request.apps
     resizer = Path(os.environ.get("RESIZER_LIBRARY") or (build_resizer() if needs_resizer else ""))
     if request.pack:
         pack_everyday(request.pack, apps, resizer)
         sys.exit()
+    if any(job.peer == PLAIN and job.app in request.apps for job in JOBS):
+        build_plain(libraries.plain_cpus(request.avx2), libraries.FOLDER)
+    if "fft" in request.apps:
+        build_fourier(libraries.FOLDER)
     python = os.environ.get("OPENCV_PYTHON") or str(install("OpenCV", "requirements-everyday.txt"))
     start_everyday(python, request, apps, resizer)
 
@@ -63,6 +67,9 @@ def pack_everyday(folder: Path, apps: str, resizer: Path) -> None:
         shutil.copytree(BENCH / "comparison", folder / "comparison", dirs_exist_ok=True, ignore=ignore)
         shutil.copy(apps, folder / "tintype-apps")
         shutil.copy(resizer, folder / "libresizer.so")
+        shutil.copy(libraries.photo(), folder)
+        build_plain(list(libraries.PACKED_CPUS), folder.resolve())
+        build_fourier(folder)
         (folder / "run").write_text(RUN_EVERYDAY)
         (folder / "run").chmod(0o755)
     except OSError as error:
@@ -108,10 +115,28 @@ def build_runtime() -> Path:
 
 
 def build_resizer() -> Path:
-    manifest, folder = str(BENCH / "resizer" / "Cargo.toml"), TARGET / "resizer"
+    return build_crate("resizer", [], "install Rust, or set RESIZER_LIBRARY to a built libresizer.so")
+
+
+def build_fourier(folder: Path) -> None:
+    """rustfft has nothing wider than AVX2, so one build suits every CPU."""
+    flags = f'target.x86_64-unknown-linux-gnu.rustflags=["-Ctarget-cpu={libraries.AVX2}"]'
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(build_crate("fourier", ["--config", flags], "install Rust"), libraries.fourier(folder))
+
+
+def build_crate(name: str, options: list[str], remedy: str) -> Path:
+    manifest, folder = str(BENCH / name / "Cargo.toml"), TARGET / name
     command = ["cargo", "build", "--release", "--locked", "--manifest-path", manifest, "--target-dir", str(folder)]
-    run(command, "install Rust, or set RESIZER_LIBRARY to a built libresizer.so")
-    return folder / "release" / "libresizer.so"
+    run(command + options, remedy)
+    return folder / "release" / f"lib{name}.so"
+
+
+def build_plain(cpus: list[str], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    command = ["rustc", "--edition=2024", "--crate-type=cdylib", "-Copt-level=3", "-Cstrip=symbols", "bench/plain.rs"]
+    for cpu in cpus:
+        run([*command, f"-Ctarget-cpu={cpu}", "-o", str(libraries.plain(cpu, folder))], "install Rust")
 
 
 def install_halide() -> Path:

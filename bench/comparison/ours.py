@@ -36,6 +36,7 @@ class Listing(TypedDict):
     threads: int
     apps: list[Benchmark]
     everyday: list[Benchmark]
+    unscheduled: list[Benchmark]
 
 
 class Timing(TypedDict):
@@ -62,22 +63,27 @@ def output(benchmark: Benchmark, inputs: list[Array], request: Request, folder: 
     paths = {each["name"]: folder / f"{each['name']}.npy" for each in benchmark["inputs"]}
     for path, array in zip(paths.values(), inputs, strict=True):
         np.save(path, array)
-    (_, first), *others = paths.items()
+    (_, first), *others = paths.items() or [("", Path("-"))]
     settings = [*benchmark["settings"], *(f"{name}={path}" for name, path in others)]
     call("run", benchmark["app"], str(first), str(folder / "result.npy"), *settings, *machine(request))
     result: Array = np.load(folder / "result.npy")
     return result
 
 
-def time(benchmark: Benchmark, request: Request, enlarge: int = 1) -> Timing:
-    words = [benchmark["app"], *benchmark["settings"], f"--enlarge={enlarge}"]
+def time(benchmark: Benchmark, request: Request, enlarge: int = 1, first_input: Path | None = None) -> Timing:
+    words = [
+        benchmark["app"],
+        *benchmark["settings"],
+        f"--input={first_input}" if first_input else f"--enlarge={enlarge}",
+    ]
     rows: list[Timing] = json.loads(call("bench", *words, "--json", *machine(request)))
     return rows[0]
 
 
 def machine(request: Request) -> list[str]:
     backend = ["--backend", request.backend] if request.backend else []
-    return ["--target", request.target, "--schedule", request.schedule, *backend]
+    schedule = ["--schedule", request.schedule] if request.schedule else []
+    return ["--target", request.target, *schedule, *backend]
 
 
 def call(*arguments: str) -> str:

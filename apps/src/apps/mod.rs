@@ -1,4 +1,4 @@
-//! The apps. Each file holds a declaration, an algorithm, and its schedules for a CPU and a GPU.
+//! The apps. Each file holds a declaration, an algorithm, and any schedules that it has for a CPU and a GPU.
 
 mod bilateral_grid;
 mod blur;
@@ -15,6 +15,7 @@ mod max_filter;
 mod nl_means;
 mod scheduling;
 mod stencil_chain;
+pub mod unscheduled;
 mod unsharp;
 
 use anyhow::{Context, Result};
@@ -42,7 +43,11 @@ pub const STANDARD: &[App] = &[
 ];
 
 pub fn all() -> impl Iterator<Item = &'static App> {
-    STANDARD.iter().chain(everyday::ALL)
+    STANDARD.iter().chain(everyday::ALL).chain(unscheduled::ALL)
+}
+
+pub fn has_hand_schedule(app: &App) -> bool {
+    unscheduled::ALL.iter().all(|other| other.name != app.name)
 }
 
 pub fn find(name: &str) -> Result<&'static App> {

@@ -9,14 +9,15 @@ use clap::Args;
 use serde_json::{Value, json};
 use tintype::{Context, ContextOptions, Graph, Target};
 
+use super::filter::cannot_read;
 use super::progress::Progress;
 use super::{Machine, print_line, print_warnings, profile};
-use crate::app::{App, Input, Layout};
-use crate::apps;
+use crate::app::{App, Input, Kind, Layout};
 use crate::array::{Array, Samples};
 use crate::call::{Call, Scheduling};
 use crate::files::atomic;
 use crate::options::Options;
+use crate::{apps, array_input};
 
 // bench/compare times Halide by the same rule.
 const LEAST_REPEATS: u32 = 3;
@@ -35,6 +36,9 @@ pub struct Bench {
     /// Give the first input this width and height, and scale the others with it
     #[arg(long, num_args = 2, value_names = ["WIDTH", "HEIGHT"], conflicts_with = "enlarge", value_parser = clap::value_parser!(u16).range(1..))]
     size: Option<Vec<u16>>,
+    /// Time the app on this .npy array, and not on noise, as its first input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["enlarge", "size"])]
+    input: Option<PathBuf>,
     #[command(flatten)]
     machine: Machine,
     /// Print a list of objects, not a table
@@ -62,10 +66,13 @@ impl Bench {
         let (settings, names): (Vec<_>, Vec<_>) =
             self.words.iter().map(String::as_str).partition(|word| word.contains('='));
         let named: Vec<_> = names.into_iter().map(apps::find).collect::<Result<_>>()?;
-        let chosen = if named.is_empty() { apps::all().collect() } else { named };
+        let suits = |app: &&App| self.machine.scheduling(app).is_ok();
+        let chosen = if named.is_empty() { apps::all().filter(suits).collect() } else { named };
         let target = self.machine.target()?;
-        let configure =
-            |app: &'static App| Options::new(app, target.clone(), &[app.benchmark_settings, &settings].concat());
+        let configure = |app: &'static App| {
+            self.machine.scheduling(app)?;
+            Options::new(app, target.clone(), &[app.benchmark_settings, &settings].concat())
+        };
         let chosen: Vec<_> = chosen.into_iter().map(configure).collect::<Result<_>>()?;
         let (spelling, backend) = (&self.machine.target, target.backend().to_string());
         let width = spelling.len().max("target".len());
@@ -76,9 +83,10 @@ impl Bench {
             print_line(format_args!("{:<20}{:<width$}  backend      run_ms  compile_ms", "app", "target"))?;
         }
         let mut rows = Vec::new();
-        for (position, options) in chosen.iter().enumerate() {
+        let count = chosen.len();
+        for (position, options) in chosen.into_iter().enumerate() {
             let name = options.app.name;
-            let times = self.measure(options, &Progress::new(name, position, chosen.len()));
+            let times = self.measure(options, &Progress::new(name, position, count));
             let Times { run_ms, compile_ms, schedule_ms, json, text } =
                 times.with_context(|| format!("cannot time {name}"))?;
             if self.json {
@@ -100,32 +108,48 @@ impl Bench {
         if self.json { print_line(format_args!("{:#}", Value::from(rows))) } else { Ok(()) }
     }
 
-    fn extents(&self, input: &Input, first: &Input) -> Result<Vec<usize>> {
-        let mut extents = input.benchmark_extents.to_vec();
-        ensure!(
-            self.enlarge == 1 && self.size.is_none() || matches!(extents.len(), 2 | 3),
-            "`--{}` is for images and matrices; leave it out",
-            if self.size.is_some() { "size" } else { "enlarge" }
-        );
-        let x_of = |input: &Input| usize::from(input.layout == Layout::Interleaved);
-        for (d, extent) in extents.iter_mut().skip(x_of(input)).take(2).enumerate() {
-            *extent = match &self.size {
-                Some(size) => (*extent * usize::from(size[d])).div_ceil(first.benchmark_extents[x_of(first) + d]),
-                None => *extent * usize::from(self.enlarge),
-            };
+    /// The width (0) or the height (1) of a buffer, as the options change that of the `first`.
+    fn scaled(&self, axis: usize, extent: usize, first: usize) -> usize {
+        match &self.size {
+            Some(size) => (extent * usize::from(size[axis])).div_ceil(first),
+            None => extent * usize::from(self.enlarge),
         }
-        Ok(extents)
     }
 
-    fn measure(&self, options: &Options, progress: &Progress) -> Result<Times> {
-        let Options { app, target, .. } = options;
-        let graph = Graph::new();
+    /// Also sets the options that go with their size.
+    fn inputs(&self, options: &mut Options) -> Result<Vec<Array>> {
+        let (app, mut extents) = (options.app, options.benchmark_extents());
+        if self.enlarge > 1 || self.size.is_some() {
+            let option = if self.size.is_some() { "size" } else { "enlarge" };
+            let is_built_in = app.parameters.iter().any(|each| matches!(each.kind, Kind::PowerOfTwo(_)));
+            ensure!(!is_built_in && !app.inputs.is_empty(), "give width=N and height=N, and leave out `--{option}`");
+            let x_of = |input: &Input| usize::from(input.layout == Layout::Interleaved);
+            let first = &app.inputs[0].benchmark_extents[x_of(&app.inputs[0])..];
+            for (input, extents) in app.inputs.iter().zip(&mut extents) {
+                ensure!(matches!(extents.len(), 2 | 3), "`--{option}` is for images and matrices; leave it out");
+                for (axis, extent) in extents.iter_mut().skip(x_of(input)).take(2).enumerate() {
+                    *extent = self.scaled(axis, *extent, first[axis]);
+                }
+            }
+        }
         let mut random = fastrand::Rng::with_seed(SEED);
-        let inputs = app.inputs.iter().map(|input| Ok(noise(input, self.extents(input, &app.inputs[0])?, &mut random)));
-        let mut call = Call::aligned(options, inputs.collect::<Result<_>>()?)?;
+        let mut inputs =
+            Vec::from_iter(app.inputs.iter().zip(extents).map(|(it, extents)| noise(it, extents, &mut random)));
+        if let Some(path) = &self.input {
+            let first = app.inputs.first().context("it has no input; leave out `--input`")?;
+            inputs[0] = array_input::load(path, first, &[options.element()]).with_context(|| cannot_read(path))?.0;
+            options.fit(&inputs[0].extents)?;
+        }
+        Ok(inputs)
+    }
+
+    fn measure(&self, mut options: Options, progress: &Progress) -> Result<Times> {
+        let inputs = self.inputs(&mut options)?;
+        let (options @ Options { app, target, .. }, graph) = (&options, Graph::new());
+        let mut call = Call::aligned(options, inputs)?;
         // A compile that the disk cache answers is no compile.
         let context = Context::with_options(ContextOptions::default().with_disk_cache_bytes(0));
-        let (mut scheduled, how) = ((app.build)(&graph, options), self.machine.scheduling());
+        let (mut scheduled, how) = ((app.build)(&graph, options), self.machine.scheduling(app)?);
         let mut choose = || call.reschedule(&mut scheduled, how, target, &context);
         let schedule_ms = match how {
             Scheduling::Automatic => Some(best_ms(Duration::ZERO, choose)?.0),

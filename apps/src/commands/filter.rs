@@ -21,7 +21,7 @@ pub fn cannot_read(path: &Path) -> String {
 }
 
 /// What code is compiled for: the samples' type, and the extents if those matter.
-type Kind = (ElementType, Option<Vec<usize>>);
+type Kind = (Option<ElementType>, Option<Vec<usize>>);
 
 /// Calls the app on one first input after another.
 pub struct Filter {
@@ -50,10 +50,10 @@ impl Filter {
     }
 
     pub fn apply(&mut self, first: Array) -> Result<Array> {
-        let element = first.samples.element();
-        self.options.chosen_element = Some(element);
+        self.options.chosen_element = Some(first.samples.element());
+        self.options.fit(&first.extents)?;
         let (options, mut inputs) = (&self.options, vec![first]);
-        for input in &options.app.inputs[1..] {
+        for input in options.app.further_inputs() {
             let path = options.file(input)?;
             let load = || {
                 ensure!(npy::is_named(path), TAKES_NO_PHOTOS);
@@ -61,11 +61,16 @@ impl Filter {
             };
             inputs.push(load().with_context(|| cannot_read(path))?.0);
         }
+        self.call(inputs)
+    }
+
+    pub fn call(&mut self, inputs: Vec<Array>) -> Result<Array> {
         if mem::take(&mut self.is_to_profile) {
             return self.profile(inputs);
         }
         // A tuned schedule fixes the channels, in which pages may differ.
-        let kind = (element, matches!(self.scheduling, Scheduling::Tuned(_)).then(|| inputs[0].extents.clone()));
+        let (options, is_tuned) = (&self.options, matches!(self.scheduling, Scheduling::Tuned(_)));
+        let kind = (options.chosen_element, inputs.first().filter(|_| is_tuned).map(|first| first.extents.clone()));
         let mut call = Call::new(options, inputs)?;
         let compiled = match self.compiled.take() {
             Some((compiled_for, compiled)) if compiled_for == kind => compiled,

@@ -28,10 +28,11 @@ impl List {
         if self.json {
             let describe = |apps: &'static [App]| apps.iter().map(benchmark).collect::<Result<Vec<_>>>();
             let (standard, everyday) = (describe(apps::STANDARD)?, describe(apps::everyday::ALL)?);
+            let unscheduled = describe(apps::unscheduled::ALL)?;
             let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
             return print_line(format_args!(
                 "{:#}",
-                json!({ "threads": threads, "apps": standard, "everyday": everyday })
+                json!({ "threads": threads, "apps": standard, "everyday": everyday, "unscheduled": unscheduled })
             ));
         }
         for app in apps::all() {
@@ -55,11 +56,10 @@ fn benchmark(app: &'static App) -> Result<Value> {
         json!({ "name": input.name, "dtype": dtype, "extents": extents, "limit": input.benchmark_limit })
     });
     let scalars = options.arguments().map(|(element, value)| json!({ "dtype": dtype(element).1, "value": value }));
-    let extents =
-        (app.output.extents)(&Vec::from_iter(app.inputs.iter().map(|input| input.benchmark_extents)), &options)?;
+    let extents = options.output_extents(&options.benchmark_extents())?;
     Ok(json!({
         "app": app.name,
-        "output": { "dtype": dtype(app.output.element.unwrap_or(options.element())).1, "extents": extents },
+        "output": { "dtype": dtype(options.output_element()).1, "extents": extents },
         "settings": app.benchmark_settings,
         "inputs": inputs.collect::<Value>(),
         "scalars": scalars.collect::<Value>(),

@@ -12,10 +12,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::{Args, Parser, ValueEnum};
 use tintype::{Backend, Compiled, Target};
 
+use crate::app::App;
+use crate::apps;
 use crate::call::Scheduling;
 
 /// Runs, times and exports image filters written in tintype.
@@ -52,9 +54,9 @@ struct Machine {
     /// cranelift or c [default: cranelift]
     #[arg(long, value_name = "B")]
     backend: Option<Backend>,
-    /// The app's own schedule, the automatic one, or one that is tuned on the input
-    #[arg(long, value_name = "S", default_value = "hand")]
-    schedule: Scheduler,
+    /// The app's own schedule, the automatic one, or one that is tuned on the input [default: hand, if it has one]
+    #[arg(long, value_name = "S")]
+    schedule: Option<Scheduler>,
     /// How long `--schedule tuned` takes for each app
     #[arg(long, value_name = "SECONDS", default_value_t = 30)]
     tune_for: u16,
@@ -73,12 +75,15 @@ impl Machine {
         Ok(self.backend.map(|backend| target.with_backend(backend)).unwrap_or(target))
     }
 
-    fn scheduling(&self) -> Scheduling {
-        match self.schedule {
-            Scheduler::Hand => Scheduling::Hand,
-            Scheduler::Auto => Scheduling::Automatic,
-            Scheduler::Tuned => Scheduling::Tuned(Duration::from_secs(self.tune_for.into())),
-        }
+    fn scheduling(&self, app: &App) -> Result<Scheduling> {
+        Ok(match self.schedule {
+            None | Some(Scheduler::Hand) if apps::has_hand_schedule(app) => Scheduling::Hand,
+            Some(Scheduler::Hand) => {
+                bail!("{} has no hand schedule; leave out --schedule, or give auto or tuned", app.name)
+            }
+            None | Some(Scheduler::Auto) => Scheduling::Automatic,
+            Some(Scheduler::Tuned) => Scheduling::Tuned(Duration::from_secs(self.tune_for.into())),
+        })
     }
 
     fn says_profile(&self) -> bool {

@@ -10,7 +10,9 @@ use tintype::ElementType;
 
 use super::Machine;
 use super::filter::{Filter, TAKES_NO_PHOTOS, cannot_read};
-use crate::app::Content;
+use crate::app::{Content, Output};
+use crate::array::Array;
+use crate::array_input::Form;
 use crate::files::atomic::{self, Draft};
 use crate::files::decode::Reader;
 use crate::files::encode::Format;
@@ -24,7 +26,7 @@ use crate::{apps, array_input};
 pub struct Run {
     /// One of those that `list` prints
     app: String,
-    /// A PNG, JPEG, TIFF, WebP, GIF, BMP or PNM photo, or a .npy array
+    /// A PNG, JPEG, TIFF, WebP, GIF, BMP or PNM photo, or a .npy array; `-` for an app that reads nothing
     input: PathBuf,
     /// Its extension chooses the format
     output: PathBuf,
@@ -53,10 +55,12 @@ impl Run {
         );
 
         let chosen = options.chosen_element;
-        let elements = if chosen.is_some() { chosen.as_slice() } else { app.inputs[0].elements };
+        let elements = if chosen.is_some() { chosen.as_slice() } else { app.elements() };
         let is_profiled = self.profile || self.report.is_some() || self.machine.says_profile();
-        let mut filter = Filter::new(options, self.machine.scheduling(), is_profiled, self.report.is_some());
-        let draft = if npy::is_named(&self.input) {
+        let mut filter = Filter::new(options, self.machine.scheduling(app)?, is_profiled, self.report.is_some());
+        let draft = if app.inputs.is_empty() {
+            self.draw(&mut filter, format)?
+        } else if npy::is_named(&self.input) {
             self.filter_array(&mut filter, elements, format)?
         } else {
             self.filter_photos(&mut filter, elements, format)?
@@ -65,18 +69,19 @@ impl Run {
         self.report.iter().zip(filter.report).try_for_each(|(path, page)| atomic::write(path, page.as_bytes()))
     }
 
+    fn draw(&self, filter: &mut Filter, format: Option<Format>) -> Result<Draft> {
+        ensure!(self.input.as_os_str() == "-", "{} reads no file; give `-` as INPUT", self.app);
+        let draft = Draft::new(&self.output)?;
+        let output = filter.call(Vec::new())?;
+        write(&draft, Form::plain(output.extents.len()), output, &filter.options.app.output, format)?;
+        Ok(draft)
+    }
+
     fn filter_array(&self, filter: &mut Filter, elements: &[ElementType], format: Option<Format>) -> Result<Draft> {
         let loaded = array_input::load(&self.input, &filter.options.app.inputs[0], elements);
         let (array, form) = loaded.with_context(|| cannot_read(&self.input))?;
         let draft = Draft::new(&self.output)?;
-        let (output, declared) = (filter.apply(array)?, &filter.options.app.output);
-        match format {
-            Some(format) => {
-                let page = Page { photo: form.photo(output, declared)?, metadata: Metadata::default() };
-                format.write(draft.file(), false, [Ok(page)].into_iter())?;
-            }
-            None => npy::write(draft.file(), &form.array(output, declared)?)?,
-        }
+        write(&draft, form, filter.apply(array)?, &filter.options.app.output, format)?;
         Ok(draft)
     }
 
@@ -128,5 +133,16 @@ impl Run {
             npy::write(draft.file(), &npy::Stored { array: filter_page(pages[0])?.0, is_f64: false })?;
         }
         Ok(draft)
+    }
+}
+
+/// Writes an output that came from no photo.
+fn write(draft: &Draft, form: Form, output: Array, declared: &Output, format: Option<Format>) -> Result<()> {
+    match format {
+        Some(format) => {
+            let page = Page { photo: form.photo(output, declared)?, metadata: Metadata::default() };
+            format.write(draft.file(), false, [Ok(page)].into_iter())
+        }
+        None => npy::write(draft.file(), &form.array(output, declared)?),
     }
 }

@@ -97,9 +97,9 @@ fn an_app_is_offloaded_for_a_gpu_target_only() {
 #[test]
 fn the_kernels_of_every_app_pass_each_validator() {
     let folder = Folder::new();
-    for app in folder.succeed("list").lines() {
+    for (app, generator) in folder.generators() {
         for gpu in GPUS {
-            folder.succeed(&format!("generate -g {app} -o . -e c_source target=host-{}", gpu.name));
+            folder.succeed(&format!("generate {generator} -o . -e c_source target=host-{}", gpu.name));
             let source = folder.text(&format!("{app}.c"));
             assert!(source.contains("tin_run(context"), "{app} launches nothing");
             assert_eq!((gpu.validate)(&source), Ok(()), "{app}");
@@ -110,8 +110,8 @@ fn the_kernels_of_every_app_pass_each_validator() {
 #[test]
 fn every_app_that_is_all_kernels_is_exported_as_shaders() {
     let folder = Folder::new();
-    for app in folder.succeed("list").lines() {
-        let command = format!("generate -g {app} -o . -e wgsl,msl,hlsl,launches target=host-vulkan");
+    for (app, generator) in folder.generators() {
+        let command = format!("generate {generator} -o . -e wgsl,msl,hlsl,launches target=host-vulkan");
         if app == "camera_pipe" {
             folder.refuse(&command, &["runs on the CPU", "gpu_single_thread"]);
             continue;

@@ -28,10 +28,11 @@ fn edges_are_hinted_and_the_schedule_stands_apart() {
 #[test]
 fn every_app_exports() {
     let folder = Folder::new();
-    for app in folder.succeed("list").lines() {
-        let command = format!("generate -g {app} -o . -e halide_python target=host");
-        match app {
+    for (app, generator) in folder.generators() {
+        let command = format!("generate {generator} -o . -e halide_python target=host");
+        match app.as_str() {
             "integral" => folder.refuse(&command, &["integral.rs", "Halide has no vector scans"]),
+            "seam" | "edit_distance" | "heat" | "canny" => folder.refuse(&command, &["cannot be exported to Halide"]),
             _ => _ = folder.succeed(&command),
         }
     }

@@ -37,6 +37,12 @@ impl Folder {
         self.succeed_unless_no_gpu(arguments).expect("this needs no GPU")
     }
 
+    /// Each app's name, and the words that choose it for `generate`. A large transform is slow to compile.
+    pub fn generators(&self) -> Vec<(String, String)> {
+        let settings = |app: &str| if app == "fft" { "width=8 height=4" } else { "" };
+        self.succeed("list").lines().map(|app| (app.into(), format!("-g {app} {}", settings(app)))).collect()
+    }
+
     /// `run`, with the back end that compiles fastest.
     #[track_caller]
     pub fn run(&self, arguments: &str) {

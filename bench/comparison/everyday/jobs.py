@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 
 OPENCV, RESIZER, NUMPY = "OpenCV", "fast_image_resize", "NumPy"
+PLAIN, IN_LANES, ONE_STEP, RUSTFFT = "plain Rust", "Rust in lanes", "a call for each step", "rustfft"
+
+ENLARGED_PHOTO, TILED_PHOTO = "enlarged photo", "tiled photo"
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Job:
     rough_tolerance: float = 0
     # The factors by which the inputs' width and height are multiplied.
     enlargements: tuple[int, ...] = (1, 2)
+    # For the table, if it is not the first input's width and height.
+    size: str | None = None
+    # What takes the place of noise.
+    photo: str | None = None
 
     @property
     def words(self) -> list[str]:
@@ -25,10 +32,13 @@ class Job:
 
     @property
     def name(self) -> str:
-        return f"{self.app} {self.words[0]}" if sum(job.app == self.app for job in JOBS) > 1 else self.app
+        if self.photo:
+            return f"{self.app}, {self.photo}"
+        has_twin = any(job.app == self.app and job.settings != self.settings for job in JOBS)
+        return f"{self.app} {self.words[0]}" if has_twin else self.app
 
 
-JOBS = [
+EVERYDAY_JOBS = [
     Job("nv12", OPENCV),
     # One level of a byte, as it is normalised.
     Job("letterbox", OPENCV, tolerance=1 / 255 / 0.224),
@@ -45,4 +55,27 @@ JOBS = [
     Job("softmax", NUMPY, tolerance=1e-7, enlargements=(1,)),
     Job("mat_mul_i8", None, enlargements=(1,)),
 ]
-APPS = list(dict.fromkeys(job.app for job in JOBS))
+VIEW = {"left": -2.5, "top": -1, "scale": 512, "steps": 256}
+UNSCHEDULED_JOBS = [
+    *(
+        job
+        for peer in (PLAIN, IN_LANES)
+        for job in (
+            Job("seam", peer, enlargements=(1,)),
+            Job("mandelbrot", peer, VIEW, enlargements=(1,), size="1920x1080"),
+            Job("edit_distance", peer, enlargements=(1,), size="4096x4096"),
+        )
+    ),
+    # Below 1, and each side may fuse other products.
+    Job("heat", ONE_STEP, {"steps": 32}, tolerance=1e-6, enlargements=(1,), size="256x256x256"),
+    *(
+        Job("canny", OPENCV, {"low": 50, "high": 150}, enlargements=(1,), photo=photo)
+        for photo in (None, ENLARGED_PHOTO, TILED_PHOTO)
+    ),
+    # A typical output is 300. The first is 500,000, where floats are 1/32 apart.
+    Job("fft", RUSTFFT, tolerance=0.125, enlargements=(1,)),
+]
+JOBS = EVERYDAY_JOBS + UNSCHEDULED_JOBS
+EVERYDAY_APPS, UNSCHEDULED_APPS = (
+    list(dict.fromkeys(job.app for job in jobs)) for jobs in (EVERYDAY_JOBS, UNSCHEDULED_JOBS)
+)

@@ -8,11 +8,14 @@ import ctypes
 import math
 import os
 from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
 
 from ..data import Array, aligned_zeros
+from . import libraries
+from .plain import size
 
 Ways = dict[str, Callable[[], object]]
 
@@ -106,3 +109,12 @@ def softmax(scores: Array, out: Array) -> Ways:
 def mat_mul_i8(a: Array, b: Array, out: Array) -> Ways:
     """NumPy has no fast product of integers, and a `float64` holds these sums exactly."""
     return {"matmul": lambda: np.copyto(out, a.astype(np.float64) @ b.astype(np.float64), "unsafe")}
+
+
+def canny(image: Array, out: Array, low: int, high: int) -> Ways:
+    return {"Canny": lambda: cv2.Canny(image, low, high, out)}
+
+
+def fft(matrix: Array, out: Array) -> Ways:
+    transform = ctypes.CDLL(str(libraries.fourier())).fft
+    return {"rows, then strips": partial(transform, matrix.ctypes, out.ctypes, *size(out))}

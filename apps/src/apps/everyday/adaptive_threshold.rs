@@ -2,14 +2,14 @@
 
 use tintype::{ElementType, Graph, Idx, Pipeline, select};
 
-use super::{GREY, kernel};
-use crate::app::{App, Kind, Output, Parameter, Scheduled};
+use super::kernel;
+use crate::app::{App, Input, Kind, Output, Parameter, Scheduled};
 use crate::options::Options;
 
 pub const APP: App = App {
     name: "adaptive_threshold",
     summary: "each pixel against the mean of a box",
-    inputs: &[GREY],
+    inputs: &[Input::GREY],
     output: Output::LIKE_INPUT,
     parameters: &[
         Parameter {

@@ -2,14 +2,14 @@
 
 use tintype::{ElementType, Graph, Pipeline};
 
-use super::{GREY, kernel};
-use crate::app::{App, Output, Scheduled};
+use super::kernel;
+use crate::app::{App, Input, Output, Scheduled};
 use crate::options::Options;
 
 pub const APP: App = App {
     name: "integral",
     summary: "summed-area table, to a .npy array",
-    inputs: &[GREY],
+    inputs: &[Input::GREY],
     output: Output {
         element: Some(ElementType::I32),
         extents: |inputs, _| Ok(inputs[0].iter().map(|extent| extent + 1).collect()),

@@ -2,12 +2,11 @@
 
 use tintype::{ElementType, Graph, Pipeline};
 
-use super::GREY;
 use crate::app::{App, Input, Output, Scheduled};
 use crate::apps::mat_mul::extents;
 use crate::options::Options;
 
-const MATRIX: Input = Input { photo: None, benchmark_extents: &[1024, 1024], ..GREY };
+const MATRIX: Input = Input { photo: None, benchmark_extents: &[1024, 1024], ..Input::GREY };
 
 pub const APP: App = App {
     name: "mat_mul_i8",

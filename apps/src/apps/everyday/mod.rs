@@ -12,7 +12,7 @@ mod resize;
 mod softmax;
 mod warp_affine;
 
-use tintype::{AnyFunc, ElementType, Expr, Func, Idx, Schedule, lerp};
+use tintype::{AnyFunc, Expr, Func, Idx, Schedule, lerp};
 
 use crate::app::{App, Channels, Content, Input, Layout, Output};
 
@@ -29,19 +29,11 @@ pub const ALL: &[App] = &[
     mat_mul_i8::APP,
 ];
 
-const GREY: Input = Input {
-    name: "input",
-    elements: &[ElementType::U8],
-    photo: Some(Channels::Exactly(1)),
-    layout: Layout::Planar,
-    benchmark_extents: &[1920, 1080],
-    benchmark_limit: 256.0,
-};
 const RGB: Input = Input {
     photo: Some(Channels::Exactly(3)),
     layout: Layout::Interleaved,
     benchmark_extents: &[3, 1920, 1080],
-    ..GREY
+    ..Input::GREY
 };
 
 const FILTERED_RGB: Output = Output { layout: Layout::Interleaved, ..Output::LIKE_INPUT };

@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 use tintype::{Graph, Pipeline, mux};
 
-use super::{GREY, RESAMPLED_RGB, kernel};
+use super::{RESAMPLED_RGB, kernel};
 use crate::app::{App, Input, Layout, Output, Scheduled};
 use crate::options::Options;
 
-const LUMA: Input = Input { photo: None, ..GREY };
+const LUMA: Input = Input { photo: None, ..Input::GREY };
 
 pub const APP: App = App {
     name: "nv12",

@@ -12,7 +12,7 @@ const SIZES: [(usize, usize); 4] = [(1, 1), (18, 1), (3, 5), (19, 277)];
 /// How far a byte may be from the exact value that it was rounded from, by way of `f32`.
 const ROUNDING: f64 = 0.52;
 
-fn noise<D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<u8, D> {
+pub fn noise<D: Dimension>(shape: impl ShapeBuilder<Dim = D>) -> Array<u8, D> {
     let mut random = fastrand::Rng::with_seed(1);
     Array::from_shape_simple_fn(shape, || random.u8(..))
 }

@@ -16,6 +16,7 @@ mod nl_means;
 mod plane;
 mod stencil_chain;
 mod trial;
+mod unscheduled;
 mod unsharp;
 
 use ndarray::Array3;

@@ -5,7 +5,7 @@ use tintype::{Backend, Compiled, Context, Element, Graph, Machine, Target};
 
 use crate::apps;
 use crate::array::{Array, Samples};
-use crate::call::Call;
+use crate::call::{Call, build_with_default_schedule};
 use crate::options::Options;
 use crate::shared::gpus::GPUS;
 use crate::shared::is_chosen;
@@ -42,9 +42,14 @@ impl Trial {
 
     /// On each machine that needs no C compiler, which would take most of the time.
     pub fn without_c(command: &str) -> Trial {
+        Trial::by_default_without_c(command).and_automatically()
+    }
+
+    /// The same, but only with the app's default schedule.
+    pub fn by_default_without_c(command: &str) -> Trial {
         let gpus = GPUS.into_iter().filter(|gpu| gpu.is_present()).map(|gpu| gpu.target());
         let targets = [Target::host()].into_iter().chain(gpus).map(|target| target.with_backend(Backend::Cranelift));
-        Trial::on(command, targets.filter(is_chosen)).and_automatically()
+        Trial::on(command, targets.filter(is_chosen))
     }
 
     /// On the one machine that compiles fastest.
@@ -55,7 +60,7 @@ impl Trial {
     fn on(command: &str, targets: impl IntoIterator<Item = Target>) -> Trial {
         let compile = |target: Target| {
             let (options, graph) = (options(command, target.clone()), Graph::new());
-            let (pipeline, schedule) = (options.app.build)(&graph, &options);
+            let (pipeline, schedule) = build_with_default_schedule(&graph, &options).unwrap();
             let compiled = pipeline.jit(&schedule, &target).unwrap();
             assert!(compiled.warnings().is_empty(), "{command} for {target}: {:#?}", compiled.warnings());
             (target, compiled, Context::new())
@@ -88,7 +93,8 @@ impl Trial {
         let command = format!("{} {arguments}", self.command);
         let run = |(target, compiled, context): &(Target, Compiled, Context)| {
             let inputs: Vec<Array> = inputs.iter().map(|input| input.to_array()).collect();
-            let what = format!("{command} on {:?} for {target} through {}", inputs[0].extents, target.backend());
+            let extents = Vec::from_iter(inputs.iter().map(|input| &input.extents));
+            let what = format!("{command} on {extents:?} for {target} through {}", target.backend());
             let mut call = Call::new(&options(&command, target.clone()), inputs).unwrap();
             call.run(compiled, context).unwrap_or_else(|error| panic!("{what}: {error}"));
             (what, numbers(call.into_output().unwrap()))
