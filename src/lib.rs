@@ -51,8 +51,8 @@ pub use driver::{AnyInputValue, AnyParameter, Artifact, BufferOf, CompileError, 
 pub use driver::{Generators, Pipeline, Query, Settings, TuneError, TuneProgress, Tuned, Tuner, Untyped, summary};
 pub use ir::{Backend, Diagnostic, Layout, Location, ParseError, Storage, Tail, Target};
 pub use lang::{
-    AnyCombiner, AnyDomain, AnyExpr, AnyFunc, AnyInput, Combiner, Domain, Expr, Extern, Factored, Func, GpuTile, Graph,
-    Idx, Steps,
+    AnyCombiner, AnyDomain, AnyExpr, AnyFunc, AnyInput, Combiner, Domain, Expr, Extern, Factored, FactoredScan, Func,
+    GpuTile, Graph, Idx, Steps,
 };
 pub use lang::{Input, Loop, Owned, Place, Reduction, Schedule, Tile, Type, Update, lerp, mux, select};
 pub use tintype_runtime::{AnyBuffer, Buffer, CacheCounts, Context, ContextOptions, Dim, Element, ElementType, Error};

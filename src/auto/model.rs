@@ -392,6 +392,15 @@ impl<'a> Model<'a> {
         Some(self.bounds_of_var(self.program.domain(steps).spans[0].var).extent())
     }
 
+    pub fn may_reorder_floats(&self, id: StageId) -> bool {
+        self.task.signature.fast_math && !self.behind_coordinates.contains(&id)
+    }
+
+    /// Whether it has a scan in chunks. What any of its definitions reads may then be read by the stages that those make.
+    pub fn is_chunked(&self, id: StageId) -> bool {
+        self.stages[&id].shapes.iter().any(|shape| shape.sweep.as_ref().is_some_and(|sweep| sweep.is_chunked))
+    }
+
     pub fn is_wrapper(&self, id: StageId) -> bool {
         id.index() >= self.task.program.stages.len()
     }

@@ -328,7 +328,10 @@ impl<T: Tiling> Placer<'_, '_, T> {
     /// What it would add to the group's time.
     fn try_joining(&self, id: StageId, index: usize, sites: &[Site], may_store: bool) -> Option<(f64, Applicant<T>)> {
         let (model, group) = (&*self.model, &self.placed.groups[index]);
-        if group.tilings.is_empty() || group.members.len() >= MAX_MEMBERS {
+        if group.tilings.is_empty()
+            || model.is_chunked(group.members[0].definition.stage)
+            || group.members.len() >= MAX_MEMBERS
+        {
             return None;
         }
         let stage = Newcomer {
@@ -422,7 +425,8 @@ impl<T: Tiling> Placer<'_, '_, T> {
     fn note_reads(&mut self, body: &Body, instance: usize, group: usize, member: usize) {
         let stage = self.placed.instances[instance].stage;
         // A wrapper for a stage also takes the reads of the inline reductions in it.
-        let is_nameable = !matches!(self.model.program.stage(stage).kind, StageKind::Reduction);
+        let is_chunked = self.model.is_chunked(self.placed.groups[group].members[member].definition.stage);
+        let is_nameable = !matches!(self.model.program.stage(stage).kind, StageKind::Reduction) && !is_chunked;
         for read in body.reads.iter().filter(|read| read.source.stage() != Some(stage)) {
             let site = Site { member, node: read.node, reader: (read.is_own && is_nameable).then_some(instance) };
             self.sites.entry(read.source).or_default().entry(group).or_default().push(site);

@@ -126,8 +126,7 @@ impl Shape {
 fn nest_of(model: &Model, id: DefinitionId) -> Nest {
     // The test of dependences makes scratch nodes.
     let mut program = model.scratch.borrow_mut();
-    let may_reorder_floats = model.task.signature.fast_math && !model.behind_coordinates.contains(&id.stage);
-    let dependence = Dependence::of(&mut program, id, false, may_reorder_floats);
+    let dependence = Dependence::of(&mut program, id, false, model.may_reorder_floats(id.stage));
     Nest::new(&program, id, dependence)
 }
 

@@ -1,12 +1,18 @@
-//! Finds the sweeps: recursions, and updates whose rows follow each other though the points of one row are independent.
+//! Finds the sweeps: recursions, long scans, and updates whose rows follow each other though one row's points are independent.
 //!
 //! Tiles would cut across their dependences, so they have loops of their own, and no stage is computed inside those.
 
-use super::model::Model;
-use crate::ir::loops::Nest;
-use crate::ir::{DefinitionId, Recursion, Source};
+use super::model::{Model, Rule};
+use super::region;
+use crate::ir::loops::{Nest, Running};
+use crate::ir::{DefinitionId, MAX_RANK, Recursion, Source};
 
 const MAX_SKEW: i64 = 4;
+/// Chunks take two passes and several launches. That pays for scans this long, whose rows leave most threads idle.
+const MIN_CPU_STEPS: i64 = 1 << 17;
+const MIN_THREADS_A_ROW: f64 = 4.0;
+const MIN_GPU_STEPS: i64 = 4096;
+const MANY_GPU_ROWS: f64 = 256.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -22,6 +28,8 @@ pub struct Sweep {
     /// The loops' positions as they first stand, innermost first.
     pub loops: Vec<(usize, Role)>,
     pub wavefront: Option<Wavefront>,
+    /// Whether it is a scan along its first loop, to be cut into chunks.
+    pub is_chunked: bool,
 }
 
 /// Two serial loops whose diagonals are independent.
@@ -35,6 +43,9 @@ pub struct Wavefront {
 }
 
 pub fn find(model: &Model, id: DefinitionId, nest: &mut Nest) -> Option<Sweep> {
+    if is_worth_chunks(model, id) {
+        return Some(Sweep { loops: Vec::new(), wavefront: None, is_chunked: true });
+    }
     let recursion = model.program.recursion(id.stage);
     if recursion.is_none()
         && (nest.may_reorder() || nest.scan_axis().is_some() || model.program.repeated(id.stage).is_some())
@@ -50,7 +61,24 @@ pub fn find(model: &Model, id: DefinitionId, nest: &mut Nest) -> Option<Sweep> {
     let loops = Vec::from_iter(nest.order.iter().rev().map(role));
     let has_rows = loops.iter().any(|each| each.1 == Role::Within);
     let wavefront = recursion.filter(|_| !has_rows).and_then(|recursion| wavefront(model, id, recursion, &loops));
-    (has_rows || recursion.is_some()).then_some(Sweep { loops, wavefront })
+    (has_rows || recursion.is_some()).then_some(Sweep { loops, wavefront, is_chunked: false })
+}
+
+fn is_worth_chunks(model: &Model, id: DefinitionId) -> bool {
+    let (stage, device) = (&model.stages[&id.stage], &model.device);
+    let loops = model.loops_over(id, &stage.region);
+    let (Some(update), Some((steps, rows))) = (model.program.update_at(id), loops.split_first()) else { return false };
+    let is_long = match device.is_gpu {
+        true => steps.extent() >= MIN_GPU_STEPS && region::points(rows) < MANY_GPU_ROWS,
+        false => steps.extent() >= MIN_CPU_STEPS && MIN_THREADS_A_ROW * region::points(rows) <= device.threads,
+    };
+    is_long
+        && matches!(stage.rule, Rule::Stored | Rule::Root)
+        && model.storage[&Source::Stage(id.stage, 0)].pixels.is_none()
+        && !model.given.names_readers
+        && rows.len() + 2 <= MAX_RANK
+        && (model.may_reorder_floats(id.stage) || !model.program.element_types(id.stage).iter().any(|ty| ty.is_float()))
+        && (update.pure.len() == rows.len() && Running::of(&mut model.scratch.borrow_mut(), update).is_some())
 }
 
 fn wavefront(model: &Model, id: DefinitionId, recursion: &Recursion, loops: &[(usize, Role)]) -> Option<Wavefront> {

@@ -16,7 +16,7 @@ pub struct Form {
     /// Failing those, its dense dimension if that is not the first.
     dense: Option<u8>,
     /// For an output, each extent that is small and starts at zero.
-    extents: [Option<u8>; ir::MAX_RANK],
+    extents: [Option<u8>; ir::MAX_BUFFER_RANK],
 }
 
 impl Form {

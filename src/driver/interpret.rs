@@ -8,7 +8,7 @@ use tintype_runtime::{Context, Error, ErrorKind};
 use super::arguments::Passed;
 use super::jit::check_kinds;
 use super::{AnyInputValue, CompileError};
-use crate::ir::interpret::{self, Interpreter, Patch, Point, Values, World};
+use crate::ir::interpret::{self, Interpreter, Patch, Point, Values, World, address};
 use crate::ir::{
     self, Argument, Callee, InputId, Map, Op, Parameter, ParameterKind, Program, Remark, Scalar, Signature, Source,
     StageId,
@@ -162,6 +162,10 @@ impl World for Caller<'_> {
         Ok(ir::from_memory(patches[output].element, memories[output][0]))
     }
 
+    fn is_out_of_bounds(&self, error: &Error) -> bool {
+        error.kind() == ErrorKind::Bounds
+    }
+
     fn too_large(&self, message: String) -> Error {
         Error::new(ErrorKind::Bounds, message)
     }
@@ -200,13 +204,6 @@ fn describe(patch: &Patch, memory: &mut [u64]) -> tin_buffer {
     let mut buffer = unsafe { abi::tin_buffer_dense(host, element, rank, patch.extents.as_ptr()) };
     buffer.dim.iter_mut().zip(&patch.mins).for_each(|(dim, &min)| dim.min = min);
     buffer
-}
-
-fn address(buffer: &tin_buffer, element: Scalar, point: &[i64]) -> Option<*mut u8> {
-    let offset = point.iter().zip(&buffer.dim).try_fold(0, |offset, (&coordinate, dim)| {
-        (dim.min..dim.min + dim.extent).contains(&coordinate).then(|| offset + (coordinate - dim.min) * dim.stride)
-    })?;
-    Some(buffer.host.cast::<u8>().wrapping_offset(offset as isize * element.bytes() as isize))
 }
 
 fn points(buffer: &tin_buffer) -> impl Iterator<Item = Point> {

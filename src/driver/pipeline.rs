@@ -57,7 +57,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
                 match stage.id {
                     _ if stage.graph != graph => signature.mistakes.push(Graph::stranger(location)),
                     StageRef::Algorithm(id) => signature.outputs.push(id),
-                    StageRef::Made(_) => {
+                    StageRef::Made(..) => {
                         let cause = "a stage that a schedule made is listed as an output";
                         signature.mistakes.push(Diagnostic::new(location, cause, "list a stage of the algorithm"));
                     }

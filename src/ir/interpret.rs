@@ -8,11 +8,12 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use smallvec::SmallVec;
+use tintype_runtime::abi::tin_buffer;
 
 pub use super::tape::{MathTapes, Tape, Values};
 use super::{
     Callee, DefinitionId, DomainId, ExprId, ExternCall, InputId, MAX_COORDINATE, MAX_MAGNITUDE, Map, Op, Operator,
-    Program, Remark, Scalar, Source, StageId, StageKind, State, Update, VarId, evaluate, recurse,
+    Program, Remark, Scalar, Set, Source, StageId, StageKind, State, Update, VarId, evaluate, recurse,
 };
 
 pub type Point = SmallVec<[i64; 4]>;
@@ -36,6 +37,8 @@ pub trait World {
     fn call(&self, stage: StageId, callee: &Callee, patches: &[Patch]) -> Result<u64, Self::Error>;
     /// Prints the remark, or fails with it.
     fn remark(&self, remark: &Remark, is_failure: bool, shown: &[(Scalar, u64)]) -> Result<(), Self::Error>;
+    /// Whether the error is one of a point that does not exist.
+    fn is_out_of_bounds(&self, error: &Self::Error) -> bool;
     /// The error for a number beyond the language's limits, or for a point beyond a stage's.
     fn too_large(&self, message: String) -> Self::Error;
 }
@@ -78,6 +81,20 @@ pub fn points(mins: Point, extents: Point) -> impl Iterator<Item = Point> {
         next[carry] += 1;
         Some(next)
     })
+}
+
+/// `None` if the buffer lacks the point.
+pub fn address(buffer: &tin_buffer, element: Scalar, point: &[i64]) -> Option<*mut u8> {
+    let offset = point.iter().zip(&buffer.dim).try_fold(0, |offset, (&coordinate, dim)| {
+        (dim.min..dim.min + dim.extent).contains(&coordinate).then(|| offset + (coordinate - dim.min) * dim.stride)
+    })?;
+    Some(buffer.host.cast::<u8>().wrapping_offset(offset as isize * element.bytes() as isize))
+}
+
+/// The position of the first of `reads` that lies under `roots`.
+fn first_among<T>(program: &Program, roots: &[ExprId], reads: &[(ExprId, T)]) -> Option<usize> {
+    let used = if reads.is_empty() { Vec::new() } else { program.exprs.reads_in(roots) };
+    reads.iter().position(|read| used.contains(&read.0))
 }
 
 fn to_point(values: &[u64]) -> Point {
@@ -307,14 +324,27 @@ impl<'a, W: World> Interpreter<'a, W> {
     fn run(&mut self, roots: &[ExprId], frame: Frame<'_>) -> Result<Values, W::Error> {
         let program = self.program;
         let tape = self.tapes.entry(roots.into()).or_insert_with(|| Rc::new(Tape::new(&program.exprs, roots))).clone();
-        tape.run_nodes(|id, args| match program.exprs.op(id) {
+        let mut missing = Vec::new();
+        let values = tape.run_nodes(|id, args| match program.exprs.op(id) {
             Op::Var(var) => {
                 let position = frame.vars.iter().position(|&each| each == var);
                 Ok(position.map_or_else(|| self.fixed[&var], |at| frame.values[at] as u64))
             }
             op @ (Op::Add | Op::Sub | Op::Mul) => self.index_arithmetic(op, args, frame.stage),
             Op::Math(function) => Ok(self.math.evaluate(function, program.exprs.scalar(id), args)),
-            Op::Call(source) => self.read(source, to_point(args), frame),
+            Op::Call(source) => match self.read(source, to_point(args), frame) {
+                Err(error) if self.world.is_out_of_bounds(&error) => {
+                    missing.push((id, error));
+                    Ok(0)
+                }
+                read => read,
+            },
+            // It would show values that do not exist.
+            Op::Require(_) | Op::Print(_)
+                if let Some(at) = first_among(program, &program.exprs[id].args[1..], &missing) =>
+            {
+                Err(missing.swap_remove(at).1)
+            }
             op @ (Op::Require(remark) | Op::Print(remark)) => {
                 let is_failure = matches!(op, Op::Require(_));
                 if (args[1] == 0) == is_failure {
@@ -325,6 +355,30 @@ impl<'a, W: World> Interpreter<'a, W> {
                 Ok(args[0])
             }
             op => unreachable!("an algorithm has no {op:?}"),
-        })
+        })?;
+        if missing.is_empty() { Ok(values) } else { self.check_unchosen(roots, missing, frame).map(|()| values) }
+    }
+
+    /// A read may lie outside its buffer if a `select` does not choose it.
+    fn check_unchosen(
+        &mut self,
+        roots: &[ExprId],
+        mut missing: Vec<(ExprId, W::Error)>,
+        frame: Frame<'_>,
+    ) -> Result<(), W::Error> {
+        let (exprs, mut pending, mut seen) = (&self.program.exprs, roots.to_vec(), Set::default());
+        while let Some(id) = pending.pop() {
+            if let Some(at) = missing.iter().position(|read| read.0 == id) {
+                return Err(missing.swap_remove(at).1);
+            }
+            match (exprs.op(id), &exprs[id].args[..]) {
+                _ if !exprs.reads_memory(id) || !seen.insert(id) => {}
+                (Op::Select, &[condition, then, otherwise]) => {
+                    pending.push(if self.run(&[condition], frame)?[0] != 0 { then } else { otherwise })
+                }
+                (_, args) => pending.extend(args),
+            }
+        }
+        Ok(())
     }
 }

@@ -17,7 +17,9 @@ id_type!(ParamId);
 id_type!(RemarkId);
 id_type!(MistakeId);
 
-pub const MAX_RANK: usize = tintype_runtime::abi::TIN_MAX_RANK;
+/// The dimensions of a stage, and of a buffer that a caller or an extern function sees.
+pub const MAX_RANK: usize = 8;
+pub const MAX_BUFFER_RANK: usize = tintype_runtime::abi::TIN_MAX_RANK;
 
 #[derive(Clone, Debug, Default)]
 pub struct Program {

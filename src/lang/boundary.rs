@@ -1,9 +1,12 @@
-//! Boundary conditions: stages that extend an input to every point.
+//! Boundary conditions: stages that extend an input, or a box of a stage, to every point.
 //!
 //! Each ends in a clamp, which bounds the access, and which loop partitioning removes away from the edges.
 
-use super::{AnyExpr, AnyFunc, AnyInput, Expr, Func, Idx, Input, IntoAnyExpr, IntoExpr, Scalar};
-use crate::ir::{Boundary, ExprId, Exprs, likely_inside};
+use super::{
+    AnyDomain, AnyExpr, AnyFunc, AnyInput, Domain, Expr, Func, Graph, Idx, Input, IntoAnyExpr, IntoExpr, IntoValue,
+    Scalar, Value,
+};
+use crate::ir::{self, Boundary, ExprId, Exprs, likely_inside};
 
 type Coordinate<'g> = Expr<'g, Idx>;
 
@@ -29,60 +32,130 @@ impl<'g> Span<'g> {
     }
 }
 
-impl<'g> AnyInput<'g> {
-    /// See [`Input::repeat_edge`].
-    #[track_caller]
-    pub fn repeat_edge(self) -> AnyFunc<'g> {
-        self.remapped("repeat_edge", Boundary::RepeatEdge)
+/// The values at a point.
+type Reader<'g> = Box<dyn Fn(&[Coordinate<'g>]) -> Vec<AnyExpr<'g>> + 'g>;
+
+/// What a boundary condition extends: an input, or the part of a stage in a box.
+struct Bounded<'g> {
+    graph: &'g Graph,
+    /// Not the unique one, whose number depends on the rest of the graph.
+    name: String,
+    spans: Vec<Span<'g>>,
+    read: Reader<'g>,
+}
+
+impl<'g> Bounded<'g> {
+    fn of_input(input: AnyInput<'g>) -> Self {
+        let spans = input.origin().into_iter().zip(input.extents()).map(|(min, extent)| Span { min, extent }).collect();
+        let name = input.graph.read(|program| program.input(input.id).name.clone());
+        Bounded { graph: input.graph, name, spans, read: Box::new(move |point| vec![input.at(point)]) }
     }
 
-    /// See [`Input::repeat_image`].
     #[track_caller]
-    pub fn repeat_image(self) -> AnyFunc<'g> {
-        self.remapped("repeat_image", Boundary::RepeatImage)
+    fn of_stage(stage: AnyFunc<'g>, domain: AnyDomain<'g>) -> Self {
+        let (graph, id) = (stage.graph, stage.in_algorithm());
+        let (name, handle) =
+            (graph.read(|program| program.stage(id).name.clone()), |id| Expr::new(AnyExpr { graph: domain.graph, id }));
+        let ends = |span: &ir::Span| graph.handles(&graph.own_coordinates(&[handle(span.min), handle(span.extent)]));
+        let mut spans = Vec::from_iter(
+            domain
+                .get()
+                .spans
+                .iter()
+                .map(ends)
+                .map(|ends| Span { min: Expr::new(ends[0]), extent: Expr::new(ends[1]) }),
+        );
+        if domain.rank_as_box(&name) != stage.rank() {
+            graph.mistake(
+                format!("stage `{name}` and the domain that bounds it differ in their dimensions"),
+                "give it one of the same rank",
+            );
+            spans.resize(stage.rank(), Span { min: graph.constant(0), extent: graph.constant(1) });
+        }
+        Bounded { graph, name, spans, read: Box::new(move |point| stage.values_at(point)) }
     }
 
-    /// See [`Input::mirror_image`].
-    #[track_caller]
-    pub fn mirror_image(self) -> AnyFunc<'g> {
-        self.remapped("mirror_image", Boundary::MirrorImage)
-    }
-
-    /// See [`Input::mirror_interior`].
-    #[track_caller]
-    pub fn mirror_interior(self) -> AnyFunc<'g> {
-        self.remapped("mirror_interior", Boundary::MirrorInterior)
-    }
-
-    /// See [`Input::constant_exterior`].
-    #[track_caller]
-    pub fn constant_exterior(self, value: impl IntoAnyExpr<'g>) -> AnyFunc<'g> {
-        let spans = self.spans();
-        let outside = self.at(&self.origin()).partner("constant_exterior", value);
-        self.graph.any_func(&self.name_for("constant_exterior"), spans.len(), |point| {
-            let clamped: Vec<_> =
-                spans.iter().zip(point).map(|(span, &x)| span.apply(Boundary::RepeatEdge, x)).collect();
-            let inside = spans.iter().zip(point).map(|(span, &x)| span.likely_contains(x)).reduce(|a, b| a & b);
-            let value = self.at(&clamped);
-            vec![inside.map_or(value, |inside| AnyExpr::from(inside).select(value, outside))]
-        })
+    fn at(&self, boundary: Boundary, point: &[Coordinate<'g>]) -> Vec<AnyExpr<'g>> {
+        (self.read)(&Vec::from_iter(self.spans.iter().zip(point).map(|(span, &x)| span.apply(boundary, x))))
     }
 
     #[track_caller]
     fn remapped(self, kind: &str, boundary: Boundary) -> AnyFunc<'g> {
-        let spans = self.spans();
-        self.graph.any_func(&self.name_for(kind), spans.len(), |point| {
-            vec![self.at(&spans.iter().zip(point).map(|(&span, &x)| span.apply(boundary, x)).collect::<Vec<_>>())]
+        self.graph.any_func(&format!("{}.{kind}", self.name), self.spans.len(), |point| self.at(boundary, point))
+    }
+
+    #[track_caller]
+    fn surrounded(self, outside: &[AnyExpr<'g>]) -> AnyFunc<'g> {
+        self.graph.any_func(&format!("{}.constant_exterior", self.name), self.spans.len(), |point| {
+            let inside = self.spans.iter().zip(point).map(|(span, &x)| span.likely_contains(x)).reduce(|a, b| a & b);
+            let values = self.at(Boundary::RepeatEdge, point).into_iter().zip(outside);
+            values
+                .map(|(value, &outside)| inside.map_or(value, |inside| AnyExpr::from(inside).select(value, outside)))
+                .collect()
         })
     }
+}
 
-    /// Not from `name`, whose number depends on the rest of the graph.
-    fn name_for(self, kind: &str) -> String {
-        self.graph.read(|program| format!("{}.{kind}", program.input(self.id).name))
+macro_rules! boundaries {
+    ($($name:ident: $boundary:ident;)*) => {
+        impl<'g> AnyInput<'g> {$(
+            #[doc = concat!("See [`Input::", stringify!($name), "`].")]
+            #[track_caller]
+            pub fn $name(self) -> AnyFunc<'g> {
+                Bounded::of_input(self).remapped(stringify!($name), Boundary::$boundary)
+            }
+        )*}
+
+        impl<'g> AnyFunc<'g> {$(
+            #[doc = concat!("See [`Func::", stringify!($name), "`].")]
+            #[track_caller]
+            pub fn $name(self, domain: AnyDomain<'g>) -> AnyFunc<'g> {
+                Bounded::of_stage(self, domain).remapped(stringify!($name), Boundary::$boundary)
+            }
+        )*}
+
+        impl<'g, V: Value, const N: usize> Func<'g, V, N> {$(
+            #[doc = concat!("[`Input::", stringify!($name), "`], of the part of this stage that lies in `domain`.")]
+            #[track_caller]
+            pub fn $name(self, domain: Domain<'g, N>) -> Self {
+                Func::new(AnyFunc::from(self).$name(domain.into()))
+            }
+        )*}
+    };
+}
+
+boundaries! {
+    repeat_edge: RepeatEdge;
+    repeat_image: RepeatImage;
+    mirror_image: MirrorImage;
+    mirror_interior: MirrorInterior;
+}
+
+impl<'g> AnyInput<'g> {
+    /// See [`Input::constant_exterior`].
+    #[track_caller]
+    pub fn constant_exterior(self, value: impl IntoAnyExpr<'g>) -> AnyFunc<'g> {
+        Bounded::of_input(self).surrounded(&[self.at(&self.origin()).partner("constant_exterior", value)])
     }
+}
 
-    fn spans(self) -> Vec<Span<'g>> {
-        self.origin().into_iter().zip(self.extents()).map(|(min, extent)| Span { min, extent }).collect()
+impl<'g> AnyFunc<'g> {
+    /// See [`Func::constant_exterior`].
+    #[track_caller]
+    pub fn constant_exterior(self, domain: AnyDomain<'g>, values: &[AnyExpr<'g>]) -> AnyFunc<'g> {
+        let id = self.in_algorithm();
+        let like = self.graph.program().stage(id).values.clone();
+        let outside = self.graph.own_like(&format!("stage `{}`", self.name()), values, &like);
+        Bounded::of_stage(self, domain).surrounded(&self.graph.handles(&outside))
+    }
+}
+
+impl<'g, V: Value, const N: usize> Func<'g, V, N> {
+    /// [`Input::constant_exterior`], of the part of this stage that lies in `domain`.
+    #[track_caller]
+    pub fn constant_exterior(self, domain: Domain<'g, N>, value: impl IntoValue<'g, V>) -> Self {
+        let stage = AnyFunc::from(self);
+        Func::new(stage.constant_exterior(domain.into(), &value.into_values(stage.graph)))
     }
 }
 

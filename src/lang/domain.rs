@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::{Coords, Expr, Graph, Idx};
-use crate::ir::{self, DomainId, ExprId, MAX_RANK, Op, Span, dimension_name};
+use crate::ir::{self, DomainId, ExprId, Op, Span, dimension_name};
+
+const MAX_DIMENSIONS: usize = 12;
 
 /// A box of points in `N` dimensions that an update or an inline reduction runs over, in order, with
 /// dimension 0 innermost. Made by [`Graph::domain`].
@@ -55,10 +57,10 @@ impl Graph {
     /// [`domain`](Self::domain), with the rank chosen at run time.
     #[track_caller]
     pub fn any_domain<'g>(&'g self, name: &str, origin: &[Expr<'g, Idx>], extents: &[Expr<'g, Idx>]) -> AnyDomain<'g> {
-        if origin.len() != extents.len() || !(1..=2 * MAX_RANK).contains(&origin.len()) {
+        if origin.len() != extents.len() || !(1..=MAX_DIMENSIONS).contains(&origin.len()) {
             let (starts, extents) = (ir::counted(origin.len(), "start"), ir::counted(extents.len(), "extent"));
             let cause = format!("domain `{name}` has {starts} and {extents}");
-            self.mistake(cause, format!("give one of each for 1 to {} dimensions", 2 * MAX_RANK));
+            self.mistake(cause, format!("give one of each for 1 to {} dimensions", MAX_DIMENSIONS));
         }
         let (mins, extents) = (self.own_coordinates(origin), self.own_coordinates(extents));
         if mins.iter().chain(&extents).any(|&end| !self.program().depends_only_on_arguments(end)) {

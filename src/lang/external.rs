@@ -86,7 +86,8 @@ impl Graph {
     /// `reads` lists what one point needs, as reads of inputs and stages: the function gets one buffer
     /// for each of those, in the order of first mention, that covers the box around its reads. To pass
     /// a parameter, read a stage of no dimensions that holds it. The stage and those that it reads are
-    /// computed at the root unless the schedule places them.
+    /// computed at the root unless the schedule places them. Split its loops, and it is called for each piece; the outer
+    /// loops can be parallel, and can have stages computed at them.
     ///
     /// ```
     /// use tintype::{Buffer, Extern, Graph};
@@ -145,6 +146,10 @@ impl Graph {
                 format!("extern stage `{name}` lists something that is not a plain read of an input or a stage"),
                 "list the results of `at`, of types other than Idx, at coordinates that read nothing",
             );
+        }
+        let widest = reads.iter().map(|&read| self.program().exprs[read].args.len()).fold(rank, usize::max);
+        if (ir::MAX_BUFFER_RANK + 1..=ir::MAX_RANK).contains(&widest) {
+            self.check_rank(name, widest, ir::MAX_BUFFER_RANK);
         }
         let kind = StageKind::Extern(ExternCall { callee: function.into_callee(name), reads });
         let values = vec![self.any_constant(element, 0).id];

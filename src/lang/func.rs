@@ -43,22 +43,22 @@ pub(super) enum Updates {
     One { loops: usize },
 }
 
-/// The calls that led from a stage's origin to it, as two bits each with the latest lowest, so that handles stay `Copy`.
+/// The calls that led from a stage's origin to it, as three bits each with the latest lowest, so that handles stay `Copy`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Derivation(u64);
 
 impl Derivation {
     pub const NONE: Derivation = Derivation(0);
-    const WORDS: [&str; 3] = ["in", "clone", "partial"];
+    const WORDS: [&str; 6] = ["in", "clone", "partial", "within", "totals", "carries"];
 
     /// `word` is what the call adds to the stage's name.
     pub fn then(self, word: &str) -> Derivation {
         let position = Self::WORDS.iter().position(|&each| each == word).expect("a schedule makes no other stage");
-        Derivation(self.0 << 2 | (position as u64 + 1))
+        Derivation(self.0 << 3 | (position as u64 + 1))
     }
 
     fn suffix(self) -> String {
-        let digits = (0..u64::BITS / 2).rev().filter_map(|place| ((self.0 >> (2 * place)) as usize & 3).checked_sub(1));
+        let digits = (0..u64::BITS / 3).rev().filter_map(|place| ((self.0 >> (3 * place)) as usize & 7).checked_sub(1));
         digits.flat_map(|position| [".", Self::WORDS[position]]).collect()
     }
 }
@@ -369,12 +369,6 @@ literal_definitions!(bool, i8, i16, i32, i64, u8, u16, u32, u64, tintype_runtime
 
 macro_rules! tuples {
     ($count:literal: $($ty:ident $value:ident $field:tt),*) => {
-        impl<'g, $($ty: IntoExpr<'g, Idx>),*> Coords<'g, $count> for ($($ty,)*) {
-            fn into_coords(self, graph: &'g Graph) -> [Expr<'g, Idx>; $count] {
-                [$(self.$field.into_expr(graph)),*]
-            }
-        }
-
         impl<'g, $($value: Scalar, $ty: Definition<'g, Value = $value>),*> Definition<'g> for ($($ty,)*) {
             type Value = ($($value,)*);
 
@@ -385,3 +379,18 @@ macro_rules! tuples {
     };
 }
 for_tuples!(tuples);
+
+macro_rules! points {
+    ($count:literal: $($ty:ident $_value:ident $field:tt),*) => {
+        impl<'g, $($ty: IntoExpr<'g, Idx>),*> Coords<'g, $count> for ($($ty,)*) {
+            fn into_coords(self, graph: &'g Graph) -> [Expr<'g, Idx>; $count] {
+                [$(self.$field.into_expr(graph)),*]
+            }
+        }
+    };
+}
+for_tuples!(points);
+points!(7: A A2 0, B B2 1, C C2 2, D D2 3, E E2 4, F F2 5, G G2 6);
+points!(8: A A2 0, B B2 1, C C2 2, D D2 3, E E2 4, F F2 5, G G2 6, H H2 7);
+impl<A, B, C, D, E, F, G> Sealed for (A, B, C, D, E, F, G) {}
+impl<A, B, C, D, E, F, G, H> Sealed for (A, B, C, D, E, F, G, H) {}

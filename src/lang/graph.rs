@@ -8,9 +8,10 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Element, ElementType};
 
-use super::{AnyExpr, AnyFunc, AnyInput, Definition, Expr, Func, Idx, Input, IntoExpr, Scalar, Schedule, Type};
+use super::{AnyExpr, AnyFunc, AnyInput, Definition, Expr, Func, Idx, Input, IntoExpr, Scalar, Schedule, Type, Value};
 use crate::ir::{
-    self, Diagnostic, ExprId, InputId, Location, MAX_RANK, Program, StageKind, Table, VarId, dimension_name,
+    self, Diagnostic, ExprId, InputId, Location, MAX_BUFFER_RANK, MAX_RANK, Program, StageKind, Table, VarId,
+    dimension_name,
 };
 
 const MAX_TABLE_BYTES: usize = 16 << 20;
@@ -118,8 +119,8 @@ impl Graph {
     /// running.at_mut(r).set(running.at(r - 1) + input.at(r));
     /// ```
     #[track_caller]
-    pub fn unwritten<T: Element + Scalar, const N: usize>(&self, name: &str) -> Func<'_, T, N> {
-        Func::new(self.any_unwritten(name, <T as Element>::TYPE, N))
+    pub fn unwritten<V: Value, const N: usize>(&self, name: &str) -> Func<'_, V, N> {
+        Func::new(self.any_unwritten_tuple(name, V::TYPES, N))
     }
 
     /// Constants that become part of the compiled pipeline, up to 16 MiB. They are read like an input
@@ -169,7 +170,7 @@ impl Graph {
     /// [`input`](Self::input), with the type and rank chosen at run time.
     #[track_caller]
     pub fn any_input(&self, name: &str, element: ElementType, rank: usize) -> AnyInput<'_> {
-        self.check_rank(name, rank);
+        self.check_rank(name, rank, MAX_BUFFER_RANK);
         let location = Location::caller();
         let program = &mut *self.program_mut();
         let mins =
@@ -219,7 +220,14 @@ impl Graph {
     /// [`unwritten`](Self::unwritten), with the type and rank chosen at run time.
     #[track_caller]
     pub fn any_unwritten(&self, name: &str, element: ElementType, rank: usize) -> AnyFunc<'_> {
-        let stage = self.any_func(name, rank, |_| vec![self.expr(|exprs| exprs.int(ir::Scalar::from(element), 0))]);
+        self.any_unwritten_tuple(name, &[element.into()], rank)
+    }
+
+    /// [`any_unwritten`](Self::any_unwritten), with several values at each point.
+    #[track_caller]
+    pub fn any_unwritten_tuple(&self, name: &str, types: &[Type], rank: usize) -> AnyFunc<'_> {
+        let stage =
+            self.any_func(name, rank, |_| types.iter().map(|ty| self.expr(|exprs| exprs.int(ty.ir(), 0))).collect());
         let id = stage.in_algorithm();
         self.program_mut().stages[id.index()].kind = StageKind::Unwritten;
         stage
@@ -260,7 +268,7 @@ impl Graph {
 
     #[track_caller]
     pub(super) fn new_coordinates(&self, name: &str, rank: usize) -> Vec<VarId> {
-        self.check_rank(name, rank);
+        self.check_rank(name, rank, MAX_RANK);
         (0..rank).map(|d| self.program_mut().exprs.new_coordinate(dimension_name(d))).collect()
     }
 
@@ -269,9 +277,9 @@ impl Graph {
     }
 
     #[track_caller]
-    fn check_rank(&self, name: &str, rank: usize) {
-        if rank > MAX_RANK {
-            self.mistake(format!("`{name}` has {rank} dimensions"), format!("use at most {MAX_RANK}"));
+    pub(super) fn check_rank(&self, name: &str, rank: usize, most: usize) {
+        if rank > most {
+            self.mistake(format!("`{name}` has {rank} dimensions"), format!("use at most {most}"));
         }
     }
 

@@ -3,6 +3,7 @@
 mod any_expr;
 mod bits;
 mod boundary;
+mod call;
 mod combiner;
 mod dimensions;
 mod domain;
@@ -38,7 +39,7 @@ pub(crate) use owned::private::Parts;
 pub use owned::{Ownable, Owned};
 pub use reduction::Reduction;
 pub use repetition::Steps;
-pub use schedule::{Factored, GpuTile, Loop, Schedule, Source, Tile};
+pub use schedule::{Factored, FactoredScan, GpuTile, Loop, Schedule, Source, Tile};
 pub use types::{Bits, Float, Idx, Integer, Number, Scalar, SizedInteger, Type, Value, Weight, Widen};
 pub use update::{IntoValue, Place, Update};
 

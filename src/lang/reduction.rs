@@ -269,16 +269,8 @@ impl Fold<'_> {
         let Fold { name, mut domain, mut start, held, operator, mut values } = self;
         let (name, location, program) =
             (format!("{name} over {}", domain.name), Location::caller(), &mut *graph.program_mut());
-        let mut free = program.exprs.vars_in(&[&start[..], &values, &[domain.condition]].concat());
-        free.retain(|&var| {
-            !program.is_argument(var) && !held.contains(&var) && domain.spans.iter().all(|it| it.var != var)
-        });
-        if let Some(&var) = free.iter().find(|&&var| program.exprs[var].ty != ir::Type::IDX) {
-            let cause = format!("the {name} uses the state of `{}`, which is around it", program.exprs[var].name);
-            let remedy = "write its terms out with a Rust loop, or make the outer loop an update or a `repeat`";
-            program.mistakes.push(ir::Diagnostic::new(location, cause, remedy));
-        }
-        free.sort_by_key(|var| (program.domain_of.contains_key(var), *var));
+        let own = Vec::from_iter(domain.spans.iter().map(|span| span.var).chain(held.iter().copied()));
+        let free = free_coordinates(program, &name, &[&start[..], &values, &[domain.condition]].concat(), &own);
         let coords: Vec<VarId> = free.iter().map(|&var| program.exprs.new_var_like(var)).collect();
         let [outer, inner] =
             [&free, &coords].map(|vars| Vec::from_iter(vars.iter().map(|&var| program.exprs.var(var))));
@@ -293,4 +285,18 @@ impl Fold<'_> {
         program.add_update(stage, location, inner, (operator, values), Some(domain));
         graph.handles(&program.read(stage, &outer))
     }
+}
+
+/// The dimensions of a hidden stage: the variables in `roots` that are not its `own`, with those of domains last.
+#[track_caller]
+pub(super) fn free_coordinates(program: &mut ir::Program, what: &str, roots: &[ExprId], own: &[VarId]) -> Vec<VarId> {
+    let mut free = program.exprs.vars_in(roots);
+    free.retain(|var| !program.is_argument(*var) && !own.contains(var));
+    if let Some(&var) = free.iter().find(|&&var| program.exprs[var].ty != ir::Type::IDX) {
+        let cause = format!("the {what} uses the state of `{}`, which is around it", program.exprs[var].name);
+        let remedy = "write its terms out with a Rust loop, or make the outer loop an update or a `repeat`";
+        program.mistakes.push(ir::Diagnostic::new(Location::caller(), cause, remedy));
+    }
+    free.sort_by_key(|var| (program.domain_of.contains_key(var), *var));
+    free
 }

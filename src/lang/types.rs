@@ -150,6 +150,9 @@ pub trait Value: Sealed + 'static {
     type Inputs<'g, const N: usize>: Copy;
 
     #[doc(hidden)]
+    const TYPES: &[Type];
+
+    #[doc(hidden)]
     fn from_inputs<'g, const N: usize>(inputs: &[AnyInput<'g>]) -> Self::Inputs<'g, N>;
     #[doc(hidden)]
     fn from_untyped<'g>(values: &[AnyExpr<'g>]) -> Self::Exprs<'g>;
@@ -158,6 +161,7 @@ pub trait Value: Sealed + 'static {
 impl<T: Scalar> Value for T {
     type Exprs<'g> = Expr<'g, T>;
     type Inputs<'g, const N: usize> = Input<'g, T, N>;
+    const TYPES: &[Type] = &[T::TYPE];
 
     fn from_inputs<'g, const N: usize>(inputs: &[AnyInput<'g>]) -> Input<'g, T, N> {
         Input::new(inputs[0])
@@ -186,6 +190,7 @@ macro_rules! tuple_value {
         impl<$($ty: Scalar),*> Value for ($($ty,)*) {
             type Exprs<'g> = ($(Expr<'g, $ty>,)*);
             type Inputs<'g, const N: usize> = ($(Input<'g, $ty, N>,)*);
+            const TYPES: &[Type] = &[$($ty::TYPE),*];
 
             fn from_inputs<'g, const N: usize>(inputs: &[AnyInput<'g>]) -> Self::Inputs<'g, N> {
                 ($(Input::new(inputs[$field]),)*)

@@ -1,8 +1,8 @@
 //! Checks an algorithm apart from any schedule, and puts its stages in order.
 
 use crate::ir::{
-    Argument, Diagnosed, Diagnostic, ExprId, Location, Map, Op, Program, Scalar, Set, Signature, Source, StageId,
-    StageKind, VarId, unless_mistaken,
+    Argument, Diagnosed, Diagnostic, ExprId, Location, MAX_BUFFER_RANK, MAX_RANK, Map, Op, Program, Scalar, Set,
+    Signature, Source, StageId, StageKind, VarId, unless_mistaken,
 };
 
 /// The stages that the outputs depend on, producers first.
@@ -33,6 +33,15 @@ pub fn check_algorithm(program: &Program, signature: &Signature) -> Diagnosed<Ve
         }
         if signature.outputs[..index].contains(&output) {
             mistakes.push(twice(format!("output `{}`", program.stage(output).name)));
+        }
+        let rank = program.stage(output).coords.len();
+        if (MAX_BUFFER_RANK + 1..=MAX_RANK).contains(&rank) {
+            let cause = format!("output `{}` has {rank} dimensions", program.stage(output).name);
+            mistakes.push(Diagnostic::new(
+                signature.location,
+                cause,
+                format!("a buffer has at most {MAX_BUFFER_RANK}; output a copy that joins some"),
+            ));
         }
         if program.element_types(output).contains(&Scalar::Idx) {
             let cause = format!("output `{}` holds Idx, which no buffer can", program.stage(output).name);

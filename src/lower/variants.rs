@@ -38,6 +38,7 @@ pub fn prepare(
     let mut choices = Vec::new();
     list(&Scope::new(program, signature), steps, &[], None, &mut choices)?;
     let mut facts_so_far = Facts::default();
+    facts_so_far.shapeless.clone_from(&call.shapeless);
     for (requirement, _) in &signature.requirements {
         let holds = inline::import_fixed(program, exprs, &facts_so_far, &[*requirement]).values[0];
         facts_so_far.learn(exprs, holds, true);

@@ -1,5 +1,7 @@
 //! Automatic schedules: that they keep the answer, what they make of each kind of stage, and when `jit_auto` compiles.
 
+mod sweeps;
+
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};

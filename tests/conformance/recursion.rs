@@ -1,6 +1,6 @@
 //! Recursive stages: their directions, their base cases, and the rings that they are kept in.
 
-use tintype::{Artifact, ElementType, Func, Graph, Idx, Input, Pipeline, Schedule, Target, select};
+use tintype::{Artifact, Buffer, Context, ElementType, Func, Graph, Idx, Input, Pipeline, Schedule, Target, select};
 
 use crate::harness::{Case, Grid, Region, list};
 
@@ -40,11 +40,19 @@ fn edit_distance_keeps_two_rows_or_four_diagonals() {
         case.call(list![text(n, 1), text(m, 2)], one.clone());
     }
     let ([i, j], pipeline, mut s) = (edits.loops(), Pipeline::new("p", (a, b), out), g.schedule());
+    let peak_bytes = |s: &Schedule| {
+        let (context, text) = (Context::new(), Buffer::new([1024]).unwrap());
+        let compiled = pipeline.jit(s, &"host-profile".parse().unwrap()).unwrap();
+        compiled.run(&context, (&text, &text), &mut Buffer::new([]).unwrap()).unwrap();
+        context.take_profile().pipelines[0].peak_bytes
+    };
     case.on_cpu(&s);
     assert!(loop_nest(&pipeline, &s).contains("i32[1024, 2]"), "{}", loop_nest(&pipeline, &s));
+    assert!(peak_bytes(&s) < 3 * 4 * 1024);
     let (wave, step) = s.skew(i, j, 1);
     case.on_every_cpu(s.clone().vectorize(step, 8));
     assert!(loop_nest(&pipeline, &s).contains("i32[4, 1024]"), "{}", loop_nest(&pipeline, &s));
+    assert!(peak_bytes(s.clone().vectorize(step, 8)) < 5 * 4 * 1024);
     let ((waves, once), (turns, thread)) = (s.split(wave, 1), s.split(step, 32));
     s.reorder([turns, thread, waves, once]).gpu_blocks([once]).gpu_threads([thread]).gpu_single_thread(out);
     case.on_gpu(&s);

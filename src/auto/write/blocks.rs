@@ -15,7 +15,7 @@ const USUAL_BLOCK: [i64; 2] = [32, 4];
 #[derive(Clone, Copy)]
 pub(super) struct Kernel {
     block: LoopRef,
-    thread: LoopRef,
+    pub thread: LoopRef,
 }
 
 /// A definition's loops, once each has been cut into patches.
@@ -210,6 +210,15 @@ impl Writer<'_, '_, Blocks> {
 
     /// A kernel with a thread for each iteration of loops with these extents. Says whether there was any.
     pub(super) fn spread(&mut self, loops: &mut Loops, inside: &[LoopRef], extents: &[(LoopRef, i64)]) -> bool {
+        self.spread_over(loops, inside, extents).is_some()
+    }
+
+    pub(super) fn spread_over(
+        &mut self,
+        loops: &mut Loops,
+        inside: &[LoopRef],
+        extents: &[(LoopRef, i64)],
+    ) -> Option<Kernel> {
         let is_few = extents.iter().map(|each| each.1 as f64).product::<f64>() < FEW_THREADS;
         let ([width, height], has_rows) = (USUAL_BLOCK, extents.get(1).is_some_and(|next| next.1 >= USUAL_BLOCK[1]));
         let mut room = if is_few { width } else { width * height }.min(self.model.device.block_threads);
@@ -219,7 +228,7 @@ impl Writer<'_, '_, Blocks> {
             room /= count;
             (whole, count)
         };
-        self.launch(loops, inside, &Vec::from_iter(extents.iter().enumerate().map(share)), false).is_some()
+        self.launch(loops, inside, &Vec::from_iter(extents.iter().enumerate().map(share)), false)
     }
 
     /// A stage that each thread computes for its own patch, in registers.

@@ -133,7 +133,7 @@ impl Calls {
     /// Gives each iteration of `kept` a partial result. The update has so many `others`, and the stage has `rank` dimensions.
     pub fn factor_by(&mut self, kept: &[LoopRef], others: usize, rank: usize) -> Factored {
         let call = self.on_all(Method::Rfactor, kept.iter().copied());
-        let stage = StageRef::Made(call);
+        let stage = StageRef::Made(call, 0);
         let partial = Loops::new(DefinitionRef::Of(stage, 1), others + kept.len());
         let merge = Loops::new(DefinitionRef::Merge(call), rank + kept.len());
         Factored { stage, parts: partial.at(others), partial, merge }

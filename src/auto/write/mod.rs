@@ -2,6 +2,7 @@
 
 mod blocks;
 mod calls;
+mod scans;
 mod shared_domains;
 mod steps;
 mod sweeps;
@@ -56,9 +57,11 @@ impl<'a, 'm, T: Tiling> Writer<'a, 'm, T> {
         let readers = readers.as_ref().map(|readers| Arg::List(readers.iter().map(|&it| self.as_reader(it)).collect()));
         let original = StageRef::Algorithm(stage);
         let made = match (input, readers) {
-            (Some(input), Some(readers)) => StageRef::Made(self.calls.add(Method::In, [input, readers])),
-            (Some(input), None) => StageRef::Made(self.calls.add(Method::InAll, [input])),
-            (None, Some(readers)) => StageRef::Made(self.calls.add(Method::CloneIn, [Arg::Stage(original), readers])),
+            (Some(input), Some(readers)) => StageRef::Made(self.calls.add(Method::In, [input, readers]), 0),
+            (Some(input), None) => StageRef::Made(self.calls.add(Method::InAll, [input]), 0),
+            (None, Some(readers)) => {
+                StageRef::Made(self.calls.add(Method::CloneIn, [Arg::Stage(original), readers]), 0)
+            }
             (None, None) => original,
         };
         self.stages.insert(instance, made);

@@ -131,7 +131,7 @@ impl Writer<'_, '_, Blocks> {
     }
 
     /// For partial results in device memory.
-    fn clear_at_root(&mut self, stage: StageRef, extents: &[i64]) {
+    pub(super) fn clear_at_root(&mut self, stage: StageRef, extents: &[i64]) {
         self.calls.add(Method::ComputeRoot, [Arg::Stage(stage)]);
         let mut start = Loops::new(DefinitionRef::Of(stage, 0), extents.len());
         let cleared = Vec::from_iter(extents.iter().enumerate().map(|(d, &extent)| (start.at(d), extent)));

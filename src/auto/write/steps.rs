@@ -14,6 +14,8 @@ use crate::ir::{LoopRef, Method};
 const THREAD_BYTES: [f64; 4] = [131_072.0, 262_144.0, 65_536.0, 524_288.0];
 const CACHE_SHARES: [f64; 4] = [0.25, 0.125, 0.5, 0.0];
 const MAX_STEPS: f64 = 32.0;
+/// Those of four steps and their two neighbours, in both buffers.
+const MIN_SLABS: f64 = 12.0;
 
 pub struct Slabs {
     /// The position of the loop, and its iterations in one slab.
@@ -29,9 +31,9 @@ impl Writer<'_, '_, Tasks> {
         let (count, at) = (model.count_of_steps(id)?, root.work.shape.outer.last().copied().or(root.work.shape.along)?);
         let reach = model.scratch.borrow_mut().reach_of_step(id.stage)[at]?;
         let (bytes, cache, extent) = (model.bytes_of(id.stage), model.device.cache_bytes[2], root.loops[at].extent());
-        let wanted = model.picker.pick(Knob::Slab, id, &THREAD_BYTES) * model.device.threads;
-        let thickness = ((wanted / bytes * extent as f64).round() as i64).max(reach).max(1);
         let room = model.picker.pick(Knob::SkewedSteps, id, &CACHE_SHARES) * cache;
+        let wanted = (model.picker.pick(Knob::Slab, id, &THREAD_BYTES) * model.device.threads).min(room / MIN_SLABS);
+        let thickness = ((wanted / bytes * extent as f64).round() as i64).max(reach).max(1);
         let steps =
             (room / (2.0 * bytes * thickness as f64 / extent as f64) - 2.0).min(MAX_STEPS).min(count as f64) as i64;
         (steps > 1 && 4.0 * bytes > cache).then_some(Slabs { at, thickness, steps })

@@ -69,6 +69,9 @@ fn points(axes: &[Axis], test: impl Fn(&Axis) -> bool) -> f64 {
 
 impl Writer<'_, '_, Tasks> {
     pub(super) fn write_sweep(&mut self, root: &Member<Tasks>, sweep: &Sweep) {
+        if sweep.is_chunked {
+            return self.write_chunks(root);
+        }
         let (model, id, cost) = (self.model, root.definition, root.work.totals.cost);
         let (mut loops, mut axes) = self.axes(root, sweep, sweep.wavefront.is_some_and(|it| it.is_ring));
         let is_long = |axis: &Axis| axis.role != Role::Serial && axis.extent > MAX_CHANNELS;
@@ -148,6 +151,9 @@ impl Writer<'_, '_, Tasks> {
 
 impl Writer<'_, '_, Blocks> {
     pub(super) fn write_sweep(&mut self, root: &Member<Blocks>, sweep: &Sweep) {
+        if sweep.is_chunked {
+            return self.write_chunks(root);
+        }
         let has_many_rows = region::points(&Vec::from_iter(
             sweep.loops.iter().filter(|it| it.1 == Role::Idle).map(|it| root.loops[it.0]),
         )) > MAX_BLOCK_POINTS;

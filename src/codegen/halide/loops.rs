@@ -87,7 +87,9 @@ impl<'p> Loops<'p> {
         let Some(&first) = directive.loops().first() else { return };
         let definition = self.program.loop_name(first).definition;
         let call = match *directive {
-            LoopDirective::Split { whole, outer, inner, factor } => {
+            LoopDirective::Split { whole, outer, inner, factor, size } => {
+                let factor =
+                    size.map_or(factor.to_string(), |size| format!("hl.max({}, 1)", body.value(size, step.location)));
                 let tail = match self.next_tail(definition) {
                     None => "tail",
                     Some(Tail::Guard) => "hl.TailStrategy.GuardWithIf",

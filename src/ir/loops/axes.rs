@@ -2,7 +2,7 @@
 
 use super::skew::steps_of_wave;
 use super::{AxisId, Nest, Transform};
-use crate::ir::{ExprId, Exprs, Interval, LoopKind, Op, Tail, VarId};
+use crate::ir::{ExprId, Exprs, Interval, LoopKind, Map, Op, Tail, VarId};
 
 /// The loops of one definition over one box of its variables.
 pub struct Axes<'a> {
@@ -10,16 +10,33 @@ pub struct Axes<'a> {
     mins: Vec<ExprId>,
     /// By axis.
     extents: Vec<ExprId>,
+    /// By the inner axis of a split, how many iterations a whole piece has.
+    pieces: Map<AxisId, ExprId>,
     /// Of the loops that are open, by depth. `None` stands for a loop of one iteration.
     counters: Vec<Option<VarId>>,
     on_gpu: bool,
 }
 
 impl<'a> Axes<'a> {
-    pub fn new(exprs: &mut Exprs, nest: &'a Nest, dims: &[Interval], on_gpu: bool) -> Self {
+    /// `import` brings one of the nest's `sizes` into this arena.
+    pub fn new(
+        exprs: &mut Exprs,
+        nest: &'a Nest,
+        dims: &[Interval],
+        on_gpu: bool,
+        import: impl Fn(ExprId) -> ExprId,
+    ) -> Self {
+        let pieces = nest.transforms.iter().filter_map(|transform| match *transform {
+            Transform::Split { inner, factor, size: Some(size), .. } => {
+                Some((inner, exprs.clamp(import(size), 1, factor)))
+            }
+            Transform::Split { inner, factor, .. } => Some((inner, exprs.idx(factor))),
+            _ => None,
+        });
+        let pieces = pieces.collect();
         let extents = dims.iter().map(|dim| dim.extent(exprs)).collect();
         let mut axes =
-            Axes { nest, mins: dims.iter().map(|dim| dim.lo).collect(), extents, counters: Vec::new(), on_gpu };
+            Axes { nest, mins: dims.iter().map(|dim| dim.lo).collect(), extents, pieces, counters: Vec::new(), on_gpu };
         axes.measure(exprs, &[]);
         axes
     }
@@ -31,8 +48,11 @@ impl<'a> Axes<'a> {
         // Transforms made their axes in this order.
         for transform in &self.nest.transforms {
             match *transform {
-                Transform::Split { whole, factor, .. } => {
-                    extents.extend([exprs.div_ceil(extents[whole], factor), exprs.idx(factor)])
+                Transform::Split { whole, inner, .. } => {
+                    let piece = self.pieces[&inner];
+                    let spare = exprs.sub(piece, 1);
+                    let padded = exprs.add(extents[whole], spare);
+                    extents.extend([exprs.div(padded, piece), piece])
                 }
                 Transform::Unit => extents.push(exprs.idx(1)),
                 Transform::Fuse { inner, outer, .. } => extents.push(exprs.mul(extents[inner], extents[outer])),
@@ -88,7 +108,8 @@ impl<'a> Axes<'a> {
         let mut guards = Vec::new();
         for transform in self.nest.transforms.iter().rev() {
             match *transform {
-                Transform::Split { whole, outer, inner, factor, tail } if spans[outer].or(spans[inner]).is_some() => {
+                Transform::Split { whole, outer, inner, tail, .. } if spans[outer].or(spans[inner]).is_some() => {
+                    let factor = self.pieces[&inner];
                     let [across, within] = [outer, inner].map(|axis| self.span(exprs, &spans, axis));
                     let extent = self.extents[whole];
                     let tail = tail.map(|asked| asked.value);

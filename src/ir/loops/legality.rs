@@ -53,6 +53,14 @@ impl Nest {
         // Transforms made their axes in this order.
         for transform in &self.transforms {
             match *transform {
+                Transform::Split { whole, outer, inner, size: Some(_), .. } => {
+                    [FAR; 2].into_iter().for_each(|most| _ = distances.add(most));
+                    distances.relate(Relation::Fused {
+                        inner: unknown(inner),
+                        outer: unknown(outer),
+                        fused: unknown(whole),
+                    });
+                }
                 Transform::Split { whole, outer, inner, factor, .. } => {
                     [FAR, i128::from(factor) - 1].into_iter().for_each(|most| _ = distances.add(most));
                     distances.relate(sum(&[(whole, -1), (outer, factor), (inner, 1)]));

@@ -7,12 +7,12 @@
 //! `Transform`, so that `Axes` can work back from the counters of the final loops to the variables. Once all directives are
 //! in, `legality` takes the definition's `Dependence` through the same transforms.
 
-mod atomics;
 mod axes;
 mod conflicts;
 mod dependence;
 mod distances;
 mod legality;
+mod running;
 mod scan;
 mod skew;
 mod tails;
@@ -20,12 +20,13 @@ mod tails;
 pub use axes::Axes;
 pub use dependence::Dependence;
 use dependence::Freedom;
+pub use running::Running;
 pub use scan::Scan;
 pub use tails::Demand;
 
 use crate::ir::{
-    Asked, DefinitionId, Diagnostic, Location, LoopDirective, LoopId, LoopKind, MAX_COORDINATE, Map, Op, Partitioning,
-    Program, StageKind, Step, StoreMode, Tail,
+    Asked, DefinitionId, Diagnostic, ExprId, Location, LoopDirective, LoopId, LoopKind, MAX_COORDINATE, Map, Op,
+    Partitioning, Program, StageKind, Step, StoreMode, Tail,
 };
 
 const MAX_LANES: u32 = 1024;
@@ -60,6 +61,8 @@ pub enum Transform {
         outer: AxisId,
         inner: AxisId,
         factor: i64,
+        /// As in `LoopDirective::Split`, in the program's arena.
+        size: Option<ExprId>,
         tail: Option<Asked<Tail>>,
     },
     Fuse {
@@ -82,7 +85,7 @@ pub enum Transform {
 #[derive(Debug)]
 pub struct Nest {
     pub definition: DefinitionId,
-    /// An extern stage has variables, but no loops.
+    /// An extern stage's function runs its innermost loops, which `finish` takes out of the nest.
     pub is_extern: bool,
     /// The definition's variables come first: those of its domain, then its pure coordinates.
     pub axes: Vec<Axis>,
@@ -126,7 +129,7 @@ impl Nest {
             axes: loops.iter().enumerate().map(axis).collect(),
             demands: vec![None; loops.len()],
             transforms: Vec::new(),
-            order: dependence.sweep.iter().map(|each| each.0).filter(|_| !is_extern).collect(),
+            order: dependence.sweep.iter().map(|each| each.0).collect(),
             keeps_order: true,
             dependence,
             last_move: None,
@@ -153,8 +156,16 @@ impl Nest {
         let is_untouched = |&axis: &AxisId| axis < self.demands.len() && self.axes[axis].kind == LoopKind::Serial;
         let pure = self.axes[..self.demands.len()].iter().filter(|axis| !axis.is_reduction).count();
         let (outer, inner) = self.order.split_at(pure.min(self.order.len()));
-        outer.iter().all(|axis| !self.axes[*axis].is_reduction && is_untouched(axis))
+        self.sizes().next().is_none()
+            && outer.iter().all(|axis| !self.axes[*axis].is_reduction && is_untouched(axis))
             && inner.iter().all(|&axis| self.axes[axis].is_reduction && !self.axes[axis].kind.is_concurrent())
+    }
+
+    /// Those of the splits that are given at run time.
+    pub fn sizes(&self) -> impl Iterator<Item = ExprId> {
+        self.transforms
+            .iter()
+            .filter_map(|transform| if let Transform::Split { size, .. } = *transform { size } else { None })
     }
 
     /// Whether threads may update one point, at once or with nothing to order them.
@@ -199,13 +210,8 @@ impl Nest {
 
     /// Whether the lanes of a loop are consecutive steps of a running total, with all other steps outside them.
     fn is_scanned(&self, axis: AxisId) -> bool {
-        let whole = self.transforms.iter().rev().fold(axis, |part, transform| match *transform {
-            Transform::Split { whole, inner, .. } if inner == part => whole,
-            _ => part,
-        });
-        let kind = self.axes[axis].kind;
-        (kind == LoopKind::Vector || kind == LoopKind::GpuLanes && atomics::LANES_SCAN)
-            && self.scan_axis() == Some(whole)
+        matches!(self.axes[axis].kind, LoopKind::Vector | LoopKind::GpuLanes)
+            && self.scan_axis() == Some(self.whole_of(axis))
             && self.order.iter().rfind(|&&each| self.axes[each].is_ordered) == Some(&axis)
     }
 
@@ -283,8 +289,11 @@ impl Nest {
             let (cause, remedy) = if program.loop_name(id).definition != self.definition {
                 let owner = program.describe(self.definition);
                 (format!("`{method}` mixes {name} with loops of {owner}"), "give it loops of one definition")
-            } else if self.is_extern {
-                (format!("`{method}` names {name}, an extern stage, which has no loops"), "schedule its consumer")
+            } else if self.is_extern && self.current.get(&id).is_some_and(|&axis| self.made_from(axis).len() == 1) {
+                (
+                    format!("`{method}` names {name}, which its extern function runs"),
+                    "split it, and name the outer part",
+                )
             } else if self.current.contains_key(&id) {
                 (
                     format!("`{method}` names {name}, which has been split, fused or skewed"),
@@ -318,8 +327,8 @@ impl Nest {
 
     pub fn apply(&mut self, program: &Program, directive: &LoopDirective, step: &Step) -> Result<(), Diagnostic> {
         match *directive {
-            LoopDirective::Split { whole, outer, inner, factor } => {
-                self.split(program, whole, [outer, inner], factor, step)
+            LoopDirective::Split { whole, outer, inner, factor, size } => {
+                self.split(program, whole, [outer, inner], (factor, size), step)
             }
             LoopDirective::Fuse { inner, outer, fused } => self.fuse(program, [inner, outer], fused, step),
             LoopDirective::Skew { inner, outer, wave, step: across, factor } => {
@@ -353,7 +362,7 @@ impl Nest {
         program: &Program,
         id: LoopId,
         parts: [LoopId; 2],
-        factor: u32,
+        (factor, size): (u32, Option<ExprId>),
         step: &Step,
     ) -> Result<(), Diagnostic> {
         // A loop that keeps its name keeps its role, so `parallel` and `vectorize` go in either order.
@@ -375,7 +384,7 @@ impl Nest {
         self.axes[outer].method = self.axes[whole].method;
         self.axes[inner].partitioning = None;
         self.order.splice(depth..=depth, [outer, inner]);
-        self.transforms.push(Transform::Split { whole, outer, inner, factor: factor.into(), tail: None });
+        self.transforms.push(Transform::Split { whole, outer, inner, factor: factor.into(), size, tail: None });
         Ok(())
     }
 
@@ -428,7 +437,7 @@ impl Nest {
             self.last_move = Some((step.method, step.location));
         }
         self.order[depth..].rotate_left(1);
-        self.split(program, id, [id, copies], count, step)?;
+        self.split(program, id, [id, copies], (count, None), step)?;
         self.mark(program, copies, LoopKind::Unrolled, step)
     }
 
@@ -441,7 +450,11 @@ impl Nest {
         if matches!(kind, LoopKind::GpuBlocks(3..) | LoopKind::GpuThreads(3..)) {
             return step.refuse(format!("`{method}` has more than three loops"), "`fuse` some of them first");
         }
-        if (kind == LoopKind::Vector || kind.is_gpu())
+        if self.is_extern && (kind == LoopKind::Vector || kind.is_gpu()) {
+            let cause = format!("`{method}` names {}, an extern stage", program.describe_loop(id));
+            return step.refuse(cause, "only split, reorder and run in parallel the loops around its function");
+        }
+        if kind.is_gpu()
             && let Some(other) = self.loops().find(|axis| axis.kind == kind)
         {
             let owner = program.describe(self.definition);
@@ -482,6 +495,10 @@ impl Nest {
     pub fn finish(&mut self, program: &Program) -> Result<(), Diagnostic> {
         self.check_waves_are_outside(program)?;
         self.check_dependences(program)?;
+        self.unroll_vectors(1);
+        while self.is_extern && self.order.last().is_some_and(|&axis| self.is_left_to_extern(axis)) {
+            self.order.pop();
+        }
         let owner = || program.describe(self.definition);
         if self.definition.index > 0
             && program.repeated(self.definition.stage).is_some_and(|it| it.may_settle)
@@ -503,6 +520,26 @@ impl Nest {
         }
         self.make_room_for_lanes(program)?;
         tails::resolve(program, self)
+    }
+
+    /// A vector has one dimension. So all vectorized loops but the innermost `kept` are unrolled.
+    pub fn unroll_vectors(&mut self, kept: usize) {
+        let vectors =
+            Vec::from_iter(self.order.iter().rev().copied().filter(|&axis| self.axes[axis].kind == LoopKind::Vector));
+        vectors.into_iter().skip(kept).for_each(|axis| self.axes[axis].kind = LoopKind::Unrolled);
+    }
+
+    /// Whether a loop goes point by point along a dimension, and has no role.
+    fn is_left_to_extern(&self, axis: AxisId) -> bool {
+        self.axes[axis].kind == LoopKind::Serial && self.whole_of(axis) < self.demands.len()
+    }
+
+    /// The axis whose inner part this one is, at any remove.
+    fn whole_of(&self, axis: AxisId) -> AxisId {
+        self.transforms.iter().rev().fold(axis, |part, transform| match *transform {
+            Transform::Split { whole, inner, .. } if inner == part => whole,
+            _ => part,
+        })
     }
 
     /// Moves the axes of threads up by one, if lanes have taken their first.

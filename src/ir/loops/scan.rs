@@ -76,7 +76,7 @@ impl Scan {
 }
 
 /// The one dimension in which `point` depends on `var`, and whether it rises (1) or falls (-1) with each step.
-fn direction(exprs: &Exprs, point: &[ExprId], var: VarId) -> Option<(usize, i64)> {
+pub(super) fn direction(exprs: &Exprs, point: &[ExprId], var: VarId) -> Option<(usize, i64)> {
     let moving: Vec<usize> = (0..point.len()).filter(|&d| exprs.uses(point[d], var)).collect();
     let &[along] = &moving[..] else { return None };
     let terms = exprs.linear(point[along]).take_terms(|atom, _| exprs.uses(atom, var)).terms;

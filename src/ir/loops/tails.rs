@@ -14,7 +14,9 @@ pub struct Demand {
 pub(super) fn resolve(program: &Program, nest: &mut Nest) -> Result<(), Diagnostic> {
     let constants = constant_extents(nest);
     for position in 0..nest.transforms.len() {
-        let Transform::Split { whole, factor, tail: Some(tail), .. } = nest.transforms[position] else { continue };
+        let Transform::Split { whole, factor, size, tail: Some(tail), .. } = nest.transforms[position] else {
+            continue;
+        };
         let refuse = |reason: &str, remedy: &str| {
             let (name, owner) = (&nest.axes[whole].name, program.describe(nest.definition));
             let cause =
@@ -23,6 +25,7 @@ pub(super) fn resolve(program: &Program, nest: &mut Nest) -> Result<(), Diagnost
         };
         match (tail.value, constants[whole]) {
             (Tail::Guard, _) => continue,
+            _ if size.is_some() => return refuse("its size is given at run time", "use `Tail::Guard`"),
             _ if program.recursion(nest.definition.stage).is_some() => {
                 return refuse("a recursion needs each point in its turn", "use `Tail::Guard`");
             }
@@ -30,7 +33,11 @@ pub(super) fn resolve(program: &Program, nest: &mut Nest) -> Result<(), Diagnost
                 return refuse("some points would be updated twice", "use `Tail::RoundUp` or `Tail::Guard`");
             }
             (Tail::ShiftInwards, _) if nest.any_loop_from(whole, |axis| axis.kind.is_concurrent()) => {
-                return refuse("two threads would write the same points", "use `Tail::RoundUp` or `Tail::Guard`");
+                // Two threads would write the same points.
+                if let Transform::Split { tail: Some(tail), .. } = &mut nest.transforms[position] {
+                    tail.value = Tail::Guard;
+                }
+                continue;
             }
             (Tail::ShiftInwards, Some(extent)) if extent >= factor => continue,
             (Tail::RoundUp, Some(extent)) if extent % factor == 0 => continue,
@@ -43,7 +50,10 @@ pub(super) fn resolve(program: &Program, nest: &mut Nest) -> Result<(), Diagnost
         let (variable, above) = outer_chain(nest, whole);
         let size = above.iter().fold(factor, |size, &(_, factor)| size.saturating_mul(factor));
         if variable >= nest.demands.len() {
-            return refuse("it comes from a `fuse` or a `skew`", "split before that, or use `Tail::Guard`");
+            return refuse(
+                "it comes from a `fuse`, a `skew` or a `split_by`",
+                "split before that, or use `Tail::Guard`",
+            );
         }
         if size > MAX_COORDINATE {
             return refuse("no extent is as large as a piece", "use smaller factors");
@@ -70,6 +80,7 @@ fn constant_extents(nest: &Nest) -> Vec<Option<i64>> {
     let mut extents: Vec<Option<i64>> = vec![None; nest.demands.len()];
     for transform in &nest.transforms {
         match *transform {
+            Transform::Split { size: Some(_), .. } => extents.extend([None; 2]),
             Transform::Split { whole, factor, .. } => {
                 extents.extend([extents[whole].map(|extent| (extent - 1) / factor + 1), Some(factor)])
             }
@@ -87,7 +98,7 @@ fn constant_extents(nest: &Nest) -> Vec<Option<i64>> {
 fn outer_chain(nest: &Nest, mut axis: AxisId) -> (AxisId, Vec<(usize, i64)>) {
     let mut splits = Vec::new();
     for (position, transform) in nest.transforms.iter().enumerate().rev() {
-        if let Transform::Split { whole, outer, factor, .. } = *transform
+        if let Transform::Split { whole, outer, factor, size: None, .. } = *transform
             && outer == axis
         {
             splits.push((position, factor));

@@ -21,10 +21,10 @@ impl Schedule {
 
 fn renumber(arg: &mut Arg, ids: &Map<CallId, CallId>) {
     match arg {
-        Arg::Stage(StageRef::Made(call))
+        Arg::Stage(StageRef::Made(call, _))
         | Arg::Loop(LoopRef::Made(call, _))
-        | Arg::Update(DefinitionRef::Of(StageRef::Made(call), _) | DefinitionRef::Merge(call))
-        | Arg::Loop(LoopRef::Of(DefinitionRef::Of(StageRef::Made(call), _) | DefinitionRef::Merge(call), _)) => {
+        | Arg::Update(DefinitionRef::Of(StageRef::Made(call, _), _) | DefinitionRef::Merge(call))
+        | Arg::Loop(LoopRef::Of(DefinitionRef::Of(StageRef::Made(call, _), _) | DefinitionRef::Merge(call), _)) => {
             *call = ids.get(call).copied().unwrap_or(*call)
         }
         Arg::List(items) => items.iter_mut().for_each(|item| renumber(item, ids)),

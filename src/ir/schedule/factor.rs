@@ -98,7 +98,7 @@ impl Factoring {
                     loops.clone_from(&others);
                     Some(LoopDirective::Reorder(ours))
                 }
-                LoopDirective::Split { whole, outer, .. } if whole != outer => Some(directive.clone()),
+                LoopDirective::Split { whole, outer, size: None, .. } if whole != outer => Some(directive.clone()),
                 LoopDirective::Fuse { .. } if others.is_empty() => Some(directive.clone()),
                 _ => {
                     self.refuse(
@@ -130,7 +130,7 @@ impl Factoring {
             }
         };
         let ranges: Vec<Interval> = original.iter().enumerate().map(range).collect();
-        let mut axes = Axes::new(exprs, nest, &ranges, false);
+        let mut axes = Axes::new(exprs, nest, &ranges, false, |size| size);
         for (&axis, each) in nest.order.iter().zip(nest.loops()) {
             let counter = (axis >= original.len()).then(|| exprs.new_coordinate(each.name.clone()));
             let made =

@@ -59,6 +59,8 @@ enum Value {
     /// An input, a table or a stage of the algorithm.
     Named(String),
     StageFrom(usize),
+    /// A further stage that a call made.
+    PartFrom(usize, usize),
     Update(Box<Value>, usize),
     MergeFrom(usize),
     /// Of a stage's first definition, or of an update.
@@ -245,7 +247,13 @@ impl<'a> Names<'a> {
                 }
                 Item::Source(Source::Stage(id, _)) => {
                     let loops = program.definitions_of(id).map(|each| program.loops_of(each).len());
-                    let reads = program.sources_read_by(id).map(|read| self.names[&Item::Source(read.whole())].clone());
+                    // A combiner reads the stage's old value.
+                    let mut updates = program.stage(id).updates.iter().map(|&update| program.update(update));
+                    let own = updates.find_map(|update| program.combiner_of(update)).map(|_| Source::Stage(id, 0));
+                    let reads = program
+                        .sources_read_by(id)
+                        .chain(own)
+                        .map(|read| self.names[&Item::Source(read.whole())].clone());
                     (program.element_types(id).to_vec(), loops.collect(), reads.collect())
                 }
             };
@@ -283,7 +291,8 @@ impl<'a> Names<'a> {
         Ok(match *arg {
             Arg::Input(id) => Value::Named(self.name(Item::Source(Source::Input(id)))?),
             Arg::Stage(StageRef::Algorithm(id)) => Value::Named(self.name(Item::Source(Source::Stage(id, 0)))?),
-            Arg::Stage(StageRef::Made(call)) => Value::StageFrom(position(call)),
+            Arg::Stage(StageRef::Made(call, 0)) => Value::StageFrom(position(call)),
+            Arg::Stage(StageRef::Made(call, index)) => Value::PartFrom(position(call), index),
             Arg::Update(DefinitionRef::Of(stage, 0)) => self.save(&Arg::Stage(stage), earlier)?,
             Arg::Update(DefinitionRef::Of(stage, index)) => Value::Update(boxed(Arg::Stage(stage))?, index),
             Arg::Update(DefinitionRef::Merge(call)) => Value::MergeFrom(position(call)),
@@ -345,7 +354,8 @@ impl<'a> Names<'a> {
                 Source::Input(id) => Arg::Input(id),
                 Source::Stage(id, _) => Arg::Stage(StageRef::Algorithm(id)),
             },
-            Value::StageFrom(position) => Arg::Stage(StageRef::Made(call(position)?)),
+            Value::StageFrom(position) => Arg::Stage(StageRef::Made(call(position)?, 0)),
+            Value::PartFrom(position, index) => Arg::Stage(StageRef::Made(call(position)?, index)),
             Value::Update(stage, index) => match self.load(*stage, earlier)? {
                 Arg::Stage(stage) if index > 0 => Arg::Update(DefinitionRef::Of(stage, index)),
                 _ => return None,

@@ -12,6 +12,7 @@
 
 mod equality;
 mod factor;
+mod factor_scan;
 mod file;
 mod forecast;
 mod formula;
@@ -76,8 +77,8 @@ pub enum Arg {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StageRef {
     Algorithm(StageId),
-    /// A wrapper, a clone, or the partial results of an `rfactor`.
-    Made(CallId),
+    /// A wrapper, a clone, or the partial results of an `rfactor`; or one of the three that `factor_scan` makes.
+    Made(CallId, usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,6 +122,7 @@ macro_rules! methods {
 
 methods! {
     Split: split,
+    SplitBy: split_by,
     Tile: tile,
     Fuse: fuse,
     Skew: skew,
@@ -156,6 +158,7 @@ methods! {
     GpuConstant: gpu_constant,
     Atomic: atomic,
     Rfactor: rfactor,
+    FactorScan: factor_scan,
     In: in_,
     InAll: in_all,
     CloneIn: clone_in,

@@ -1,12 +1,13 @@
 //! Replays a schedule's calls on a copy of the algorithm. Whether the steps are legal is for lowering to say.
 
+use super::factor_scan::factor_scan;
 use super::{
     Arg, Call, CallId, DefinitionRef, DimensionDirective, Directive, Level, LoopDirective, LoopId, LoopRef,
     MAX_CHANNELS, Method, Placement, Schedule, StageRef, Step, factor,
 };
 use crate::ir::{
-    DefinitionId, Diagnosed, Diagnostic, ExprId, LoopKind, Map, Partitioning, Program, Scalar, Source, StageId,
-    StageKind, UpdateId, counted, recurse, unless_mistaken,
+    DefinitionId, Diagnosed, Diagnostic, ExprId, LoopKind, MAX_COORDINATE, Map, Partitioning, Program, Scalar, Source,
+    StageId, StageKind, UpdateId, counted, recurse, unless_mistaken,
 };
 
 /// An algorithm with the loops and stages that one schedule makes, and the steps that use them.
@@ -32,7 +33,7 @@ pub struct Resolver<'a> {
     algorithm_stages: usize,
     steps: Vec<Step>,
     loops: Map<CallId, Vec<LoopId>>,
-    stages: Map<CallId, StageId>,
+    stages: Map<(CallId, usize), StageId>,
     merges: Map<CallId, UpdateId>,
     /// For each stage in `stages`, what in the algorithm it takes its values from.
     origins: Map<StageId, Source>,
@@ -81,7 +82,7 @@ impl<'a> Resolver<'a> {
     pub fn stage_id(&self, stage: StageRef) -> Option<StageId> {
         match stage {
             StageRef::Algorithm(id) => Some(id),
-            StageRef::Made(call) => self.stages.get(&call).copied(),
+            StageRef::Made(call, index) => self.stages.get(&(call, index)).copied(),
         }
     }
 
@@ -196,6 +197,7 @@ impl<'a> Resolver<'a> {
             }
             (M::In | M::InAll | M::CloneIn, _) => self.make_stand_in(call)?,
             (M::Rfactor, [kept]) => return self.factor(call, &self.list(kept, Self::one_loop)?),
+            (M::FactorScan, &[ref along, Arg::Number(size)]) => self.factor_scan(call, self.one_loop(along)?, size)?,
             _ => return self.reshape_loops(call),
         };
         self.push(call, directive);
@@ -263,6 +265,12 @@ impl<'a> Resolver<'a> {
                 self.split(call, &[self.one_loop(whole)?], &[factor], ["outer", "inner"]);
                 return Ok(());
             }
+            (M::SplitBy, [whole, size]) => {
+                let (whole, size) = (self.one_loop(whole)?, Some(self.formula(size, Some(Scalar::Idx))?));
+                let [outer, inner] = ["outer", "inner"].map(|name| self.derive_loop(whole, name));
+                self.loops.insert(call.id, vec![outer, inner]);
+                Split { whole, outer, inner, factor: MAX_COORDINATE as u32, size }
+            }
             (M::Tile | M::GpuTile, [loops, sizes]) => {
                 return self.tile(call, &self.list(loops, Self::one_loop)?, &self.list(sizes, Self::number)?);
             }
@@ -284,7 +292,7 @@ impl<'a> Resolver<'a> {
                     if call.method == M::Unroll { ("copies", LoopKind::Unrolled) } else { ("lanes", LoopKind::Vector) };
                 let whole = self.one_loop(whole)?;
                 let inner = self.derive_loop(whole, name);
-                self.push_loops(call, Split { whole, outer: whole, inner, factor });
+                self.push_loops(call, Split { whole, outer: whole, inner, factor, size: None });
                 Mark(inner, kind)
             }
             (M::GpuBlocks | M::GpuThreads, [loops]) => {
@@ -314,7 +322,7 @@ impl<'a> Resolver<'a> {
         let (mut outers, mut inners) = (Vec::new(), Vec::new());
         for (&whole, &factor) in loops.iter().zip(factors) {
             let [outer, inner] = names.map(|name| self.derive_loop(whole, name));
-            self.push_loops(call, LoopDirective::Split { whole, outer, inner, factor });
+            self.push_loops(call, LoopDirective::Split { whole, outer, inner, factor, size: None });
             outers.push(outer);
             inners.push(inner);
         }
@@ -346,9 +354,11 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn note_stage(&mut self, call: &Call, made: StageId, from: Source) {
-        self.stages.insert(call.id, made);
-        self.origins.insert(made, self.origin(from));
+    fn note_stages(&mut self, call: &Call, made: &[StageId], from: Source) {
+        for (index, &stage) in made.iter().enumerate() {
+            self.stages.insert((call.id, index), stage);
+            self.origins.insert(stage, self.origin(from));
+        }
     }
 
     /// A wrapper or a clone.
@@ -378,7 +388,7 @@ impl<'a> Resolver<'a> {
             }
             _ => self.program.add_wrapper(source, call.location),
         };
-        self.note_stage(call, by, source);
+        self.note_stages(call, &[by], source);
         Ok(Directive::Redirect { source, by, consumers, are_named: call.method != Method::InAll })
     }
 
@@ -394,6 +404,24 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    fn factor_scan(&mut self, call: &Call, along: LoopId, size: u32) -> Outcome<Directive> {
+        let definition = self.program.loop_name(along).definition;
+        let names_it = |step: &&Step| match &step.directive {
+            Directive::Loops(directive) => directive.loops().contains(&along),
+            Directive::Replace(update) => self.program.update(*update).definition == definition,
+            _ => false,
+        };
+        if let Some(step) = self.steps.iter().find(names_it) {
+            let cause = format!("`factor_scan` cannot carry over the `{}` at {}", step.method, step.location);
+            return Err(Failure::Refused(Diagnostic::new(call.location, cause, "schedule the loops that it returns")));
+        }
+        let update = self.program.update_at(definition).cloned();
+        let chunked = factor_scan(self.program, update, along, size, call.location).map_err(Failure::Refused)?;
+        self.note_stages(call, &chunked.stages, Source::Stage(definition.stage, 0));
+        self.merges.insert(call.id, chunked.merge);
+        Ok(Directive::Replace(chunked.merge))
+    }
+
     fn factor(&mut self, call: &Call, kept: &[LoopId]) -> Outcome {
         let Some(&first) = kept.first() else {
             let mistake = Diagnostic::new(call.location, "`rfactor` keeps no loop", "name at least one");
@@ -401,7 +429,7 @@ impl<'a> Resolver<'a> {
         };
         let reduction = Source::Stage(self.program.loop_name(first).definition.stage, 0);
         let factored = factor::factor(self.program, &mut self.steps, kept, call.location);
-        self.note_stage(call, factored.stage, reduction);
+        self.note_stages(call, &[factored.stage], reduction);
         self.merges.insert(call.id, factored.merge);
         self.push(call, Directive::Replace(factored.merge));
         factored.refusal.map_or(Ok(()), |mistake| Err(Failure::Refused(mistake)))

@@ -64,6 +64,8 @@ pub enum LoopDirective {
         outer: LoopId,
         inner: LoopId,
         factor: u32,
+        /// If it is given at run time, what is clamped to between 1 and `factor`, and takes its place.
+        size: Option<ExprId>,
     },
     Fuse {
         inner: LoopId,
@@ -121,7 +123,7 @@ pub enum Tail {
     /// Skips the iterations past the end. It accepts every extent.
     Guard,
     /// Moves the last piece back to overlap the one before. An output must be as large as the factor;
-    /// any other stage grows to that. Not for updates or parallel loops.
+    /// any other stage grows to that. Not for updates. Where threads share the pieces, it is a guard.
     ShiftInwards,
     /// Runs every piece whole. The extent of an output or a reduction domain must be a multiple of the
     /// factor; any other stage grows to one.

@@ -4,6 +4,7 @@ use std::array::from_fn;
 
 use super::{Loop, Schedule};
 use crate::ir::{CallId, LoopRef, Method, Tail};
+use crate::lang::{AnyExpr, Idx, IntoExpr};
 
 /// The loops that [`Schedule::tile`] makes, in the order of its arguments.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +26,14 @@ impl<'g> Schedule<'g> {
     #[track_caller]
     pub fn split(&mut self, whole: Loop<'g>, factor: u32) -> (Loop<'g>, Loop<'g>) {
         let call = self.record(Method::Split, &[&whole, &factor]);
+        (self.made_loop(call, 0), self.made_loop(call, 1))
+    }
+
+    /// As [`split`](Self::split), by a size that depends on parameters and on the shapes of inputs. One below 1 counts as 1.
+    /// Its tail is always guarded.
+    #[track_caller]
+    pub fn split_by(&mut self, whole: Loop<'g>, size: impl IntoExpr<'g, Idx>) -> (Loop<'g>, Loop<'g>) {
+        let call = self.record(Method::SplitBy, &[&whole, &AnyExpr::from(size.into_expr(self.graph))]);
         (self.made_loop(call, 0), self.made_loop(call, 1))
     }
 

@@ -8,6 +8,7 @@ mod memory;
 mod placement;
 mod print;
 mod reductions;
+mod scans;
 mod source;
 mod wrappers;
 
@@ -17,6 +18,7 @@ pub use handle::Loop;
 pub(super) use handle::{Miscount, describe};
 pub use loops::Tile;
 pub use reductions::Factored;
+pub use scans::FactoredScan;
 pub use source::Source;
 
 use super::{AnyExpr, Expr, Graph, Idx};

@@ -93,7 +93,10 @@ impl<'g> Schedule<'g> {
 
     /// Merges the loops of two definitions, from the outermost down to these two, so that they share
     /// what they read. Their stages must be computed at one place, and neither may depend on the other.
-    /// Several definitions may follow one leader. A stage that both use can be computed at a merged loop.
+    /// Several definitions may follow one leader, which may follow another. A stage that both use can be computed at a
+    /// merged loop, and slide along it. Merged loops over GPU blocks make one kernel.
+    ///
+    /// Two consecutive definitions of one stage can be merged along coordinates in which both are pure.
     ///
     /// ```text
     /// for f.y                       for f.y, g.y          compute_with(g.y, f.y)

@@ -54,7 +54,7 @@ impl<'g> Handle<'g> {
             },
             Handle::Stage(stage) => Shape { derivation: stage.shape.derivation.then(word), updates, ..stage.shape },
         };
-        AnyFunc { graph: self.graph(), id: StageRef::Made(call), shape }
+        AnyFunc { graph: self.graph(), id: StageRef::Made(call, 0), shape }
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Prelude {
     /// Takes no code, but counts for bounds and entry checks even if the simplifier removes every use of it: `Idx`
     /// arithmetic that may overflow, as the user wrote it, or a read of a stored stage that has some, or checks or prints.
     Accounted(ExprId),
+    /// Takes no code either. An input must have this read's point wherever all the tests hold.
+    Guarded { tests: Vec<ExprId>, read: ExprId },
 }
 
 /// Expressions that are evaluated together.
@@ -64,6 +66,10 @@ impl Definition {
                 match prelude {
                     Prelude::Remark { condition, shown, .. } => roots.extend(shown.iter().chain([condition])),
                     Prelude::Accounted(root) => roots.push(*root),
+                    Prelude::Guarded { tests, read } => {
+                        let conditions = [&scope.conditions[..], tests].concat();
+                        all.push(Evaluation { conditions, roots: vec![*read], ..scope.clone() });
+                    }
                     Prelude::Reduction { stage, start, update, .. } => {
                         roots.extend(start);
                         let (spans, reduction) =

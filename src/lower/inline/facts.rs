@@ -8,7 +8,7 @@
 //! n % 32 == 0          n is 32 * (n / 32)
 //! ```
 
-use crate::ir::{ExprId, Exprs, Interval, MAX_COORDINATE, Map, Op, Scalar};
+use crate::ir::{ExprId, Exprs, InputId, Interval, MAX_COORDINATE, Map, Op, Scalar, Set};
 
 /// Expressions, and others that they equal.
 #[derive(Clone, Default)]
@@ -17,6 +17,8 @@ pub struct Facts {
     arguments: Map<ExprId, Known>,
     /// The argument that each form among `values` stands for.
     forms: Map<ExprId, ExprId>,
+    /// The inputs whose shapes a query has not been given.
+    pub shapeless: Set<InputId>,
 }
 
 /// Of a parameter, or of a buffer's origin, extent or stride.

@@ -10,6 +10,7 @@
 
 mod definition;
 mod facts;
+mod selects;
 mod traces;
 mod unwritten;
 mod value_bounds;
@@ -36,6 +37,8 @@ pub struct InlinedStage {
     pub bounds: Vec<Option<Interval>>,
     /// The box of a recursive or a repeated stage.
     pub domain: Vec<Interval>,
+    /// Of the splits that are given at run time, by their nodes in the program's arena.
+    pub sizes: Map<ExprId, ExprId>,
     /// The arithmetic that works out `bounds` and the ranges of the stage's domains, to be checked for overflow.
     pub fixed_arithmetic: Vec<ExprId>,
     /// By definition, how many copies of each inlined stage it holds.
@@ -52,6 +55,7 @@ impl InlinedStage {
             .flatten()
             .chain(&mut self.domain)
             .for_each(|bound| *bound = call.apply_to(exprs, *bound));
+        self.sizes.values_mut().for_each(|size| *size = call.apply(exprs, *size));
         for span in self.definitions.iter_mut().flat_map(|definition| &mut definition.spans) {
             (span.min, span.extent) = (call.apply(exprs, span.min), call.apply(exprs, span.extent));
         }
@@ -95,10 +99,16 @@ pub fn inline(
             StageKind::Repeated(_) => bounds = domain.iter().copied().map(Some).collect(),
             _ => {}
         }
+        let sizes = plan.stage(id).nests.iter().flat_map(|nest| nest.sizes());
+        let sizes = sizes.map(|size| (size, inliner.fixed_range([size; 2]).1)).collect();
+        for definition in definitions.iter_mut().filter(|_| !matches!(stage.kind, StageKind::Extern(_))) {
+            selects::Narrower::run(program, facts, inliner.exprs, definition, &stage.coords);
+        }
         let fixed_arithmetic = std::mem::take(&mut inliner.fixed_arithmetic);
-        inliner
-            .stages
-            .insert(id, InlinedStage { definitions, bounds, domain, fixed_arithmetic, copies, traces: Map::default() });
+        inliner.stages.insert(
+            id,
+            InlinedStage { definitions, bounds, domain, sizes, fixed_arithmetic, copies, traces: Map::default() },
+        );
     }
     inliner.trace_indices();
     Ok(inliner.stages)

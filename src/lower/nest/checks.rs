@@ -150,6 +150,10 @@ impl Builder<'_> {
         for (d, dim) in region.dims.iter_mut().enumerate() {
             let dimension = self.program.dimension(Source::Stage(id, 0), d);
             self.check_limits(&format!("{what} is needed over {dimension}"), *dim, required.used, out);
+            // Names would hide how little of a recursion is asked for.
+            if self.program.recursion(id).is_some() {
+                continue;
+            }
             let name = format!("{}.{dimension}", self.program.stage(id).name);
             dim.lo = named(self.exprs, format!("{name}.min"), dim.lo, required.used, out);
             dim.hi = named(self.exprs, format!("{name}.max"), dim.hi, required.used, out);

@@ -210,7 +210,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
             Prelude::Remark { id, is_failure, condition, ref shown } => {
                 self.remark(id, is_failure, condition, shown, out)
             }
-            Prelude::Accounted(_) => {}
+            Prelude::Accounted(_) | Prelude::Guarded { .. } => {}
             Prelude::Reduction { .. } => self.reduction(prelude, &[], out),
         }
     }
@@ -255,7 +255,8 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let mut ranges =
             Vec::from_iter(update.spans.iter().map(|span| Interval::from_extent(exprs, span.min, span.extent)));
         ranges.resize(nest.demands.len(), Interval::point(exprs.idx(0)));
-        let (mut axes, mut body) = (Axes::new(exprs, nest, &ranges, self.on_gpu), Block::new());
+        let (mut axes, mut body) =
+            (Axes::new(exprs, nest, &ranges, self.on_gpu, |_| unreachable!("it would be stored")), Block::new());
         // Splits and fuses take it that no dimension is empty.
         let spans = if nest.transforms.is_empty() { &[][..] } else { &update.spans };
         let has_points = have_points(exprs, spans);
@@ -301,10 +302,9 @@ impl<'b, 'a> Flattener<'b, 'a> {
             }
         }
         let (copies, was_vectorized) = (self.builder.copies, self.is_vectorized);
-        if axis.kind == LoopKind::Vector && std::mem::replace(&mut self.is_vectorized, true) {
-            let cause = format!("loop `{}` is vectorized, but lies inside another vectorized loop", axis.name);
-            self.builder.refuse(axis.location, cause, "vectorize either the reduction or what holds it");
-        }
+        // A vector has one dimension.
+        let kind = if axis.kind == LoopKind::Vector && was_vectorized { LoopKind::Unrolled } else { axis.kind };
+        self.is_vectorized |= kind == LoopKind::Vector;
         self.builder.count_copies(axis, end, self.on_gpu);
         let (mut inside, mut body) = (Block::new(), Block::new());
         let lanes = self.lanes_for(update, target, end).filter(|_| inner.is_empty());
@@ -318,7 +318,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
         let condition = exprs.all(conditions);
         push_guarded(exprs, &mut body, condition, inside);
         let partitioning = axis.partitioning.map_or(reduction_partitioning(exprs.as_idx(end)), |asked| asked.value);
-        let each = Loop { partitioning, ..Loop::new(var, zero, end, axis.kind, body) };
+        let each = Loop { partitioning, ..Loop::new(var, zero, end, kind, body) };
         out.push(if let Some(lanes) = lanes { in_vectors(exprs, &each, lanes) } else { Stmt::For(each) });
     }
 
@@ -330,7 +330,9 @@ impl<'b, 'a> Flattener<'b, 'a> {
             && matches!(update.operator, Some(Operators::Each(_)))
             && exprs.as_bool(update.condition) == Some(true)
             && reductions_in(update).all(|number| self.accumulators.contains_key(&number));
-        self.spare_lanes.filter(|&lanes| is_plain && nest.may_reorder() && exprs.upper_bound(end) >= lanes.into())
+        self.spare_lanes.filter(|&lanes| {
+            is_plain && !self.is_vectorized && nest.may_reorder() && exprs.upper_bound(end) >= lanes.into()
+        })
     }
 
     fn remark(&mut self, id: RemarkId, is_failure: bool, condition: ExprId, shown: &[ExprId], out: &mut Block) {
@@ -403,7 +405,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
 fn is_harmless(exprs: &Exprs, update: &Definition) -> bool {
     let has_no_effect = |prelude: &Prelude| match prelude {
         Prelude::Remark { .. } => false,
-        Prelude::Accounted(_) => true,
+        Prelude::Accounted(_) | Prelude::Guarded { .. } => true,
         Prelude::Reduction { update, .. } => {
             recurse(|| is_harmless(exprs, update)) && update.before_condition.is_empty()
         }
@@ -429,7 +431,7 @@ fn have_points(exprs: &mut Exprs, spans: &[Span]) -> ExprId {
 }
 
 /// A loop from zero as `vectorize` would leave it.
-fn in_vectors(exprs: &mut Exprs, whole: &Loop, lanes: i64) -> Stmt {
+pub(super) fn in_vectors(exprs: &mut Exprs, whole: &Loop, lanes: i64) -> Stmt {
     let (name, vectors, width) = (exprs[whole.var].name.clone(), exprs.div_ceil(whole.end, lanes), exprs.idx(lanes));
     exprs.serial_loop(name.clone(), whole.begin, vectors, |exprs, vector| {
         let var = exprs.new_loop_var(format!("{name}.lanes"), whole.begin, width);

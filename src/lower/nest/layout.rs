@@ -135,6 +135,12 @@ impl Builder<'_> {
                 count = self.exprs.add(count, halves[value]);
             }
             self.check_size(id, memory, element, count);
+            if self.plan.is_inside_lanes(id) && self.exprs.as_idx(count).is_none() {
+                let cause = format!(
+                    "stage `{name}` is computed inside a vectorized loop, but its size has no small constant bound"
+                );
+                self.refuse(stage.placed_at, cause, "compute it further in, or at the loop over vectors");
+            }
             let buffer = self.exprs.new_var(name, Scalar::Ptr);
             self.exprs.set_location(buffer, stage.storage.map(|asked| asked.location));
             let layout =

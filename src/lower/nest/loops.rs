@@ -11,8 +11,8 @@ use super::invariants::{Accumulators, Search, reductions_in};
 use super::{Builder, OpenLoop, Region};
 use crate::ir::loops::{Axes, Axis, Transform};
 use crate::ir::{
-    Block, DefinitionId, Diagnostic, ExprId, Interval, Loop, LoopKind, Partitioning, Source, Stmt, VarId, push_guarded,
-    recurse,
+    Block, DefinitionId, Diagnostic, ExprId, Exprs, Interval, Loop, LoopKind, Partitioning, Source, Stmt, VarId,
+    push_guarded, recurse,
 };
 use crate::lower::inline::Operators;
 use crate::lower::plan::Site;
@@ -26,6 +26,8 @@ const MAX_STENCIL_WIDTH: i64 = 64;
 pub struct Member<'a> {
     id: DefinitionId,
     axes: Axes<'a>,
+    /// Whether it runs at all.
+    used: ExprId,
     /// The parts of its domain's condition that can be tested as soon as their variables have values.
     early: Vec<ExprId>,
     /// The guards that have come up, and those of them that have not been tested yet.
@@ -38,10 +40,12 @@ pub struct Member<'a> {
 impl<'a> Member<'a> {
     pub fn new(builder: &mut Builder<'a>, id: DefinitionId, region: &Region) -> Self {
         let variables = builder.variables_over(id, region);
-        let axes = Axes::new(builder.exprs, builder.plan.nest(id), &variables.dims, builder.plan.runs_on_gpu(id));
+        let (plan, sizes) = (builder.plan, &builder.definitions[&id.stage].sizes);
+        let axes = Axes::new(builder.exprs, plan.nest(id), &variables.dims, plan.runs_on_gpu(id), |size| sizes[&size]);
         let early = builder.definition(id).condition_parts(builder.exprs).0;
         let (seen, accumulators) = Default::default();
-        let mut member = Member { id, axes, early, seen, untested: vec![variables.used], accumulators };
+        let mut member =
+            Member { id, axes, used: variables.used, early, seen, untested: vec![variables.used], accumulators };
         let guards = member.advance(builder).1;
         member.untested.extend(guards);
         member
@@ -62,6 +66,18 @@ impl<'a> Member<'a> {
     }
 }
 
+/// Has a member whose loop ends before the shared one go on needing its last iteration's box. Were it to need nothing, the hull
+/// of the members' boxes would jump in every dimension, and no window could slide.
+fn stay_at_last(exprs: &mut Exprs, region: &mut Region, counter: VarId, end: ExprId) {
+    let (position, last) = (exprs.var(counter), exprs.sub(end, 1));
+    let (runs, held) = (exprs.lt(position, end), [(counter, exprs.min(position, last))]);
+    let others = Vec::from_iter(exprs.conjuncts(region.used).into_iter().filter(|&test| test != runs));
+    let used = exprs.all(others);
+    let ends = region.dims.iter_mut().flat_map(|dim| [&mut dim.lo, &mut dim.hi]);
+    ends.for_each(|end| *end = exprs.substitute(*end, &held));
+    region.used = exprs.substitute(used, &held);
+}
+
 /// How a loop over a domain is partitioned unless the schedule says otherwise.
 pub fn reduction_partitioning(extent: Option<i64>) -> Partitioning {
     if matches!(extent, Some(..=MAX_STENCIL_WIDTH)) { Partitioning::Never } else { Partitioning::Auto }
@@ -80,6 +96,10 @@ impl<'a> Builder<'a> {
             let conditions = self.testable(&mut group, depth);
             let (alone, mut block) = (if let [member] = &group[..] { Some(member.id) } else { None }, Block::new());
             self.guarded(conditions, &mut block, |this, out| match &mut group[..] {
+                [member] if depth == plan.nest(member.id).order.len() && plan.nest(member.id).is_extern => {
+                    let tile = Region { dims: member.axes.covered(this.exprs).0, used: this.exprs.bool(true) };
+                    this.call_extern(member.id, &tile, out);
+                }
                 [member] if depth == plan.nest(member.id).order.len() => {
                     let point: Vec<ExprId> = member.axes.covered(this.exprs).0.iter().map(|dim| dim.lo).collect();
                     this.evaluate(member.id, &point, std::mem::take(&mut member.accumulators), out);
@@ -197,8 +217,9 @@ impl<'a> Builder<'a> {
         });
         self.unordered.extend(counter.filter(|_| !axis.is_ordered));
         let position = counter.map_or(zero, |var| self.exprs.var(var));
-        let mut boxes = Vec::new();
+        let (mut boxes, mut ends) = (Vec::new(), Vec::new());
         for member in &mut group {
+            ends.push(member.axes.next_extent());
             if is_shared {
                 member.untested.push(self.exprs.lt(position, member.axes.next_extent()));
             }
@@ -225,7 +246,10 @@ impl<'a> Builder<'a> {
         let (conditions, mut body) = (self.testable(&mut group, site.depth + 1), Block::new());
         let covered =
             |(member, dims): (&Member, _)| (member.id, Region { dims, used: self.exprs.all(member.untested.clone()) });
-        let hosts: Vec<_> = group.iter().zip(boxes).map(covered).collect();
+        let mut hosts: Vec<_> = group.iter().zip(boxes).map(covered).collect();
+        if let Some(counter) = counter.filter(|_| is_shared && self.has_sliding_guests(site)) {
+            hosts.iter_mut().zip(ends).for_each(|((_, region), end)| stay_at_last(self.exprs, region, counter, end));
+        }
         self.guarded(conditions, &mut body, |this, out| {
             this.fill_site(site, &hosts, out);
             this.after_allocations(Some(site), out, |this, out| this.loops_from(group, site.depth + 1, out));
@@ -260,8 +284,12 @@ impl<'a> Builder<'a> {
             return member.axes.next_extent();
         }
         group.iter().fold(self.exprs.idx(0), |most, member| {
-            // An unrolled loop needs a constant extent, whichever members run.
-            let runs = self.exprs.all(if kind == LoopKind::Unrolled { Vec::new() } else { member.untested.clone() });
+            // An unrolled loop needs a constant extent, whichever members run, and a grid one extent for all its blocks.
+            let runs = match kind {
+                LoopKind::Unrolled => self.exprs.bool(true),
+                _ if kind.is_gpu() => member.used,
+                _ => self.exprs.all(member.untested.clone()),
+            };
             let extent = self.exprs.select(runs, member.axes.next_extent(), 0);
             self.exprs.max(most, extent)
         })

@@ -45,6 +45,8 @@ impl Query {
             _ => None,
         });
         let mut facts = Facts::default();
+        let is_given = |input: &Input| input.mins.iter().all(|min| self.arguments.iter().any(|each| each.0 == *min));
+        facts.shapeless.extend((0..program.inputs.len()).map(InputId::new).filter(|&id| !is_given(program.input(id))));
         for (var, bits) in self.arguments.iter().copied().chain(extents) {
             facts.insert(exprs.var(var), exprs.constant(exprs[var].ty, bits));
         }

@@ -103,12 +103,9 @@ impl Builder<'_> {
     /// `realizations` has consumers first.
     pub(super) fn realize_all(&mut self, site: Option<Site>, mut realizations: Vec<Realization>, out: &mut Block) {
         realizations.reverse();
-        let (program, plan) = (self.program, self.plan);
-        let leader_of = |id: StageId| {
-            program.definitions_of(id).find_map(|each| plan.merges.get(&each)).map_or(id, |merge| merge.leader.stage)
-        };
-        for group in realizations.chunk_by(|a, b| leader_of(a.id) == leader_of(b.id)) {
-            self.after_allocations(site, out, |this, out| this.realize(leader_of(group[0].id), group, out));
+        let merges = &self.plan.merges;
+        for group in realizations.chunk_by(|a, b| merges.group_of(a.id) == merges.group_of(b.id)) {
+            self.after_allocations(site, out, |this, out| this.realize(group, out));
         }
     }
 
@@ -125,29 +122,28 @@ impl Builder<'_> {
     }
 
     /// Computes a stage, and those that `compute_with` merged into it.
-    fn realize(&mut self, leader: StageId, group: &[Realization], out: &mut Block) {
+    fn realize(&mut self, group: &[Realization], out: &mut Block) {
         let stored = if self.is_trial { &[] } else { group };
         for realization in stored.iter().filter(|each| !self.signature.outputs.contains(&each.id)) {
             self.lay_out(realization, out);
         }
-        let mut remaining: Vec<_> =
-            group.iter().map(|each| self.program.definitions_of(each.id).zip(&each.regions).peekable()).collect();
-        let plan = self.plan;
-        let shared_with = |id: DefinitionId| plan.merges.get(&id).map_or(id, |merge| merge.leader);
-        for turn in self.program.definitions_of(leader).map(Some).chain([None]) {
-            let mut together = Vec::new();
-            for definitions in &mut remaining {
-                while let Some(alone) = definitions.next_if(|&(id, _)| shared_with(id).stage != leader) {
-                    self.define(&[alone], out);
-                }
-                together.extend(definitions.next_if(|&(id, _)| Some(shared_with(id)) == turn));
-            }
-            self.define(&together, out);
+        let stages = Vec::from_iter(group.iter().map(|each| each.id));
+        let region = |id: DefinitionId| {
+            (id, &group.iter().find(|each| each.id == id.stage).expect("it is listed").regions[id.index])
+        };
+        for together in self.plan.merges.turns(self.program, &stages).expect("the plan has checked that") {
+            self.define(&Vec::from_iter(together.into_iter().map(region)), out);
         }
         for each in group {
             self.skipping.note_computed(each.id);
             self.turn_to(each.id, None);
         }
+    }
+
+    /// Whether a stage that is computed within a loop is stored outside it.
+    pub(super) fn has_sliding_guests(&self, site: Site) -> bool {
+        let mut guests = self.guests.get(&site).into_iter().flatten();
+        guests.any(|&id| !self.plan.encloses(Some(site), self.plan.stage(id).store_site))
     }
 
     pub(super) fn has_guests(&self, id: DefinitionId) -> bool {
@@ -166,10 +162,7 @@ impl Builder<'_> {
             out.push(self.describe_definition(id, region));
             self.probe_definition(id, region, out);
             self.warn_of_recomputation(id, region);
-            match self.plan.nest(id).is_extern {
-                true => self.call_extern(id, region, out),
-                false => members.push(Member::new(self, id, region)),
-            }
+            members.push(Member::new(self, id, region));
         }
         self.loops_from(members, 0, out);
     }

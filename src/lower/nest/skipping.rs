@@ -68,7 +68,7 @@ impl Skipping {
             let between = plan.sites_from(stage.site).take_while(|&site| Some(site) != stage.store_site);
             this.steady.extend(between.flat_map(|site| [id, site.definition.stage]));
         }
-        this.steady.extend(plan.merges.iter().flat_map(|(follower, merge)| [follower.stage, merge.leader.stage]));
+        this.steady.extend(plan.merges.all.iter().flat_map(|(follower, merge)| [follower.stage, merge.leader.stage]));
         this
     }
 

@@ -55,7 +55,7 @@ impl Finder<'_> {
             match prelude {
                 Prelude::Remark { condition, shown, .. } => roots.extend(shown.iter().chain([condition])),
                 Prelude::Accounted(root) => roots.push(*root),
-                Prelude::Reduction { .. } => {}
+                Prelude::Reduction { .. } | Prelude::Guarded { .. } => {}
             }
         }
         self.note_coordinates(&definition.point);

@@ -85,7 +85,7 @@ impl Placer<'_> {
     }
 
     fn add(&mut self, id: StageId, requests: StageRequests, is_stored_anyway: bool) {
-        let StageRequests { nests, levels, dims, storage_order, storage, first_step, .. } = requests;
+        let StageRequests { mut nests, levels, dims, storage_order, storage, first_step, .. } = requests;
         let site = match (levels[0], first_step) {
             (Some((Level::Inside(at), step)), _) => self.compute_site(id, at, step).map(Some),
             (None, Some(step)) if !is_stored_anyway && nests.len() > 1 => step.refuse(
@@ -114,6 +114,9 @@ impl Placer<'_> {
             self.mistakes.push(mistake);
             [self.root_of(id); 3]
         });
+        if self.plan.loops_from(site).any(|axis| axis.kind == LoopKind::Vector) {
+            nests.iter_mut().for_each(|nest| nest.unroll_vectors(0));
+        }
         let [placed_at, stored_at] = [levels[0], levels[1].or(levels[0])]
             .map(|level| level.map_or(self.program.stage(id).location, |(_, step)| step.location));
         let stage =
@@ -205,12 +208,13 @@ impl Placer<'_> {
             },
         };
         let mut between = self.plan.sites_from(inner).take_while(|&each| Some(each) != site);
-        match between.find(|&each| self.plan.axis(each).kind.is_concurrent()) {
+        match between.find(|&each| !matches!(self.plan.axis(each).kind, LoopKind::Serial | LoopKind::Unrolled)) {
             Some(shared) => {
                 let (axis, host) = (self.plan.axis(shared), self.program.describe(shared.definition));
                 let (loop_name, kind) = (&axis.name, describe(axis.kind));
+                let who = if axis.kind == LoopKind::Vector { "lanes" } else { "threads" };
                 let cause =
-                    format!("threads would race on the storage of `{name}`: loop `{loop_name}` of {host} is {kind}");
+                    format!("{who} would race on the storage of `{name}`: loop `{loop_name}` of {host} is {kind}");
                 step.refuse(cause, format!("use `{at_loop}` with that loop, or one inside it"))
             }
             None => Ok(site),
@@ -229,8 +233,16 @@ impl Placer<'_> {
             let cause = format!("stage `{name}` lies more than {MAX_DEPTH} loops deep");
             return refuse(cause, "compute it, or a stage around it, further out");
         }
-        if let Some(lanes) = self.plan.loops_from(stage.site).find(|axis| axis.kind == LoopKind::Vector) {
-            let cause = format!("stage `{name}` is computed inside the vectorized loop `{}`", lanes.name);
+        let mut loops = stage.nests.iter().flat_map(|nest| nest.loops());
+        let is_plain = !stage.nests[0].is_extern
+            && self.program.stage(id).kind.domain().is_none()
+            && !loops.any(|axis| axis.kind.is_concurrent())
+            && !self.plan.loops_from(stage.site).any(|axis| axis.kind.is_gpu());
+        if let Some(lanes) = self.plan.loops_from(stage.site).find(|axis| axis.kind == LoopKind::Vector && !is_plain) {
+            let cause = format!(
+                "stage `{name}` is computed inside the vectorized loop `{}`, where only a plain stage on one CPU thread can be",
+                lanes.name
+            );
             return refuse(cause, "compute it at the loop over vectors, and vectorize it too");
         }
         Ok(())

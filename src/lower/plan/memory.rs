@@ -26,15 +26,7 @@ pub(super) fn check(program: &Program, signature: &Signature, plan: &mut Plan, r
         Directive::StreamStores(id) => add_stream(program, plan, id, step),
         _ => Ok(()),
     });
-    let mut mistakes: Vec<Diagnostic> = outcomes.filter_map(Result::err).collect();
-    for &id in &plan.order {
-        if let Some(fold) = plan.stage(id).dims.iter().find_map(|dim| dim.fold).filter(|_| plan.is_lent(id)) {
-            let cause =
-                format!("stage `{}` is folded, but an extern stage is given its memory", program.stage(id).name);
-            mistakes.push(Diagnostic::new(fold.location, cause, "remove the `fold_storage`"));
-        }
-    }
-    mistakes
+    outcomes.filter_map(Result::err).collect()
 }
 
 impl Plan {

@@ -6,14 +6,14 @@ mod memory;
 mod merges;
 mod requests;
 
-use indexmap::{IndexMap, IndexSet};
-pub use merges::Merge;
+use indexmap::IndexSet;
+use merges::Merges;
 
 use super::algorithm;
 use crate::ir::loops::{Axis, Nest};
 use crate::ir::{
-    Asked, DefinitionId, Diagnosed, ExprId, Layout, Location, Map, Program, Set, Signature, Source, StageId, Step,
-    Storage, unless_mistaken,
+    Asked, DefinitionId, Diagnosed, ExprId, Layout, Location, LoopKind, Map, Program, Set, Signature, Source, StageId,
+    Step, Storage, unless_mistaken,
 };
 pub use gpu::check_target;
 
@@ -64,15 +64,14 @@ pub struct Prefetch {
 
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// The stages that are not inlined, producers first. Merged ones are adjacent, with the leader last.
+    /// The stages that are not inlined, producers first. Merged ones are adjacent.
     pub order: Vec<StageId>,
     stages: Map<StageId, StagePlan>,
     /// For each input and each stage in `order`, the other stages' definitions that read it after inlining.
     readers: Map<Source, IndexSet<DefinitionId>>,
     /// The loops of each inline reduction that stays inside its consumers.
     pub inline_reductions: Map<StageId, Nest>,
-    /// By follower.
-    pub merges: IndexMap<DefinitionId, Merge>,
+    pub merges: Merges,
     pub prefetches: Map<Site, Vec<Prefetch>>,
     pub layouts: Map<Source, Asked<Layout>>,
     pub streamed: Set<StageId>,
@@ -108,8 +107,7 @@ impl Plan {
     }
 
     pub fn site(&self, definition: DefinitionId, depth: usize) -> Site {
-        let merge = self.merges.get(&definition).filter(|merge| depth < merge.loops);
-        Site { definition: merge.map_or(definition, |merge| merge.leader), depth }
+        Site { definition: self.merges.owner(definition, depth), depth }
     }
 
     /// The site that holds the first `loops` loops of a definition.
@@ -140,6 +138,10 @@ impl Plan {
         self.loops_from(self.body_of(definition)).any(|axis| axis.kind.is_gpu())
     }
 
+    pub fn is_inside_lanes(&self, id: StageId) -> bool {
+        self.loops_from(self.stage(id).site).any(|axis| axis.kind == LoopKind::Vector)
+    }
+
     pub fn has_kernels(&self) -> bool {
         self.stages.values().flat_map(|stage| &stage.nests).any(|nest| nest.loops().any(|axis| axis.kind.is_gpu()))
     }
@@ -155,8 +157,7 @@ pub fn plan(program: &mut Program, signature: &Signature, steps: &[Step]) -> Dia
     let order = algorithm::check_algorithm(program, signature)?;
     let exact = if signature.fast_math { program.stages_behind_coordinates(&order) } else { Set::default() };
     let mut requests = requests::gather(program, signature, &order, &exact, steps)?;
-    let merges = merges::resolve(program, &requests)?;
-    let order = if merges.is_empty() { order } else { merges::reorder(program, signature, &merges)? };
+    let (merges, order) = merges::resolve(program, signature, &requests, order)?;
     let mut plan = levels::place(program, signature, &order, &mut requests, merges)?;
     plan.exact = exact;
     let mistakes = [

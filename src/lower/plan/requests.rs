@@ -152,6 +152,9 @@ impl Recorder<'_> {
         }
         match step.directive {
             Directive::Loops(ref directive) => {
+                if let LoopDirective::Split { size: Some(size), .. } = *directive {
+                    self.scope.check_fixed("the size of `split_by`", step.location, &[size], false)?;
+                }
                 let index = program.loop_name(directive.loops()[0]).definition.index;
                 requests.nests[index].apply(program, directive, step)
             }

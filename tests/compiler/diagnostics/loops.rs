@@ -16,7 +16,7 @@ fn handles() {
     t.refusal(&g, &p, |s| _ = s.parallel(elsewhere));
     t.refusal(&g, &p, |s| _ = (s.split(y, 8), s.parallel(y)));
     let foreign = g.extern_stage::<u8, 1>("foreign", Extern::c("foreign"), |_| vec![]);
-    t.refusal(&g, &Pipeline::new("p", (), foreign), |s| _ = s.parallel(foreign.loops()[0]));
+    t.refusal(&g, &Pipeline::new("p", (), foreign), |s| _ = s.vectorize(foreign.loops()[0], 8));
     let kept = g.unwritten::<u8, 1>("kept");
     t.refusal(&g, &Pipeline::new("p", (), kept), |s| _ = s.vectorize(kept.loops()[0], 8));
     t.check();
@@ -32,7 +32,6 @@ fn shapes_and_roles() {
     t.refusal(&g, &p, |s| _ = s.fuse(y, x));
     t.refusal(&g, &p, |s| _ = s.reorder([x, y, x]));
     t.refusal(&g, &p, |s| _ = s.parallel(y).split(y, 8));
-    t.refusal(&g, &p, |s| _ = s.vectorize(x, 8).vectorize(y, 2));
     t.refusal(&g, &p, |s| _ = s.vectorize(y, 8).parallel(x));
     t.refusal(&g, &p, |s| _ = s.never_partition(x).always_partition(x));
     t.check();
@@ -45,7 +44,6 @@ fn tails() {
     let [x, y] = blur.loops();
     t.refusal(&g, &p, |s| _ = s.tail(x, Tail::RoundUp));
     t.refusal(&g, &p, |s| _ = s.vectorize(x, 8).tail(x, Tail::RoundUp).tail(x, Tail::Guard));
-    t.refusal(&g, &p, |s| _ = s.unroll(y, 2).parallel(y).tail(y, Tail::ShiftInwards));
     t.refusal(&g, &p, |s| {
         let (_, inner) = s.split(x, 12);
         s.vectorize(inner, 8).tail(inner, Tail::RoundUp);

@@ -26,13 +26,11 @@ fn dimensions() {
 #[test]
 fn storage() {
     let (g, mut t) = (Graph::new(), Transcript::default());
-    let Blur { input, across, blur, p } = Blur::new(&g);
+    let Blur { across, blur, p, .. } = Blur::new(&g);
     let ([_, y], [_, v]) = (blur.loops(), across.loops());
     t.refusal(&g, &p, |s| _ = s.compute_at(across, y).store_in(across, Storage::Stack));
     t.refusal(&g, &p, |s| _ = s.store_in(across, Storage::Heap).store_in(across, Storage::Register));
     t.refusal(&g, &p, |s| _ = s.compute_at(across, y).store_root(across).fold_storage(v, 2));
-    let foreign = g.extern_stage::<u16, 2>("foreign", Extern::c("foreign"), |point| vec![across.at(point).into()]);
-    t.refusal(&g, &Pipeline::new("p", input, foreign), |s| _ = s.fold_storage(v, 4));
     t.check();
 }
 

@@ -18,7 +18,7 @@ fn computing() {
     t.refusal(&g, &p, |s| _ = s.compute_at(twice, twice.loops()[0]));
     t.refusal(&g, &p, |s| _ = s.compute_root(ramp).compute_at(ramp, y));
     t.refusal(&g, &p, |s| _ = s.compute_at(both, y));
-    t.refusal(&g, &p, |s| _ = s.vectorize(y, 4).compute_at(ramp, x));
+    t.refusal(&g, &p, |s| _ = s.vectorize(y, 4).compute_at(ramp, x).store_root(ramp));
     t.check();
 }
 
@@ -45,8 +45,11 @@ fn merging() {
     let (p, [[ax, ay], [_, by], [_, cy], [_, y]]) = (Pipeline::new("p", (), out), [a, b, c, out].map(|f| f.loops()));
     t.refusal(&g, &p, |s| _ = s.compute_with(ax, by));
     t.refusal(&g, &p, |s| _ = s.parallel(ay).compute_with(ay, by));
-    t.refusal(&g, &p, |s| _ = s.compute_with(ay, by).compute_with(by, cy));
-    t.refusal(&g, &p, |s| _ = s.compute_with(update, cy));
+    t.refusal(&g, &p, |s| _ = s.compute_with(ay, by).compute_with(by, ay));
+    t.refusal(&g, &p, |s| {
+        let (strip, _) = s.split(cy, 4);
+        s.compute_with(update, strip);
+    });
     t.refusal(&g, &p, |s| _ = s.compute_root(a).compute_with(ay, y));
     t.refusal(&g, &p, |s| _ = s.compute_root(a).compute_at(b, y).compute_with(ay, by));
     t.refusal(&g, &p, |s| _ = s.compute_root(b).compute_with(ay, by));

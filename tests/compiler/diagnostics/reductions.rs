@@ -49,10 +49,10 @@ fn inline_loops() {
 #[test]
 fn factoring() {
     let (g, mut t) = (Graph::new(), Transcript::default());
-    let ([i, j], sums) = (g.domain("r", (0, 0), (9, 9)).coords(), g.func("sums", |[_, _, _, _, _]| 0i32));
+    let ([i, j], sums) = (g.domain("r", (0, 0), (9, 9)).coords(), g.func("sums", |[_, _, _, _, _, _, _]| 0i32));
     let [x, ..] = sums.coords();
-    let [ri, rj, x] = sums.at_mut((x, 0, 0, 0, 0)).add((i + j).cast::<i32>()).loops();
-    let p = Pipeline::new("p", (), sums);
+    let [ri, rj, x] = sums.at_mut((x, 0, 0, 0, 0, 0, 0)).add((i + j).cast::<i32>()).loops();
+    let p = Pipeline::new("p", (), g.func("first", |[x]| sums.at((x, 0, 0, 0, 0, 0, 0))));
     t.refusal(&g, &p, |s| _ = s.rfactor([sums.loops()[0]]));
     t.refusal(&g, &p, |s| _ = s.rfactor([x]));
     t.refusal(&g, &p, |s| _ = s.rfactor([rj, rj]));

@@ -132,10 +132,12 @@ impl Printer<'_> {
         let args: Vec<String> = call.args.iter().map(|arg| self.arg(arg)).collect();
         let text = format!(".{}({})", call.method.name(), args.join(", "));
         match call.method {
-            Method::Split | Method::Fuse | Method::Skew | Method::Tile | Method::GpuTile => {
+            Method::Split | Method::SplitBy | Method::Fuse | Method::Skew | Method::Tile | Method::GpuTile => {
                 self.bind_loops(call, &text)
             }
-            Method::In | Method::InAll | Method::CloneIn | Method::Rfactor => self.bind_stage(call, &text, later),
+            Method::In | Method::InAll | Method::CloneIn | Method::Rfactor | Method::FactorScan => {
+                self.bind_stage(call, &text, later)
+            }
             _ => {
                 let subject = self.subject(&call.args[0]);
                 match self.lines.last_mut() {
@@ -199,8 +201,18 @@ impl Printer<'_> {
         if !later.iter().flat_map(|later| &later.args).any(|arg| names_stage_of(arg, call.id)) {
             return self.line(format!("s{text};"));
         }
-        let stage = StageRef::Made(call.id);
+        let stage = StageRef::Made(call.id, 0);
         let name = &self.resolver.program.stage(self.resolver.stage_id(stage).expect("it has been resolved")).name;
+        if call.method == Method::FactorScan {
+            let parts = self.bind(&format!("{}.chunks", name.trim_end_matches(".within")), &format!("s{text}"));
+            for (index, part) in ["within", "totals", "carries"].into_iter().enumerate() {
+                let stage = StageRef::Made(call.id, index);
+                self.expressions.insert(Handle::Stage(stage), format!("{parts}.{part}.stage"));
+                self.expressions.insert(Handle::Update(DefinitionRef::Of(stage, 1)), format!("{parts}.{part}.update"));
+            }
+            self.expressions.insert(Handle::Update(DefinitionRef::Merge(call.id)), format!("{parts}.merge"));
+            return;
+        }
         if call.method != Method::Rfactor {
             let variable = self.bind(&name.clone(), &format!("s{text}"));
             self.expressions.insert(Handle::Stage(stage), variable);
@@ -307,7 +319,9 @@ fn names_stage_of(arg: &Arg, call: ir::CallId) -> bool {
     match *arg {
         Arg::Stage(stage)
         | Arg::Update(DefinitionRef::Of(stage, _))
-        | Arg::Loop(LoopRef::Of(DefinitionRef::Of(stage, _), _)) => stage == StageRef::Made(call),
+        | Arg::Loop(LoopRef::Of(DefinitionRef::Of(stage, _), _)) => {
+            matches!(stage, StageRef::Made(by, _) if by == call)
+        }
         Arg::Update(DefinitionRef::Merge(merge)) | Arg::Loop(LoopRef::Of(DefinitionRef::Merge(merge), _)) => {
             merge == call
         }
