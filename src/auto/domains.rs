@@ -27,7 +27,8 @@ pub fn unrolled_steps(model: &Model, id: DefinitionId, body: &Body) -> Vec<i64> 
     let exprs = &model.program.exprs;
     let domain = &body.loops[..body.loops.len() - model.program.pure_dims(id).len()];
     let mut steps = vec![1; domain.len()];
-    if !model.device.is_gpu || model.searches.contains(&id.stage) || model.given.arranged.contains(&id.stage) {
+    let is_settled = model.searches.contains(&id.stage) || model.given.arranged.contains(&id.stage);
+    if !model.device.is_gpu || is_settled || model.may_end_early(id) {
         return steps;
     }
     let is_sum = body.stays_in(exprs, domain.iter().copied());

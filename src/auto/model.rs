@@ -13,6 +13,7 @@ use super::given::Given;
 use super::region::{self, Bounds, Footprint, Known, Region};
 use super::shape::{self, Shape};
 use super::storage::{self, Storage};
+use super::sweeps::Scan;
 use super::{Storing, Task, domains, growth, searches};
 use crate::ir::{
     Argument, DefinitionId, ExprId, MAX_COORDINATE, MAX_RANK, Map, Op, Program, Range, Set, Source, StageId, StageKind,
@@ -396,9 +397,20 @@ impl<'a> Model<'a> {
         self.task.signature.fast_math && !self.behind_coordinates.contains(&id)
     }
 
+    /// Whether an update's condition reads its own stage, as that of a `while` loop does.
+    pub fn may_end_early(&self, id: DefinitionId) -> bool {
+        let (program, exprs) = (&self.program, &self.program.exprs);
+        let is_own = |&read: &ExprId| matches!(exprs.op(read), Op::Call(source) if source.stage() == Some(id.stage));
+        let domain = program.update_at(id).and_then(|update| update.domain);
+        domain.is_some_and(|domain| exprs.reads_in(&[program.domain(domain).condition]).iter().any(is_own))
+    }
+
     /// Whether it has a scan in chunks. What any of its definitions reads may then be read by the stages that those make.
     pub fn is_chunked(&self, id: StageId) -> bool {
-        self.stages[&id].shapes.iter().any(|shape| shape.sweep.as_ref().is_some_and(|sweep| sweep.is_chunked))
+        self.stages[&id]
+            .shapes
+            .iter()
+            .any(|shape| shape.sweep.as_ref().is_some_and(|sweep| sweep.scan == Some(Scan::Chunks)))
     }
 
     pub fn is_wrapper(&self, id: StageId) -> bool {

@@ -38,7 +38,7 @@ const MIN_LANE_STEPS: i64 = 32;
 const MIN_BLOCK_STEPS: f64 = 256.0;
 /// The points of a sum that fill a GPU by themselves, and of any other reduction that is worth several kernels.
 const MANY_SUMS: f64 = 32_768.0;
-const FEW_POINTS: f64 = 1024.0;
+pub const FEW_POINTS: f64 = 1024.0;
 
 /// Loops are named by their positions among the definition's, after which come its taps.
 #[derive(Clone, Default)]
@@ -170,6 +170,9 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
                 has_lanes || points < MANY_SUMS && steps >= MIN_BLOCK_STEPS
             }
             true if model.is_scatter(id) => points < MANY_SUMS && steps > FEW_POINTS,
+            false if shape.is_sum && (FEW_POINTS..MANY_SUMS).contains(&points) => {
+                loops[0].extent() as f64 >= MIN_BLOCK_STEPS && reads_along_rows(model, id)
+            }
             is_atomic => {
                 points < FEW_POINTS
                     && steps > FEW_POINTS
@@ -178,6 +181,15 @@ pub fn choose(model: &Model, id: DefinitionId) -> Shape {
         };
     let unrolled = if has_lanes { Vec::new() } else { domains::unrolled_steps(model, id, model.body(id)) };
     Shape { shares_domain, unrolled, ..shape }
+}
+
+/// Whether an update's first loop moves along the rows in memory of something that it reads.
+fn reads_along_rows(model: &Model, id: DefinitionId) -> bool {
+    let (body, exprs) = (model.body(id), &model.program.exprs);
+    body.reads.iter().any(|read| {
+        let dense = model.storage.get(&read.source).and_then(|storage| exprs[read.node].args.get(storage.dense));
+        dense.is_some_and(|&coordinate| exprs.uses(coordinate, body.loops[0]))
+    })
 }
 
 /// On a GPU, and each in one instruction.

@@ -13,6 +13,7 @@ const MIN_CPU_STEPS: i64 = 1 << 17;
 const MIN_THREADS_A_ROW: f64 = 4.0;
 const MIN_GPU_STEPS: i64 = 4096;
 const MANY_GPU_ROWS: f64 = 256.0;
+const MIN_LANE_STEPS: i64 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -28,8 +29,15 @@ pub struct Sweep {
     /// The loops' positions as they first stand, innermost first.
     pub loops: Vec<(usize, Role)>,
     pub wavefront: Option<Wavefront>,
-    /// Whether it is a scan along its first loop, to be cut into chunks.
-    pub is_chunked: bool,
+    pub scan: Option<Scan>,
+}
+
+/// How the steps of a scan along the first loop are shared out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scan {
+    Chunks,
+    /// A GPU's lanes work out each row together.
+    Lanes,
 }
 
 /// Two serial loops whose diagonals are independent.
@@ -43,8 +51,11 @@ pub struct Wavefront {
 }
 
 pub fn find(model: &Model, id: DefinitionId, nest: &mut Nest) -> Option<Sweep> {
-    if is_worth_chunks(model, id) {
-        return Some(Sweep { loops: Vec::new(), wavefront: None, is_chunked: true });
+    let scan = is_worth_chunks(model, id)
+        .then_some(Scan::Chunks)
+        .or_else(|| suits_lanes(model, id, nest).then_some(Scan::Lanes));
+    if scan.is_some() {
+        return Some(Sweep { loops: Vec::new(), wavefront: None, scan });
     }
     let recursion = model.program.recursion(id.stage);
     if recursion.is_none()
@@ -61,7 +72,20 @@ pub fn find(model: &Model, id: DefinitionId, nest: &mut Nest) -> Option<Sweep> {
     let loops = Vec::from_iter(nest.order.iter().rev().map(role));
     let has_rows = loops.iter().any(|each| each.1 == Role::Within);
     let wavefront = recursion.filter(|_| !has_rows).and_then(|recursion| wavefront(model, id, recursion, &loops));
-    (has_rows || recursion.is_some()).then_some(Sweep { loops, wavefront, is_chunked: false })
+    (has_rows || recursion.is_some()).then_some(Sweep { loops, wavefront, scan: None })
+}
+
+/// Whether it is a running total along rows in memory, where a thread for each row would touch a cache line of its own.
+fn suits_lanes(model: &Model, id: DefinitionId, nest: &Nest) -> bool {
+    let (stage, body, storage) = (&model.stages[&id.stage], model.body(id), model.storage[&Source::Stage(id.stage, 0)]);
+    model.device.is_gpu
+        && nest.scan_axis() == Some(0)
+        && nest.axes.len() > 1
+        && nest.axes[1..].iter().all(|axis| !axis.is_ordered)
+        && matches!(stage.rule, Rule::Stored | Rule::Root)
+        && storage.pixels.is_none()
+        && model.program.exprs.uses(body.point[storage.dense], body.loops[0])
+        && model.loops_over(id, &stage.region)[0].extent() >= MIN_LANE_STEPS
 }
 
 fn is_worth_chunks(model: &Model, id: DefinitionId) -> bool {

@@ -50,8 +50,11 @@ pub fn candidates(model: &Model, root: &Member) -> Vec<Sizes> {
         let singles = usual.iter().chain(others).map(std::slice::from_ref);
         model.picker.pick(knob, id, &Vec::from_iter([usual].into_iter().chain(singles)))
     };
+    let near = || model.program.stages_read_by(id.stage).chain([id.stage]);
     let patches = match shape.block {
         _ if model.is_left_unwritten(id) => &[[1, 8]],
+        // A warp waits for the slowest of its points.
+        _ if near().flat_map(|id| model.program.definitions_of(id)).any(|id| model.may_end_early(id)) => &[[1, 1]],
         _ if shape.shares_domain || !shape.is_sum || model.is_scatter(id) => &[[1, 1]],
         Some(_) => imposed(Knob::Patch, &TILES_OF_SUMS, &[]),
         None => imposed(Knob::Patch, &PATCHES, &[]),

@@ -1,4 +1,4 @@
-//! Directives for a scan that has too few rows to share out, and is therefore cut into chunks.
+//! Directives for a scan whose steps are shared out: in chunks where it has too few rows, or among a GPU's lanes.
 
 use super::Writer;
 use super::calls::{Calls, Loops};
@@ -14,6 +14,8 @@ const TASK_STEPS: [i64; 3] = [4096, 16_384, 1024];
 const THREAD_STEPS: [i64; 3] = [16, 8, 32];
 /// A thread takes this many steps in less time than another level of launches.
 const MAX_SERIAL_STEPS: i64 = 256;
+/// The lanes of a row, the rows of a block, and the steps whose loads start together.
+const LANE_BLOCKS: [[i64; 3]; 4] = [[32, 4, 8], [128, 1, 8], [32, 4, 16], [256, 1, 4]];
 
 /// What `factor_scan` leaves. The loops are those of the updates.
 struct Chunks {
@@ -54,6 +56,20 @@ impl Writer<'_, '_, Tasks> {
 }
 
 impl Writer<'_, '_, Blocks> {
+    pub(super) fn write_scan_by_lanes(&mut self, root: &Member<Blocks>) {
+        let (mut loops, length) = (self.loops(root), root.loops[0].extent());
+        let [lanes, rows, unrolled] = self.model.picker.pick(Knob::Parts, root.definition, &LANE_BLOCKS);
+        let mut blocks = Vec::from_iter((0..root.loops.len()).map(|at| loops.at(at)));
+        let (steps, lane) = self.calls.split(&mut loops, blocks.remove(0), lanes);
+        let (block, row) = self.calls.split(&mut loops, blocks[0], rows);
+        blocks[0] = block;
+        self.calls.reorder(&mut loops, &[&[lane, steps, row], &blocks[..]].concat());
+        self.write_blocks(&blocks);
+        self.calls.add(Method::GpuLanes, [Arg::Loop(lane)]);
+        self.calls.on_all(Method::GpuThreads, [row]);
+        self.calls.by(Method::Unroll, steps, unrolled.min((length + lanes - 1) / lanes));
+    }
+
     /// Each thread has a chunk, and the chunks' carries are cut again until they are few.
     pub(super) fn write_chunks(&mut self, root: &Member<Blocks>) {
         let (mut loops, mut extents) = (self.loops(root), extents(root));

@@ -38,6 +38,9 @@ impl Writer<'_, '_, Blocks> {
         let steps: f64 = ordered.iter().map(|&at| root.loops[at].extent() as f64).product();
         let points = region::points(&model.stages[&id.stage].region);
         match () {
+            () if !shape::has_atomics(model, id) && shape.is_sum && points >= shape::FEW_POINTS => {
+                self.reduce_rows_by_threads(root, &ordered, &free)
+            }
             () if !shape::has_atomics(model, id) => self.reduce_by_threads(root, &ordered),
             () if shape.is_sum => self.sum_by_lanes(root, &ordered, &free),
             () if model.is_scatter(id) && self.has_bins_to_share(root, steps) => {
@@ -124,6 +127,21 @@ impl Writer<'_, '_, Blocks> {
         if !self.merge_by_points(&mut columns.merge, &extents[..rank]) {
             self.single_threaded.insert(root.instance);
         }
+    }
+
+    /// The same where there are points enough that a warp for each fills the GPU.
+    fn reduce_rows_by_threads(&mut self, root: &Member, ordered: &[usize], free: &[usize]) {
+        let (mut loops, extents) = (self.loops(root), self.extents_of_stage(root));
+        let (first, count) = (loops.at(ordered[0]), root.loops.len());
+        let (_, column) = self.calls.split(&mut loops, first, WARP);
+        let mut columns = self.calls.factor_by(&[column], count, extents.len());
+        let steps = Vec::from_iter(ordered.iter().map(|&at| columns.partial.at(at)));
+        let rows = free.iter().map(|&at| (columns.partial.at(at), root.loops[at].extent()));
+        let threads = Vec::from_iter([(columns.parts, WARP)].into_iter().chain(rows));
+        self.spread(&mut columns.partial, &steps, &threads);
+        self.calls.by(Method::Unroll, steps[0], 2 * UNROLLED_TURNS);
+        self.clear_at_root(columns.stage, &[&extents[..], &[WARP]].concat());
+        self.merge_by_points(&mut columns.merge, &extents);
     }
 
     fn extents_of_stage(&self, root: &Member) -> Vec<i64> {

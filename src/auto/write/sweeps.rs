@@ -5,7 +5,7 @@ use super::calls::Loops;
 use crate::auto::blocks::Blocks;
 use crate::auto::choices::Knob;
 use crate::auto::group::{Member, Tiling};
-use crate::auto::sweeps::{Role, Sweep, Wavefront};
+use crate::auto::sweeps::{Role, Scan, Sweep, Wavefront};
 use crate::auto::tasks::Tasks;
 use crate::auto::{MAX_CHANNELS, region};
 use crate::ir::{Arg, LoopRef, Method, Source};
@@ -69,7 +69,7 @@ fn points(axes: &[Axis], test: impl Fn(&Axis) -> bool) -> f64 {
 
 impl Writer<'_, '_, Tasks> {
     pub(super) fn write_sweep(&mut self, root: &Member<Tasks>, sweep: &Sweep) {
-        if sweep.is_chunked {
+        if sweep.scan.is_some() {
             return self.write_chunks(root);
         }
         let (model, id, cost) = (self.model, root.definition, root.work.totals.cost);
@@ -151,8 +151,10 @@ impl Writer<'_, '_, Tasks> {
 
 impl Writer<'_, '_, Blocks> {
     pub(super) fn write_sweep(&mut self, root: &Member<Blocks>, sweep: &Sweep) {
-        if sweep.is_chunked {
-            return self.write_chunks(root);
+        match sweep.scan {
+            Some(Scan::Chunks) => return self.write_chunks(root),
+            Some(Scan::Lanes) => return self.write_scan_by_lanes(root),
+            None => {}
         }
         let has_many_rows = region::points(&Vec::from_iter(
             sweep.loops.iter().filter(|it| it.1 == Role::Idle).map(|it| root.loops[it.0]),

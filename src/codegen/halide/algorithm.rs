@@ -78,7 +78,10 @@ fn define_stage(body: &mut Body<'_>, program: &Program, id: StageId) {
         StageKind::Unwritten => {
             program.element_types(id).iter().map(|&ty| format!("hl.undef({})", names::halide_type(ty))).collect()
         }
-        StageKind::Recursive(_) | StageKind::Repeated(_) => {
+        StageKind::Repeated(_) => {
+            return body.refuse(stage.location, &format!("stage `{}`", stage.name), "it repeats a step");
+        }
+        StageKind::Recursive(_) => {
             return body.refuse(stage.location, &format!("stage `{}`", stage.name), "it is defined in terms of itself");
         }
         StageKind::Extern(_) => {

@@ -105,3 +105,26 @@ fn a_long_scan_is_cut_into_chunks() {
     trial.passes_on(&cpu, machines::quick_cpu());
     trial.passes_on_gpu(&gpu);
 }
+
+#[test]
+fn lanes_share_the_rows_of_a_running_total_and_of_a_combiner() {
+    let g = Graph::new();
+    let input = g.input::<u8, 2>("input");
+    let columns = g.domain("columns", 0, input.extents()[0]);
+    let ([r], sums) = (columns.coords(), g.unwritten::<u32, 2>("sums"));
+    let [_, y] = sums.coords();
+    sums.at_mut((r, y)).set(sums.at((r - 1, y)) + input.at((r, y)).cast::<u32>());
+    let brightest = g.func("brightest", |[y]| columns.argmax(input.at((r, y))).0[0].cast::<u32>());
+    let out = g.func("out", |[x, y]| sums.at((x, y)) + brightest.at(y));
+
+    let mut trial = Trial::new(list![input], list![out]);
+    for size in [[1, 1], [300, 5]] {
+        let image = Shape::new([0, 0], size, Layout::Dense, 1);
+        trial.call(vec![Given::Buffer(ElementType::U8, image.clone())], vec![image]);
+    }
+    let (none, all) = (g.schedule(), [0..4096, 0..4096]);
+    let typical = trial.pipeline().query(&none).shape(input, &all).output(out, &all);
+    let gpu = trial.pipeline().auto_schedule_for(&typical, &GPU.parse().unwrap(), &Machine::default()).unwrap();
+    assert_has(&gpu.to_string(), &["gpu_lanes(", "rfactor("]);
+    trial.passes_on_gpu(&gpu);
+}
