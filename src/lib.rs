@@ -82,6 +82,10 @@ struct AutomaticSchedules;
 struct Cookbook;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/dependences.md")]
+struct Dependences;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/saved-schedules.md")]
 struct SavedSchedules;
 

@@ -33,12 +33,22 @@ static bool is_known(uint32_t version) {
     return version >= 1 && version <= TIN_ABI_VERSION;
 }
 
+/* The values of a memoized stage. Its key's words follow it, and then its bytes. */
+typedef struct memo {
+    struct memo *next;
+    uint8_t digest[32];
+    tin_value key[];
+} memo;
+
 struct tin_context {
     tin_context_options options;
     /* Until it is, a pipeline that has a GPU variant takes that, and fails. */
     _Atomic bool is_cpu_chosen;
     /* The formats of the warnings that have been printed, and then nulls. */
     _Atomic(const char *) warned[MAX_WARNINGS];
+    /* The most recently used come first. A thread that finds them busy does without. */
+    memo *memos;
+    _Atomic bool are_memos_busy;
 };
 
 /* Messages */
@@ -112,8 +122,17 @@ tin_context *tin_context_new(const tin_context_options *options) {
     return context;
 }
 
+static void forget(memo **rest) {
+    while (*rest) {
+        memo *first = *rest;
+        *rest = first->next;
+        free(first);
+    }
+}
+
 void tin_context_free(tin_context *context) {
     if (context == message_context) message_context = NULL;
+    if (context) forget(&context->memos);
     free(context);
 }
 
@@ -391,6 +410,48 @@ int32_t tin_repack(tin_context *context, uint64_t *words, const char *name, cons
     }
     for (int64_t y = 0; y < height; y++) repack_rows(context, y, closure);
     return TIN_OK;
+}
+
+/* Memoized stages */
+
+enum { KEY_BYTES, KEY_WORDS, KEY_HEAD, MEMO_BYTES = 32 << 20, MIN_MEMO_BYTES = 128 << 10 };
+
+static size_t key_size(const tin_value *key) {
+    return (size_t)(KEY_HEAD + key[KEY_WORDS].u64) * sizeof *key;
+}
+
+uint32_t tin_memo_fetch(tin_context *context, const uint8_t *digest, const tin_value *key, void *data) {
+    if (!context || atomic_exchange(&context->are_memos_busy, true)) return 0;
+    memo **link = &context->memos, *found;
+    while ((found = *link) && (memcmp(found->digest, digest, sizeof found->digest) ||
+                               key_size(found->key) != key_size(key) || memcmp(found->key, key, key_size(key)))) {
+        link = &found->next;
+    }
+    if (found) {
+        memcpy(data, (const char *)found->key + key_size(key), (size_t)key[KEY_BYTES].u64);
+        *link = found->next, found->next = context->memos, context->memos = found;
+    }
+    context->are_memos_busy = false;
+    return found != NULL;
+}
+
+void tin_memo_keep(tin_context *context, const uint8_t *digest, const tin_value *key, const void *data) {
+    const uint64_t bytes = key[KEY_BYTES].u64;
+    if (!context || !bytes || bytes > MEMO_BYTES || atomic_exchange(&context->are_memos_busy, true)) return;
+    memo *entry = malloc(sizeof *entry + key_size(key) + (size_t)bytes), **link = &context->memos;
+    if (entry) {
+        memcpy(entry->digest, digest, sizeof entry->digest);
+        memcpy(entry->key, key, key_size(key));
+        memcpy((char *)entry->key + key_size(key), data, (size_t)bytes);
+        entry->next = context->memos, context->memos = entry;
+    }
+    for (uint64_t total = 0; *link; link = &(*link)->next) {
+        const uint64_t size = (*link)->key[KEY_BYTES].u64;
+        total += size > MIN_MEMO_BYTES ? size : MIN_MEMO_BYTES;
+        if (total > MEMO_BYTES) break;
+    }
+    forget(link);
+    context->are_memos_busy = false;
 }
 
 /* Overlap: whether bounded multiples of some strides can add up to a distance. That is hard in general, so the

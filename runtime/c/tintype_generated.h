@@ -174,4 +174,12 @@ int32_t tin_repack(struct tin_context *context,
                    void *to,
                    const union tin_value *shape);
 
+// For generated code: copies to `data` what was kept under this key and gives 1, or else gives 0.
+// `digest` has 32 bytes. `key` has, as `u64`: the bytes of the data, the number of further words,
+// and those. Since version 2.
+uint32_t tin_memo_fetch(struct tin_context *context, const uint8_t *digest, const union tin_value *key, void *data);
+
+// For generated code: keeps a copy of `data` for `tin_memo_fetch`, if there is room. Since version 2.
+void tin_memo_keep(struct tin_context *context, const uint8_t *digest, const union tin_value *key, const void *data);
+
 #endif

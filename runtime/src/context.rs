@@ -5,13 +5,13 @@ use std::ffi::CString;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::os::fd::FromRawFd;
 use std::sync::{Arc, Mutex};
 
 use crate::abi_types::{TIN_OK, tin_context};
 use crate::bundle::Api;
-use crate::cache::{CacheCounts, DiskCache};
+use crate::cache::{CacheCounts, DiskCache, MemoryCache};
 use crate::device::Devices;
 use crate::error::{ErrorSink, Result};
 use crate::fork::{PerProcess, Process};
@@ -35,6 +35,8 @@ pub(crate) struct Services {
     pub(crate) hooks: Hooks,
     pub(crate) devices: Devices,
     pub(crate) disk: DiskCache,
+    /// The values of memoized stages.
+    pub(crate) memos: PerProcess<MemoryCache<Vec<MaybeUninit<u8>>>>,
     pub(crate) profiler: PerProcess<Profiler>,
     pub(crate) printer: Box<dyn Fn(&str) + Send + Sync>,
     /// The formats of the warnings that have been printed.
@@ -86,6 +88,7 @@ impl Context {
             devices: Devices::new(&options, &threads),
             threads,
             disk: DiskCache::new(&options),
+            memos: PerProcess::new(move || MemoryCache::new(&options)),
             profiler: PerProcess::default(),
             printer: Box::new(move |line| print_to_standard_error(line, creator)),
             warned: PerProcess::default(),

@@ -38,8 +38,8 @@ impl ContextOptions {
         self
     }
 
-    /// How many bytes of kernel code stay loaded between calls. With 0, kernels are freed once their last user is
-    /// done. The default is 32 MiB, or 0 if `TINTYPE_CACHE_IN_MEM` is `0`.
+    /// How many bytes of kernel code stay loaded between calls, and how many of memoized stages are kept. With 0, kernels
+    /// are freed once their last user is done. The default is 32 MiB, or 0 if `TINTYPE_CACHE_IN_MEM` is `0`.
     #[must_use]
     pub fn with_memory_cache_bytes(mut self, bytes: u64) -> Self {
         self.memory_cache_bytes = Some(bytes);

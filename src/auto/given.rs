@@ -38,7 +38,9 @@ impl Given {
             match step.directive {
                 Directive::Loops(LoopDirective::Channels { .. }) => {}
                 Directive::Loops(ref directive) => given.arranged.extend(directive.loops().into_iter().map(owner)),
-                Directive::Place(stage, Placement::Compute, Level::Root) => _ = given.at_root.insert(stage),
+                Directive::Place(stage, Placement::Compute, Level::Root) | Directive::Memoize(stage) => {
+                    _ = given.at_root.insert(stage)
+                }
                 Directive::Place(stage, _, level) => {
                     given.placed.insert(stage);
                     given.arranged.extend(if let Level::Inside(at) = level { Some(owner(at)) } else { None });

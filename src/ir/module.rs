@@ -229,6 +229,8 @@ pub enum Runtime {
     Error,
     Print,
     Repack,
+    MemoFetch,
+    MemoKeep,
     /// One of the module's externs, by its symbol.
     Extern(usize),
     /// An extern, by a handle that the driver passed in.
@@ -272,6 +274,8 @@ impl Runtime {
             Self::Poll => Self::POLL,
             Self::Print => "tin_print",
             Self::Repack => "tin_repack",
+            Self::MemoFetch => "tin_memo_fetch",
+            Self::MemoKeep => "tin_memo_keep",
             Self::CheckVersion => "tin_check_version",
             Self::CheckBuffer => "tin_check_buffer",
             Self::CheckDisjoint => "tin_check_disjoint",
@@ -319,6 +323,8 @@ impl Runtime {
             Self::ParallelFor | Self::ParallelForWithStack => &[CONTEXT, "tin_task", VALUES],
             Self::CheckVersion | Self::Error | Self::Print => &[CONTEXT, TEXT, VALUES],
             Self::Repack => &[CONTEXT, WORDS, TEXT, TEXT, "const void *", "void *", VALUES],
+            Self::MemoFetch => &[CONTEXT, "const uint8_t *", VALUES, "void *"],
+            Self::MemoKeep => &[CONTEXT, "const uint8_t *", VALUES, "const void *"],
             Self::Extern(_) | Self::Callback => &[CONTEXT, BUFFER, "void *"],
             Self::BufferTrack => &[CONTEXT, BUFFER, "tin_buffer *"],
             Self::BufferScratch => &[CONTEXT, "void *", "tin_buffer *"],
@@ -339,9 +345,9 @@ impl Runtime {
         match self {
             Self::Alloc | Self::ProfileBegin | Self::ProfileBeginTask => Some(Scalar::Ptr),
             Self::ProfileEnd | Self::ProfileEndTask | Self::ProfilePhase | Self::ProfileMemory => None,
-            Self::BeginOutput | Self::AbandonOutputs => None,
+            Self::BeginOutput | Self::AbandonOutputs | Self::MemoKeep => None,
             Self::Free | Self::BufferRelease | Self::ReleaseKernels | Self::Print => None,
-            Self::SwapFloatMode => Some(Scalar::U32),
+            Self::SwapFloatMode | Self::MemoFetch => Some(Scalar::U32),
             _ => Some(Scalar::I32),
         }
     }

@@ -25,7 +25,8 @@ impl<'g, T: Scalar> Expr<'g, T> {
     }
 
     /// This value, after printing a line with `label`, the values in `shown`, and itself. The line goes to
-    /// standard error, or to the [`Context`](crate::Context)'s printer.
+    /// standard error, or to the [`Context`](crate::Context)'s printer. A GPU kernel keeps 65,536 lines of each
+    /// launch, in no fixed order. Exported shaders cannot print.
     #[must_use]
     #[track_caller]
     pub fn print(self, label: &str, shown: &[AnyExpr<'g>]) -> Self {

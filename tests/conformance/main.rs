@@ -43,6 +43,7 @@ mod kernels;
 mod lanes;
 mod layouts;
 mod math;
+mod memoized;
 mod merging;
 mod operators;
 mod overflow;

@@ -28,6 +28,8 @@ mod profile;
 
 mod repack;
 
+mod memos;
+
 /// cbindgen:ignore
 mod versions;
 
@@ -40,6 +42,7 @@ pub use checks::*;
 pub use context::*;
 pub use devices::*;
 pub use kernels::*;
+pub use memos::*;
 pub use messages::*;
 pub use outputs::*;
 pub use profile::*;
@@ -78,6 +81,8 @@ pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {
         tin_error,
         tin_free,
         tin_initialize_kernels,
+        tin_memo_fetch,
+        tin_memo_keep,
         tin_parallel_for,
         tin_parallel_for_with_stack,
         tin_print,

@@ -11,7 +11,7 @@ const DEFAULT_BYTES: u64 = 32 << 20;
 
 pub(crate) struct MemoryCache<T> {
     /// On the sizes of the values that are kept.
-    max_bytes: u64,
+    pub(crate) max_bytes: u64,
     /// Held during a build, so that threads with one key build once. A driver builds one thing at a time anyway.
     building: Mutex<()>,
     table: Mutex<Table<T>>,
@@ -68,7 +68,7 @@ impl<T> MemoryCache<T> {
         Ok(value)
     }
 
-    fn find(&self, key: &[u8], constants: &[u64]) -> Option<Arc<T>> {
+    pub(crate) fn find(&self, key: &[u8], constants: &[u64]) -> Option<Arc<T>> {
         let Table { entries, clock } = &mut *lock(&self.table);
         let entry = entries.get_mut(constants)?.get_mut(key)?;
         let value = entry.value.upgrade()?;

@@ -85,6 +85,7 @@ fn apply(body: &mut Body<'_>, program: &Program, signature: &Signature, loops: &
             };
             (names::stage(program, stage), format!("{method}({})", loops.level(level)))
         }
+        Directive::Memoize(stage) => (names::stage(program, stage), "compute_root().memoize()".into()),
         Directive::StoreIn(stage, storage) => {
             let memory = match storage {
                 Storage::Heap => "Heap",

@@ -144,6 +144,7 @@ methods! {
     AlignBounds: align_bounds,
     StoreIn: store_in,
     StreamStores: stream_stores,
+    Memoize: memoize,
     ReorderStorage: reorder_storage,
     AlignStorage: align_storage,
     FoldStorage: fold_storage,

@@ -177,6 +177,7 @@ impl<'a> Resolver<'a> {
                 Directive::Dimension(self.one_loop(dimension)?, FoldStorage(size))
             }
             (M::StoreIn, &[ref stage, Arg::Storage(storage)]) => Directive::StoreIn(self.stage(stage)?, storage),
+            (M::Memoize, [stage]) => Directive::Memoize(self.stage(stage)?),
             (M::StreamStores, [stage]) => Directive::StreamStores(self.stage(stage)?),
             (M::ReorderStorage, [loops]) => Directive::ReorderStorage(self.list(loops, Self::one_loop)?),
             (M::Layout, &[ref buffer, Arg::Layout(layout)]) => Directive::Layout(self.source(buffer)?, layout),

@@ -23,6 +23,7 @@ pub enum Directive {
     Place(StageId, Placement, Level),
     StoreIn(StageId, Storage),
     StreamStores(StageId),
+    Memoize(StageId),
     /// Dimensions, innermost first. These trade places; the others stay.
     ReorderStorage(Vec<LoopId>),
     Atomic(DefinitionId),
@@ -134,7 +135,7 @@ pub enum Tail {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Storage {
-    /// Memory from the context, of any size.
+    /// Memory from the context, of any size. In a GPU kernel it is device memory, with a part for each block or thread.
     Heap,
     /// The thread's stack. The size must have a constant bound.
     Stack,

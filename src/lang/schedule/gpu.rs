@@ -29,7 +29,7 @@ impl<'g> Schedule<'g> {
     }
 
     /// Makes one to three loops, innermost first, the threads of a GPU block. They must lie inside
-    /// [`gpu_blocks`](Self::gpu_blocks) and have a constant greatest extent. A stage computed at the
+    /// [`gpu_blocks`](Self::gpu_blocks). If a block cannot have so many, each takes several. A stage computed at the
     /// innermost block loop lives in shared memory, and this spreads its work over the block.
     ///
     /// ```text
@@ -45,6 +45,7 @@ impl<'g> Schedule<'g> {
     /// subgroup shuffles. Any `gpu_threads` of the definition take the next axes. The axis is padded to a power of two.
     ///
     /// - An [`atomic`](Self::atomic) update whose lanes all go to one point combines them first.
+    /// - The lanes of a running total work it out together, if they are the inner part of its loop.
     /// - A stage at the block loop stays in the lanes' registers, if it is read only by `gpu_lanes` loops of the same
     ///   row of threads, with no serial loop inside choosing the point.
     ///

@@ -29,6 +29,20 @@ impl<'g> Schedule<'g> {
         self.add(Method::StreamStores, &[&stage.into()])
     }
 
+    /// Computes a stage at the root, and keeps a copy in the [`Context`](crate::Context). A later call that needs the same region of
+    /// it, with the same parameters behind it, takes that copy and skips the stages that only this one reads. It may
+    /// depend on parameters, tables and the shapes of inputs, but not on their contents, an extern stage or a `print`.
+    ///
+    /// A context keeps up to 32 MiB of the most recently used stages, and counts each as at least 128 KiB.
+    ///
+    /// ```text
+    /// compute curve                 if curve is not kept for this gamma: compute and keep curve     memoize(curve)
+    /// ```
+    #[track_caller]
+    pub fn memoize(&mut self, stage: impl Into<AnyFunc<'g>>) -> &mut Self {
+        self.add(Method::Memoize, &[&stage.into()])
+    }
+
     /// Puts dimensions of a stage in this order in memory, innermost first. Those not listed keep their places.
     ///
     /// ```text

@@ -96,8 +96,9 @@ pub fn row_padding(exprs: &Exprs, extent: ExprId, element: Scalar) -> Option<i64
 }
 
 impl Builder<'_> {
-    /// Settles a stage's layout. Its allocation goes where the schedule puts it, and checks go in `out`.
-    pub(super) fn lay_out(&mut self, realization: &Realization, out: &mut Block) {
+    /// Settles a stage's layout. Its allocation goes where the schedule puts it, and checks go in `out`. Gives the
+    /// elements in each value's buffer.
+    pub(super) fn lay_out(&mut self, realization: &Realization, out: &mut Block) -> Vec<ExprId> {
         let (id, mut folds) = (realization.id, self.folds(realization, out));
         let (stage, memory) = (self.plan.stage(id), self.memory_for(id));
         let (mut order, diagonals, mut halves) =
@@ -107,7 +108,7 @@ impl Builder<'_> {
             order.sort_by_key(|&d| d != dense);
         }
         let (stored, allocated) = (self.stored[&id].clone(), self.allocated[&id].clone());
-        let mut allocations = Block::new();
+        let (mut allocations, mut counts) = (Block::new(), Vec::new());
         for (value, element) in self.program.element_types(id).into_iter().enumerate() {
             let room = |(position, &d): (usize, &usize)| {
                 let [mut extent, piece] = [&allocated, &stored].map(|region| region.dims[d].extent(self.exprs));
@@ -148,6 +149,7 @@ impl Builder<'_> {
             allocations.extend(self.describe_storage(id, &layout, element, &rooms));
             allocations.push(Stmt::Allocate { buffer, element, count, memory });
             self.layouts.insert(Source::Stage(id, value as u8), layout);
+            counts.push(count);
         }
         self.allocations.entry(stage.allocation_site).or_default().extend(allocations);
         if !halves.is_empty() {
@@ -155,6 +157,7 @@ impl Builder<'_> {
             self.stepping.insert(id, Stepping::new(halves));
             self.turn_to(id, Some(none));
         }
+        counts
     }
 
     fn folds(&mut self, realization: &Realization, out: &mut Block) -> Vec<(usize, i64)> {

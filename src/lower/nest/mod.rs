@@ -25,6 +25,7 @@ mod kernels;
 mod layout;
 mod loops;
 mod memory;
+mod memos;
 mod overflow;
 mod overruns;
 mod prefetch;
@@ -78,6 +79,7 @@ struct Parts {
     usual_strides: Map<VarId, i64>,
     exact_buffers: Vec<VarId>,
     tails: overruns::Tails,
+    memos: memos::Memos,
     warnings: Vec<Diagnostic>,
     mistakes: Vec<Diagnostic>,
 }
@@ -167,14 +169,16 @@ pub fn build(
         assumptions,
         usual_strides,
         exact_buffers,
+        memos,
         warnings,
         mistakes,
         ..
     } = parts;
     let (name, parameters) = (signature.name.clone(), signature.parameters(&variants[0].program));
     let (target, functions, variants) = (target.clone(), vec![entry], Vec::new());
-    let module =
+    let mut module =
         Module { name, target, exprs, parameters, functions, data, offloaded: None, externs, warnings, variants };
+    memos.sign(&mut module, signature.fast_math);
     unless_mistaken(
         Built { module, buffers, reaches, tables_passed, assumptions, usual_strides, exact_buffers },
         mistakes,

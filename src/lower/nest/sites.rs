@@ -103,9 +103,24 @@ impl Builder<'_> {
     /// `realizations` has consumers first.
     pub(super) fn realize_all(&mut self, site: Option<Site>, mut realizations: Vec<Realization>, out: &mut Block) {
         realizations.reverse();
-        let merges = &self.plan.merges;
-        for group in realizations.chunk_by(|a, b| merges.group_of(a.id) == merges.group_of(b.id)) {
-            self.after_allocations(site, out, |this, out| this.realize(group, out));
+        self.realize_in_order(site, realizations, out);
+    }
+
+    pub(super) fn realize_in_order(&mut self, site: Option<Site>, mut stages: Vec<Realization>, out: &mut Block) {
+        let (merges, mut later) = (&self.plan.merges, Vec::new());
+        while let Some(at) = stages.iter().rposition(|each| self.is_memoized(each.id)) {
+            let (after, memoized) = (stages.split_off(at + 1), stages.remove(at));
+            later.push((self.take_private_producers(memoized.id, &mut stages), memoized, after));
+        }
+        let realize = |this: &mut Self, stages: &[Realization], out: &mut Block| {
+            for group in stages.chunk_by(|a, b| merges.group_of(a.id) == merges.group_of(b.id)) {
+                this.after_allocations(site, out, |this, out| this.realize(group, out));
+            }
+        };
+        realize(self, &stages, out);
+        for (producers, memoized, after) in later.into_iter().rev() {
+            self.realize_memoized(&memoized, producers, out);
+            realize(self, &after, out);
         }
     }
 
@@ -127,6 +142,10 @@ impl Builder<'_> {
         for realization in stored.iter().filter(|each| !self.signature.outputs.contains(&each.id)) {
             self.lay_out(realization, out);
         }
+        self.compute(group, out);
+    }
+
+    pub(super) fn compute(&mut self, group: &[Realization], out: &mut Block) {
         let stages = Vec::from_iter(group.iter().map(|each| each.id));
         let region = |id: DefinitionId| {
             (id, &group.iter().find(|each| each.id == id.stage).expect("it is listed").regions[id.index])

@@ -60,6 +60,7 @@ impl Skipping {
             let has_bools = program.element_types(id).contains(&Scalar::Bool);
             if has_bools
                 || signature.outputs.contains(&id)
+                || plan.memoized.contains(&id)
                 || matches!(program.stage(id).kind, StageKind::Extern(_) | StageKind::Recursive(_))
             {
                 this.essential.insert(id);

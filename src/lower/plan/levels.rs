@@ -29,8 +29,10 @@ pub(super) fn place(
     let mut placer = Placer { program, plan, steps_around, mistakes: Vec::new() };
     // Consumers first, so that a stage's readers and their loops are known.
     for &id in order.iter().rev() {
+        let is_memoized =
+            requests.deferred.iter().any(|step| matches!(step.directive, Directive::Memoize(it) if it == id));
         let mut requests = requests.stages.remove(&id).expect("each stage comes once");
-        let is_stored_anyway = signature.outputs.contains(&id) || placer.cannot_be_inlined(id);
+        let is_stored_anyway = signature.outputs.contains(&id) || is_memoized || placer.cannot_be_inlined(id);
         let is_reduction = matches!(program.stage(id).kind, StageKind::Reduction);
         if is_reduction && !is_stored_anyway && requests.has_only_loop_steps && requests.nests[1].reshapes_only_domain()
         {

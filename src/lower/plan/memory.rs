@@ -1,7 +1,7 @@
 //! Checks the directives about memory that depend on who reads what, and where.
 
 use super::requests::Requests;
-use super::{Asked, Plan, Prefetch};
+use super::{Asked, Plan, Prefetch, memos};
 use crate::ir::{
     Diagnostic, Directive, Layout, LoopId, LoopKind, MAX_CHANNELS, Program, Signature, Source, StageId, Step,
 };
@@ -24,6 +24,7 @@ pub(super) fn check(program: &Program, signature: &Signature, plan: &mut Plan, r
         }
         Directive::Prefetch { source, at, distance } => add_prefetch(program, plan, source, at, distance, step),
         Directive::StreamStores(id) => add_stream(program, plan, id, step),
+        Directive::Memoize(id) => memos::add(program, plan, id, step),
         _ => Ok(()),
     });
     outcomes.filter_map(Result::err).collect()

@@ -3,6 +3,7 @@
 mod gpu;
 mod levels;
 mod memory;
+mod memos;
 mod merges;
 mod requests;
 
@@ -75,6 +76,7 @@ pub struct Plan {
     pub prefetches: Map<Site, Vec<Prefetch>>,
     pub layouts: Map<Source, Asked<Layout>>,
     pub streamed: Set<StageId>,
+    pub memoized: Set<StageId>,
     /// The stages, inlined ones too, that `fast_math` leaves alone because a coordinate depends on them.
     pub exact: Set<StageId>,
 }
@@ -140,6 +142,10 @@ impl Plan {
 
     pub fn is_inside_lanes(&self, id: StageId) -> bool {
         self.loops_from(self.stage(id).site).any(|axis| axis.kind == LoopKind::Vector)
+    }
+
+    pub fn is_merged(&self, id: StageId) -> bool {
+        self.order.iter().any(|&other| other != id && self.merges.group_of(other) == self.merges.group_of(id))
     }
 
     pub fn has_kernels(&self) -> bool {

@@ -63,10 +63,10 @@ pub fn gather<'a>(
     let recorder = Recorder { program, signature, scope: Scope::new(program, signature) };
     let (mut mistakes, mut spoilt) = (Vec::new(), Vec::new());
     for step in steps {
-        use Directive::{ComputeWith, Interleaved, Layout, Prefetch, StreamStores};
+        use Directive::{ComputeWith, Interleaved, Layout, Memoize, Prefetch, StreamStores};
         if matches!(
             step.directive,
-            ComputeWith { .. } | Prefetch { .. } | Layout(..) | Interleaved(..) | StreamStores(_)
+            ComputeWith { .. } | Prefetch { .. } | Layout(..) | Interleaved(..) | StreamStores(_) | Memoize(_)
         ) {
             requests.deferred.push(step);
         }
@@ -109,6 +109,7 @@ fn subjects(program: &Program, directive: &Directive) -> Vec<StageId> {
         Directive::Place(stage, ..)
         | Directive::StoreIn(stage, _)
         | Directive::StreamStores(stage)
+        | Directive::Memoize(stage)
         | Directive::SingleThread(stage) => {
             return vec![stage];
         }
@@ -265,6 +266,7 @@ fn check_for_output(program: &Program, id: StageId, step: &Step) -> Result<(), D
             .refuse(format!("stage `{name}` is an output, so all of it must be computed"), "remove this `compute_at`"),
         Directive::Place(_, Placement::Store | Placement::Allocate, _)
         | Directive::StoreIn(..)
+        | Directive::Memoize(_)
         | Directive::ReorderStorage(_)
         | Directive::Dimension(_, DimensionDirective::AlignStorage(_) | DimensionDirective::FoldStorage(_)) => step
             .refuse(

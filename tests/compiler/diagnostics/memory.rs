@@ -49,6 +49,24 @@ fn streams() {
 }
 
 #[test]
+fn memos() {
+    let (g, mut t) = (Graph::new(), Transcript::default());
+    let Blur { across, blur, p, .. } = Blur::new(&g);
+    t.refusal(&g, &p, |s| _ = s.memoize(across));
+    t.refusal(&g, &p, |s| _ = s.memoize(blur));
+    let foreign = g.extern_stage::<u16, 1>("foreign", Extern::c("foreign"), |_| vec![]);
+    let [plain, other] = ["plain", "other"].map(|name| g.func(name, |[x]| x.cast::<u16>()));
+    let (copied, noisy) = (g.func("copied", |[x]| foreign.at(x)), g.func("noisy", |[x]| plain.at(x).print("at", &[])));
+    let out = g.func("out", |[x]| copied.at(x) + noisy.at(x) + other.at(x));
+    let (p, [[x], [plain_x], [other_x]]) = (Pipeline::new("p", (), out), [out, plain, other].map(|f| f.loops()));
+    t.refusal(&g, &p, |s| _ = s.memoize(copied));
+    t.refusal(&g, &p, |s| _ = s.memoize(noisy));
+    t.refusal(&g, &p, |s| _ = s.memoize(plain).compute_at(plain, x));
+    t.refusal(&g, &p, |s| _ = s.memoize(plain).compute_root(other).compute_with(other_x, plain_x));
+    t.check();
+}
+
+#[test]
 fn layouts() {
     let (g, mut t) = (Graph::new(), Transcript::default());
     let Blur { input, across, p, .. } = Blur::new(&g);

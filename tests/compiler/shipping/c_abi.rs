@@ -212,3 +212,22 @@ fn a_device_that_fails_never_leaves_lent_memory_wrong_in_silence() {
     assert!(printed.starts_with(&"status 5, holding 7\n".repeat(2)), "{printed}");
     assert!(!output.status.success() && printed.contains("could not be copied back"), "{printed}");
 }
+
+#[test]
+fn each_runtime_keeps_the_memoized_stages_that_were_used_last() {
+    if !has_tool("gcc") {
+        return;
+    }
+    let g = Graph::new();
+    let gain = g.param::<i32>("gain");
+    let ramp = g.func("ramp", |[x]| x.cast::<i32>() * gain);
+    let kept = g.func("kept", |[x]| ramp.at(x) + 1);
+    let (pipeline, mut s) = (Pipeline::new("curve", gain, g.func("output", |[x]| kept.at(x))).untyped(), g.schedule());
+    s.compute_root(ramp).memoize(kept);
+    for (backend, runtime) in [Backend::C, Backend::Cranelift].into_iter().flat_map(|b| RUNTIMES.map(|r| (b, r))) {
+        let mut project = Project::new("main.c", include_str!("memos.c"));
+        project.add_pipeline("curve", &pipeline, &[(&s, Target::host().with_backend(backend))], Artifact::Object);
+        project.build(GCC, runtime);
+        assert_eq!(project.output().trim(), "2 1 2 1 1 2", "{backend} with {runtime:?}");
+    }
+}
