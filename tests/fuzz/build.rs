@@ -1,11 +1,15 @@
 //! Turns a case into a graph and a schedule.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
-use tintype::{AnyDomain, AnyExpr, AnyFunc, AnyInput, AnyParameter, Element, Graph, Idx, Schedule, Type};
+use tintype::{AnyCombiner, AnyDomain, AnyExpr, AnyFunc, AnyInput, AnyParameter, Element, Graph, Idx, Schedule, Type};
 
-use crate::case::{Arg, Call, Case, Definition, Directive, InputKind, Loop, Stage, StageKind, Update};
-use crate::expr::{Domain, Expr, Op, Source, element};
+use crate::case::{
+    Arg, Call, Case, Definition, Directive, InputKind, Loop, Reduction, Repetition, Stage, StageKind, Update,
+};
+use crate::combiners::{self, Combiner};
+use crate::expr::{Domain, Expr, ITERATION, Op, Source, element, types_of};
 use crate::harness::trial::{self, Given, Trial};
 use crate::harness::values::with_type;
 use crate::{confined, operations, tolerance};
@@ -21,7 +25,8 @@ pub struct Builder<'g> {
     /// By the stage of partial results.
     merges: HashMap<usize, tintype::Update<'g>>,
     coords: Vec<Coordinate<'g>>,
-    variables: HashMap<usize, Vec<Coordinate<'g>>>,
+    /// What closures were given: domains' variables, states, operands and the numbers of steps.
+    bound: HashMap<Op, AnyExpr<'g>>,
 }
 
 /// Drops the directives that name what the case no longer has.
@@ -54,7 +59,7 @@ impl<'g> Builder<'g> {
     /// Builds the algorithm.
     pub fn new(g: &'g Graph, case: &Case) -> Self {
         let params = case.params.iter().enumerate().map(|(id, &element)| g.any_param(&format!("p{id}"), element));
-        let inputs = case.live_inputs().into_iter().map(|id| {
+        let inputs = case.live_inputs().into_iter().filter(|&id| case.inputs[id].kind != InputKind::State).map(|id| {
             let (name, input) = (format!("in{id}"), &case.inputs[id]);
             let InputKind::Table(extents, bits) = &input.kind else {
                 return (id, g.any_input(&name, input.element, input.rank));
@@ -62,10 +67,10 @@ impl<'g> Builder<'g> {
             let bytes = bits.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(input.element.bytes()));
             (id, g.any_table(&name, input.element, extents, &bytes.collect::<Vec<u8>>()))
         });
-        let (stages, loops, merges, coords, variables) = Default::default();
+        let (stages, loops, merges, coords, bound) = Default::default();
         let mut builder =
-            Builder { g, params: params.collect(), inputs: inputs.collect(), stages, loops, merges, coords, variables };
-        case.live_stages().into_iter().for_each(|id| builder.stage(id, &case.stages[id]));
+            Builder { g, params: params.collect(), inputs: inputs.collect(), stages, loops, merges, coords, bound };
+        case.stages_within(None).into_iter().for_each(|id| builder.stage(case, id));
         builder
     }
 
@@ -87,18 +92,18 @@ impl<'g> Builder<'g> {
         trial
     }
 
-    fn stage(&mut self, id: usize, stage: &Stage) {
-        let (g, name) = (self.g, &format!("f{id}"));
-        let mut values = |coords: &[Coordinate<'g>]| {
-            self.coords = coords.into();
-            self.all(&stage.values)
-        };
+    fn stage(&mut self, case: &Case, id: usize) {
+        let (g, name, stage) = (self.g, &format!("f{id}"), &case.stages[id]);
+        let mut values = |coords: &[Coordinate<'g>]| self.all_at(coords, &stage.values);
         let func = match stage.kind {
             StageKind::Plain => g.any_func(name, stage.rank, values),
             StageKind::Unwritten => g.any_unwritten(name, stage.element(), stage.rank),
             StageKind::Extern => {
                 g.any_extern_stage(name, stage.element(), stage.rank, trial::mixer(taps(stage)), &mut values)
             }
+            StageKind::Recursive => self.recursion(id, stage),
+            StageKind::Repeated(repetition) => self.repetition(case, id, repetition),
+            StageKind::Steps => unreachable!("the repeated stage makes it"),
             StageKind::Boundary(method) => {
                 let Op::Read(Source::Input(input), _) = stage.values[0].op else { unreachable!("it reads an input") };
                 let input = self.inputs[&input];
@@ -115,6 +120,7 @@ impl<'g> Builder<'g> {
         self.coords = func.coords();
         for Update { domain, point, method, values } in &stage.updates {
             domain.iter().for_each(|domain| _ = self.domain(domain));
+            let combiner = combiners::find(method).map(|combiner| self.combiner(combiner, &stage.types));
             let (place, values) = (func.at_mut(&self.point(point)), self.all(values));
             match *method {
                 "set" => place.set(values),
@@ -124,9 +130,87 @@ impl<'g> Builder<'g> {
                 "max" => place.max(values),
                 "and" => place.and(values),
                 "or" => place.or(values),
-                _ => place.xor(values),
+                "xor" => place.xor(values),
+                "saturating_add" => place.saturating_add(values),
+                _ => place.combine(combiner.expect("no other method is drawn"), values),
             };
         }
+    }
+
+    fn recursion(&mut self, id: usize, stage: &Stage) -> AnyFunc<'g> {
+        let (domain, this) = (self.domain(stage.domain.as_ref().expect("it has one")), RefCell::new(self));
+        domain.recursive(
+            &format!("f{id}"),
+            |coords| this.borrow_mut().all_at(coords, &stage.values),
+            |own, coords| {
+                this.borrow_mut().stages.insert(id, own);
+                this.borrow_mut().all_at(coords, &stage.step)
+            },
+        )
+    }
+
+    fn repetition(&mut self, case: &Case, id: usize, repetition: Repetition) -> AnyFunc<'g> {
+        let (name, (steps, next)) = (&format!("f{id}"), case.step_of(id));
+        let domain = self.domain(case.stages[id].domain.as_ref().expect("it has one"));
+        let (count, this) = (self.expr(&steps.spans()[0][1]).typed(), RefCell::new(&mut *self));
+        let start = |coords: &[Coordinate<'g>]| this.borrow_mut().all_at(coords, &case.stages[id - 1].values);
+        let step = |state: &[AnyInput<'g>]| {
+            let mut this = this.borrow_mut();
+            this.inputs.extend((repetition.first_input..).zip(state.iter().copied()));
+            case.stages_within(Some(id)).into_iter().for_each(|inner| this.stage(case, inner));
+            this.stages[&next]
+        };
+        let result = match repetition.may_settle {
+            true => domain.repeat_until_stable(name, count, start, step),
+            false => domain.repeat(name, count, start, |state, number| {
+                this.borrow_mut().bound.insert(Op::Step(steps.id), number.into());
+                step(state)
+            }),
+        };
+        self.stages.insert(id - 1, result.steps().expect("it is repeated").stage);
+        result
+    }
+
+    fn combiner(&mut self, combiner: &Combiner, types: &[Type]) -> AnyCombiner<'g> {
+        let built = self.g.any_combiner(combiner.name, &self.all(&combiner.identity(types)), |earlier, later| {
+            self.bind(|at| Op::Operand(0, at), earlier);
+            self.bind(|at| Op::Operand(1, at), later);
+            self.all(&combiner.values(types))
+        });
+        if combiner.is_commutative { built.commutative() } else { built }
+    }
+
+    fn iteration(&mut self, steps: &Domain, values: &[Expr]) -> Vec<AnyExpr<'g>> {
+        let (g, (start, step)) = (self.g, values.split_at(values.len() / 2));
+        let (limit, start, this) = (self.expr(&steps.spans()[0][1]).typed(), self.all(start), RefCell::new(self));
+        let with_state = |state: &[AnyExpr<'g>], exprs: &[Expr]| {
+            this.borrow_mut().bind(|at| Op::Held(steps.id, at), state);
+            this.borrow_mut().all(exprs)
+        };
+        let proceeds = |state: &[AnyExpr<'g>]| with_state(state, &steps.parts[..1])[0].typed();
+        g.any_iterate(&format!("r{}", steps.id), limit, &start, proceeds, |state| with_state(state, step))
+    }
+
+    /// Each value that it gives.
+    fn reduction(&mut self, method: &str, domain: &Domain, terms: &[Expr]) -> Vec<AnyExpr<'g>> {
+        let (domain, values) = (self.domain(domain), self.all(terms));
+        vec![match method {
+            _ if let Some(combiner) = combiners::find(method) => {
+                return domain.reduce(self.combiner(combiner, &types_of(terms)), &values);
+            }
+            "sum" => domain.sum(values[0]),
+            "product" => domain.product(values[0]),
+            "minimum" => domain.minimum(values[0]),
+            "maximum" => domain.maximum(values[0]),
+            "any" => domain.any(values[0].typed()).into(),
+            "all" => domain.all(values[0].typed()).into(),
+            "argmin" => domain.argmin(values[0]).0[0].into(),
+            _ => domain.argmax(values[0]).0[0].into(),
+        }]
+    }
+
+    fn bind<T: Copy + Into<AnyExpr<'g>>>(&mut self, name: impl Fn(usize) -> Op, values: &[T]) {
+        self.bound.extend(values.iter().enumerate().map(|(at, &value)| (name(at), value.into())));
     }
 
     fn domain(&mut self, domain: &Domain) -> AnyDomain<'g> {
@@ -135,16 +219,21 @@ impl<'g> Builder<'g> {
         let mut built = self.g.any_domain(&format!("r{}", domain.id), &origin, &extents);
         if let Some(condition) = domain.condition() {
             built = built.where_(|variables| {
-                self.variables.insert(domain.id, variables.into());
+                self.bind(|d| Op::Variable(domain.id, d), variables);
                 self.expr(condition).typed()
             });
         }
-        self.variables.insert(domain.id, built.coords());
+        self.bind(|d| Op::Variable(domain.id, d), &built.coords());
         built
     }
 
     fn all(&mut self, exprs: &[Expr]) -> Vec<AnyExpr<'g>> {
         exprs.iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    fn all_at(&mut self, coords: &[Coordinate<'g>], exprs: &[Expr]) -> Vec<AnyExpr<'g>> {
+        self.coords = coords.into();
+        self.all(exprs)
     }
 
     fn point(&mut self, exprs: &[Expr]) -> Vec<Coordinate<'g>> {
@@ -158,7 +247,8 @@ impl<'g> Builder<'g> {
             Op::Constant(bits) => with_type!(element(expr.ty), T => g.constant::<T>(T::from_raw(bits)).into()),
             Op::Param(id) => self.params[id],
             Op::Coordinate(d) => self.coords[d].into(),
-            Op::Variable(domain, d) => self.variables[&domain][d].into(),
+            Op::Variable(..) | Op::Held(..) | Op::Operand(..) | Op::Step(_) => self.bound[&expr.op],
+            Op::Tuple(_) => unreachable!("its reduction takes it apart"),
             Op::Origin(input, d) => self.inputs[&input].origin()[d].into(),
             Op::Extent(source, d) => {
                 with_source!(self, source, buffer => g.schedule().extent(buffer, d)).unwrap().into()
@@ -182,15 +272,13 @@ impl<'g> Builder<'g> {
                 remark(args[0], args[1].typed(), &expr.op.label().unwrap(), &shown)
             }
             Op::Reduce(method, _) => {
-                let (domain, value) = (self.domain(&expr.domain().unwrap()), self.expr(&expr.args[0]));
-                match method {
-                    "sum" => domain.sum(value),
-                    "product" => domain.product(value),
-                    "minimum" => domain.minimum(value),
-                    "maximum" => domain.maximum(value),
-                    "argmin" => domain.argmin(value).0[0].into(),
-                    _ => domain.argmax(value).0[0].into(),
-                }
+                let (domain, parts) = (expr.domain().unwrap(), expr.args[0].parts());
+                let values = if method == ITERATION {
+                    self.iteration(&domain, parts)
+                } else {
+                    self.reduction(method, &domain, parts)
+                };
+                values[if let Op::Tuple(given) = expr.args[0].op { given } else { 0 }]
             }
         }
     }
@@ -206,6 +294,10 @@ impl<'g> Builder<'g> {
         self.stages.get(&stage)?.updates().get(index - 1).copied()
     }
 
+    fn stage_of(&self, reduction: Reduction) -> Option<AnyFunc<'g>> {
+        self.g.stage_named(&reduction.name()).ok()
+    }
+
     fn loop_(&self, name: Loop) -> Option<tintype::Loop<'g>> {
         match name {
             Loop::Of(Definition { stage, index: 0 }, position) => {
@@ -214,7 +306,7 @@ impl<'g> Builder<'g> {
             Loop::Of(definition, position) => self.update(definition)?.any_loops().get(position).copied(),
             Loop::OfMerge(partial, position) => self.merges.get(&partial)?.any_loops().get(position).copied(),
             Loop::OfReduction(reduction, position) => {
-                self.g.stage_named(&reduction.name()).ok()?.updates()[0].any_loops().get(position).copied()
+                self.stage_of(reduction)?.updates()[0].any_loops().get(position).copied()
             }
             Loop::Made(id) => self.loops.get(&id).copied(),
         }
@@ -235,7 +327,10 @@ impl<'g> Builder<'g> {
                 _ => {}
             }
         }
-        let stage = source.and_then(|source| self.stages.get(&source.stage()?).copied());
+        let stage = match args.first() {
+            Some(&(Arg::Reduction(reduction) | Arg::UpdateOf(reduction))) => self.stage_of(reduction),
+            _ => source.and_then(|source| self.stages.get(&source.stage()?).copied()),
+        };
         let (mut new_loops, mut new_stage) = (Vec::new(), None);
         match (*method, &mut args[..]) {
             ("split", _) => new_loops = <[_; 2]>::from(s.split(loops[0], numbers[0])).into(),
@@ -244,6 +339,7 @@ impl<'g> Builder<'g> {
                 new_loops = [tile.outer, tile.inner].concat();
             }
             ("fuse", _) => new_loops.push(s.fuse(loops[0], loops[1])),
+            ("skew", _) => new_loops = <[_; 2]>::from(s.skew(loops[0], loops[1], numbers[0])).into(),
             ("reorder", _) => _ = s.reorder(loops),
             ("vectorize", _) => _ = s.vectorize(loops[0], numbers[0]),
             ("unroll", _) => _ = s.unroll(loops[0], numbers[0]),
@@ -255,9 +351,6 @@ impl<'g> Builder<'g> {
             ("tail", [_, Arg::Tail(tail)]) => _ = s.tail(loops[0], *tail),
             ("never_partition", _) => _ = s.never_partition(loops[0]),
             ("always_partition", _) => _ = s.always_partition(loops[0]),
-            ("compute_root", [Arg::Reduction(reduction)]) => {
-                _ = s.compute_root(self.g.stage_named(&reduction.name()).ok()?)
-            }
             ("compute_root", _) => _ = s.compute_root(stage?),
             ("compute_at", _) => _ = s.compute_at(stage?, loops[0]),
             ("store_root", _) => _ = s.store_root(stage?),
@@ -281,6 +374,7 @@ impl<'g> Builder<'g> {
             ("in_all", _) => new_stage = Some(with_source!(self, source?, read => s.in_all(read))?),
             ("clone_in", _) => new_stage = Some(s.clone_in(stage?, stages)),
             ("atomic", [Arg::Update(definition)]) => _ = s.atomic(self.update(*definition)?),
+            ("atomic", _) => _ = s.atomic(stage?.updates()[0]),
             ("rfactor", _) => {
                 let factored = if let [a, b] = loops[..] { s.rfactor([a, b]) } else { s.rfactor([loops[0]]) };
                 self.merges.insert(made[0], factored.merge);

@@ -5,7 +5,8 @@
 
 use tintype::{ElementType, Layout, Storage, Tail, Type};
 
-use crate::expr::{Domain, Expr, Op, Source, is_float};
+use crate::combiners;
+use crate::expr::{Domain, Expr, Op, Source, is_float, types_of};
 use crate::harness::trial::{Caller, Shape};
 
 #[derive(Clone, Default)]
@@ -40,6 +41,8 @@ pub enum InputKind {
     Extended,
     /// The extents and the elements' bits.
     Table(Vec<usize>, Vec<u64>),
+    /// One value of a repeated stage, as it is before a step.
+    State,
 }
 
 #[derive(Clone)]
@@ -47,9 +50,13 @@ pub struct Stage {
     pub kind: StageKind,
     pub rank: usize,
     pub types: Vec<Type>,
-    /// For a boundary condition or an extern stage, what it reads.
+    /// For a boundary condition or an extern stage, what it reads. For a recursive one, the base case.
     pub values: Vec<Expr>,
     pub updates: Vec<Update>,
+    /// The box of a recursive or a repeated stage.
+    pub domain: Option<Domain>,
+    /// A recursive stage's values within that.
+    pub step: Vec<Expr>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,13 +66,27 @@ pub enum StageKind {
     /// The name of the method.
     Boundary(&'static str),
     Extern,
+    Recursive,
+    /// What `Func::steps` gives for the next stage. Its one update copies the last stage of a step.
+    Steps,
+    /// It copies the stage before it.
+    Repeated(Repetition),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Repetition {
+    /// The state has an input for each value, from this one on.
+    pub first_input: usize,
+    /// The stages from this one on are defined within the step.
+    pub first_stage: usize,
+    pub may_settle: bool,
 }
 
 #[derive(Clone)]
 pub struct Update {
     pub domain: Option<Domain>,
     pub point: Vec<Expr>,
-    /// `set`, `add` and so on.
+    /// `set`, `add` and so on, or a combiner's name.
     pub method: &'static str,
     pub values: Vec<Expr>,
 }
@@ -114,6 +135,7 @@ pub enum Arg {
     Stages(Vec<usize>),
     Update(Definition),
     Reduction(Reduction),
+    UpdateOf(Reduction),
     Loop(Loop),
     Loops(Vec<Loop>),
     Number(i32),
@@ -145,8 +167,13 @@ impl Update {
 }
 
 impl Stage {
+    pub fn new(kind: StageKind, rank: usize, values: Vec<Expr>) -> Stage {
+        Stage { kind, rank, types: types_of(&values), values, updates: Vec::new(), domain: None, step: Vec::new() }
+    }
+
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.values.iter().chain(self.updates.iter().flat_map(Update::exprs))
+        let first = self.domain.iter().flat_map(Domain::exprs).chain(&self.values).chain(&self.step);
+        first.chain(self.updates.iter().flat_map(Update::exprs))
     }
 
     /// Whether its updates' operators give the same in any order: any float in it is a small whole number.
@@ -158,10 +185,11 @@ impl Stage {
             _ => *value == Expr::number(value.ty, 1),
         };
         let mut values = self.values.iter().chain(self.updates.iter().flat_map(|update| &update.values));
+        let multiplies = |method| method == "mul" || (method != combiners::MIXED && combiners::find(method).is_some());
         // Long sums pass what an f16 counts exactly, and an unwritten output starts from anything.
         let may_be_whole = !self.types.contains(&ElementType::F16.into())
             && self.kind == StageKind::Plain
-            && self.updates.iter().all(|update| update.method != "mul");
+            && self.updates.iter().all(|update| !multiplies(update.method));
         values.all(|value| !is_float(value.ty) || (may_be_whole && is_whole(value)))
     }
 
@@ -171,6 +199,16 @@ impl Stage {
 }
 
 impl Directive {
+    /// Those that it names.
+    pub fn loops(&self) -> impl Iterator<Item = Loop> {
+        let named = self.args.iter().flat_map(|arg| match arg {
+            Arg::Loop(name) => std::slice::from_ref(name),
+            Arg::Loops(names) => names,
+            _ => &[],
+        });
+        named.copied()
+    }
+
     /// The schedule that a `specialize` holds.
     pub fn inner(&self) -> &[Directive] {
         if let Some(Arg::Schedule(inner)) = self.args.last() { inner } else { &[] }
@@ -212,6 +250,34 @@ impl Case {
             Source::Input(id) => vec![self.inputs[id].element.into()],
             Source::Stage(id) => self.stages[id].types.clone(),
         }
+    }
+
+    /// Each value of a stage at a point.
+    pub fn reads_of(&self, id: usize, point: &[Expr]) -> Vec<Expr> {
+        let read = |(at, &ty)| Expr { op: Op::Read(Source::Stage(id), at), ty, args: point.into() };
+        self.stages[id].types.iter().enumerate().map(read).collect()
+    }
+
+    /// The repeated stages within whose steps a stage is defined, innermost first.
+    pub fn repetitions_around(&self, id: usize) -> impl Iterator<Item = usize> {
+        (id + 1..self.stages.len())
+            .filter(move |&outer| matches!(self.stages[outer].kind, StageKind::Repeated(it) if it.first_stage <= id))
+    }
+
+    /// The live stages that are defined directly within the step of a repeated stage, or else outside all steps.
+    pub fn stages_within(&self, repeated: Option<usize>) -> Vec<usize> {
+        let is_within = |&id: &usize| self.repetitions_around(id).next() == repeated;
+        self.live_stages()
+            .into_iter()
+            .filter(|&id| self.stages[id].kind != StageKind::Steps)
+            .filter(is_within)
+            .collect()
+    }
+
+    /// For a repeated stage: the domain that counts its steps, and the last stage of one.
+    pub fn step_of(&self, repeated: usize) -> (&Domain, usize) {
+        let update = &self.stages[repeated - 1].updates[0];
+        (update.domain.as_ref().expect("it has steps"), update.values[0].sources()[0].stage().expect("it copies one"))
     }
 
     /// The stages that the outputs need, producers first.
@@ -264,7 +330,8 @@ impl Case {
 
     /// The inputs that the caller passes.
     pub fn passed_inputs(&self) -> Vec<usize> {
-        self.live_inputs().into_iter().filter(|&id| !matches!(self.inputs[id].kind, InputKind::Table(..))).collect()
+        let is_passed = |&id: &usize| matches!(self.inputs[id].kind, InputKind::Bare | InputKind::Extended);
+        self.live_inputs().into_iter().filter(is_passed).collect()
     }
 
     pub fn live_params(&self) -> Vec<usize> {

@@ -14,8 +14,13 @@ pub fn labels(case: &Case) -> Vec<String> {
     for id in case.live_stages().into_iter().rev() {
         let stage = &case.stages[id];
         // All of an output is needed, and no more of it is computed, though more of a clone or of partial results may be.
-        let is_exact = case.outputs.contains(&id) && !has(&["clone_in"]) && !(may_widen && has(&["rfactor"]));
-        let is_boxed = stage.updates.is_empty() && (is_exact || (!may_widen && is_only_shifted(case, id, &boxed)));
+        let is_exact = case.outputs.contains(&id)
+            && stage.domain.is_none()
+            && !has(&["clone_in"])
+            && !(may_widen && has(&["rfactor"]));
+        let is_boxed = stage.updates.is_empty()
+            && stage.domain.is_none()
+            && (is_exact || (!may_widen && is_only_shifted(case, id, &boxed)));
         boxed.extend((is_boxed && stage.kind == StageKind::Plain).then_some(id));
         // The interpreter skips what a later update overwrites.
         let last: Vec<&Expr> =

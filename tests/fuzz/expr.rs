@@ -6,6 +6,9 @@ use crate::harness::trial::KNOWN;
 use crate::harness::values;
 
 pub const BOOL: Type = Type::Element(ElementType::Bool);
+/// The method of a `Reduce` that is `Graph::iterate`. Its value is a tuple of the start and then the step, and its domain's
+/// condition is the loop's.
+pub const ITERATION: &str = "iteration";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Source {
@@ -20,7 +23,7 @@ pub struct Expr {
     pub args: Vec<Expr>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Op {
     /// Its bits; for `Idx`, those of an `i32`.
     Constant(u64),
@@ -37,8 +40,16 @@ pub enum Op {
     Select,
     /// One of `OPERATIONS`, by its text.
     Apply(&'static str),
-    /// A method of the domain with this number. The arguments are the value, then the domain's `parts`.
+    /// A method of the domain with this number, or a combiner's name. The arguments are the value, then the domain's `parts`.
     Reduce(&'static str, usize),
+    /// The values of a `Reduce` that has several, with the place of the one that it gives.
+    Tuple(usize),
+    /// One value of the state of the iteration over this domain.
+    Held(usize, usize),
+    /// One value of a combiner's earlier operand (0) or its later one (1).
+    Operand(usize, usize),
+    /// The number of the step, of the repetition that this domain counts.
+    Step(usize),
     /// With a number for its label. The arguments are the value and the condition, and it shows their free variables.
     Require(usize),
     /// As `Require`.
@@ -66,6 +77,12 @@ impl Domain {
 
     pub fn spans(&self) -> &[[Expr; 2]] {
         self.parts[1..].as_chunks().0
+    }
+
+    /// The first coordinate in a dimension, and the last.
+    pub fn ends(&self, d: usize) -> [Expr; 2] {
+        let [min, extent] = self.spans()[d].clone();
+        [min.clone(), apply("a + b", [min, extent]).plus(-1)]
     }
 
     pub fn variables(&self) -> Vec<Expr> {
@@ -111,6 +128,10 @@ pub fn is_float(ty: Type) -> bool {
     values::is_float(element(ty))
 }
 
+pub fn types_of(values: &[Expr]) -> Vec<Type> {
+    values.iter().map(|value| value.ty).collect()
+}
+
 pub fn idx(value: i32) -> Expr {
     Expr::number(Type::Idx, value)
 }
@@ -143,6 +164,20 @@ impl Expr {
             false => i64::from(value) as u64 & values::mask(element(ty)),
         };
         Expr::leaf(Op::Constant(bits), ty)
+    }
+
+    pub fn tuple(values: Vec<Expr>, given: usize) -> Expr {
+        Expr { op: Op::Tuple(given), ty: values[given].ty, args: values }
+    }
+
+    pub fn reduction(method: &'static str, domain: Domain, value: Expr) -> Expr {
+        let ty = if method.starts_with("arg") { Type::Idx } else { value.ty };
+        Expr { op: Op::Reduce(method, domain.id), ty, args: [value].into_iter().chain(domain.parts).collect() }
+    }
+
+    /// The values of a tuple, or else this alone.
+    pub fn parts(&self) -> &[Expr] {
+        if let Op::Tuple(_) = self.op { &self.args } else { std::slice::from_ref(self) }
     }
 
     pub fn as_idx(&self) -> Option<i32> {

@@ -2,23 +2,31 @@
 
 use tintype::Type;
 
-use crate::case::{Arg, Case, Loop, flattened};
+use crate::case::{Arg, Case, Definition, Directive, Loop, StageKind, Update, flattened};
+use crate::combiners;
+use crate::draw::Theme;
 use crate::draw::totals::is_scan;
-use crate::expr::{Expr, Op, Source, element, is_float};
+use crate::expr::{Expr, ITERATION, Op, Source, element, is_float};
 use crate::harness::values;
 
 pub struct Feature {
     pub name: &'static str,
     pub is_in: fn(&Case) -> bool,
     pub is_on_gpus: bool,
+    /// That of the cases in which to look for it.
+    pub theme: Option<Theme>,
 }
 
 const fn feature(name: &'static str, is_on_gpus: bool, is_in: fn(&Case) -> bool) -> Feature {
-    Feature { name, is_in, is_on_gpus }
+    Feature { name, is_in, is_on_gpus, theme: None }
+}
+
+const fn themed(theme: Theme, name: &'static str, is_on_gpus: bool, is_in: fn(&Case) -> bool) -> Feature {
+    Feature { theme: Some(theme), ..feature(name, is_on_gpus, is_in) }
 }
 
 /// Those with floats are not on every GPU. The report counts on `fast_math` being the first.
-pub const FEATURES: [Feature; 19] = [
+pub const FEATURES: [Feature; 32] = [
     feature("fast_math", false, |case| case.has_fast_math),
     feature("float coordinates", false, |case| case.has_fast_math && has_stored_float_coordinate(case)),
     feature("scaled coordinates", false, |case| case.coordinates().into_iter().flat_map(Expr::nodes).any(is_scaled)),
@@ -40,10 +48,84 @@ pub const FEATURES: [Feature; 19] = [
     feature("large tiles", false, |case| case.caller.has_small_stack && has_large_tiles(case)),
     feature("float modes", true, |case| case.caller.float_mode.is_some()),
     feature("device failures", false, |case| case.is_simulated),
+    themed(Theme::Dependences, "dependences", true, |case| {
+        updates(case).any(|(id, update)| reads_elsewhere(id.stage, update))
+    }),
+    themed(Theme::Dependences, "moved dependences", true, |case| {
+        updates(case).any(|(id, update)| reads_elsewhere(id.stage, update) && moves_domain(case, id, update))
+    }),
+    themed(Theme::Recursion, "recursion", true, |case| stages(case, |kind| kind == StageKind::Recursive).count() > 0),
+    themed(Theme::Recursion, "moved recursion", true, |case| {
+        let mut recursive = stages(case, |kind| kind == StageKind::Recursive);
+        recursive.any(|stage| moves(case, |name| matches!(name, Loop::Of(it, _) if it.stage == stage)))
+    }),
+    themed(Theme::Recursion, "placed recursion", false, |case| {
+        stored_stages(case).any(|id| case.stages.get(id).is_some_and(|stage| stage.kind == StageKind::Recursive))
+    }),
+    themed(Theme::Steps, "repeat", true, |case| {
+        stages(case, |kind| matches!(kind, StageKind::Repeated(it) if !it.may_settle)).count() > 0
+    }),
+    themed(Theme::Steps, "until stable", true, |case| {
+        stages(case, |kind| matches!(kind, StageKind::Repeated(it) if it.may_settle)).count() > 0
+    }),
+    themed(Theme::Steps, "moved steps", false, |case| {
+        let mut steps = stages(case, |kind| kind == StageKind::Steps);
+        steps.any(|stage| moves(case, |name| name == Loop::Of(Definition { stage, index: 1 }, 0)))
+    }),
+    themed(Theme::Steps, "stages in steps", true, |case| {
+        stored_stages(case).any(|id| case.repetitions_around(id).any(|it| it > id + 1))
+    }),
+    themed(Theme::Iteration, "iterate", true, |case| has(case, |node| matches!(node.op, Op::Reduce(ITERATION, _)))),
+    themed(Theme::Combiners, "combiners", true, |case| {
+        updates(case).any(|(_, update)| is_combiner(update.method))
+            || has(case, |node| matches!(node.op, Op::Reduce(method, _) if is_combiner(method)))
+    }),
+    themed(Theme::Combiners, "moved combiners", true, |case| {
+        updates(case).any(|(id, update)| is_combiner(update.method) && moves_domain(case, id, update))
+    }),
+    themed(Theme::Combiners, "moved inline folds", true, |case| {
+        let is_fold = |method: &str| is_combiner(method) || method.starts_with("arg");
+        moves(case, |name| matches!(name, Loop::OfReduction(it, 0) if is_fold(it.method)))
+    }),
 ];
 
 fn has(case: &Case, test: fn(&Expr) -> bool) -> bool {
     case.live_nodes().into_iter().any(test)
+}
+
+fn stages(case: &Case, test: fn(StageKind) -> bool) -> impl Iterator<Item = usize> {
+    case.live_stages().into_iter().filter(move |&id| test(case.stages[id].kind))
+}
+
+fn updates(case: &Case) -> impl Iterator<Item = (Definition, &Update)> {
+    let of_stage = |stage: usize| (1..).map(move |index| Definition { stage, index }).zip(&case.stages[stage].updates);
+    case.live_stages().into_iter().flat_map(of_stage)
+}
+
+fn is_combiner(method: &str) -> bool {
+    method == "saturating_add" || combiners::find(method).is_some()
+}
+
+/// Whether an update reads its own stage at another point than it writes.
+fn reads_elsewhere(stage: usize, update: &Update) -> bool {
+    let mut nodes = update.values.iter().flat_map(Expr::nodes);
+    nodes.any(|node| node.op.source() == Some(Source::Stage(stage)) && node.args != update.point)
+}
+
+/// Whether the schedule changes the order of a loop that passes `test`, or runs it at once, or does so to one made from it.
+fn moves(case: &Case, test: impl Fn(Loop) -> bool) -> bool {
+    let mut made = Vec::new();
+    flattened(&case.schedule).into_iter().any(|directive: &Directive| {
+        let is_named = directive.loops().any(|name| test(name) || made.contains(&name));
+        made.extend(directive.made.iter().filter(|_| is_named).map(|&id| Loop::Made(id)));
+        let methods = ["reorder", "tile", "skew", "vectorize", "parallel", "rfactor", "gpu_blocks", "gpu_threads"];
+        is_named && methods.contains(&directive.method)
+    })
+}
+
+fn moves_domain(case: &Case, id: Definition, update: &Update) -> bool {
+    let rank = update.domain.as_ref().map_or(0, |domain| domain.spans().len());
+    moves(case, |name| matches!(name, Loop::Of(definition, at) if definition == id && at < rank))
 }
 
 fn is_scaled(node: &Expr) -> bool {

@@ -6,6 +6,7 @@ mod allocator;
 mod arithmetic;
 mod build;
 mod case;
+mod combiners;
 mod confined;
 mod draw;
 mod expr;
@@ -35,7 +36,7 @@ use std::{env, thread};
 use tintype::{Backend, Target};
 
 use crate::case::Case;
-use crate::draw::Device;
+use crate::draw::{Device, Verdicts};
 use crate::features::{FEATURES, Feature};
 use crate::harness::machines;
 use crate::harness::trial::Outcome;
@@ -108,13 +109,13 @@ impl Settings {
         }
     }
 
-    fn case(&self, number: u64) -> Case {
+    fn case(&self, number: u64, verdicts: &mut Verdicts) -> Case {
         let device = match self.gpu {
             Some(_) => Device::Gpu,
             None if self.simulated_gpu(number).is_some() => Device::Simulator,
             None => Device::Cpu,
         };
-        let mut case = draw::case(self.seed, number, device);
+        let mut case = draw::case(self.seed, number, device, verdicts);
         if self.is_automatic {
             // Some keep the start of their schedule.
             let kept = if number % 3 == 2 && self.gpu.is_none() { number as usize / 3 % 8 } else { 0 };
@@ -194,7 +195,7 @@ fn a_saved_schedule_gives_the_same_code() {
     let next = || numbers.lock().unwrap().next();
     on_every_core(|| {
         while let Some(number) = next() {
-            let outcome = saved::round_trip(&settings.case(number), &settings.target(number));
+            let outcome = saved::round_trip(&settings.case(number, &mut Verdicts::default()), &settings.target(number));
             let has_compiled =
                 outcome.unwrap_or_else(|fault| panic!("case {number} of seed {}: {fault}", settings.seed));
             compiled.fetch_add(has_compiled.into(), Ordering::Relaxed);
@@ -268,13 +269,19 @@ fn work(settings: &Settings, progress: &Mutex<Progress>) {
         Some((number, progress.report.wanted_probes()))
     };
     while let Some((number, probes)) = next() {
-        let (case, target) = (settings.case(number), settings.target(number));
+        // A case with a theme is slow to draw.
+        if settings.feature.is_some_and(|feature| feature.theme != draw::theme_of(number)) {
+            continue;
+        }
+        let mut verdicts = Verdicts::default();
+        let (case, target) = (settings.case(number, &mut verdicts), settings.target(number));
         if settings.feature.is_some_and(|feature| !(feature.is_in)(&case)) {
             continue;
         }
 
         let probes = if settings.feature.is_some() || settings.is_automatic { 0 } else { probes };
-        let answer = worker.run(Request { target: &target, number, probes, edits: &[] });
+        let request = Request { target: &target, number, verdicts: &verdicts.all, probes, edits: &[] };
+        let answer = worker.run(request);
         let report = |report: &mut Report| {
             report.add(&case, target.backend(), &answer);
             if report.cases.is_multiple_of(PROGRESS_PERIOD) {
@@ -286,14 +293,14 @@ fn work(settings: &Settings, progress: &Mutex<Progress>) {
             progress.lock().unwrap().failed.push(number);
             let title = format!("seed_{}_case_{number}", settings.seed);
             note(&format!("{title} failed: {fault:.300}"));
-            let (case, fault) = smallest(&mut worker, &target, number, case, fault);
+            let (case, fault) = smallest(&mut worker, request, case, fault);
             note(&format!("\n{}// {:.2000}\n", print::test(&case, &title, &target), fault.replace('\n', "\n// ")));
         }
     }
 }
 
 /// Makes each edit after which the case fails in the same way, until none is left.
-fn smallest(worker: &mut Worker, target: &Target, number: u64, mut case: Case, mut fault: String) -> (Case, String) {
+fn smallest(worker: &mut Worker, request: Request, mut case: Case, mut fault: String) -> (Case, String) {
     let kind = |fault: &str| fault.lines().next().unwrap_or_default().to_owned();
     let (mut edits, mut next, mut made_before) = (Vec::new(), 0, 0);
     // Each try at a case that hangs would take minutes.
@@ -303,8 +310,7 @@ fn smallest(worker: &mut Worker, target: &Target, number: u64, mut case: Case, m
             Shrunk::NoSuchEdit => (next, made_before) = (0, edits.len()),
             Shrunk::Unfit => next += 1,
             Shrunk::To(smaller) => {
-                match worker.run(Request { target, number, probes: 0, edits: &[&edits[..], &[next]].concat() }).outcome
-                {
+                match worker.run(Request { probes: 0, edits: &[&edits[..], &[next]].concat(), ..request }).outcome {
                     Outcome::Wrong(again) if kind(&again) == kind(&fault) => {
                         edits.push(next);
                         (case, fault) = (smaller, again);

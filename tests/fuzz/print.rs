@@ -5,8 +5,9 @@ use std::fmt::Display;
 use tintype::{Target, Type};
 
 use crate::build::taps;
-use crate::case::{Arg, Case, Definition, Directive, InputKind, Loop, Reduction, Stage, StageKind, Update};
-use crate::expr::{Domain, Expr, Op, Source, element};
+use crate::case::{Arg, Case, Definition, Directive, InputKind, Loop, Reduction, Repetition, StageKind, Update};
+use crate::combiners::{self, Combiner};
+use crate::expr::{Domain, Expr, ITERATION, Op, Source, element, types_of};
 use crate::harness::trial::{Caller, Shape};
 use crate::harness::values;
 use crate::operations::{self, Role};
@@ -48,7 +49,7 @@ fn shape(Shape { region, layout, seed }: &Shape) -> String {
 pub fn test(case: &Case, title: &str, target: &Target) -> String {
     let mut printer = Printer { case, lines: vec!["let g = Graph::new();".into()] };
     printer.arguments();
-    case.live_stages().into_iter().for_each(|id| printer.stage(id, &case.stages[id]));
+    case.stages_within(None).into_iter().for_each(|id| printer.stage(id));
     printer.schedule("s", &case.schedule);
     printer.calls();
     printer.terms();
@@ -78,6 +79,7 @@ impl Printer<'_> {
                     let values = list(bits.iter().map(|&bits| literal(input.element.into(), bits)));
                     format!("let in{id} = g.table::<{types}>(\"in{id}\", {extents:?}, &[{values}]);")
                 }
+                InputKind::State => continue,
                 _ => format!("let in{id} = g.input::<{types}>(\"in{id}\");"),
             });
         }
@@ -92,16 +94,25 @@ impl Printer<'_> {
         list((0..rank).map(|d| if ops.contains(&Op::Coordinate(d)) { DIMENSIONS[d] } else { "_" }))
     }
 
-    fn stage(&mut self, id: usize, stage: &Stage) {
+    /// A closure from the coordinates to these values.
+    fn definition(&self, before: &str, rank: usize, values: &[Expr]) -> String {
+        format!("|{before}[{}]| {}", Self::coords(rank, values.iter()), self.handles(values))
+    }
+
+    fn stage(&mut self, id: usize) {
+        let stage = &self.case.stages[id];
         let (coords, types) =
             (Self::coords(stage.rank, stage.values.iter()), format!("{}, {}", stage.types[0], stage.rank));
         let made = match stage.kind {
-            StageKind::Plain => {
-                format!(
-                    "g.func(\"f{id}\", |[{coords}]| {})",
-                    tuple(stage.values.iter().map(|value| self.handle(value)))
-                )
+            StageKind::Plain => format!("g.func(\"f{id}\", {})", self.definition("", stage.rank, &stage.values)),
+            StageKind::Recursive => {
+                let (domain, base) =
+                    (self.domain(stage.domain.as_ref().unwrap()), self.definition("", stage.rank, &stage.values));
+                let step = self.definition(&format!("f{id}, "), stage.rank, &stage.step);
+                format!("{domain}.recursive(\"f{id}\", {base}, {step})")
             }
+            StageKind::Repeated(repetition) => return self.repetition(id, repetition),
+            StageKind::Steps => unreachable!("the repeated stage makes it"),
             StageKind::Unwritten => format!("g.unwritten::<{types}>(\"f{id}\")"),
             StageKind::Boundary(method) => {
                 let outside = (method == "constant_exterior").then(|| self.expr(&Expr::number(stage.types[0], 7)));
@@ -122,8 +133,63 @@ impl Printer<'_> {
             self.lines.extend(
                 domain.as_ref().map(|domain| format!("let r{} = {}.coords();", domain.id, self.domain(domain))),
             );
-            self.lines.push(format!("f{id}.at_mut({}).{method}({});", self.all(point), self.all(values)));
+            let call = match combiners::find(method) {
+                Some(combiner) => format!("combine({}, ", self.combiner(combiner, &stage.types)),
+                None => format!("{method}("),
+            };
+            self.lines.push(format!("f{id}.at_mut({}).{call}{});", self.all(point), self.all(values)));
         }
+    }
+
+    fn repetition(&mut self, id: usize, Repetition { first_input, first_stage, may_settle }: Repetition) {
+        let (case, stage, (steps, next)) = (self.case, &self.case.stages[id], self.case.step_of(id));
+        let (domain, count) = (self.domain(stage.domain.as_ref().unwrap()), self.handle(&steps.spans()[0][1]));
+        let (start, inputs) = (
+            self.definition("", stage.rank, &case.stages[id - 1].values),
+            first_input..first_input + stage.types.len(),
+        );
+        let state = tuple(inputs.map(|input| format!("in{input}")));
+        let (method, number) =
+            if may_settle { ("repeat_until_stable", String::new()) } else { ("repeat", format!(", step{}", steps.id)) };
+        // A schedule may name any of what is defined within.
+        let stages = case.live_stages().into_iter().filter(|inner| (first_stage..id - 1).contains(inner));
+        let inputs = stages.clone().flat_map(|inner| case.stages[inner].exprs()).flat_map(Expr::sources);
+        let inputs: Vec<Source> = inputs.collect();
+        let states = (first_input..case.inputs.len()).filter(|&input| case.inputs[input].kind == InputKind::State);
+        let named = states.map(Source::Input).filter(|input| inputs.contains(input)).chain(stages.map(Source::Stage));
+        let named = tuple(named.map(name));
+        self.lines.push(format!("let mut within{id} = None;"));
+        self.lines.push(format!("let f{id} = {domain}.{method}(\"f{id}\", {count}, {start}, |{state}{number}| {{"));
+        case.stages_within(Some(id)).into_iter().for_each(|inner| self.stage(inner));
+        self.lines.extend([format!("within{id} = Some({named});"), format!("f{next}"), "});".into()]);
+        self.lines.push(format!("let ({named}, f{}) = (within{id}.unwrap(), f{id}.steps().unwrap().stage);", id - 1));
+    }
+
+    fn combiner(&self, combiner: &Combiner, types: &[Type]) -> String {
+        let (name, [earlier, later]) = (combiner.name, combiners::operands(types).map(|operand| self.all(&operand)));
+        let [identity, values] = [combiner.identity(types), combiner.values(types)].map(|each| self.handles(&each));
+        let promise = if combiner.is_commutative { ".commutative()" } else { "" };
+        format!("g.combiner({name:?}, {identity}, |{earlier}, {later}| {values}){promise}")
+    }
+
+    fn iteration(&self, steps: &Domain, values: &[Expr]) -> String {
+        let (id, (start, step)) = (steps.id, values.split_at(values.len() / 2));
+        let state = tuple((0..start.len()).map(|at| format!("held{id}_{at}")));
+        let ([start, step], limit, proceeds) = (
+            [start, step].map(|each| self.handles(each)),
+            self.expr(&steps.spans()[0][1]),
+            self.handle(&steps.parts[0]),
+        );
+        format!("g.iterate(\"r{id}\", {limit}, {start}, |{state}| {proceeds}, |{state}| {step})")
+    }
+
+    fn inline_reduction(&self, method: &str, domain: &Domain, terms: &[Expr]) -> String {
+        let call = match combiners::find(method) {
+            Some(combiner) => format!("reduce({}, ", self.combiner(combiner, &types_of(terms))),
+            None => format!("{method}("),
+        };
+        let (id, domain, terms) = (domain.id, self.domain(domain), self.handles(terms));
+        format!("({{ let d = {domain}; let r{id} = d.coords(); d.{call}{terms}) }})")
     }
 
     fn domain(&self, domain: &Domain) -> String {
@@ -135,6 +201,10 @@ impl Printer<'_> {
 
     fn all(&self, exprs: &[Expr]) -> String {
         tuple(exprs.iter().map(|expr| self.expr(expr)))
+    }
+
+    fn handles(&self, exprs: &[Expr]) -> String {
+        tuple(exprs.iter().map(|expr| self.handle(expr)))
     }
 
     /// Never a bare literal.
@@ -160,6 +230,10 @@ impl Printer<'_> {
             Op::Param(id) => format!("p{id}"),
             Op::Coordinate(d) => DIMENSIONS[d].into(),
             Op::Variable(domain, d) => format!("r{domain}[{d}]"),
+            Op::Held(domain, at) => format!("held{domain}_{at}"),
+            Op::Operand(side, at) => format!("{}{at}", ["a", "b"][side]),
+            Op::Step(domain) => format!("step{domain}"),
+            Op::Tuple(_) => unreachable!("its reduction takes it apart"),
             Op::Origin(input, d) => format!("in{input}.origin()[{d}]"),
             Op::Extent(Source::Input(input), d) => format!("in{input}.extents()[{d}]"),
             Op::Extent(source, d) => format!("s.extent({}, {d})", name(source)),
@@ -197,10 +271,17 @@ impl Printer<'_> {
                 let shown = list(expr.free_variables().iter().map(|variable| self.expr(variable) + ".into()"));
                 format!("{}.{method}({}, {label}, &[{shown}])", receiver(), self.handle(&expr.args[1]))
             }
-            Op::Reduce(method, id) => {
-                let (domain, value) = (self.domain(&expr.domain().unwrap()), self.handle(&expr.args[0]));
-                let part = if expr.ty == Type::Idx { ".0[0]" } else { "" };
-                format!("({{ let d = {domain}; let r{id} = d.coords(); d.{method}({value}){part} }})")
+            Op::Reduce(method, _) => {
+                let (domain, parts) = (expr.domain().unwrap(), expr.args[0].parts());
+                let (all, count) = match method {
+                    ITERATION => (self.iteration(&domain, parts), parts.len() / 2),
+                    _ => (self.inline_reduction(method, &domain, parts), parts.len()),
+                };
+                match expr.args[0].op {
+                    Op::Tuple(given) if count > 1 => format!("{all}.{given}"),
+                    _ if expr.ty == Type::Idx => format!("{all}.0[0]"),
+                    _ => all,
+                }
             }
         }
     }
@@ -233,6 +314,7 @@ impl Printer<'_> {
                 Arg::Stages(ids) => format!("[{}]", list(ids.iter().map(|id| format!("AnyFunc::from(f{id})")))),
                 Arg::Update(definition) => Self::update(*definition),
                 Arg::Reduction(reduction) => Self::reduction(*reduction),
+                Arg::UpdateOf(reduction) => format!("{}.updates()[0]", Self::reduction(*reduction)),
                 Arg::Loop(name) => Self::loop_(*name),
                 Arg::Loops(names) => format!("[{}]", list(names.iter().copied().map(Self::loop_))),
                 Arg::Number(number) => number.to_string(),

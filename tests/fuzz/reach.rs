@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use tintype::{ElementType, Type};
 
 use crate::case::{Call, Case, InputKind, StageKind};
-use crate::expr::{Domain, Expr, Op, Source, element, is_float};
+use crate::expr::{Domain, Expr, ITERATION, Op, Source, element, is_float};
 use crate::harness::{Region, values};
 use crate::tolerance;
 
 /// How many reads the interpreter may need for one call.
 const MAX_WORK: f64 = 40_000.0;
+/// No repetition is drawn with more.
+const MAX_STEPS: i64 = 9;
 const FAR: i64 = 1 << 30;
 const ANYTHING: Span = Span { lo: -FAR, hi: FAR };
 
@@ -70,14 +72,40 @@ impl<'a> Reach<'a> {
     pub fn of_boxes(case: &'a Case, call: &'a Call, boxes: impl IntoIterator<Item = (usize, Vec<Span>)>) -> Self {
         let mut reach = Reach::new(case, Some(call));
         reach.needs.extend(boxes.into_iter().map(|(id, spans)| (Source::Stage(id), spans)));
+        let given: Vec<Source> = reach.needs.keys().copied().collect();
         for id in (0..case.stages.len()).rev() {
+            let before = reach.work;
+            if case.stages[id].domain.is_some() {
+                reach.boxed_stage(id, given.contains(&Source::Stage(id)));
+            }
             if case.outputs.contains(&id) && !case.stages[id].updates.is_empty() {
                 // An output grows to hold its updates, which then run over all of it.
                 reach.stage(id);
             }
             reach.stage(id);
+            let around = case.repetitions_around(id).filter(|&repeated| repeated != id + 1);
+            let steps = around.map(|repeated| volume(&reach.spans(case.step_of(repeated).0)).max(1.0)).product::<f64>();
+            reach.work = before + (reach.work - before) * steps;
         }
         reach
+    }
+
+    /// All of the domain is computed, unless it is a part of this stage that is asked about.
+    fn boxed_stage(&mut self, id: usize, is_given: bool) {
+        let (stage, source) = (&self.case.stages[id], Source::Stage(id));
+        let (Some(asked), Some(domain)) = (self.needs.get(&source).cloned(), &stage.domain) else { return };
+        let whole = self.spans(domain);
+        if stage.kind != StageKind::Recursive {
+            self.needs.insert(Source::Stage(id - 1), whole);
+            return;
+        }
+        self.needs.insert(source, if is_given { asked.clone() } else { whole });
+        let points = volume(&self.enter(source));
+        stage.step.iter().for_each(|value| self.visit(value, points));
+        // The base case is evaluated wherever the stage reads itself.
+        let points = volume(&self.enter(source));
+        stage.values.iter().for_each(|value| self.visit(value, points));
+        self.needs.insert(source, asked);
     }
 
     fn stage(&mut self, id: usize) {
@@ -105,16 +133,21 @@ impl<'a> Reach<'a> {
         region
     }
 
+    fn spans(&self, domain: &Domain) -> Vec<Span> {
+        domain.spans().iter().map(|[min, extent]| Span::new(self.span(min).lo, self.span(extent).hi)).collect()
+    }
+
     /// Returns the number of points.
     pub fn bind(&mut self, domain: &Domain) -> f64 {
-        let spans = domain.spans().iter().map(|[min, extent]| Span::new(self.span(min).lo, self.span(extent).hi));
-        let spans: Vec<Span> = spans.collect();
+        let spans = self.spans(domain);
         self.variables.extend(spans.iter().enumerate().map(|(d, &span)| (Op::Variable(domain.id, d), span)));
         volume(&spans)
     }
 
     fn visit(&mut self, expr: &Expr, points: f64) {
-        let points = points * expr.domain().map_or(1.0, |domain| self.bind(&domain));
+        // An iteration has a start, even if it takes no step.
+        let least = f64::from(matches!(expr.op, Op::Reduce(ITERATION, _)));
+        let points = points * expr.domain().map_or(1.0, |domain| self.bind(&domain)).max(least);
         if points == 0.0 {
             return;
         }
@@ -138,6 +171,7 @@ impl<'a> Reach<'a> {
             (Op::Coordinate(_) | Op::Variable(..), _) => {
                 self.variables.iter().rfind(|variable| variable.0 == expr.op).map_or(ANYTHING, |variable| variable.1)
             }
+            (Op::Step(_), _) => Span::new(0, MAX_STEPS),
             (Op::Read(Source::Stage(id), value), _) => match &self.case.stages[id] {
                 stage if stage.kind == StageKind::Plain && stage.updates.is_empty() => {
                     let variables = (0..stage.rank).map(|d| (Op::Coordinate(d), arg(d))).collect();
@@ -209,18 +243,28 @@ fn signed(element: ElementType, bits: u64) -> i64 {
     value.clamp(-FAR, FAR)
 }
 
-/// Cuts the buffers of bare inputs to what is read of them. False if a call would take too long, or if no bound
+fn region_of(spans: &[Span]) -> Region {
+    let (origin, extents) = spans.iter().map(|span| (span.lo as i32, span.extent() as usize)).unzip();
+    Region { origin, extents }
+}
+
+/// Cuts the buffers of bare inputs to what is read of them, and those of outputs to their domains. False if a call would take too long, or if no bound
 /// on the error of `fast_math` is known.
 pub fn settle(case: &mut Case) -> bool {
     for index in 0..case.calls.len() {
+        for &id in &case.outputs {
+            if let Some(domain) = &case.stages[id].domain {
+                let spans = Reach::new(case, Some(&case.calls[index])).spans(domain);
+                case.calls[index].stages[id].region = region_of(&spans);
+            }
+        }
         let Reach { needs, work, .. } = Reach::of_call(case, &case.calls[index]);
         if work > MAX_WORK || needs.values().any(|spans| volume(spans) > MAX_WORK) {
             return false;
         }
         for (id, input) in case.inputs.iter().enumerate().filter(|(_, input)| input.kind == InputKind::Bare) {
             let spans = needs.get(&Source::Input(id)).cloned().unwrap_or_else(|| vec![Span::new(0, 0); input.rank]);
-            let (origin, extents) = spans.iter().map(|span| (span.lo as i32, span.extent() as usize)).unzip();
-            case.calls[index].inputs[id].region = Region { origin, extents };
+            case.calls[index].inputs[id].region = region_of(&spans);
         }
     }
     !case.has_fast_math || tolerance::of_outputs(case).is_some()

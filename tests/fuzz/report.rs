@@ -10,10 +10,11 @@ use crate::features::FEATURES;
 use crate::harness::trial::{Event, Outcome};
 use crate::worker::Answer;
 
-pub const DIRECTIVES: [&str; 37] = [
+pub const DIRECTIVES: [&str; 38] = [
     "split",
     "tile",
     "fuse",
+    "skew",
     "reorder",
     "vectorize",
     "unroll",

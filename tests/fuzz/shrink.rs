@@ -58,7 +58,8 @@ fn conditions(case: &mut Case, countdown: &mut Countdown) -> bool {
 }
 
 fn calls_and_outputs(case: &mut Case, countdown: &mut Countdown) -> bool {
-    let earlier = case.live_stages().into_iter().filter(|id| !case.outputs.contains(id)).map(|id| vec![id]).collect();
+    let earlier =
+        case.stages_within(None).into_iter().filter(|id| !case.outputs.contains(id)).map(|id| vec![id]).collect();
     countdown.remove_one(&mut case.calls, 1)
         || countdown.remove_one(&mut case.outputs, 1)
         || countdown.replace(&mut case.outputs, earlier)
@@ -102,10 +103,9 @@ fn simpler_schedules(schedule: &[Directive], index: usize) -> Vec<Vec<Directive>
         }
         _ => {}
     }
-    // What named a part of a split or a fuse can name a loop that it was made from.
-    if matches!(directive.method, "split" | "tile" | "fuse") {
-        let (mut rest, wholes): (_, Vec<Loop>) =
-            (schedule.to_vec(), loops_mut(&mut directive.clone()).map(|name| *name).collect());
+    // What named a part of a split, a fuse or a skew can name a loop that it was made from.
+    if matches!(directive.method, "split" | "tile" | "fuse" | "skew") {
+        let (mut rest, wholes): (_, Vec<Loop>) = (schedule.to_vec(), directive.loops().collect());
         rest.remove(index);
         for name in rest.iter_mut().flat_map(loops_mut) {
             let part = directive.made.iter().position(|&id| *name == Loop::Made(id));
@@ -118,7 +118,8 @@ fn simpler_schedules(schedule: &[Directive], index: usize) -> Vec<Vec<Directive>
 
 fn updates(case: &mut Case, countdown: &mut Countdown) -> bool {
     for id in case.live_stages() {
-        let Some(index) = countdown.among(case.stages[id].updates.len()) else { continue };
+        let count = if case.stages[id].kind == StageKind::Steps { 0 } else { case.stages[id].updates.len() };
+        let Some(index) = countdown.among(count) else { continue };
         case.stages[id].updates.remove(index);
         let renumber = |definition: &mut Definition| match definition.index {
             _ if definition.stage != id || definition.index <= index => {}
@@ -144,22 +145,21 @@ fn expressions(case: &mut Case, countdown: &mut Countdown) -> bool {
     let before = case.clone();
     case.live_stages().into_iter().rev().any(|id| {
         let stage = &mut case.stages[id];
-        let starts = stage.values.iter_mut().filter(|_| stage.kind == StageKind::Plain);
+        let has_own_values = matches!(stage.kind, StageKind::Plain | StageKind::Recursive | StageKind::Steps);
+        let starts = stage.values.iter_mut().filter(|_| has_own_values).chain(&mut stage.step);
         let updates = stage.updates.iter_mut().flat_map(|update| {
-            update
-                .domain
-                .iter_mut()
-                .flat_map(|domain| &mut domain.parts)
-                .chain(&mut update.point)
-                .chain(&mut update.values)
+            let assignment =
+                update.point.iter_mut().chain(&mut update.values).filter(|_| stage.kind != StageKind::Steps);
+            update.domain.iter_mut().flat_map(|domain| &mut domain.parts).chain(assignment)
         });
-        starts.chain(updates).any(|expr| expression(&before, expr, countdown))
+        let domain = stage.domain.iter_mut().flat_map(|domain| &mut domain.parts);
+        starts.chain(updates).chain(domain).any(|expr| expression(&before, expr, countdown))
     })
 }
 
 fn expression(case: &Case, expr: &mut Expr, countdown: &mut Countdown) -> bool {
     let mut smaller = Vec::new();
-    if !matches!(expr.op, Op::Constant(_) | Op::Coordinate(_) | Op::Variable(..)) {
+    if !matches!(expr.op, Op::Constant(_) | Op::Coordinate(_) | Op::Variable(..) | Op::Tuple(_)) {
         smaller.push(Expr::number(expr.ty, 1));
     }
     match expr.op {
@@ -167,12 +167,14 @@ fn expression(case: &Case, expr: &mut Expr, countdown: &mut Countdown) -> bool {
             smaller.extend(expr.as_idx().filter(|&value| value != 0).map(|value| Expr::number(expr.ty, value / 2)))
         }
         // Its value uses its own variables.
-        Op::Reduce(..) => {}
+        Op::Reduce(..) | Op::Tuple(_) => {}
         Op::Known => return countdown.replace(expr, vec![Expr::number(expr.ty, 1), expr.args[0].clone()]),
         Op::Cast => smaller
             .extend(expr.args[0].args.iter().filter(|arg| arg.ty == expr.ty && expr.args[0].op == Op::Cast).cloned()),
         Op::Read(source, _) => {
-            let producers = source.stage().into_iter().flat_map(|id| case.stages[id].exprs()).flat_map(Expr::sources);
+            // What a repeated stage reads exists only within its steps.
+            let stage = source.stage().filter(|&id| !matches!(case.stages[id].kind, StageKind::Repeated(_)));
+            let producers = stage.into_iter().flat_map(|id| case.stages[id].exprs()).flat_map(Expr::sources);
             let mut producers =
                 producers.filter(|&producer| producer != source && case.rank_of(producer) == expr.args.len());
             smaller.extend(producers.next().map(|producer| {
@@ -191,7 +193,7 @@ fn expression(case: &Case, expr: &mut Expr, countdown: &mut Countdown) -> bool {
 fn shapes(case: &mut Case, countdown: &mut Countdown) -> bool {
     let inputs = case.passed_inputs();
     case.calls.iter_mut().any(|call| {
-        case.outputs.iter().any(|&id| shape(&mut call.stages[id], true, countdown))
+        case.outputs.iter().any(|&id| shape(&mut call.stages[id], case.stages[id].domain.is_none(), countdown))
             || inputs.iter().any(|&id| shape(&mut call.inputs[id], case.inputs[id].kind != InputKind::Bare, countdown))
     })
 }

@@ -149,6 +149,7 @@ impl Analysis<'_> {
                 stage.values.iter().try_for_each(|read| self.exactly(read))?;
                 vec![Bound::exact(NOISE)]
             }
+            StageKind::Recursive | StageKind::Steps | StageKind::Repeated(_) => return None,
         };
         for update in &stage.updates {
             // Every step might write the same point. Without one, the update's condition and reads are still checked.

@@ -1,6 +1,6 @@
 //! Runs cases in another process, so that a crash or a hang is an outcome like any other.
 //!
-//! A request is a line: the target, the case, the directives to probe, and the edits that shrink it.
+//! A request is a line: the target, the verdicts that the case was drawn with, its number, the directives to probe, and the edits that shrink it.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{self, Child, ChildStdout, Command, Stdio};
@@ -10,6 +10,7 @@ use tintype::{Artifact, Graph, Target};
 
 use crate::build::Builder;
 use crate::case::{Case, flattened, remove_directive};
+use crate::draw::Verdicts;
 use crate::harness::trial::Outcome;
 use crate::report::{DIRECTIVES, Probe};
 use crate::shrink::{Shrunk, shrink};
@@ -23,9 +24,11 @@ const MAX_SECONDS: u32 = 900;
 /// Sets answers apart from what the test harness prints.
 const MARK: &str = "answer\t";
 
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub target: &'a Target,
     pub number: u64,
+    pub verdicts: &'a [bool],
     /// A bit for each of `DIRECTIVES`.
     pub probes: u64,
     pub edits: &'a [usize],
@@ -51,7 +54,7 @@ impl Worker {
         Worker { environment: gpu.into_iter().chain(automatic).collect(), process: None }
     }
 
-    pub fn run(&mut self, Request { target, number, probes, edits }: Request) -> Answer {
+    pub fn run(&mut self, Request { target, number, verdicts, probes, edits }: Request) -> Answer {
         let (child, answers) = self.process.get_or_insert_with(|| {
             let mut command = Command::new(env::current_exe().unwrap());
             command.args(["--exact", "no_schedule_changes_the_answer", "--nocapture"]).env(IS_WORKER, "1");
@@ -61,7 +64,9 @@ impl Worker {
             (child, answers)
         });
         let edits: String = edits.iter().map(|edit| format!(" {edit}")).collect();
-        writeln!(child.stdin.as_mut().unwrap(), "{} {target} {number} {probes}{edits}", target.backend()).unwrap();
+        let verdicts: String = verdicts.iter().map(|&is_accepted| if is_accepted { '+' } else { '-' }).collect();
+        writeln!(child.stdin.as_mut().unwrap(), "{} {target} {verdicts} {number} {probes}{edits}", target.backend())
+            .unwrap();
         let (mut probes, mut events) = (Vec::new(), Vec::new());
         let outcome = answers.lines().map_while(Result::ok).find_map(|line| {
             let (word, text) = line.split_once(MARK)?.1.split_once('\t')?;
@@ -111,9 +116,10 @@ pub fn serve(settings: &Settings) {
         let line = line.unwrap();
         let words: Vec<&str> = line.split(' ').collect();
         let target = words[1].parse::<Target>().unwrap().with_backend(words[0].parse().unwrap());
-        let numbers: Vec<u64> = words[2..].iter().map(|word| word.parse().unwrap()).collect();
+        let numbers: Vec<u64> = words[3..].iter().map(|word| word.parse().unwrap()).collect();
         end_after(MAX_BUSY_SECONDS, MAX_SECONDS);
-        let mut case = settings.case(numbers[0]);
+        let verdicts = words[2].chars().map(|sign| sign == '+').collect();
+        let mut case = settings.case(numbers[0], &mut Verdicts::known(verdicts));
         for &edit in &numbers[2..] {
             let Shrunk::To(smaller) = shrink(&case, edit as usize) else { panic!("the processes disagree") };
             case = smaller;

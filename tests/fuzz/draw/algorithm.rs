@@ -4,7 +4,7 @@ use tintype::{ElementType, Type};
 
 use super::expressions::Scope;
 use super::extremes::WIDE_TYPES;
-use super::{Aim, Dice};
+use super::{Aim, Dice, THEMES, Theme};
 use crate::case::{Case, Input, InputKind, Stage, StageKind, Update};
 use crate::expr::{BOOL, Domain, Expr, Op, Source, apply, element, idx, is_float};
 use crate::harness::values::{self, ALL_TYPES};
@@ -27,6 +27,10 @@ pub struct Author<'a> {
     pub indices: Vec<Source>,
     /// What later stages may read.
     pub readable: Vec<Source>,
+    /// That of the stage being drawn.
+    pub theme: Option<Theme>,
+    /// Of the repetitions within whose steps that lies.
+    pub step_numbers: Vec<Expr>,
 }
 
 pub fn draw(dice: &mut Dice) -> Case {
@@ -39,36 +43,74 @@ pub fn draw(dice: &mut Dice) -> Case {
     if aim.fills_stack {
         (rank, element, wildness) = (2, dice.pick(&[ElementType::I32, ElementType::F32, ElementType::U64]), 0);
     }
+    if let Some(theme) = aim.theme {
+        rank = 1 + dice.weighted(&[28, 58, 14]);
+        // Steps can be skewed only if they read nearby, and other reads tell nothing about dependences.
+        wildness = if matches!(theme, Theme::Steps | Theme::Dependences) && dice.chance(60) { 0 } else { wildness };
+    }
     let (int, wide) = (ElementType::I32, dice.pick(&WIDE_TYPES));
     let params = vec![int, int, ElementType::Bool, element, int, int, wide];
     let case = Case { params, has_fast_math: aim.has_fast_math, is_simulated: aim.is_simulated, ..Case::default() };
-    let ((domains, remarks, extremes, indices, readable), is_bounded) = (Default::default(), aim.has_fast_math);
-    let mut author =
-        Author { dice, case, rank, element, wildness, domains, remarks, extremes, is_bounded, indices, readable };
+    let (domains, remarks, extremes, indices, readable, theme, step_numbers) = Default::default();
+    let is_bounded = aim.has_fast_math;
+    let mut author = Author {
+        dice,
+        case,
+        rank,
+        element,
+        wildness,
+        domains,
+        remarks,
+        extremes,
+        is_bounded,
+        indices,
+        readable,
+        theme,
+        step_numbers,
+    };
     (0..1 + author.dice.weighted(&[60, 30, 10])).for_each(|_| author.input());
 
+    // Few directives come near a fault in the test of dependences, so these cases have little else.
+    let is_dense = aim.theme == Some(Theme::Dependences) && author.dice.chance(70);
     let (count, update_odds) = match aim.fills_stack {
+        false if is_dense => (4, 0),
         true => (author.dice.between(6, 11) as usize, 3),
+        false if aim.theme.is_some() => (1 + author.dice.weighted(&[25, 40, 25, 10]), author.dice.pick(&[0, 25])),
         false => (1 + author.dice.weighted(&[8, 22, 28, 22, 13, 7]), author.dice.pick(&[0, 25, 60])),
     };
     let mut unread = author.readable.clone();
+    let themed = aim.theme.map(|_| author.dice.below(count));
     for left in (0..count).rev() {
         // Leaving some unread makes siblings, and several outputs.
-        let odds = if aim.fills_stack { 100 } else { 70 + 15 * u32::from(left == 0) };
+        let odds = if aim.fills_stack {
+            100
+        } else if is_dense {
+            0
+        } else {
+            70 + 15 * u32::from(left == 0)
+        };
         let mut sources: Vec<Source> = unread.iter().copied().filter(|_| author.dice.chance(odds)).take(3).collect();
         if sources.is_empty() || (!aim.fills_stack && author.dice.chance(20)) {
-            sources.push(author.dice.pick(&author.readable));
+            sources.push(if is_dense { author.readable[0] } else { author.dice.pick(&author.readable) });
         }
-        let id = author.stage(&sources, update_odds, left > 0);
-        let read: Vec<Source> = author.case.stages[id].exprs().flat_map(Expr::sources).collect();
+        let theme = match themed {
+            Some(themed) if themed == left || is_dense => aim.theme,
+            Some(_) if author.dice.chance(15) => Some(author.dice.pick(&THEMES)),
+            _ => None,
+        };
+        let (first, id) = (author.case.stages.len(), author.themed_stage(theme, &sources, update_odds, left > 0));
+        let read: Vec<Source> =
+            author.case.stages[first..].iter().flat_map(Stage::exprs).flat_map(Expr::sources).collect();
         unread.retain(|source| !read.contains(source));
         unread.push(Source::Stage(id));
         author.readable.push(Source::Stage(id));
     }
     let Author { mut case, dice, .. } = author;
     let is_output = |&id: &usize| unread.contains(&Source::Stage(id)) || dice.chance(3);
-    case.outputs = (0..case.stages.len()).filter(is_output).collect();
-    case.outputs.retain(|&id| !case.stages[id].types.contains(&Type::Idx));
+    let outputs = (0..case.stages.len()).filter(is_output);
+    let can_be_output =
+        |&id: &usize| !case.stages[id].types.contains(&Type::Idx) && case.repetitions_around(id).count() == 0;
+    case.outputs = outputs.filter(can_be_output).collect();
     case
 }
 
@@ -78,7 +120,7 @@ fn any_element(dice: &mut Dice) -> ElementType {
 }
 
 impl Author<'_> {
-    fn any_rank(&mut self) -> usize {
+    pub fn any_rank(&mut self) -> usize {
         match self.dice.weighted(&[88, 8, 4]) {
             _ if self.dice.1.fills_stack => self.rank,
             0 => self.rank,
@@ -90,6 +132,15 @@ impl Author<'_> {
     pub fn any_element(&mut self) -> ElementType {
         let is_uniform = self.is_bounded || self.dice.1.fills_stack;
         if is_uniform || self.dice.chance(70) { self.element } else { any_element(self.dice) }
+    }
+
+    pub fn any_number(&mut self) -> Type {
+        Some(self.any_element().into()).filter(|&ty| ty != BOOL).unwrap_or(ElementType::U8.into())
+    }
+
+    pub fn any_types(&mut self) -> Vec<Type> {
+        let weights = if self.theme.is_some() { [65, 27, 8] } else { [86, 10, 4] };
+        (0..1 + self.dice.weighted(&weights)).map(|_| self.any_element().into()).collect()
     }
 
     fn input(&mut self) {
@@ -107,23 +158,42 @@ impl Author<'_> {
                 (extents.len(), InputKind::Table(extents, bits))
             }
         };
-        let mut source = Source::Input(id);
-        if kind == InputKind::Extended || (kind != InputKind::Bare && self.dice.chance(25)) {
-            let methods = ["repeat_edge", "constant_exterior", "repeat_image", "mirror_image", "mirror_interior"];
-            let kind = StageKind::Boundary(methods[self.dice.weighted(&[5, 2, 1, 1, 1])]);
-            let read = Expr { op: Op::Read(source, 0), ty: element.into(), args: vec![idx(0); rank] };
-            source = Source::Stage(self.case.stages.len());
-            self.case.stages.push(Stage { kind, rank, types: vec![read.ty], values: vec![read], updates: Vec::new() });
-        }
+        let is_extended = kind == InputKind::Extended || (kind != InputKind::Bare && self.dice.chance(25));
         self.case.inputs.push(Input { element, rank, kind });
+        let source = if is_extended { self.extended(id) } else { Source::Input(id) };
         self.readable.push(source);
+    }
+
+    /// Adds a boundary condition on an input.
+    pub fn extended(&mut self, input: usize) -> Source {
+        let Input { element, rank, .. } = self.case.inputs[input];
+        let methods = ["repeat_edge", "constant_exterior", "repeat_image", "mirror_image", "mirror_interior"];
+        let kind = StageKind::Boundary(methods[self.dice.weighted(&[5, 2, 1, 1, 1])]);
+        let read = Expr { op: Op::Read(Source::Input(input), 0), ty: element.into(), args: vec![idx(0); rank] };
+        self.case.stages.push(Stage::new(kind, rank, vec![read]));
+        Source::Stage(self.case.stages.len() - 1)
+    }
+
+    /// Adds one stage or several, and returns the one for others to read.
+    pub fn themed_stage(&mut self, theme: Option<Theme>, sources: &[Source], update_odds: u32, is_read: bool) -> usize {
+        let outer = std::mem::replace(&mut self.theme, theme);
+        let id = match theme {
+            None => self.stage(sources, update_odds, is_read),
+            Some(Theme::Dependences) => self.stage(sources, 100, false),
+            Some(Theme::Recursion) => self.recursion(sources),
+            Some(Theme::Steps) => self.repetition(sources, is_read),
+            Some(Theme::Iteration) => self.stage(sources, update_odds, false),
+            Some(Theme::Combiners) => self.stage(sources, 55, false),
+        };
+        self.theme = outer;
+        id
     }
 
     fn stage(&mut self, sources: &[Source], update_odds: u32, may_be_index: bool) -> usize {
         let (id, rank) = (self.case.stages.len(), self.any_rank());
         let scope = Scope::over((0..rank).map(Expr::coordinate).collect());
-        let types: Vec<Type> = (0..1 + self.dice.weighted(&[86, 10, 4])).map(|_| self.any_element().into()).collect();
-        let mut stage = Stage { kind: StageKind::Plain, rank, types, values: Vec::new(), updates: Vec::new() };
+        let types = if self.theme == Some(Theme::Combiners) { self.combinable_types() } else { self.any_types() };
+        let mut stage = Stage { types, ..Stage::new(StageKind::Plain, rank, Vec::new()) };
         let (mut updates, mut is_whole) = (0, false);
         let index_odds = match self.dice.1 {
             Aim { fills_stack: true, .. } => 0,
@@ -131,7 +201,7 @@ impl Author<'_> {
             Aim { has_remarks: true, .. } => 30,
             _ => self.wildness / 3,
         };
-        if self.dice.chance(4) && sources.iter().all(|&source| self.can_lend(source)) {
+        if self.dice.chance(4) && self.theme.is_none() && sources.iter().all(|&source| self.can_lend(source)) {
             (stage.kind, stage.values) = (StageKind::Extern, self.extern_reads(sources, rank));
             stage.types.truncate(1);
         } else if may_be_index && self.dice.chance(index_odds) {
@@ -153,8 +223,16 @@ impl Author<'_> {
         self.case.stages.push(stage);
         for index in 0..updates {
             let sources = if index == 0 { sources } else { &sources[self.dice.below(sources.len())..] };
-            let total = if is_whole { None } else { self.total(id, sources) };
-            let update = total.unwrap_or_else(|| self.update(id, sources, is_whole));
+            let theme = self.theme.filter(|_| self.dice.chance(88));
+            let update = match theme {
+                Some(Theme::Dependences) => self.dependent_update(id, sources),
+                Some(Theme::Combiners) => {
+                    let update = self.update(id, sources, is_whole);
+                    self.combined(update)
+                }
+                _ if is_whole => self.update(id, sources, true),
+                _ => self.total(id, sources).unwrap_or_else(|| self.update(id, sources, false)),
+            };
             self.case.stages[id].updates.push(update);
         }
         id
@@ -183,7 +261,7 @@ impl Author<'_> {
     }
 
     /// Floats that are `whole` are small whole numbers, whose sums are exact in any order.
-    fn values(&mut self, types: &[Type], scope: &Scope, sources: &[Source], is_whole: bool) -> Vec<Expr> {
+    pub fn values(&mut self, types: &[Type], scope: &Scope, sources: &[Source], is_whole: bool) -> Vec<Expr> {
         let value = |(index, &ty): (usize, &Type)| {
             let sources = if index == 0 { sources } else { &sources[self.dice.below(sources.len() + 1)..] };
             match is_whole && is_float(ty) {
@@ -196,7 +274,9 @@ impl Author<'_> {
 
     fn can_lend(&self, source: Source) -> bool {
         let is_table = matches!(source, Source::Input(id) if self.case.inputs[id].kind != InputKind::Bare);
-        !is_table && !self.case.types_of(source).contains(&Type::Idx)
+        // A read of one is a choice between it and its base case.
+        let is_recursive = source.stage().is_some_and(|id| self.case.stages[id].kind == StageKind::Recursive);
+        !is_table && !is_recursive && !self.case.types_of(source).contains(&Type::Idx)
     }
 
     fn extern_reads(&mut self, sources: &[Source], rank: usize) -> Vec<Expr> {
@@ -239,7 +319,7 @@ impl Author<'_> {
             methods.extend(["xor", "xor", "and", "or"]);
         }
         let method = self.dice.pick(&methods);
-        if self.dice.chance(if method == "set" { 75 } else { 10 }) {
+        if self.dice.chance(if method == "set" && self.theme != Some(Theme::Combiners) { 75 } else { 10 }) {
             for value in &mut values {
                 let earlier = self.own_read(id, &point, &is_pure, &scope).cast(value.ty);
                 let scaled = if value.ty == BOOL || self.dice.chance(50) { earlier } else { earlier.with("a * b", 3) };

@@ -2,6 +2,7 @@
 
 use tintype::{ElementType, Type};
 
+use super::Theme;
 use super::algorithm::Author;
 use crate::case::InputKind;
 use crate::expr::{BOOL, Domain, Expr, Op, Source, apply, compare, element, idx, is_float, select};
@@ -26,7 +27,7 @@ impl Scope {
         Scope { point, window: Vec::new(), depth: 0 }
     }
 
-    fn deeper(&self) -> Scope {
+    pub fn deeper(&self) -> Scope {
         Scope { depth: self.depth + 1, ..self.clone() }
     }
 }
@@ -37,6 +38,10 @@ impl Author<'_> {
         let mut terms = Vec::new();
         for &source in sources {
             let is_plain = self.dice.1.fills_stack;
+            if let Some(term) = self.themed_term(scope, source) {
+                terms.push(term.cast(ty));
+                continue;
+            }
             if scope.depth < 2 && !is_plain && self.dice.chance(10) {
                 terms.push(self.reduction(scope, source).cast(ty));
                 continue;
@@ -64,6 +69,18 @@ impl Author<'_> {
         });
         let value = if self.wants_extreme(60) { self.made_extreme(value, scope) } else { value };
         self.remarked(value, scope, 40)
+    }
+
+    fn themed_term(&mut self, scope: &Scope, source: Source) -> Option<Expr> {
+        let odds = [65, 5].get(scope.depth as usize).copied()?;
+        match self.theme? {
+            Theme::Iteration if self.dice.chance(odds) => Some(self.iteration(scope, source)),
+            // An update has a combiner of its own.
+            Theme::Combiners if scope.window.is_empty() && self.dice.chance(odds * 2 / 3) => {
+                Some(self.fold(scope, source))
+            }
+            _ => None,
+        }
     }
 
     /// Perhaps a read of another source, at a coordinate that `index` gives.
@@ -142,12 +159,15 @@ impl Author<'_> {
         Expr::leaf(Op::Param(id), self.case.params[id].into())
     }
 
-    fn small_param(&mut self) -> Expr {
+    pub fn small_param(&mut self) -> Expr {
         let id = self.dice.below(2);
         self.param(id).cast(Type::Idx)
     }
 
     pub fn variable(&mut self, scope: &Scope) -> Expr {
+        if !self.step_numbers.is_empty() && self.dice.chance(25) {
+            return self.dice.pick(&self.step_numbers);
+        }
         self.dice.any_of(scope.point.iter().chain(&scope.window)).cloned().unwrap_or(idx(1))
     }
 
@@ -232,6 +252,11 @@ impl Author<'_> {
         if !self.dice.chance(self.wildness) {
             return self.remarked(base, scope, 6);
         }
+        self.wild_coordinate(base, offset, scope)
+    }
+
+    /// One that is more than a shift.
+    pub fn wild_coordinate(&mut self, base: Expr, offset: i32, scope: &Scope) -> Expr {
         if self.dice.chance(10) {
             return self.scaled(base);
         }
@@ -298,13 +323,22 @@ impl Author<'_> {
         }
     }
 
-    pub fn domain(&mut self, scope: &Scope) -> Domain {
-        let mut domain = Domain { id: self.domains, parts: vec![Expr::number(BOOL, 1)] };
+    /// It has no dimensions yet.
+    pub fn new_domain(&mut self) -> Domain {
         self.domains += 1;
+        Domain { id: self.domains - 1, parts: vec![Expr::number(BOOL, 1)] }
+    }
+
+    /// One whose shape a domain may take.
+    pub fn shaped_input(&self) -> Option<usize> {
+        self.case.inputs.iter().position(|input| input.kind == InputKind::Extended && input.rank > 0)
+    }
+
+    pub fn domain(&mut self, scope: &Scope) -> Domain {
+        let (mut domain, shaped) = (self.new_domain(), self.shaped_input());
         let rank = 1 + self.dice.weighted(&[62, 32, 6]);
         let most = if scope.depth > 0 { 4 } else { [20, 7, 4][rank - 1] };
         for _ in 0..rank {
-            let shaped = self.case.inputs.iter().position(|input| input.kind == InputKind::Extended && input.rank > 0);
             let min =
                 if self.dice.chance(8) { self.small_param() } else { idx(self.dice.pick(&[0, 0, 0, 1, -1, -2, 3])) };
             let span = match self.dice.weighted(&[68, 2, 20, 10]) {
@@ -328,14 +362,18 @@ impl Author<'_> {
         domain
     }
 
-    fn reduction(&mut self, scope: &Scope, source: Source) -> Expr {
+    /// The domain of an inline reduction, and the scope within that.
+    pub fn window_over(&mut self, scope: &Scope) -> (Domain, Scope) {
         let mut scope = scope.deeper();
         let domain = self.domain(&scope);
         scope.window.extend(domain.variables());
-        let ty = Some(self.any_element().into()).filter(|&ty| ty != BOOL).unwrap_or(ElementType::U8.into());
+        (domain, scope)
+    }
+
+    fn reduction(&mut self, scope: &Scope, source: Source) -> Expr {
+        let ((domain, scope), ty) = (self.window_over(scope), self.any_number());
         let methods = ["sum", "product", "minimum", "maximum", "argmin", "argmax"];
         let method = methods[self.dice.weighted(&[10, 1, 2, 2, 2, 2])];
-        let args = [self.value(ty, &scope, &[source])].into_iter().chain(domain.parts).collect();
-        Expr { op: Op::Reduce(method, domain.id), ty: if method.starts_with("arg") { Type::Idx } else { ty }, args }
+        Expr::reduction(method, domain, self.value(ty, &scope, &[source]))
     }
 }

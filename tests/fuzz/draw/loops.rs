@@ -8,6 +8,9 @@ use crate::case::{Arg, Definition, Loop};
 /// How many copies of a body unrolling and vectorizing may make.
 const MAX_COPIES: u32 = 16;
 
+/// Gives a nest some directives, unless it has no loops for them.
+pub type Step<S> = fn(&mut S, &mut Nest) -> Option<()>;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Serial,
@@ -79,8 +82,29 @@ impl Axis {
         Axis { name, kind, extent, dims, step, is_reduction: true, is_ordered, is_scan, is_fused, overlaps }
     }
 
+    /// One of a stage that the model does not have.
+    pub fn unknown() -> Axis {
+        Axis { dims: Vec::new(), ..Axis::pure(Loop::Made(0), 0) }
+    }
+
     pub fn single_block() -> Axis {
-        Axis { name: None, kind: Kind::Blocks, dims: Vec::new(), ..Axis::pure(Loop::Made(0), 0) }
+        Axis { name: None, kind: Kind::Blocks, ..Axis::unknown() }
+    }
+
+    /// The loop with the number `id`, which moves as this one and `outer` both do.
+    fn joined(&self, outer: &Axis, id: usize) -> Axis {
+        Axis {
+            name: Some(Loop::Made(id)),
+            kind: Kind::Serial,
+            extent: self.extent.zip(outer.extent).map(|(a, b)| a * b),
+            dims: [&self.dims[..], &outer.dims].concat(),
+            step: None,
+            is_reduction: self.is_reduction || outer.is_reduction,
+            is_ordered: self.is_ordered || outer.is_ordered,
+            is_scan: false,
+            is_fused: true,
+            overlaps: self.overlaps || outer.overlaps,
+        }
     }
 
     pub fn is_free(&self) -> bool {
@@ -101,6 +125,10 @@ pub struct Nest {
     pub side: Side,
     /// The definition whose loops it shares, and how many of them.
     pub leader: Option<(Definition, usize)>,
+    /// Whether the compiler alone says what is legal.
+    pub is_dared: bool,
+    /// Whether it lies within a vectorized loop.
+    pub is_in_lanes: bool,
     /// Whether loops changed places that must not.
     is_out_of_order: bool,
 }
@@ -117,7 +145,8 @@ pub fn copies<'a>(axes: impl IntoIterator<Item = &'a Axis>, lanes: u32) -> u32 {
 
 impl Nest {
     pub fn new(definition: Definition, axes: Vec<Axis>, freedom: Freedom) -> Nest {
-        Nest { definition, axes, freedom, side: Side::Host, leader: None, is_out_of_order: false }
+        let (leader, is_dared, is_in_lanes, is_out_of_order) = Default::default();
+        Nest { definition, axes, freedom, side: Side::Host, leader, is_dared, is_in_lanes, is_out_of_order }
     }
 
     /// Removes the loop over dimension `d`, and gives the two that `interleaved` puts inside all others.
@@ -170,7 +199,7 @@ impl Nest {
 impl Scheduler<'_> {
     /// `around` is how many copies the loops outside make.
     pub fn reshape(&mut self, nest: &mut Nest, around: u32) {
-        let mut steps: Vec<fn(&mut Self, &mut Nest) -> Option<()>> = Vec::new();
+        let mut steps: Vec<Step<Self>> = Vec::new();
         for _ in 0..self.dice.weighted(&[35, 35, 20, 10]) {
             let choices = [Self::split, Self::tile, Self::fuse, Self::reorder];
             steps.push(choices[self.dice.weighted(&[45, 18, 12, 25])]);
@@ -180,16 +209,27 @@ impl Scheduler<'_> {
         if self.dice.chance(20) {
             self.dice.0.shuffle(&mut steps);
         }
-        for step in steps {
-            let (mut trial, count) = (nest.clone(), self.directives.len());
-            let is_done =
-                step(self, &mut trial).is_some() && around * copies(&trial.axes, self.aim.lanes()) <= MAX_COPIES;
-            if is_done && (trial.is_legal() || self.is_reckless) {
-                *nest = trial;
-            } else {
-                self.directives.truncate(count);
-            }
+        steps.into_iter().for_each(|step| _ = self.try_step(nest, around, step));
+    }
+
+    /// Says whether the step was legal, and so was taken.
+    pub fn try_step(
+        &mut self,
+        nest: &mut Nest,
+        around: u32,
+        step: impl FnOnce(&mut Self, &mut Nest) -> Option<()>,
+    ) -> bool {
+        let (mut trial, count) = (nest.clone(), self.directives.len());
+        let is_taken = step(self, &mut trial).is_some()
+            && around * copies(&trial.axes, self.aim.lanes()) <= MAX_COPIES
+            && (trial.is_dared || trial.is_legal() || self.is_reckless)
+            && self.is_accepted();
+        if is_taken {
+            *nest = trial
+        } else {
+            self.directives.truncate(count)
         }
+        is_taken
     }
 
     fn factor(&mut self) -> u32 {
@@ -232,7 +272,7 @@ impl Scheduler<'_> {
         self.push("split", [whole, Arg::Number(factor as i32)]).made = made.into();
     }
 
-    fn split(&mut self, nest: &mut Nest) -> Option<()> {
+    pub fn split(&mut self, nest: &mut Nest) -> Option<()> {
         let place = self.dice.any_of(nest.places(Axis::is_free))?;
         let whole = nest.axes[place].clone();
         self.split_at(nest, place);
@@ -240,7 +280,7 @@ impl Scheduler<'_> {
         Some(())
     }
 
-    fn tile(&mut self, nest: &mut Nest) -> Option<()> {
+    pub fn tile(&mut self, nest: &mut Nest) -> Option<()> {
         let free = nest.places(Axis::is_free);
         let &[y, x] = self.dice.any_of(free.windows(2))? else { return None };
         let sizes = vec![self.factor(), self.factor()];
@@ -259,30 +299,26 @@ impl Scheduler<'_> {
 
     pub fn fuse_at(&mut self, nest: &mut Nest, place: usize) {
         let (inner, id) = (nest.axes.remove(place + 1), self.new_id());
-        let outer = nest.axes[place].clone();
-        self.push("fuse", [inner.arg(), outer.arg()]).made = vec![id];
-        nest.axes[place] = Axis {
-            name: Some(Loop::Made(id)),
-            kind: Kind::Serial,
-            extent: inner.extent.zip(outer.extent).map(|(a, b)| a * b),
-            dims: [inner.dims, outer.dims].concat(),
-            step: None,
-            is_reduction: inner.is_reduction || outer.is_reduction,
-            is_ordered: inner.is_ordered || outer.is_ordered,
-            is_scan: false,
-            is_fused: true,
-            overlaps: inner.overlaps || outer.overlaps,
-        };
+        self.push("fuse", [inner.arg(), nest.axes[place].arg()]).made = vec![id];
+        nest.axes[place] = inner.joined(&nest.axes[place], id);
     }
 
-    fn fuse(&mut self, nest: &mut Nest) -> Option<()> {
+    pub fn fuse(&mut self, nest: &mut Nest) -> Option<()> {
         let free = nest.places(Axis::is_free);
         let place = self.dice.any_of(free.windows(2).filter(|pair| pair[0] + 1 == pair[1]))?[0];
         self.fuse_at(nest, place);
         Some(())
     }
 
-    fn reorder(&mut self, nest: &mut Nest) -> Option<()> {
+    pub fn skew_at(&mut self, nest: &mut Nest, [outer, inner]: [usize; 2], factor: i32) -> Option<()> {
+        let made = [self.new_id(), self.new_id()];
+        self.push("skew", [nest.axes[inner].arg(), nest.axes[outer].arg(), Arg::Number(factor)]).made = made.into();
+        let [wave, step] = made.map(|id| Axis { extent: None, ..nest.axes[inner].joined(&nest.axes[outer], id) });
+        (nest.axes[outer], nest.axes[inner]) = (wave, step);
+        Some(())
+    }
+
+    pub fn reorder(&mut self, nest: &mut Nest) -> Option<()> {
         let mut places = Some(nest.places(|axis| axis.name.is_some())).filter(|places| places.len() > 1)?;
         self.dice.0.shuffle(&mut places);
         places.truncate(self.dice.between(2, 4) as usize);
@@ -302,13 +338,15 @@ impl Scheduler<'_> {
         (nest.axes[place + 1].name, nest.axes[place + 1].kind) = (None, kind);
     }
 
-    fn vectorize(&mut self, nest: &mut Nest) -> Option<()> {
-        let named = Some(nest.places(|axis| axis.name.is_some())).filter(|_| !self.aim.is_simulated)?;
+    pub fn vectorize(&mut self, nest: &mut Nest) -> Option<()> {
+        let named =
+            Some(nest.places(|axis| axis.name.is_some())).filter(|_| !self.aim.is_simulated && !nest.is_in_lanes)?;
         let along_rows = nest.places(|axis| axis.name.is_some() && axis.dims.contains(&0));
         let usual = if self.dice.chance(60) { along_rows.last().or(named.last()) } else { named.last() };
         let scans = nest.places(|axis| axis.name.is_some() && axis.is_scan);
         let usual = scans.last().or(usual);
-        let place = if self.dice.chance(80) { *usual? } else { self.dice.any_of(named)? };
+        let place =
+            if self.dice.chance(if nest.is_dared { 55 } else { 80 }) { *usual? } else { self.dice.any_of(named)? };
         let (whole, lanes) =
             (nest.axes[place].clone(), self.dice.pick(&[2, 2, 4, 4, 4, 4, 8, 8, 8, 16, 16, 32, 64, 3, 6]));
         self.peel(nest, place, Kind::Vector, lanes);
@@ -316,7 +354,7 @@ impl Scheduler<'_> {
         Some(())
     }
 
-    fn unroll(&mut self, nest: &mut Nest) -> Option<()> {
+    pub fn unroll(&mut self, nest: &mut Nest) -> Option<()> {
         let place = self.dice.any_of(nest.places(|axis| axis.name.is_some()))?;
         let whole = nest.axes[place].clone();
         let factor = whole.extent.filter(|_| self.dice.chance(60)).unwrap_or(self.dice.pick(&[2, 2, 3, 4]));
@@ -325,7 +363,7 @@ impl Scheduler<'_> {
         Some(())
     }
 
-    fn parallel(&mut self, nest: &mut Nest) -> Option<()> {
+    pub fn parallel(&mut self, nest: &mut Nest) -> Option<()> {
         let (free, ordered) = (nest.places(Axis::is_free), nest.places(|axis| axis.is_free() && axis.is_ordered));
         let place = match self.dice.any_of(ordered) {
             Some(place) if nest.freedom == Freedom::Atomic => place,
@@ -335,15 +373,6 @@ impl Scheduler<'_> {
         self.push("parallel", [nest.axes[place].arg()]);
         nest.axes[place].kind = Kind::Parallel;
         Some(())
-    }
-
-    /// Threads that meet are what `atomic` is for.
-    pub fn race(&mut self, nest: &mut Nest) {
-        let (mut trial, count) = (nest.clone(), self.directives.len());
-        match self.parallel(&mut trial) {
-            Some(()) if trial.is_legal() => *nest = trial,
-            _ => self.directives.truncate(count),
-        }
     }
 
     fn partition(&mut self, nest: &mut Nest) -> Option<()> {
@@ -365,11 +394,10 @@ impl Scheduler<'_> {
     }
 
     /// The same, for a nest whose channels `interleaved` has taken.
-    pub fn vectorize_pixels(&mut self, nest: &mut Nest) {
-        if let Some(&x) = nest.places(|axis| axis.is_free() && axis.dims == [0]).last() {
-            let (mut trial, count, lanes) = (nest.clone(), self.directives.len(), self.dice.pick(&[4, 8, 16, 32, 64]));
-            self.peel(&mut trial, x, Kind::Vector, lanes);
-            if trial.is_legal() { *nest = trial } else { self.directives.truncate(count) }
-        }
+    pub fn vectorize_pixels(&mut self, nest: &mut Nest) -> Option<()> {
+        let x = nest.places(|axis| axis.is_free() && axis.dims == [0]).pop()?;
+        let lanes = self.dice.pick(&[4, 8, 16, 32, 64]);
+        self.peel(nest, x, Kind::Vector, lanes);
+        Some(())
     }
 }

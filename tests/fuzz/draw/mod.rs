@@ -2,17 +2,23 @@
 
 mod algorithm;
 mod calls;
+mod dares;
+mod dependences;
 mod expressions;
 mod extremes;
+mod folds;
 mod kernels;
 mod loops;
 mod placement;
+mod recursion;
 mod reductions;
 mod remarks;
+mod repetition;
 mod schedule;
 mod stages;
 pub mod totals;
 
+pub use self::dares::Verdicts;
 use crate::case::Case;
 use crate::reach;
 
@@ -24,9 +30,24 @@ pub enum Device {
     Simulator,
 }
 
+/// A part of the language that a case is built around. Its schedule is drawn with the compiler's help.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Theme {
+    Dependences,
+    Recursion,
+    Steps,
+    Iteration,
+    Combiners,
+}
+
+const THEMES: [Theme; 5] = [Theme::Dependences, Theme::Recursion, Theme::Steps, Theme::Iteration, Theme::Combiners];
+/// Of so many cases, one has each theme. It has no factor in common with the periods of targets.
+const THEME_PERIOD: u64 = 11;
+
 /// What a case is for. It is drawn first, so that cases which are harder to draw are no rarer.
 #[derive(Clone, Copy)]
 pub struct Aim {
+    theme: Option<Theme>,
     on_gpu: bool,
     is_simulated: bool,
     has_fast_math: bool,
@@ -37,14 +58,15 @@ pub struct Aim {
 }
 
 impl Aim {
-    fn draw(random: &mut fastrand::Rng, device: Device) -> Aim {
+    fn draw(random: &mut fastrand::Rng, device: Device, theme: Option<Theme>) -> Aim {
         let mut chance = |percent| random.u32(..100) < percent;
         let on_gpu = device != Device::Cpu;
-        let fills_stack = !on_gpu && chance(3);
-        let has_fast_math = !fills_stack && chance(12);
-        let (has_remarks, has_extremes) = (chance(18), !has_fast_math && !fills_stack && chance(20));
+        let fills_stack = !on_gpu && theme.is_none() && chance(4);
+        let has_fast_math = !fills_stack && theme.is_none() && chance(20);
+        let extreme_odds = if theme.is_some() { 6 } else { 28 };
+        let (has_remarks, has_extremes) = (chance(18), !has_fast_math && !fills_stack && chance(extreme_odds));
         let is_simulated = device == Device::Simulator;
-        Aim { on_gpu, is_simulated, has_fast_math, has_remarks, has_extremes, fills_stack }
+        Aim { theme, on_gpu, is_simulated, has_fast_math, has_remarks, has_extremes, fills_stack }
     }
 
     fn lanes(self) -> u32 {
@@ -82,17 +104,21 @@ impl Dice {
     }
 }
 
-pub fn case(seed: u64, number: u64, device: Device) -> Case {
+pub fn theme_of(number: u64) -> Option<Theme> {
+    THEMES.get((number % THEME_PERIOD) as usize).copied()
+}
+
+pub fn case(seed: u64, number: u64, device: Device, verdicts: &mut Verdicts) -> Case {
     // Streams whose states lie a few steps apart would repeat each other.
     let stir = |value: u64| fastrand::Rng::with_seed(value).u64(..);
     let mut random = fastrand::Rng::with_seed(stir(stir(seed) ^ number));
-    let aim = Aim::draw(&mut random, device);
+    let aim = Aim::draw(&mut random, device, theme_of(number));
     let dice = &mut Dice(random, aim);
     loop {
         let mut case = algorithm::draw(dice);
         if calls::draw(dice, &mut case) {
             case.caller = calls::caller(dice);
-            case.schedule = schedule::draw(dice, &mut case);
+            case.schedule = schedule::draw(dice, &mut case, verdicts);
             if reach::settle(&mut case) {
                 remarks::set_edges(dice, &mut case);
                 return case;

@@ -2,7 +2,8 @@
 
 use tintype::Storage;
 
-use super::loops::{self, Axis, Kind, Side};
+use super::loops::{self, Axis, Kind, Nest, Side};
+use super::recursion::MAX_DEPTH;
 use super::schedule::Scheduler;
 use crate::case::{Arg, Call, Definition, Loop};
 use crate::expr::Source;
@@ -99,6 +100,15 @@ impl Scheduler<'_> {
         readers.collect()
     }
 
+    /// Whether any of a stage's values are worked out in vectors, wherever it is inlined.
+    pub fn is_vectorized(&self, id: usize) -> bool {
+        let has_lanes = |nest: &Nest| nest.axes.iter().any(|axis| axis.kind == Kind::Vector);
+        match self.nodes[&id].place {
+            Some(_) => self.nodes[&id].nests.iter().any(has_lanes),
+            None => self.readers(Source::Stage(id)).into_iter().flatten().any(|reader| has_lanes(self.nest(reader))),
+        }
+    }
+
     /// The loops at which a stage can be computed, innermost first.
     fn candidates(&self, id: usize) -> Vec<Site> {
         let around = |reader: Option<Definition>| reader.map(|reader| self.sites_around(reader)).unwrap_or_default();
@@ -146,7 +156,8 @@ impl Scheduler<'_> {
         let (readers, stage) = (self.readers(Source::Stage(id)), Arg::Source(Source::Stage(id)));
         let is_lent = readers.iter().flatten().any(|reader| self.nodes[&reader.stage].is_extern);
         let is_output = self.case.outputs.contains(&id);
-        let is_stored_anyway = is_output || is_lent || self.nodes[&id].is_extern || self.nodes[&id].nests.len() > 1;
+        let node = &self.nodes[&id];
+        let is_stored_anyway = is_output || is_lent || node.is_extern || node.is_recursive || node.nests.len() > 1;
         if !is_stored_anyway && readers.len() <= MAX_COPIES && !self.aim.fills_stack && self.dice.chance(25) {
             return;
         }
@@ -168,12 +179,13 @@ impl Scheduler<'_> {
             site = self.sites_from(site).into_iter().skip(1).find(|outer| candidates.contains(outer));
             place = self.estimate(id, site);
         }
-        self.nodes.get_mut(&id).unwrap().place = Some(place);
-        match site {
-            Some(site) => _ = self.push("compute_at", [stage, self.name(site)]),
-            None if !is_stored_anyway => _ = self.push("compute_root", [stage]),
-            None => {}
+        if site.is_some_and(|site| !self.offer("compute_at", [stage.clone(), self.name(site)])) {
+            (site, place) = (None, self.estimate(id, None));
         }
+        if site.is_none() && !is_stored_anyway && !self.offer("compute_root", [stage]) {
+            return;
+        }
+        self.nodes.get_mut(&id).unwrap().place = Some(place);
         if !is_output {
             self.store(id, is_lent || self.nodes[&id].is_extern);
         }
@@ -216,8 +228,9 @@ impl Scheduler<'_> {
                 .enumerate();
             let named: Vec<(usize, [Loop; 2])> =
                 pairs.filter_map(|(depth, (a, b))| Some((depth, [a.name?, b.name?]))).collect();
-            if let Some((depth, names)) = self.dice.any_of(named) {
-                self.push("compute_with", names.map(Arg::Loop));
+            if let Some((depth, names)) = self.dice.any_of(named)
+                && self.offer("compute_with", names.map(Arg::Loop))
+            {
                 self.nodes.get_mut(&follower).unwrap().nests[mine.index].leader = Some((theirs, depth + 1));
             }
         }
@@ -235,23 +248,24 @@ impl Scheduler<'_> {
         self.dice.any_of(levels)
     }
 
-    fn push_level(&mut self, methods: [&'static str; 2], id: usize, level: Option<Site>) {
+    fn offer_level(&mut self, methods: [&'static str; 2], id: usize, level: Option<Site>) -> bool {
         let stage = Arg::Source(Source::Stage(id));
         match level {
-            Some(site) => self.push(methods[0], [stage, self.name(site)]),
-            None => self.push(methods[1], [stage]),
-        };
+            Some(site) => self.offer(methods[0], [stage, self.name(site)]),
+            None => self.offer(methods[1], [stage]),
+        }
     }
 
     fn store(&mut self, id: usize, is_lent: bool) {
         let Place { site, window, is_fixed, .. } = self.place_of(id).clone();
         let (mut level, outward_odds) = (site, if self.aim.fills_stack { 10 } else { 55 });
-        if let Some(outer) = self.level_around(id, level).filter(|_| self.dice.chance(outward_odds)) {
-            self.push_level(["store_at", "store_root"], id, outer);
+        if let Some(outer) = self.level_around(id, level).filter(|_| self.dice.chance(outward_odds))
+            && self.offer_level(["store_at", "store_root"], id, outer)
+        {
             level = outer;
         }
         if let Some(outer) = self.level_around(id, level).filter(|_| self.dice.chance(20)) {
-            self.push_level(["hoist_storage", "hoist_storage_root"], id, outer);
+            self.offer_level(["hoist_storage", "hoist_storage_root"], id, outer);
         }
         let is_small = is_fixed && level == site && volume(&window) <= 64.0;
         let fits_stack = is_fixed && level == site && volume(&window) <= MAX_POINTS_ON_STACK;
@@ -266,30 +280,32 @@ impl Scheduler<'_> {
             } else {
                 Storage::Heap
             };
-            self.push("store_in", [Arg::Source(Source::Stage(id)), Arg::Storage(storage)]);
+            self.offer("store_in", [Arg::Source(Source::Stage(id)), Arg::Storage(storage)]);
         }
         if !self.aim.on_gpu && !is_lent && self.nodes[&id].nests.len() == 1 && self.dice.chance(40) {
-            self.push("stream_stores", [Arg::Source(Source::Stage(id))]);
+            self.offer("stream_stores", [Arg::Source(Source::Stage(id))]);
         }
         let mut dims: Vec<Loop> = (0..window.len()).map(|d| Loop::Of(Definition { stage: id, index: 0 }, d)).collect();
         let whole = self.estimate(id, None).window;
+        // A recursion can be folded along its outermost dimension, with room for the rows that it reads.
+        let swept = self.nodes[&id].is_recursive.then(|| self.nodes[&id].nests[0].axes[0].dims[0]);
         for (d, &dim) in dims.iter().enumerate() {
-            if !is_lent
-                && window[d].extent() < whole[d].extent()
-                && self.dice.chance(if level == site { 4 } else { 25 })
-            {
-                let size = window[d].extent() as i32 + self.slack as i32 + self.dice.pick(&[0, 0, 0, 1, 2, 5]);
-                self.folds.push((self.directives.len(), self.slack));
-                self.push("fold_storage", [Arg::Loop(dim), Arg::Number(size.max(1))]);
+            let may_fold = swept.map_or(window[d].extent() < whole[d].extent(), |swept| swept == d);
+            if !is_lent && may_fold && self.dice.chance(if level == site && swept.is_none() { 4 } else { 25 }) {
+                let room = swept.map_or(0, |_| MAX_DEPTH) + self.slack as i32 + self.dice.pick(&[0, 0, 0, 1, 2, 5]);
+                if self.offer("fold_storage", [Arg::Loop(dim), Arg::Number((window[d].extent() as i32 + room).max(1))])
+                {
+                    self.folds.push((self.directives.len() - 1, self.slack));
+                }
             }
             if self.dice.chance(5) {
                 let elements = self.dice.pick(&[1, 2, 3, 4, 8, 16]);
-                self.push("align_storage", [Arg::Loop(dim), Arg::Number(elements)]);
+                self.offer("align_storage", [Arg::Loop(dim), Arg::Number(elements)]);
             }
         }
         if dims.len() > 1 && self.dice.chance(14) {
             self.dice.0.shuffle(&mut dims);
-            self.push("reorder_storage", [Arg::Loops(dims)]);
+            self.offer("reorder_storage", [Arg::Loops(dims)]);
         }
     }
 
@@ -301,7 +317,7 @@ impl Scheduler<'_> {
         sites.retain(|site| self.axis(*site).name.is_some() && self.is_scalar(*site) && !within.contains(site));
         if let Some(site) = self.dice.any_of(sites) {
             let distance = self.dice.pick(&[0, 1, 2, 8, 1000]);
-            self.push("prefetch", [Arg::Source(source), self.name(site), Arg::Number(distance)]);
+            self.offer("prefetch", [Arg::Source(source), self.name(site), Arg::Number(distance)]);
         }
     }
 }

@@ -6,7 +6,7 @@ use tintype::{ElementType, Layout, Type};
 
 use super::loops::{Freedom, Nest, Side};
 use super::stages::Node;
-use super::{Aim, Dice};
+use super::{Aim, Dice, Theme, Verdicts};
 use crate::case::{Arg, Call, Case, Definition, Directive, InputKind, Loop, StageKind};
 use crate::expr::{BOOL, Expr, Op, Source, apply, compare, idx};
 use crate::harness;
@@ -15,6 +15,7 @@ use crate::reach::{Reach, Span};
 pub struct Scheduler<'a> {
     pub dice: &'a mut Dice,
     pub aim: Aim,
+    pub verdicts: &'a mut Verdicts,
     pub case: &'a mut Case,
     pub directives: Vec<Directive>,
     pub nodes: HashMap<usize, Node>,
@@ -35,7 +36,7 @@ pub struct Scheduler<'a> {
     has_bound: bool,
 }
 
-pub fn draw(dice: &mut Dice, case: &mut Case) -> Vec<Directive> {
+pub fn draw(dice: &mut Dice, case: &mut Case, verdicts: &mut Verdicts) -> Vec<Directive> {
     let (last_id, aim) = (case.stages.len(), dice.1);
     let lane_odds = if aim.on_gpu && !aim.is_simulated { dice.pick(&[0, 30, 100]) } else { 0 };
     let stack_odds = if aim.fills_stack { dice.pick(&[0, 70]) } else { 0 };
@@ -43,6 +44,7 @@ pub fn draw(dice: &mut Dice, case: &mut Case) -> Vec<Directive> {
     Scheduler {
         dice,
         aim,
+        verdicts,
         lane_odds,
         stack_odds,
         case,
@@ -115,7 +117,7 @@ impl Scheduler<'_> {
             }
         }
         let mut directives = std::mem::take(&mut self.directives);
-        while depth < 2 && self.dice.chance(7) {
+        while depth < 2 && self.dice.chance(if self.aim.theme.is_some() { 3 } else { 7 }) {
             let args = vec![Arg::Condition(self.condition()), Arg::Schedule(self.schedule(depth + 1))];
             directives.push(Directive { method: "specialize", args, made: Vec::new() });
         }
@@ -135,29 +137,35 @@ impl Scheduler<'_> {
         let written = self.order.clone();
         for &id in &written {
             for index in self.nodes[&id].commuting.clone() {
-                if self.dice.chance(25) {
-                    self.rfactor(id, index);
+                if self.dice.chance(if self.aim.theme == Some(Theme::Combiners) { 50 } else { 25 }) {
+                    self.attempt(|this| this.rfactor(id, index));
                 }
             }
         }
         // A clone of a consumer would not follow the redirections that came before.
         if let Some(id) = self.dice.any_of(written.clone()).filter(|_| self.dice.chance(35)) {
             let shared = written.into_iter().find(|&id| self.is_used_twice(id));
-            self.clone_in(shared.filter(|_| !self.is_used_twice(id)).unwrap_or(id));
+            self.attempt(|this| this.clone_in(shared.filter(|_| !this.is_used_twice(id)).unwrap_or(id)));
         }
         for source in self.sources() {
             if self.dice.chance(5) {
-                self.wrap(source);
+                self.attempt(|this| this.wrap(source));
             }
         }
     }
 
     /// `around` is how many copies the loops outside make.
     pub fn shape_loops(&mut self, id: usize, around: u32, side: Side) {
-        let is_output = self.case.outputs.contains(&id);
-        let channels = (is_output && self.dice.chance(25)).then(|| self.layout(Source::Stage(id))).flatten();
-        let declared = self.declare_channels(id, channels);
-        self.limit(id, channels.or(declared), declared.is_some());
+        let (is_output, tail_odds) = (self.case.outputs.contains(&id), self.tail_odds);
+        let is_fenced = self.is_fenced(id) && !self.is_reckless;
+        let has_layout = is_output && !self.is_fenced(id) && self.dice.chance(25);
+        let channels = has_layout.then(|| self.layout(Source::Stage(id))).flatten();
+        let declared = self.aim.theme.is_none().then(|| self.declare_channels(id, channels)).flatten();
+        if is_fenced {
+            self.tail_odds = 0;
+        } else {
+            self.limit(id, channels.or(declared), declared.is_some());
+        }
         for definition in self.schedulable(id) {
             let mut nest = self.nest(definition).clone();
             nest.side = side;
@@ -165,18 +173,22 @@ impl Scheduler<'_> {
             let around = around * declared.unwrap_or(1);
             if self.nodes[&id].commuting.contains(&definition.index)
                 && self.dice.chance(if self.aim.on_gpu { 70 } else { 35 })
+                // The update of a merge has the handle of the one that it replaced.
+                && self.offer("atomic", [Arg::Update(definition)])
             {
                 nest.freedom = Freedom::Atomic;
-                // The update of a merge has the handle of the one that it replaced.
-                self.push("atomic", [Arg::Update(definition)]);
+                // Threads that meet are what `atomic` is for.
                 if !self.aim.on_gpu && self.dice.chance(60) {
-                    self.race(&mut nest);
+                    self.try_step(&mut nest, 1, Self::parallel);
                 }
             }
-            if self.aim.on_gpu {
-                self.spread(&mut nest);
+            let odds = if nest.axes.iter().any(|axis| axis.is_reduction) { 90 } else { 15 };
+            nest.is_dared |= self.aim.theme.is_some() && self.dice.chance(odds);
+            if self.aim.on_gpu && !nest.is_dared {
+                self.try_step(&mut nest, 1, Self::spread_all_loops);
             }
             match channels {
+                _ if nest.is_dared => self.dare(&mut nest, around),
                 _ if self.aim.fills_stack && is_output && nest.axes.len() > 1 && definition.index == 0 => {
                     let widths: &[u32] = if self.stack_odds == 0 { &[64, 72] } else { &[64, 128, 240] };
                     let (x, sizes) = (nest.axes.len() - 1, vec![self.dice.pick(widths), self.dice.pick(&[56, 64, 80])]);
@@ -186,7 +198,7 @@ impl Scheduler<'_> {
                     }
                 }
                 _ if declared.is_some() && !self.aim.on_gpu && !nest.axes.is_empty() && self.dice.chance(50) => {
-                    self.vectorize_pixels(&mut nest)
+                    self.try_step(&mut nest, 1, Self::vectorize_pixels);
                 }
                 Some(channels)
                     if declared.is_none() && definition.index == 0 && !nest.axes.is_empty() && self.dice.chance(70) =>
@@ -201,7 +213,10 @@ impl Scheduler<'_> {
             self.nodes.get_mut(&id).unwrap().nests[definition.index] = nest;
         }
         if self.aim.on_gpu && !self.nodes[&id].is_extern {
-            self.single_thread(id);
+            self.attempt(|this| this.single_thread(id));
+        }
+        if is_fenced {
+            self.tail_odds = tail_odds;
         }
     }
 
@@ -236,12 +251,12 @@ impl Scheduler<'_> {
             let is_channel = channels.is_some() && d == rank - 1;
             if self.dice.chance(if is_channel { 80 } else { 4 }) {
                 if let Some(span) = if is_output { self.fix_output(id, d) } else { self.room_for(id, d) } {
-                    self.push("bound", [dim, Arg::Number(span.lo as i32), Arg::Number(span.extent() as i32)]);
+                    self.offer("bound", [dim, Arg::Number(span.lo as i32), Arg::Number(span.extent() as i32)]);
                 }
             } else if !is_channel && self.dice.chance(4) {
                 let modulus = self.dice.pick(&[2, 2, 3, 4, 8]);
                 let remainder = self.dice.between(0, modulus - 1);
-                self.push("align_bounds", [dim, Arg::Number(modulus), Arg::Number(remainder)]);
+                self.offer("align_bounds", [dim, Arg::Number(modulus), Arg::Number(remainder)]);
                 self.slack += 2 * modulus as u32;
             }
         }
@@ -290,12 +305,13 @@ impl Scheduler<'_> {
             }
             false => self.dice.between(2, 4) as u32,
         };
-        let is_pure = |id: usize| self.case.stages[id].updates.iter().all(|update| update.pure_dims().contains(&last));
+        let updates = source.stage().map_or(&[][..], |id| &self.case.stages[id].updates);
+        let is_pure = |d| updates.iter().all(|update| update.pure_dims().contains(&d));
         let odds = if rank == 2 { 25 } else { 75 };
-        if rank < 2 || channels > 32 || !source.stage().is_none_or(is_pure) || !self.dice.chance(odds) {
+        if rank < 2 || channels > 32 || !is_pure(last) || !self.dice.chance(odds) {
             let third = match rank {
                 0 | 1 => Layout::Strided,
-                _ if is_bare => Layout::DenseAlong(last as u32),
+                _ if is_bare || !is_pure(0) => Layout::DenseAlong(last as u32),
                 _ => Layout::ChannelsFirst(channels),
             };
             let layout = self.dice.pick(&[Layout::Planar, Layout::Strided, third]);

@@ -2,9 +2,10 @@
 
 use super::loops::{Axis, Freedom, Nest};
 use super::placement::Place;
+use super::recursion::sweep;
 use super::schedule::Scheduler;
 use super::totals::is_scan;
-use crate::case::{Arg, Case, Definition, Loop, StageKind, Update};
+use crate::case::{Arg, Case, Definition, InputKind, Loop, StageKind, Update};
 use crate::expr::{Expr, Op, Source, is_float};
 
 #[derive(Clone)]
@@ -17,6 +18,7 @@ pub struct Node {
     /// The updates whose result is the same in any order.
     pub commuting: Vec<usize>,
     pub is_extern: bool,
+    pub is_recursive: bool,
     pub place: Option<Place>,
 }
 
@@ -33,7 +35,7 @@ fn pure_nest(stage: usize, rank: usize) -> Nest {
 }
 
 /// `axes` are innermost first, and get their names in that order.
-fn named_nest(definition: Definition, axes: Vec<Axis>, freedom: Freedom, name: impl Fn(usize) -> Loop) -> Nest {
+pub fn named_nest(definition: Definition, axes: Vec<Axis>, freedom: Freedom, name: impl Fn(usize) -> Loop) -> Nest {
     let mut nest = Nest::new(definition, axes, freedom);
     nest.axes.iter_mut().enumerate().for_each(|(position, axis)| axis.name = Some(name(position)));
     nest.axes.reverse();
@@ -74,7 +76,7 @@ fn update_nest(definition: Definition, update: &Update, origin: usize, case: &Ca
                 written.base_and_offset().0 == Some(variable) && own_reads.iter().all(|read| read.args[d] == *written)
             };
             let is_ordered = !update.point.iter().enumerate().any(is_apart);
-            axes.push(Axis::reduction(Loop::Made(0), extent.as_idx().map(|extent| extent as u32), is_ordered));
+            axes.push(Axis::reduction(Loop::Made(0), extent.as_idx().map(|extent| extent.max(0) as u32), is_ordered));
         }
     }
     if is_scan(update, origin) {
@@ -92,16 +94,28 @@ impl Node {
         let stage = &case.stages[origin];
         let is_extern = stage.kind == StageKind::Extern;
         let (mut nests, mut reads) = (vec![pure_nest(id, if is_extern { 0 } else { stage.rank })], Vec::new());
-        stage.values.iter().for_each(|value| note_reads(value, Some(0), &mut reads));
+        stage.values.iter().chain(&stage.step).for_each(|value| note_reads(value, Some(0), &mut reads));
         for (update, index) in stage.updates.iter().zip(1..) {
             nests.push(update_nest(Definition { stage: id, index }, update, origin, case));
             update.exprs().for_each(|expr| note_reads(expr, Some(index), &mut reads));
+        }
+        match stage.kind {
+            StageKind::Recursive => {
+                let axes = sweep(stage, origin).into_iter().map(|d| nests[0].axes[stage.rank - 1 - d].clone());
+                (nests[0].axes, nests[0].is_dared) = (axes.collect(), true);
+            }
+            StageKind::Steps => {
+                nests[1].axes.rotate_right(1);
+                nests[1].is_dared = true;
+            }
+            _ => {}
         }
         reads.retain(|read| read.source != Source::Stage(origin));
         let is_reorderable = nests.len() > 1 && case.reorderable_stages().contains(&origin);
         let commuting = (1..nests.len()).filter(|index| is_reorderable && commutes(&stage.updates[index - 1], origin));
         let commuting = commuting.collect();
-        Node { origin: Source::Stage(origin), rank: stage.rank, nests, reads, commuting, is_extern, place: None }
+        let (origin, is_recursive) = (Source::Stage(origin), stage.kind == StageKind::Recursive);
+        Node { origin, rank: stage.rank, nests, reads, commuting, is_extern, is_recursive, place: None }
     }
 }
 
@@ -119,31 +133,51 @@ impl Scheduler<'_> {
         self.order.iter().position(|&each| each == id).expect("it is in use")
     }
 
+    /// Reshapes the loops over a domain, and returns some for `rfactor` to keep, and then the others, innermost first.
+    pub fn keep_loops(&mut self, nest: &mut Nest) -> (Vec<Axis>, Vec<Axis>) {
+        let over_domain = |nest: &Nest| nest.places(|axis| axis.is_reduction);
+        let places = over_domain(nest);
+        if places.len() > 1 && self.dice.chance(25) {
+            self.fuse_at(nest, places[0]);
+        }
+        if self.dice.chance(55) {
+            let place = self.dice.pick(&over_domain(nest));
+            self.split_at(nest, place);
+        }
+        let mut places = over_domain(nest);
+        self.dice.0.shuffle(&mut places);
+        places.truncate(1 + self.dice.weighted(&[80, 20]));
+        let rest = (0..nest.axes.len()).rev().filter(|place| !places.contains(place));
+        let axis = |place: usize| nest.axes[place].clone();
+        (places.iter().copied().map(axis).collect(), rest.map(axis).collect())
+    }
+
+    /// Whether a call is refused if more of this stage is computed than is needed, since that would leave a domain.
+    pub fn is_fenced(&self, id: usize) -> bool {
+        let is_state = |source| matches!(source, Source::Input(id) if self.case.inputs[id].kind == InputKind::State);
+        match self.nodes[&id].origin.stage().map(|origin| &self.case.stages[origin]) {
+            None => is_state(self.nodes[&id].origin),
+            Some(stage) => match stage.kind {
+                StageKind::Steps | StageKind::Repeated(_) => true,
+                StageKind::Recursive => self.case.outputs.contains(&id),
+                StageKind::Boundary(_) => false,
+                _ => stage.exprs().flat_map(Expr::sources).any(is_state),
+            },
+        }
+    }
+
     pub fn rfactor(&mut self, id: usize, index: usize) {
         let mut nest = self.nodes[&id].nests[index].clone();
-        let over_domain = |nest: &Nest| Vec::from_iter((0..nest.axes.len()).filter(|&at| nest.axes[at].is_reduction));
-        let (rank, places) = (self.nodes[&id].rank, over_domain(&nest));
+        let (rank, places) = (self.nodes[&id].rank, nest.places(|axis| axis.is_reduction));
         // The stage would not be computed where its update writes but nothing reads. The interpreter does compute it
         // there, with any check, print or overflow.
         let skips_points = || self.case.stages[id].updates[index - 1].pure_dims().len() < rank;
         if places.is_empty() || rank > 4 || ((self.aim.has_remarks || self.aim.has_extremes) && skips_points()) {
             return;
         }
-        if places.len() > 1 && self.dice.chance(25) {
-            self.fuse_at(&mut nest, places[0]);
-        }
-        if self.dice.chance(55) {
-            let place = self.dice.pick(&over_domain(&nest));
-            self.split_at(&mut nest, place);
-        }
-        let mut places = over_domain(&nest);
-        self.dice.0.shuffle(&mut places);
-        places.truncate(1 + self.dice.weighted(&[80, 20]));
-        let kept: Vec<Axis> = places.iter().map(|&place| nest.axes[place].clone()).collect();
+        let (kept, mut rest) = self.keep_loops(&mut nest);
         let extra = kept.len();
-        let rest =
-            (0..nest.axes.len()).rev().filter(|place| !places.contains(place)).map(|place| nest.axes[place].clone());
-        let rest = rest.chain(pure_axes(rank..rank + extra)).collect();
+        rest.extend(pure_axes(rank..rank + extra));
 
         let partial = self.add_node(self.position(id), |this, partial| {
             let (whole, definition) = (this.nodes.get_mut(&id).unwrap(), Definition { stage: partial, index: 1 });
@@ -209,7 +243,16 @@ impl Scheduler<'_> {
         };
         let wrapper = self.add_node(position, |_, id| {
             let (nests, reads) = (vec![pure_nest(id, rank)], vec![Read { source, index: Some(0) }]);
-            Node { origin, rank, nests, reads, commuting: Vec::new(), is_extern: false, place: None }
+            Node {
+                origin,
+                rank,
+                nests,
+                reads,
+                commuting: Vec::new(),
+                is_extern: false,
+                is_recursive: false,
+                place: None,
+            }
         });
         self.redirect(source, wrapper, &consumers);
         let directive = match is_for_all {

@@ -1,0 +1,121 @@
+//! Directives that only the compiler can judge. Each stays if the schedule is still accepted, and must then be right.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use tintype::{Artifact, CompileError, Graph};
+
+use super::loops::{Axis, Nest, Step};
+use super::schedule::Scheduler;
+use crate::build::Builder;
+use crate::case::{Arg, Case, Directive};
+
+/// The compiler's answers while a case is drawn. With those, another process draws the same case without asking.
+#[derive(Clone, Default)]
+pub struct Verdicts {
+    pub all: Vec<bool>,
+    used: usize,
+}
+
+impl Verdicts {
+    pub fn known(all: Vec<bool>) -> Verdicts {
+        Verdicts { all, used: 0 }
+    }
+
+    fn next(&mut self, ask: impl FnOnce() -> bool) -> bool {
+        if self.used == self.all.len() {
+            // A panic is a fault, which the case should go on to show.
+            self.all.push(panic::catch_unwind(AssertUnwindSafe(ask)).unwrap_or(true));
+        }
+        self.used += 1;
+        self.all[self.used - 1]
+    }
+}
+
+/// Lowering takes many times as long as planning. So this names the wrong kind of target, which is found out between the two.
+fn can_be_planned(case: &Case, directives: &[Directive]) -> bool {
+    let (g, mut given) = (Graph::new(), directives.to_vec());
+    let mut builder = Builder::new(&g, case);
+    let (schedule, trial) = (builder.schedule(&mut given), builder.trial(case));
+    // The size of storage is known only later.
+    if directives.last().is_some_and(|last| last.method == "store_in") {
+        return trial.pipeline().query(&schedule).summary().is_ok();
+    }
+    let has_kernels = directives.iter().any(|directive| directive.method.starts_with("gpu_"));
+    let target = if has_kernels { "host" } else { "host-vulkan" }.parse().unwrap();
+    let refusal = trial.pipeline().emit(&schedule, &target, Artifact::Stmt).err();
+    let is_for_target = |error: CompileError| error.to_string().contains(&format!("target `{target}` has"));
+    given.len() == directives.len() && refusal.is_none_or(is_for_target)
+}
+
+impl Scheduler<'_> {
+    /// Only cases with a theme ask, since the model knows the rules for the others.
+    pub fn is_accepted(&mut self) -> bool {
+        self.aim.theme.is_none() || self.verdicts.next(|| can_be_planned(self.case, &self.directives))
+    }
+
+    /// Undoes `change` if its directives are refused, and says whether it stays.
+    pub fn attempt(&mut self, change: impl FnOnce(&mut Self)) -> bool {
+        let (nodes, order, count) = (self.nodes.clone(), self.order.clone(), self.directives.len());
+        change(self);
+        let stays = self.directives.len() == count || self.is_accepted();
+        if !stays {
+            (self.nodes, self.order) = (nodes, order);
+            self.directives.truncate(count);
+        }
+        stays
+    }
+
+    /// An `attempt` at one directive.
+    pub fn offer<const N: usize>(&mut self, method: &'static str, args: [Arg; N]) -> bool {
+        self.attempt(|this| _ = this.push(method, args))
+    }
+
+    /// Reshapes and marks a nest as if none of its loops were ordered. `around` is how many copies the loops outside make.
+    pub fn dare(&mut self, nest: &mut Nest, around: u32) {
+        nest.axes.iter_mut().for_each(|axis| axis.is_ordered = false);
+        nest.is_dared = true;
+        for _ in 0..self.dice.weighted(&[15, 20, 25, 20, 12, 8]) {
+            match [Self::split, Self::tile, Self::fuse, Self::reorder].get(self.dice.weighted(&[20, 10, 15, 27, 28])) {
+                Some(&step) => _ = self.try_step(nest, around, step),
+                None => self.skew(nest, around),
+            }
+        }
+        let roles: [(Step<Self>, u32, usize); 5] = [
+            (Self::spread_inner_loops, if self.aim.on_gpu { 90 } else { 0 }, 5),
+            (Self::vectorize, if self.aim.on_gpu { 20 } else { 75 }, 3),
+            (Self::parallel, if self.aim.on_gpu { 5 } else { 30 }, 2),
+            (Self::unroll, 15, 1),
+            (Self::reorder, 20, 1),
+        ];
+        for (role, odds, tries) in roles {
+            if self.dice.chance(odds) {
+                _ = (0..tries).any(|_| self.try_step(nest, around, role));
+            }
+        }
+    }
+
+    /// Often by the least factor that is accepted, where a fault would be.
+    fn skew(&mut self, nest: &mut Nest, around: u32) {
+        let mut free = nest.places(Axis::is_free);
+        while free.len() > 2 {
+            free.remove(if self.dice.chance(50) { free.len() - 1 } else { self.dice.below(free.len()) });
+        }
+        if let Ok(places) = free.try_into() {
+            let mut factors = [1, 2, 3, 4, 5, 6, 8, 12].into_iter().skip(self.dice.weighted(&[65, 20, 10, 5]));
+            _ = factors.any(|factor| self.try_step(nest, around, |this, nest| this.skew_at(nest, places, factor)));
+        }
+    }
+
+    fn spread_inner_loops(&mut self, nest: &mut Nest) -> Option<()> {
+        let outer: Vec<_> = nest.axes.drain(..self.dice.below(nest.axes.len().max(1))).collect();
+        self.spread_all_loops(nest)?;
+        nest.axes.splice(..0, outer);
+        Some(())
+    }
+
+    pub fn spread_all_loops(&mut self, nest: &mut Nest) -> Option<()> {
+        let count = self.directives.len();
+        self.spread(nest);
+        (self.directives.len() > count).then_some(())
+    }
+}
