@@ -53,7 +53,7 @@ pub struct Stage {
     /// For a boundary condition or an extern stage, what it reads. For a recursive one, the base case.
     pub values: Vec<Expr>,
     pub updates: Vec<Update>,
-    /// The box of a recursive or a repeated stage.
+    /// The box of a recursive or a repeated stage, or that of a boundary condition on a stage.
     pub domain: Option<Domain>,
     /// A recursive stage's values within that.
     pub step: Vec<Expr>,
@@ -89,6 +89,8 @@ pub struct Update {
     /// `set`, `add` and so on, or a combiner's name.
     pub method: &'static str,
     pub values: Vec<Expr>,
+    /// If there are any, the update sets the point to the combiner's result for these and `values`.
+    pub earlier: Vec<Expr>,
 }
 
 /// A stage's first definition has index 0, and its updates follow.
@@ -101,7 +103,7 @@ pub struct Definition {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Loop {
     Of(Definition, usize),
-    /// One of the update that merges the partial results in this stage.
+    /// One of the update that merges the partial results in this stage, or its scans of chunks.
     OfMerge(usize, usize),
     OfReduction(Reduction, usize),
     Made(usize),
@@ -125,7 +127,7 @@ impl Reduction {
 pub struct Directive {
     pub method: &'static str,
     pub args: Vec<Arg>,
-    /// The numbers of the loops that it returns, or that of the stage.
+    /// The numbers of the loops that it returns, or those of the stages.
     pub made: Vec<usize>,
 }
 
@@ -143,7 +145,7 @@ pub enum Arg {
     Tail(Tail),
     Storage(Storage),
     Layout(Layout),
-    Condition(Expr),
+    Expr(Expr),
     Schedule(Vec<Directive>),
 }
 
@@ -157,8 +159,12 @@ pub struct Call {
 }
 
 impl Update {
+    pub fn new(domain: Option<Domain>, point: Vec<Expr>, method: &'static str, values: Vec<Expr>) -> Update {
+        Update { domain, point, method, values, earlier: Vec::new() }
+    }
+
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.domain.iter().flat_map(Domain::exprs).chain(&self.point).chain(&self.values)
+        self.domain.iter().flat_map(Domain::exprs).chain(&self.point).chain(&self.earlier).chain(&self.values)
     }
 
     pub fn pure_dims(&self) -> Vec<usize> {
@@ -191,6 +197,16 @@ impl Stage {
             && self.kind == StageKind::Plain
             && self.updates.iter().all(|update| !multiplies(update.method));
         values.all(|value| !is_float(value.ty) || (may_be_whole && is_whole(value)))
+    }
+
+    /// Whether it exists only within its domain, or is another expression outside that.
+    pub fn is_boxed(&self) -> bool {
+        matches!(self.kind, StageKind::Recursive | StageKind::Repeated(_))
+    }
+
+    /// What it has outside, if it is a `constant_exterior`.
+    pub fn exterior(&self) -> Vec<Expr> {
+        self.types.iter().map(|&ty| Expr::number(ty, 7)).collect()
     }
 
     pub fn element(&self) -> ElementType {
@@ -314,11 +330,10 @@ impl Case {
         (0..self.stages.len()).filter(|&id| self.stages[id].is_exact() || is_relaxed(id)).collect()
     }
 
-    /// Each node of the live stages, and of the schedule's conditions.
+    /// Each node of the live stages, and of the schedule's conditions and sizes.
     pub fn live_nodes(&self) -> Vec<&Expr> {
         let args = flattened(&self.schedule).into_iter().flat_map(|directive| &directive.args);
-        let conditions =
-            args.filter_map(|arg| if let Arg::Condition(condition) = arg { Some(condition) } else { None });
+        let conditions = args.filter_map(|arg| if let Arg::Expr(condition) = arg { Some(condition) } else { None });
         let exprs = self.live_stages().into_iter().flat_map(|id| self.stages[id].exprs());
         exprs.chain(conditions).flat_map(Expr::nodes).collect()
     }

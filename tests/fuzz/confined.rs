@@ -14,12 +14,10 @@ pub fn labels(case: &Case) -> Vec<String> {
     for id in case.live_stages().into_iter().rev() {
         let stage = &case.stages[id];
         // All of an output is needed, and no more of it is computed, though more of a clone or of partial results may be.
-        let is_exact = case.outputs.contains(&id)
-            && stage.domain.is_none()
-            && !has(&["clone_in"])
-            && !(may_widen && has(&["rfactor"]));
+        let may_grow = stage.is_boxed() || has(&["clone_in"]) || (may_widen && has(&["rfactor", "factor_scan"]));
+        let is_exact = case.outputs.contains(&id) && !may_grow;
         let is_boxed = stage.updates.is_empty()
-            && stage.domain.is_none()
+            && !stage.is_boxed()
             && (is_exact || (!may_widen && is_only_shifted(case, id, &boxed)));
         boxed.extend((is_boxed && stage.kind == StageKind::Plain).then_some(id));
         // The interpreter skips what a later update overwrites.
@@ -42,9 +40,10 @@ pub fn labels(case: &Case) -> Vec<String> {
     confined
 }
 
-/// An inline reduction may be a stage of its own, which is computed whether or not it is read.
+/// An inline reduction or a call may be a stage of its own, which is computed whether or not it is read.
 fn outside_reductions(expr: &Expr) -> Vec<&Expr> {
-    let inner = expr.args.iter().filter(|_| expr.domain().is_none()).flat_map(outside_reductions);
+    let inner =
+        expr.args.iter().filter(|_| !matches!(expr.op, Op::Reduce(..) | Op::Call(_))).flat_map(outside_reductions);
     [expr].into_iter().chain(inner).collect()
 }
 

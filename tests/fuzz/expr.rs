@@ -42,6 +42,8 @@ pub enum Op {
     Apply(&'static str),
     /// A method of the domain with this number, or a combiner's name. The arguments are the value, then the domain's `parts`.
     Reduce(&'static str, usize),
+    /// Of a function of Rust, `a * 31 ^ b`, with a number for its name.
+    Call(usize),
     /// The values of a `Reduce` that has several, with the place of the one that it gives.
     Tuple(usize),
     /// One value of the state of the iteration over this domain.

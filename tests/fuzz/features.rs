@@ -26,7 +26,7 @@ const fn themed(theme: Theme, name: &'static str, is_on_gpus: bool, is_in: fn(&C
 }
 
 /// Those with floats are not on every GPU. The report counts on `fast_math` being the first.
-pub const FEATURES: [Feature; 32] = [
+pub const FEATURES: [Feature; 40] = [
     feature("fast_math", false, |case| case.has_fast_math),
     feature("float coordinates", false, |case| case.has_fast_math && has_stored_float_coordinate(case)),
     feature("scaled coordinates", false, |case| case.coordinates().into_iter().flat_map(Expr::nodes).any(is_scaled)),
@@ -36,14 +36,14 @@ pub const FEATURES: [Feature; 32] = [
     feature("stages to skip", true, has_stage_to_skip),
     feature("require", true, |case| has(case, |node| matches!(node.op, Op::Require(_)))),
     feature("checked coordinates", true, has_checked_coordinate),
-    feature("print", false, |case| has(case, |node| matches!(node.op, Op::Print(_)))),
+    feature("print", true, |case| has(case, |node| matches!(node.op, Op::Print(_)))),
     feature("huge indices", true, |case| has(case, |node| node.as_idx().is_some_and(|value| value >= 1 << 30))),
     feature("64 bits to Idx", true, |case| has(case, is_wide_cast)),
     feature("known casts", true, |case| has(case, |node| node.op == Op::Known && !is_float(node.ty))),
     feature("known angles", false, |case| has(case, |node| node.op == Op::Known && is_float(node.ty))),
     feature("subnormals", false, |case| has(case, is_subnormal)),
     feature("inline loops", true, schedules_inline_reduction),
-    feature("vector scans", false, vectorizes_scan),
+    themed(Theme::Scans, "vector scans", false, vectorizes_scan),
     feature("small stacks", true, |case| case.caller.has_small_stack),
     feature("large tiles", false, |case| case.caller.has_small_stack && has_large_tiles(case)),
     feature("float modes", true, |case| case.caller.float_mode.is_some()),
@@ -87,6 +87,23 @@ pub const FEATURES: [Feature; 32] = [
         let is_fold = |method: &str| is_combiner(method) || method.starts_with("arg");
         moves(case, |name| matches!(name, Loop::OfReduction(it, 0) if is_fold(it.method)))
     }),
+    themed(Theme::Scans, "combiner scans", true, |case| updates(case).any(|(_, update)| !update.earlier.is_empty())),
+    themed(Theme::Vocabulary, "extended stages", true, |case| {
+        stages(case, |kind| matches!(kind, StageKind::Boundary(_))).any(|id| case.stages[id].domain.is_some())
+    }),
+    themed(Theme::Vocabulary, "7 or 8 dimensions", true, |case| {
+        stages(case, |_| true).any(|id| case.stages[id].rank > 6)
+    }),
+    themed(Theme::Vocabulary, "scalar calls", true, |case| has(case, |node| matches!(node.op, Op::Call(_)))),
+    themed(Theme::Vocabulary, "side by side", true, |case| has(case, is_seam)),
+    themed(Theme::Vocabulary, "extern tiles", false, |case| {
+        let mut externs = stages(case, |kind| kind == StageKind::Extern);
+        externs.any(|stage| moves(case, |name| matches!(name, Loop::Of(it, _) if it.stage == stage)))
+    }),
+    feature("unwritten tuples", false, |case| {
+        stages(case, |kind| kind == StageKind::Unwritten).any(|id| case.stages[id].types.len() > 1)
+    }),
+    themed(Theme::Scans, "merged updates", false, merges_definitions),
 ];
 
 fn has(case: &Case, test: fn(&Expr) -> bool) -> bool {
@@ -108,7 +125,7 @@ fn is_combiner(method: &str) -> bool {
 
 /// Whether an update reads its own stage at another point than it writes.
 fn reads_elsewhere(stage: usize, update: &Update) -> bool {
-    let mut nodes = update.values.iter().flat_map(Expr::nodes);
+    let mut nodes = update.exprs().flat_map(Expr::nodes);
     nodes.any(|node| node.op.source() == Some(Source::Stage(stage)) && node.args != update.point)
 }
 
@@ -126,6 +143,19 @@ fn moves(case: &Case, test: impl Fn(Loop) -> bool) -> bool {
 fn moves_domain(case: &Case, id: Definition, update: &Update) -> bool {
     let rank = update.domain.as_ref().map_or(0, |domain| domain.spans().len());
     moves(case, |name| matches!(name, Loop::Of(definition, at) if definition == id && at < rank))
+}
+
+fn is_seam(node: &Expr) -> bool {
+    let is_input = |side: &Expr| matches!(side.op, Op::Read(Source::Input(_), _));
+    node.op == Op::Select && is_input(&node.args[1]) && node.args[0].args.first().is_some_and(|at| at.ty == Type::Idx)
+}
+
+fn merges_definitions(case: &Case) -> bool {
+    flattened(&case.schedule).into_iter().any(|directive| {
+        let loops: Vec<Loop> = directive.loops().collect();
+        directive.method == "compute_with"
+            && matches!(loops[..], [Loop::Of(a, _), Loop::Of(b, _)] if a.stage == b.stage)
+    })
 }
 
 fn is_scaled(node: &Expr) -> bool {

@@ -96,8 +96,7 @@ impl<'a> Reach<'a> {
         let (Some(asked), Some(domain)) = (self.needs.get(&source).cloned(), &stage.domain) else { return };
         let whole = self.spans(domain);
         if stage.kind != StageKind::Recursive {
-            self.needs.insert(Source::Stage(id - 1), whole);
-            return;
+            return self.need(stage.values[0].sources()[0], whole);
         }
         self.needs.insert(source, if is_given { asked.clone() } else { whole });
         let points = volume(&self.enter(source));
@@ -151,13 +150,45 @@ impl<'a> Reach<'a> {
         if points == 0.0 {
             return;
         }
-        expr.args.iter().for_each(|arg| self.visit(arg, points));
+        let seam = self.seam(expr);
+        for (place, arg) in expr.args.iter().enumerate() {
+            // An input is needed only where it is chosen.
+            let read = if arg.op == Op::Cast { &arg.args[0] } else { arg };
+            let is_plain = matches!(read.op, Op::Read(Source::Input(_), _)) && read.sources().len() == 1;
+            match seam.filter(|_| place > 0 && is_plain).map(|(variable, sides)| (variable, sides[place - 1])) {
+                Some((_, chosen)) if chosen.extent() == 0 => {}
+                Some(narrowed) => {
+                    self.variables.push(narrowed);
+                    self.visit(arg, points);
+                    self.variables.pop();
+                }
+                None => self.visit(arg, points),
+            }
+        }
         if let Op::Read(source, _) = expr.op {
             let spans: Vec<Span> = expr.args.iter().map(|arg| self.span(arg)).collect();
-            let all = self.needs.entry(source).or_insert_with(|| spans.clone());
-            all.iter_mut().zip(spans).for_each(|(all, span)| *all = all.hull(span));
+            self.need(source, spans);
             self.work += points;
         }
+    }
+
+    fn need(&mut self, source: Source, spans: Vec<Span>) {
+        let all = self.needs.entry(source).or_insert_with(|| spans.clone());
+        all.iter_mut().zip(spans).for_each(|(all, span)| *all = all.hull(span));
+    }
+
+    /// For a `select` by a bound on a variable: that variable, and its values where each side is chosen.
+    fn seam(&self, expr: &Expr) -> Option<(Op, [Span; 2])> {
+        let (Op::Select, Some(Expr { op: Op::Apply(text), args, .. })) = (expr.op, expr.args.first()) else {
+            return None;
+        };
+        matches!(args[0].op, Op::Coordinate(_) | Op::Variable(..)).then_some(())?;
+        let (all, bound) = (self.span(&args[0]), Some(self.span(args.get(1)?)).filter(|bound| bound.extent() == 1)?.lo);
+        let place = ["a.lt(b)", "a.le(b)", "a.ge(b)", "a.gt(b)"].iter().position(|each| each == text)?;
+        let first_above = bound + place as i64 % 2;
+        let mut sides = [Span { hi: all.hi.min(first_above - 1), ..all }, Span { lo: all.lo.max(first_above), ..all }];
+        sides.rotate_left(place / 2);
+        Some((args[0].op, sides))
     }
 
     pub fn span(&self, expr: &Expr) -> Span {
@@ -253,7 +284,7 @@ fn region_of(spans: &[Span]) -> Region {
 pub fn settle(case: &mut Case) -> bool {
     for index in 0..case.calls.len() {
         for &id in &case.outputs {
-            if let Some(domain) = &case.stages[id].domain {
+            if let Some(domain) = case.stages[id].domain.as_ref().filter(|_| case.stages[id].is_boxed()) {
                 let spans = Reach::new(case, Some(&case.calls[index])).spans(domain);
                 case.calls[index].stages[id].region = region_of(&spans);
             }

@@ -10,8 +10,9 @@ use crate::features::FEATURES;
 use crate::harness::trial::{Event, Outcome};
 use crate::worker::Answer;
 
-pub const DIRECTIVES: [&str; 38] = [
+pub const DIRECTIVES: [&str; 40] = [
     "split",
+    "split_by",
     "tile",
     "fuse",
     "skew",
@@ -44,6 +45,7 @@ pub const DIRECTIVES: [&str; 38] = [
     "clone_in",
     "atomic",
     "rfactor",
+    "factor_scan",
     "specialize",
     "gpu_blocks",
     "gpu_threads",
@@ -87,7 +89,7 @@ pub struct Report {
     on_c: u64,
     wrong: u64,
     directives: Vec<Counts>,
-    features: [Counts; FEATURES.len()],
+    features: Vec<Counts>,
     events: BTreeMap<String, u64>,
     refusals: BTreeMap<String, u64>,
 }
@@ -104,7 +106,8 @@ fn gist(message: &str) -> String {
 
 impl Report {
     pub fn new() -> Report {
-        Report { directives: vec![Counts::default(); DIRECTIVES.len()], ..Report::default() }
+        let [directives, features] = [DIRECTIVES.len(), FEATURES.len()].map(|count| vec![Counts::default(); count]);
+        Report { directives, features, ..Report::default() }
     }
 
     pub fn add(&mut self, case: &Case, backend: Backend, Answer { outcome, probes, events }: &Answer) {

@@ -104,7 +104,7 @@ fn simpler_schedules(schedule: &[Directive], index: usize) -> Vec<Vec<Directive>
         _ => {}
     }
     // What named a part of a split, a fuse or a skew can name a loop that it was made from.
-    if matches!(directive.method, "split" | "tile" | "fuse" | "skew") {
+    if matches!(directive.method, "split" | "split_by" | "tile" | "fuse" | "skew") {
         let (mut rest, wholes): (_, Vec<Loop>) = (schedule.to_vec(), directive.loops().collect());
         rest.remove(index);
         for name in rest.iter_mut().flat_map(loops_mut) {
@@ -148,8 +148,12 @@ fn expressions(case: &mut Case, countdown: &mut Countdown) -> bool {
         let has_own_values = matches!(stage.kind, StageKind::Plain | StageKind::Recursive | StageKind::Steps);
         let starts = stage.values.iter_mut().filter(|_| has_own_values).chain(&mut stage.step);
         let updates = stage.updates.iter_mut().flat_map(|update| {
-            let assignment =
-                update.point.iter_mut().chain(&mut update.values).filter(|_| stage.kind != StageKind::Steps);
+            let assignment = update
+                .point
+                .iter_mut()
+                .chain(&mut update.earlier)
+                .chain(&mut update.values)
+                .filter(|_| stage.kind != StageKind::Steps);
             update.domain.iter_mut().flat_map(|domain| &mut domain.parts).chain(assignment)
         });
         let domain = stage.domain.iter_mut().flat_map(|domain| &mut domain.parts);
@@ -193,7 +197,7 @@ fn expression(case: &Case, expr: &mut Expr, countdown: &mut Countdown) -> bool {
 fn shapes(case: &mut Case, countdown: &mut Countdown) -> bool {
     let inputs = case.passed_inputs();
     case.calls.iter_mut().any(|call| {
-        case.outputs.iter().any(|&id| shape(&mut call.stages[id], case.stages[id].domain.is_none(), countdown))
+        case.outputs.iter().any(|&id| shape(&mut call.stages[id], !case.stages[id].is_boxed(), countdown))
             || inputs.iter().any(|&id| shape(&mut call.inputs[id], case.inputs[id].kind != InputKind::Bare, countdown))
     })
 }

@@ -147,7 +147,7 @@ impl Analysis<'_> {
             StageKind::Boundary(_) => vec![self.expr(&stage.values[0])?.or(Bound::exact(7.0))?],
             StageKind::Unwritten | StageKind::Extern => {
                 stage.values.iter().try_for_each(|read| self.exactly(read))?;
-                vec![Bound::exact(NOISE)]
+                vec![Bound::exact(NOISE); stage.types.len()]
             }
             StageKind::Recursive | StageKind::Steps | StageKind::Repeated(_) => return None,
         };

@@ -9,6 +9,8 @@ use crate::case::{Case, Input, InputKind, Stage, StageKind, Update};
 use crate::expr::{BOOL, Domain, Expr, Op, Source, apply, element, idx, is_float};
 use crate::harness::values::{self, ALL_TYPES};
 
+const MAX_BUFFER_RANK: usize = 6;
+
 pub struct Author<'a> {
     pub dice: &'a mut Dice,
     pub case: Case,
@@ -75,7 +77,9 @@ pub fn draw(dice: &mut Dice) -> Case {
     let (count, update_odds) = match aim.fills_stack {
         false if is_dense => (4, 0),
         true => (author.dice.between(6, 11) as usize, 3),
-        false if aim.theme.is_some() => (1 + author.dice.weighted(&[25, 40, 25, 10]), author.dice.pick(&[0, 25])),
+        false if aim.theme.is_some_and(|theme| theme != Theme::Vocabulary) => {
+            (1 + author.dice.weighted(&[25, 40, 25, 10]), author.dice.pick(&[0, 25]))
+        }
         false => (1 + author.dice.weighted(&[8, 22, 28, 22, 13, 7]), author.dice.pick(&[0, 25, 60])),
     };
     let mut unread = author.readable.clone();
@@ -94,7 +98,7 @@ pub fn draw(dice: &mut Dice) -> Case {
             sources.push(if is_dense { author.readable[0] } else { author.dice.pick(&author.readable) });
         }
         let theme = match themed {
-            Some(themed) if themed == left || is_dense => aim.theme,
+            Some(themed) if themed == left || is_dense || aim.theme == Some(Theme::Vocabulary) => aim.theme,
             Some(_) if author.dice.chance(15) => Some(author.dice.pick(&THEMES)),
             _ => None,
         };
@@ -108,8 +112,11 @@ pub fn draw(dice: &mut Dice) -> Case {
     let Author { mut case, dice, .. } = author;
     let is_output = |&id: &usize| unread.contains(&Source::Stage(id)) || dice.chance(3);
     let outputs = (0..case.stages.len()).filter(is_output);
-    let can_be_output =
-        |&id: &usize| !case.stages[id].types.contains(&Type::Idx) && case.repetitions_around(id).count() == 0;
+    let can_be_output = |&id: &usize| {
+        !case.stages[id].types.contains(&Type::Idx)
+            && case.stages[id].rank <= MAX_BUFFER_RANK
+            && case.repetitions_around(id).count() == 0
+    };
     case.outputs = outputs.filter(can_be_output).collect();
     case
 }
@@ -164,11 +171,15 @@ impl Author<'_> {
         self.readable.push(source);
     }
 
+    pub fn any_boundary(&mut self) -> StageKind {
+        let methods = ["repeat_edge", "constant_exterior", "repeat_image", "mirror_image", "mirror_interior"];
+        StageKind::Boundary(methods[self.dice.weighted(&[5, 2, 1, 1, 1])])
+    }
+
     /// Adds a boundary condition on an input.
     pub fn extended(&mut self, input: usize) -> Source {
         let Input { element, rank, .. } = self.case.inputs[input];
-        let methods = ["repeat_edge", "constant_exterior", "repeat_image", "mirror_image", "mirror_interior"];
-        let kind = StageKind::Boundary(methods[self.dice.weighted(&[5, 2, 1, 1, 1])]);
+        let kind = self.any_boundary();
         let read = Expr { op: Op::Read(Source::Input(input), 0), ty: element.into(), args: vec![idx(0); rank] };
         self.case.stages.push(Stage::new(kind, rank, vec![read]));
         Source::Stage(self.case.stages.len() - 1)
@@ -179,7 +190,8 @@ impl Author<'_> {
         let outer = std::mem::replace(&mut self.theme, theme);
         let id = match theme {
             None => self.stage(sources, update_odds, is_read),
-            Some(Theme::Dependences) => self.stage(sources, 100, false),
+            Some(Theme::Dependences | Theme::Scans) => self.stage(sources, 100, false),
+            Some(Theme::Vocabulary) => self.unusual_stage(sources, update_odds, is_read),
             Some(Theme::Recursion) => self.recursion(sources),
             Some(Theme::Steps) => self.repetition(sources, is_read),
             Some(Theme::Iteration) => self.stage(sources, update_odds, false),
@@ -189,10 +201,16 @@ impl Author<'_> {
         id
     }
 
-    fn stage(&mut self, sources: &[Source], update_odds: u32, may_be_index: bool) -> usize {
-        let (id, rank) = (self.case.stages.len(), self.any_rank());
+    pub fn stage(&mut self, sources: &[Source], update_odds: u32, is_read: bool) -> usize {
+        let is_unusual = self.theme == Some(Theme::Vocabulary);
+        let is_wide = is_unusual && is_read && self.dice.chance(20);
+        let (id, rank) = (self.case.stages.len(), if is_wide { self.dice.pick(&[7, 8]) } else { self.any_rank() });
         let scope = Scope::over((0..rank).map(Expr::coordinate).collect());
-        let types = if self.theme == Some(Theme::Combiners) { self.combinable_types() } else { self.any_types() };
+        let types = if matches!(self.theme, Some(Theme::Combiners | Theme::Scans)) {
+            self.combinable_types()
+        } else {
+            self.any_types()
+        };
         let mut stage = Stage { types, ..Stage::new(StageKind::Plain, rank, Vec::new()) };
         let (mut updates, mut is_whole) = (0, false);
         let index_odds = match self.dice.1 {
@@ -201,10 +219,11 @@ impl Author<'_> {
             Aim { has_remarks: true, .. } => 30,
             _ => self.wildness / 3,
         };
-        if self.dice.chance(4) && self.theme.is_none() && sources.iter().all(|&source| self.can_lend(source)) {
+        let extern_odds = if is_unusual && !is_wide { 22 } else { 4 * u32::from(self.theme.is_none()) };
+        if self.dice.chance(extern_odds) && sources.iter().all(|&source| self.can_lend(source)) {
             (stage.kind, stage.values) = (StageKind::Extern, self.extern_reads(sources, rank));
             stage.types.truncate(1);
-        } else if may_be_index && self.dice.chance(index_odds) {
+        } else if is_read && self.dice.chance(index_odds) {
             stage.values = vec![self.index(&scope, sources)];
             stage.types = vec![stage.values[0].ty];
             self.indices.push(Source::Stage(id));
@@ -212,7 +231,6 @@ impl Author<'_> {
             (updates, is_whole) = (1 + self.dice.weighted(&[60, 28, 12]), self.dice.chance(35));
             if self.dice.chance(15) {
                 stage.kind = StageKind::Unwritten;
-                stage.types.truncate(1);
             } else {
                 let starts = if self.dice.chance(50) { &sources[..1] } else { &[] };
                 stage.values = self.values(&stage.types, &scope, starts, is_whole);
@@ -226,6 +244,7 @@ impl Author<'_> {
             let theme = self.theme.filter(|_| self.dice.chance(88));
             let update = match theme {
                 Some(Theme::Dependences) => self.dependent_update(id, sources),
+                Some(Theme::Scans) if rank > 0 => self.long_scan(id, sources),
                 Some(Theme::Combiners) => {
                     let update = self.update(id, sources, is_whole);
                     self.combined(update)
@@ -276,7 +295,10 @@ impl Author<'_> {
         let is_table = matches!(source, Source::Input(id) if self.case.inputs[id].kind != InputKind::Bare);
         // A read of one is a choice between it and its base case.
         let is_recursive = source.stage().is_some_and(|id| self.case.stages[id].kind == StageKind::Recursive);
-        !is_table && !is_recursive && !self.case.types_of(source).contains(&Type::Idx)
+        !is_table
+            && !is_recursive
+            && self.case.rank_of(source) <= MAX_BUFFER_RANK
+            && !self.case.types_of(source).contains(&Type::Idx)
     }
 
     fn extern_reads(&mut self, sources: &[Source], rank: usize) -> Vec<Expr> {
@@ -326,7 +348,7 @@ impl Author<'_> {
                 *value = self.combine(scaled, value.clone());
             }
         }
-        let mut update = Update { domain, point, method, values };
+        let mut update = Update::new(domain, point, method, values);
         // An update that uses none of a domain's variables has no domain.
         let used =
             |variable: &Expr| update.point.iter().chain(&update.values).any(|expr| expr.nodes().contains(&variable));

@@ -2,8 +2,8 @@
 
 use tintype::ElementType;
 
-use super::Dice;
 use super::extremes::WIDE_PARAM;
+use super::{Dice, Theme};
 use crate::case::{Call, Case};
 use crate::harness::trial::{Caller, FloatMode, Shape};
 use crate::harness::{Layout, Region, values};
@@ -11,8 +11,9 @@ use crate::reach;
 
 /// False if the algorithm is too costly even on small buffers.
 pub fn draw(dice: &mut Dice, case: &mut Case) -> bool {
-    // The simulator interprets kernels, which is slow.
-    let (mut calls, first) = (Vec::new(), if dice.1.is_simulated { 2 } else { 0 });
+    // The simulator interprets kernels, which is slow. And where dependences lie, outputs grow to hold them anyway.
+    let is_small = dice.1.is_simulated || dice.1.theme == Some(Theme::Dependences);
+    let (mut calls, first) = (Vec::new(), if is_small { 2 } else { 0 });
     for _ in 0..dice.between(2, 3) {
         let is_affordable = (first..6).any(|attempt| {
             case.calls = vec![call(dice, case, attempt)];

@@ -4,7 +4,9 @@ use std::panic::{self, AssertUnwindSafe};
 
 use tintype::{Artifact, CompileError, Graph};
 
-use super::loops::{Axis, Nest, Step};
+use super::Theme;
+use super::loops::{Axis, Nest};
+use super::reshaping::Step;
 use super::schedule::Scheduler;
 use crate::build::Builder;
 use crate::case::{Arg, Case, Directive};
@@ -33,7 +35,8 @@ impl Verdicts {
 
 /// Lowering takes many times as long as planning. So this names the wrong kind of target, which is found out between the two.
 fn can_be_planned(case: &Case, directives: &[Directive]) -> bool {
-    let (g, mut given) = (Graph::new(), directives.to_vec());
+    let (g, mut given, case) =
+        (Graph::new(), directives.to_vec(), &Case { schedule: directives.into(), ..case.clone() });
     let mut builder = Builder::new(&g, case);
     let (schedule, trial) = (builder.schedule(&mut given), builder.trial(case));
     // The size of storage is known only later.
@@ -48,9 +51,13 @@ fn can_be_planned(case: &Case, directives: &[Directive]) -> bool {
 }
 
 impl Scheduler<'_> {
-    /// Only cases with a theme ask, since the model knows the rules for the others.
+    /// Only cases with a theme ask the compiler. The others keep to the rules that the model knows.
+    pub fn may_dare(&self) -> bool {
+        self.aim.theme.is_some()
+    }
+
     pub fn is_accepted(&mut self) -> bool {
-        self.aim.theme.is_none() || self.verdicts.next(|| can_be_planned(self.case, &self.directives))
+        !self.may_dare() || self.verdicts.next(|| can_be_planned(self.case, &self.directives))
     }
 
     /// Undoes `change` if its directives are refused, and says whether it stays.
@@ -74,16 +81,24 @@ impl Scheduler<'_> {
     pub fn dare(&mut self, nest: &mut Nest, around: u32) {
         nest.axes.iter_mut().for_each(|axis| axis.is_ordered = false);
         nest.is_dared = true;
-        for _ in 0..self.dice.weighted(&[15, 20, 25, 20, 12, 8]) {
+        let is_ordered = nest.axes.iter().any(|axis| axis.is_reduction);
+        let moves: [Step<Self>; 2] = [Self::interchange, Self::stride];
+        for step in moves {
+            if is_ordered && self.dice.chance(if self.aim.theme == Some(Theme::Dependences) { 70 } else { 15 }) {
+                self.try_step(nest, around, step);
+            }
+        }
+        for _ in 0..self.dice.weighted(&[20, 25, 25, 17, 9, 4]) {
             match [Self::split, Self::tile, Self::fuse, Self::reorder].get(self.dice.weighted(&[20, 10, 15, 27, 28])) {
                 Some(&step) => _ = self.try_step(nest, around, step),
                 None => self.skew(nest, around),
             }
         }
-        let roles: [(Step<Self>, u32, usize); 5] = [
+        let roles: [(Step<Self>, u32, usize); 6] = [
             (Self::spread_inner_loops, if self.aim.on_gpu { 90 } else { 0 }, 5),
             (Self::vectorize, if self.aim.on_gpu { 20 } else { 75 }, 3),
             (Self::parallel, if self.aim.on_gpu { 5 } else { 30 }, 2),
+            (Self::vectorize, 8, 1),
             (Self::unroll, 15, 1),
             (Self::reorder, 20, 1),
         ];
@@ -92,6 +107,24 @@ impl Scheduler<'_> {
                 _ = (0..tries).any(|_| self.try_step(nest, around, role));
             }
         }
+    }
+
+    /// Swaps two loops over a domain.
+    fn interchange(&mut self, nest: &mut Nest) -> Option<()> {
+        let over_domain = nest.places(|axis| axis.is_free() && axis.is_reduction);
+        let places = self.dice.any_of(over_domain.windows(2))?;
+        self.reorder_at(nest, places);
+        Some(())
+    }
+
+    /// Takes every few iterations of a loop over a domain, and then those between. Unlike a vector, that lets a later
+    /// iteration write before an earlier one reads.
+    fn stride(&mut self, nest: &mut Nest) -> Option<()> {
+        let place = self.dice.any_of(nest.places(|axis| axis.is_free() && axis.is_reduction))?;
+        let factor = self.dice.pick(&[2, 2, 2, 3, 3, 4]);
+        self.split_by_factor(nest, place, factor);
+        self.reorder_at(nest, &[place, place + 1]);
+        Some(())
     }
 
     /// Often by the least factor that is accepted, where a fault would be.

@@ -38,7 +38,7 @@ impl Author<'_> {
         });
         let values = values.collect();
         let method = if types.contains(&BOOL) || self.dice.chance(75) { "set" } else { "add" };
-        Update { domain: Some(domain), point, method, values }
+        Update::new(Some(domain), point, method, values)
     }
 
     fn counters(&mut self) -> (Domain, Vec<Counter>) {

@@ -75,6 +75,8 @@ impl Author<'_> {
         let odds = [65, 5].get(scope.depth as usize).copied()?;
         match self.theme? {
             Theme::Iteration if self.dice.chance(odds) => Some(self.iteration(scope, source)),
+            Theme::Vocabulary if self.dice.chance(odds / 8) => Some(self.call(scope, source)),
+            Theme::Vocabulary if self.dice.chance(odds / 3) => self.side_by_side(scope),
             // An update has a combiner of its own.
             Theme::Combiners if scope.window.is_empty() && self.dice.chance(odds * 2 / 3) => {
                 Some(self.fold(scope, source))

@@ -12,7 +12,7 @@ use crate::harness::values;
 impl Author<'_> {
     /// Often a pair of one type, which most combiners of tuples take.
     pub fn combinable_types(&mut self) -> Vec<Type> {
-        if self.dice.chance(45) { vec![self.any_element().into(); 2] } else { self.any_types() }
+        if self.dice.chance(35) { vec![self.any_element().into(); 2] } else { self.any_types() }
     }
 
     /// One that takes these terms, which it then shapes.

@@ -9,14 +9,18 @@ mod extremes;
 mod folds;
 mod kernels;
 mod loops;
+mod merges;
 mod placement;
 mod recursion;
 mod reductions;
 mod remarks;
 mod repetition;
+mod reshaping;
+mod scans;
 mod schedule;
 mod stages;
 pub mod totals;
+mod vocabulary;
 
 pub use self::dares::Verdicts;
 use crate::case::Case;
@@ -38,11 +42,23 @@ pub enum Theme {
     Steps,
     Iteration,
     Combiners,
+    Scans,
+    /// The rest of the language, and the rarer ways to schedule the usual stages.
+    Vocabulary,
 }
 
-const THEMES: [Theme; 5] = [Theme::Dependences, Theme::Recursion, Theme::Steps, Theme::Iteration, Theme::Combiners];
-/// Of so many cases, one has each theme. It has no factor in common with the periods of targets.
-const THEME_PERIOD: u64 = 11;
+const THEMES: [Theme; 8] = [
+    Theme::Dependences,
+    Theme::Recursion,
+    Theme::Steps,
+    Theme::Iteration,
+    Theme::Combiners,
+    Theme::Scans,
+    Theme::Vocabulary,
+    Theme::Vocabulary,
+];
+/// Of so many cases, one has each entry of `THEMES`. It has no factor in common with the periods of targets.
+const THEME_PERIOD: u64 = 17;
 
 /// What a case is for. It is drawn first, so that cases which are harder to draw are no rarer.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use tintype::Storage;
 
-use super::loops::{self, Axis, Kind, Nest, Side};
+use super::loops::{self, Axis, Kind, Side};
 use super::recursion::MAX_DEPTH;
 use super::schedule::Scheduler;
 use crate::case::{Arg, Call, Definition, Loop};
@@ -27,7 +27,7 @@ pub struct Site {
 #[derive(Clone)]
 pub struct Place {
     /// `None` is the root.
-    site: Option<Site>,
+    pub site: Option<Site>,
     /// Roughly what it computes at once, and how often.
     pub window: Vec<Span>,
     runs: f64,
@@ -51,8 +51,10 @@ impl Scheduler<'_> {
     /// The site within a definition's first `loops` loops.
     fn site_within(&self, definition: Definition, loops: usize) -> Option<Site> {
         let Some(depth) = loops.checked_sub(1) else { return self.place_of(definition.stage).site };
-        let leader = self.nest(definition).leader.filter(|&(_, shared)| depth < shared);
-        Some(Site { definition: leader.map_or(definition, |leader| leader.0), depth })
+        match self.nest(definition).leader {
+            Some((leader, shared)) if depth < shared => self.site_within(leader, loops),
+            _ => Some(Site { definition, depth }),
+        }
     }
 
     /// Innermost first.
@@ -72,11 +74,14 @@ impl Scheduler<'_> {
         self.sites_from(site).into_iter().map(|site| self.axis(site).kind.side()).max().unwrap_or(Side::Host)
     }
 
-    /// Whether a stage at `site` would be outside kernels, or else small and within all the loops over blocks.
+    /// Whether a stage at `site` would be outside kernels, or else within all the loops over blocks. There it is small,
+    /// unless its storage may be sized at launch.
     fn suits_kernel(&self, id: usize, site: Site) -> bool {
         let is_in_grid =
             self.nest(site.definition).axes.get(site.depth + 1).is_some_and(|next| next.kind == Kind::Blocks);
-        self.side(Some(site)) < Side::Block || (!is_in_grid && !self.nodes[&id].is_extern && self.is_small(id, site))
+        let may_grow = || id.is_multiple_of(3) && !self.estimate(id, Some(site)).is_fixed;
+        self.side(Some(site)) < Side::Block
+            || (!is_in_grid && !self.nodes[&id].is_extern && (self.is_small(id, site) || may_grow()))
     }
 
     /// Whether a stage's window is small, and does not grow with the buffers, the parameters or its place.
@@ -100,22 +105,14 @@ impl Scheduler<'_> {
         readers.collect()
     }
 
-    /// Whether any of a stage's values are worked out in vectors, wherever it is inlined.
-    pub fn is_vectorized(&self, id: usize) -> bool {
-        let has_lanes = |nest: &Nest| nest.axes.iter().any(|axis| axis.kind == Kind::Vector);
-        match self.nodes[&id].place {
-            Some(_) => self.nodes[&id].nests.iter().any(has_lanes),
-            None => self.readers(Source::Stage(id)).into_iter().flatten().any(|reader| has_lanes(self.nest(reader))),
-        }
-    }
-
     /// The loops at which a stage can be computed, innermost first.
     fn candidates(&self, id: usize) -> Vec<Site> {
         let around = |reader: Option<Definition>| reader.map(|reader| self.sites_around(reader)).unwrap_or_default();
         let all: Vec<Vec<Site>> = self.readers(Source::Stage(id)).into_iter().map(around).collect();
         let mut sites = all.first().filter(|_| !self.case.outputs.contains(&id)).cloned().unwrap_or_default();
         sites.retain(|site| self.is_reckless || all.iter().all(|around| around.contains(site)));
-        sites.retain(|&site| self.axis(site).name.is_some() && self.is_scalar(site) && self.suits_kernel(id, site));
+        let suits_lanes = |site| self.is_scalar(site) || (self.may_dare() && self.is_small(id, site));
+        sites.retain(|&site| self.axis(site).name.is_some() && suits_lanes(site) && self.suits_kernel(id, site));
         sites
     }
 
@@ -171,6 +168,10 @@ impl Scheduler<'_> {
         if in_block.is_some() && self.dice.chance(60) {
             site = in_block;
         }
+        if let Some(&in_lanes) = candidates.iter().find(|&&site| !self.is_scalar(site)).filter(|_| self.dice.chance(60))
+        {
+            site = Some(in_lanes);
+        }
         if self.aim.fills_stack && sibling.is_none() && self.dice.chance(90) {
             site = candidates.iter().copied().rfind(|&site| self.estimate(id, Some(site)).is_fixed).or(site);
         }
@@ -190,49 +191,11 @@ impl Scheduler<'_> {
             self.store(id, is_lent || self.nodes[&id].is_extern);
         }
         let around = loops::copies(self.sites_from(site).into_iter().map(|site| self.axis(site)), self.aim.lanes());
+        let is_in_lanes = site.is_some_and(|site| !self.is_scalar(site));
+        self.nodes.get_mut(&id).unwrap().nests.iter_mut().for_each(|nest| nest.is_in_lanes = is_in_lanes);
         self.shape_loops(id, around, self.side(site));
         if let Some(leader) = sibling.filter(|&sibling| self.place_of(sibling).site == site) {
             self.compute_with(id, leader);
-        }
-    }
-
-    fn depends_on(&self, consumer: usize, producer: usize) -> bool {
-        let mut producers = self.nodes[&consumer].reads.iter().filter_map(|read| read.source.stage());
-        // Stages that share loops are finished together.
-        let follows = |id: usize| {
-            self.nodes[&id].nests.iter().any(|nest| nest.leader.is_some_and(|(leader, _)| leader.stage == consumer))
-        };
-        producers.any(|id| id == producer || self.depends_on(id, producer))
-            || self.order.iter().any(|&id| follows(id) && self.depends_on(id, producer))
-    }
-
-    /// Perhaps a stage to share loops with.
-    fn sibling(&mut self, id: usize, candidates: &[Site]) -> Option<usize> {
-        let can_lead = |&other: &usize| {
-            let node = &self.nodes[&other];
-            node.place.as_ref().is_some_and(|place| place.site.is_none_or(|site| candidates.contains(&site)))
-                && node.nests.iter().all(|nest| nest.leader.is_none())
-                && !self.depends_on(other, id)
-        };
-        let siblings: Vec<usize> = self.order.iter().copied().filter(can_lead).collect();
-        self.dice.any_of(siblings).filter(|_| self.dice.chance(55))
-    }
-
-    fn compute_with(&mut self, follower: usize, leader: usize) {
-        let [mine, theirs] = [follower, leader].map(|id| self.schedulable(id));
-        let skipped = [&mine, &theirs].map(|all| if self.dice.chance(70) { 0 } else { self.dice.below(all.len()) });
-        for (&mine, &theirs) in mine[skipped[0]..].iter().zip(&theirs[skipped[1]..]) {
-            let pairs = self.nest(mine).axes.iter().zip(&self.nest(theirs).axes);
-            let pairs = pairs
-                .take_while(|(a, b)| a.kind == b.kind && a.kind != Kind::Vector && a.kind.side() < Side::Block)
-                .enumerate();
-            let named: Vec<(usize, [Loop; 2])> =
-                pairs.filter_map(|(depth, (a, b))| Some((depth, [a.name?, b.name?]))).collect();
-            if let Some((depth, names)) = self.dice.any_of(named)
-                && self.offer("compute_with", names.map(Arg::Loop))
-            {
-                self.nodes.get_mut(&follower).unwrap().nests[mine.index].leader = Some((theirs, depth + 1));
-            }
         }
     }
 
@@ -273,9 +236,7 @@ impl Scheduler<'_> {
         if fits_stack && self.dice.chance(self.stack_odds) {
             self.push("store_in", [Arg::Source(Source::Stage(id)), Arg::Storage(Storage::Stack)]);
         } else if (in_thread || !self.aim.on_gpu) && self.dice.chance(if is_small { 30 } else { 15 }) {
-            let storage = if in_thread {
-                self.dice.pick(&[Storage::Stack, Storage::Register])
-            } else if is_small {
+            let storage = if in_thread || is_small {
                 self.dice.pick(&[Storage::Heap, Storage::Stack, Storage::Register])
             } else {
                 Storage::Heap
@@ -291,7 +252,8 @@ impl Scheduler<'_> {
         let swept = self.nodes[&id].is_recursive.then(|| self.nodes[&id].nests[0].axes[0].dims[0]);
         for (d, &dim) in dims.iter().enumerate() {
             let may_fold = swept.map_or(window[d].extent() < whole[d].extent(), |swept| swept == d);
-            if !is_lent && may_fold && self.dice.chance(if level == site && swept.is_none() { 4 } else { 25 }) {
+            let may_fold = may_fold && (!is_lent || self.may_dare()) && !self.nodes[&id].has_unknown_region;
+            if may_fold && self.dice.chance(if level == site && swept.is_none() { 4 } else { 25 }) {
                 let room = swept.map_or(0, |_| MAX_DEPTH) + self.slack as i32 + self.dice.pick(&[0, 0, 0, 1, 2, 5]);
                 if self.offer("fold_storage", [Arg::Loop(dim), Arg::Number((window[d].extent() as i32 + room).max(1))])
                 {

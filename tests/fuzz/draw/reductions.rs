@@ -16,7 +16,7 @@ impl Scheduler<'_> {
             }
         }
         for (host, node) in found {
-            if self.dice.chance(if self.aim.theme.is_some() { 75 } else { 35 }) {
+            if self.dice.chance(if self.may_dare() { 75 } else { 35 }) {
                 self.inline_reduction(host, &node);
             }
         }
@@ -29,8 +29,8 @@ impl Scheduler<'_> {
         let extents = spans.spans().iter().map(|[_, extent]| extent.as_idx().map(|extent| extent.max(0) as u32));
         let axes = extents.map(|extent| Axis::reduction(Loop::Made(0), extent, true));
         // At the root, it could read nothing that is computed in a loop.
-        let may_be_placed = self.aim.theme.is_some()
-            || (!self.aim.on_gpu && self.directives.iter().all(|each| each.method != "compute_at"));
+        let may_be_placed =
+            self.may_dare() || (!self.aim.on_gpu && self.directives.iter().all(|each| each.method != "compute_at"));
         let is_placed = may_be_placed && self.dice.chance(50) && self.place_reduction(reduction, host);
         let pure = vec![Axis::unknown(); if is_placed { rank } else { 0 }];
         // The model has no stage for it, so that of an output stands in.
@@ -47,14 +47,15 @@ impl Scheduler<'_> {
                 filling.iter_mut().for_each(|filling| self.shape_reduction(filling, true));
             }
         } else if is_exact && is_placed && self.dice.chance(30) && self.offer("atomic", [Arg::UpdateOf(reduction)]) {
-            nest.freedom = if self.aim.theme.is_some() { Freedom::Atomic } else { freedom };
+            nest.freedom = if self.may_dare() { Freedom::Atomic } else { freedom };
         }
-        nest.is_in_lanes = !is_placed && self.is_vectorized(host);
+        nest.is_inline = !is_placed;
         self.shape_reduction(&mut nest, is_placed);
     }
 
     fn place_reduction(&mut self, reduction: Reduction, host: usize) -> bool {
-        let nests = self.nodes[&host].nests.iter().filter(|_| self.aim.theme.is_some() && !self.aim.on_gpu);
+        let may_be_inside = self.may_dare() && !self.aim.on_gpu;
+        let nests = self.nodes[&host].nests.iter().filter(|_| may_be_inside);
         match self.dice.any_of(nests.flat_map(|nest| &nest.axes).filter_map(|axis| axis.name)) {
             Some(name) if self.dice.chance(50) => {
                 self.offer("compute_at", [Arg::Reduction(reduction), Arg::Loop(name)])
@@ -81,7 +82,7 @@ impl Scheduler<'_> {
         // Its tails would widen what was planned for the stages that it reads, and its host may be unrolled.
         let (tail_odds, around) = (self.tail_odds, if is_placed { 1 } else { 4 });
         self.tail_odds = if is_placed { 0 } else { tail_odds };
-        if self.aim.theme.is_some() {
+        if self.may_dare() {
             self.dare(nest, around)
         } else {
             self.reshape(nest, around)

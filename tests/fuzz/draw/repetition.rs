@@ -2,10 +2,10 @@
 
 use tintype::{ElementType, Type};
 
-use super::Theme;
 use super::algorithm::Author;
 use super::dependences::chained;
 use super::expressions::Scope;
+use super::{THEMES, Theme};
 use crate::case::{Input, InputKind, Repetition, Stage, StageKind, Update};
 use crate::expr::{BOOL, Domain, Expr, ITERATION, Op, Source, apply, compare, element, idx};
 
@@ -16,7 +16,7 @@ impl Author<'_> {
         let (domain, scope) = (self.whole_box(rank, false), Scope::over((0..rank).map(Expr::coordinate).collect()));
         let (start, steps) = (self.values(&types, &scope, sources, false), self.steps());
         let (first_input, first_stage) = (self.case.inputs.len(), self.case.stages.len());
-        let repetition = Repetition { first_input, first_stage, may_settle: self.dice.chance(25) };
+        let repetition = Repetition { first_input, first_stage, may_settle: self.dice.chance(33) };
 
         let outside = (self.readable.clone(), self.indices.clone(), self.step_numbers.clone());
         self.step_numbers.extend((!repetition.may_settle).then(|| Expr::leaf(Op::Step(steps.id), Type::Idx)));
@@ -24,12 +24,15 @@ impl Author<'_> {
         (self.readable, self.indices, self.step_numbers) = outside;
 
         let (id, values) = (self.case.stages.len(), self.case.reads_of(next, &scope.point));
-        let updates = vec![Update { domain: Some(steps), point: scope.point.clone(), method: "set", values }];
+        let updates = vec![Update::new(Some(steps), scope.point.clone(), "set", values)];
         self.case.stages.push(Stage { updates, ..Stage::new(StageKind::Steps, rank, start) });
         let result = Stage::new(StageKind::Repeated(repetition), rank, self.case.reads_of(id, &scope.point));
         self.case.stages.push(Stage { domain: Some(domain.clone()), ..result });
         if !is_read && self.dice.chance(70) {
             return id + 1;
+        }
+        if self.dice.chance(50) {
+            return self.extended_stage(id + 1, domain);
         }
         let within = |d: usize| {
             let [first, last] = domain.ends(d);
@@ -63,7 +66,7 @@ impl Author<'_> {
             let theme = match self.dice.weighted(&[78, if self.step_numbers.len() < 2 { 8 } else { 0 }, 12]) {
                 0 => None,
                 1 => Some(Theme::Steps),
-                _ => Some(self.dice.pick(&[Theme::Dependences, Theme::Recursion, Theme::Iteration, Theme::Combiners])),
+                _ => Some(self.dice.pick(&THEMES)).filter(|&theme| theme != Theme::Steps),
             };
             latest = Source::Stage(self.themed_stage(theme, &sources, 15, true));
             self.readable.push(latest);

@@ -89,7 +89,7 @@ impl Scheduler<'_> {
 
     fn schedule(&mut self, depth: u32) -> Vec<Directive> {
         self.order = self.case.live_stages();
-        self.nodes = self.order.iter().map(|&id| (id, Node::new(self.case, id, id))).collect();
+        self.nodes = self.order.iter().map(|&id| (id, Node::new(self.case, id, id, self.may_dare()))).collect();
         (self.is_reckless, self.tail_odds) = (self.dice.chance(4), self.dice.pick(&[0, 15, 50]));
         (self.slack, self.has_bound) = (0, false);
         self.add_stages();
@@ -117,8 +117,8 @@ impl Scheduler<'_> {
             }
         }
         let mut directives = std::mem::take(&mut self.directives);
-        while depth < 2 && self.dice.chance(if self.aim.theme.is_some() { 3 } else { 7 }) {
-            let args = vec![Arg::Condition(self.condition()), Arg::Schedule(self.schedule(depth + 1))];
+        while depth < 2 && self.dice.chance(if self.may_dare() { 3 } else { 7 }) {
+            let args = vec![Arg::Expr(self.condition()), Arg::Schedule(self.schedule(depth + 1))];
             directives.push(Directive { method: "specialize", args, made: Vec::new() });
         }
         directives
@@ -136,6 +136,9 @@ impl Scheduler<'_> {
     fn add_stages(&mut self) {
         let written = self.order.clone();
         for &id in &written {
+            if self.may_dare() {
+                self.factor_scans(id);
+            }
             for index in self.nodes[&id].commuting.clone() {
                 if self.dice.chance(if self.aim.theme == Some(Theme::Combiners) { 50 } else { 25 }) {
                     self.attempt(|this| this.rfactor(id, index));
@@ -160,11 +163,14 @@ impl Scheduler<'_> {
         let is_fenced = self.is_fenced(id) && !self.is_reckless;
         let has_layout = is_output && !self.is_fenced(id) && self.dice.chance(25);
         let channels = has_layout.then(|| self.layout(Source::Stage(id))).flatten();
-        let declared = self.aim.theme.is_none().then(|| self.declare_channels(id, channels)).flatten();
+        let declared = (!self.may_dare()).then(|| self.declare_channels(id, channels)).flatten();
         if is_fenced {
             self.tail_odds = 0;
         } else {
             self.limit(id, channels.or(declared), declared.is_some());
+        }
+        if self.may_dare() {
+            self.merge_definitions(id);
         }
         for definition in self.schedulable(id) {
             let mut nest = self.nest(definition).clone();
@@ -182,8 +188,8 @@ impl Scheduler<'_> {
                     self.try_step(&mut nest, 1, Self::parallel);
                 }
             }
-            let odds = if nest.axes.iter().any(|axis| axis.is_reduction) { 90 } else { 15 };
-            nest.is_dared |= self.aim.theme.is_some() && self.dice.chance(odds);
+            let odds = if nest.axes.iter().any(|axis| axis.is_reduction) { 90 } else { 25 };
+            nest.is_dared |= self.may_dare() && self.dice.chance(odds);
             if self.aim.on_gpu && !nest.is_dared {
                 self.try_step(&mut nest, 1, Self::spread_all_loops);
             }
@@ -215,6 +221,7 @@ impl Scheduler<'_> {
         if self.aim.on_gpu && !self.nodes[&id].is_extern {
             self.attempt(|this| this.single_thread(id));
         }
+
         if is_fenced {
             self.tail_odds = tail_odds;
         }

@@ -19,6 +19,8 @@ pub struct Node {
     pub commuting: Vec<usize>,
     pub is_extern: bool,
     pub is_recursive: bool,
+    /// Whether its dimensions are not those of its origin.
+    pub has_unknown_region: bool,
     pub place: Option<Place>,
 }
 
@@ -29,7 +31,7 @@ pub struct Read {
     pub index: Option<usize>,
 }
 
-fn pure_nest(stage: usize, rank: usize) -> Nest {
+pub fn pure_nest(stage: usize, rank: usize) -> Nest {
     let definition = Definition { stage, index: 0 };
     Nest::new(definition, (0..rank).rev().map(|d| Axis::pure(Loop::Of(definition, d), d)).collect(), Freedom::None)
 }
@@ -42,7 +44,7 @@ pub fn named_nest(definition: Definition, axes: Vec<Axis>, freedom: Freedom, nam
     nest
 }
 
-fn pure_axes(dims: impl IntoIterator<Item = usize>) -> impl Iterator<Item = Axis> {
+pub fn pure_axes(dims: impl IntoIterator<Item = usize>) -> impl Iterator<Item = Axis> {
     dims.into_iter().map(|d| Axis::pure(Loop::Made(0), d))
 }
 
@@ -66,8 +68,7 @@ fn commutes(update: &Update, origin: usize) -> bool {
 }
 
 fn update_nest(definition: Definition, update: &Update, origin: usize, case: &Case) -> Nest {
-    let own_reads =
-        update.values.iter().flat_map(Expr::nodes).filter(|node| node.op.source() == Some(Source::Stage(origin)));
+    let own_reads = update.exprs().flat_map(Expr::nodes).filter(|node| node.op.source() == Some(Source::Stage(origin)));
     let own_reads: Vec<&Expr> = own_reads.collect();
     let mut axes = Vec::new();
     if let Some(domain) = &update.domain {
@@ -90,10 +91,11 @@ fn update_nest(definition: Definition, update: &Update, origin: usize, case: &Ca
 
 impl Node {
     /// Stage `origin` of the algorithm, or a clone of it, under the number `id`.
-    pub fn new(case: &Case, origin: usize, id: usize) -> Node {
+    pub fn new(case: &Case, origin: usize, id: usize, may_dare: bool) -> Node {
         let stage = &case.stages[origin];
         let is_extern = stage.kind == StageKind::Extern;
-        let (mut nests, mut reads) = (vec![pure_nest(id, if is_extern { 0 } else { stage.rank })], Vec::new());
+        let (mut nests, mut reads) =
+            (vec![pure_nest(id, if is_extern && !may_dare { 0 } else { stage.rank })], Vec::new());
         stage.values.iter().chain(&stage.step).for_each(|value| note_reads(value, Some(0), &mut reads));
         for (update, index) in stage.updates.iter().zip(1..) {
             nests.push(update_nest(Definition { stage: id, index }, update, origin, case));
@@ -104,6 +106,7 @@ impl Node {
                 let axes = sweep(stage, origin).into_iter().map(|d| nests[0].axes[stage.rank - 1 - d].clone());
                 (nests[0].axes, nests[0].is_dared) = (axes.collect(), true);
             }
+            StageKind::Extern => nests[0].is_dared = may_dare,
             StageKind::Steps => {
                 nests[1].axes.rotate_right(1);
                 nests[1].is_dared = true;
@@ -115,13 +118,23 @@ impl Node {
         let commuting = (1..nests.len()).filter(|index| is_reorderable && commutes(&stage.updates[index - 1], origin));
         let commuting = commuting.collect();
         let (origin, is_recursive) = (Source::Stage(origin), stage.kind == StageKind::Recursive);
-        Node { origin, rank: stage.rank, nests, reads, commuting, is_extern, is_recursive, place: None }
+        Node {
+            origin,
+            rank: stage.rank,
+            nests,
+            reads,
+            commuting,
+            is_extern,
+            is_recursive,
+            has_unknown_region: false,
+            place: None,
+        }
     }
 }
 
 impl Scheduler<'_> {
     /// Returns its number.
-    fn add_node(&mut self, position: usize, make: impl FnOnce(&mut Self, usize) -> Node) -> usize {
+    pub fn add_node(&mut self, position: usize, make: impl FnOnce(&mut Self, usize) -> Node) -> usize {
         let id = self.new_id();
         let node = make(self, id);
         self.nodes.insert(id, node);
@@ -129,7 +142,7 @@ impl Scheduler<'_> {
         id
     }
 
-    fn position(&self, id: usize) -> usize {
+    pub fn position(&self, id: usize) -> usize {
         self.order.iter().position(|&each| each == id).expect("it is in use")
     }
 
@@ -152,10 +165,11 @@ impl Scheduler<'_> {
         (places.iter().copied().map(axis).collect(), rest.map(axis).collect())
     }
 
-    /// Whether a call is refused if more of this stage is computed than is needed, since that would leave a domain.
+    /// Whether a call may be refused if more of this stage is computed than is needed, as that would leave a domain.
     pub fn is_fenced(&self, id: usize) -> bool {
         let is_state = |source| matches!(source, Source::Input(id) if self.case.inputs[id].kind == InputKind::State);
         match self.nodes[&id].origin.stage().map(|origin| &self.case.stages[origin]) {
+            _ if self.nodes[&id].has_unknown_region => true,
             None => is_state(self.nodes[&id].origin),
             Some(stage) => match stage.kind {
                 StageKind::Steps | StageKind::Repeated(_) => true,
@@ -172,7 +186,7 @@ impl Scheduler<'_> {
         // The stage would not be computed where its update writes but nothing reads. The interpreter does compute it
         // there, with any check, print or overflow.
         let skips_points = || self.case.stages[id].updates[index - 1].pure_dims().len() < rank;
-        if places.is_empty() || rank > 4 || ((self.aim.has_remarks || self.aim.has_extremes) && skips_points()) {
+        if places.is_empty() || rank > 6 || ((self.aim.has_remarks || self.aim.has_extremes) && skips_points()) {
             return;
         }
         let (kept, mut rest) = self.keep_loops(&mut nest);
@@ -225,7 +239,8 @@ impl Scheduler<'_> {
         // The stage must stay in use, or its directives would be refused.
         let stays = self.case.outputs.contains(&id) || consumers.len() < self.consumers(source).len();
         if !consumers.is_empty() && stays && !is_factored {
-            let clone = self.add_node(self.position(id) + 1, |this, clone| Node::new(this.case, id, clone));
+            let clone =
+                self.add_node(self.position(id) + 1, |this, clone| Node::new(this.case, id, clone, this.may_dare()));
             self.redirect(source, clone, &consumers);
             self.push("clone_in", [Arg::Source(source), Arg::Stages(consumers)]).made = vec![clone];
         }
@@ -251,6 +266,7 @@ impl Scheduler<'_> {
                 commuting: Vec::new(),
                 is_extern: false,
                 is_recursive: false,
+                has_unknown_region: false,
                 place: None,
             }
         });

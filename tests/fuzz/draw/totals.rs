@@ -2,10 +2,11 @@
 
 use tintype::ElementType;
 
+use super::Theme;
 use super::algorithm::Author;
 use super::expressions::Scope;
-use crate::case::{InputKind, Update};
-use crate::expr::{BOOL, Expr, Op, Source, apply, element, idx, is_float};
+use crate::case::{InputKind, Stage, Update};
+use crate::expr::{BOOL, Domain, Expr, Op, Source, apply, element, idx, is_float};
 
 /// Each operator of a running total, and the update that applies it.
 const OPERATORS: [(&str, &str); 8] = [
@@ -33,27 +34,51 @@ impl Author<'_> {
         }
         let mut domain = self.domain(&Scope::over(Vec::new()));
         domain.parts[0] = Expr::number(BOOL, 1);
-        let (variables, mut scope) = (domain.variables(), Scope::over((0..rank).map(Expr::coordinate).collect()));
-        scope.window = variables[usize::from(is_scan)..].to_vec();
-        if !is_scan {
-            let [a, b] = [(); 2].map(|()| {
-                let narrow = self.dice.pick(&[ElementType::U8, ElementType::I8, ElementType::I16]);
-                self.value(narrow.into(), &scope, &sources[..1]).cast(ty)
-            });
-            let b = if b.nodes().contains(&&variables[0]) { b } else { narrowed(&variables[0]).cast(ty) };
-            let values = vec![apply("a * b", [a, b])];
-            return Some(Update { domain: Some(domain), point: scope.point, method: "add", values });
+        if is_scan {
+            return Some(self.scan(id, sources, domain));
         }
+        let (variables, mut scope) = (domain.variables(), Scope::over((0..rank).map(Expr::coordinate).collect()));
+        scope.window = variables.clone();
+        let [a, b] = [(); 2].map(|()| {
+            let narrow = self.dice.pick(&[ElementType::U8, ElementType::I8, ElementType::I16]);
+            self.value(narrow.into(), &scope, &sources[..1]).cast(ty)
+        });
+        let b = if b.nodes().contains(&&variables[0]) { b } else { narrowed(&variables[0]).cast(ty) };
+        Some(Update::new(Some(domain), scope.point, "add", vec![apply("a * b", [a, b])]))
+    }
 
+    /// A scan that may have several chunks, and several vectors.
+    pub fn long_scan(&mut self, id: usize, sources: &[Source]) -> Update {
+        let domain = self.whole_box(1, true);
+        self.scan(id, sources, domain)
+    }
+
+    /// A running total along the domain's first variable.
+    fn scan(&mut self, id: usize, sources: &[Source], domain: Domain) -> Update {
+        let Stage { rank, types, .. } = self.case.stages[id].clone();
+        let (variables, mut scope) = (domain.variables(), Scope::over((0..rank).map(Expr::coordinate).collect()));
         let along = if self.dice.chance(75) { 0 } else { self.dice.below(rank) };
-        scope.point[along] = variables[0].clone();
+        (scope.point[along], scope.window) = (variables[0].clone(), variables[1..].to_vec());
         let (mut point, falls) = (scope.point.clone(), self.dice.chance(25));
         point[along] = if falls { apply("a - b", [idx(6), point[along].clone()]) } else { point[along].clone() };
-        let mut previous = Expr { op: Op::Read(Source::Stage(id), 0), ty, args: point.clone() };
-        previous.args[along] = point[along].clone().plus(if falls { 1 } else { -1 });
-        let (text, method) = self.dice.pick(&OPERATORS[..if is_float(ty) || self.dice.1.has_extremes { 2 } else { 8 }]);
-        let values = vec![apply(text, [previous, self.value(ty, &scope, sources)])];
-        Some(Update { domain: Some(domain), point, method: self.dice.pick(&["set", "set", method]), values })
+        let mut before = point.clone();
+        before[along] = point[along].clone().plus(if falls { 1 } else { -1 });
+        let (mut previous, mut terms) = (self.case.reads_of(id, &before), self.values(&types, &scope, sources, false));
+        let has_choice = self.theme == Some(Theme::Scans);
+        if has_choice && self.dice.chance(20) {
+            terms = self.case.reads_of(id, &point);
+        }
+        if types.len() > 1 || types[0] == BOOL || (has_choice && self.dice.chance(25)) {
+            let method = self.combiner_for(&mut terms).name;
+            return Update { earlier: previous, ..Update::new(Some(domain), point, method, terms) };
+        }
+        let count = if is_float(types[0]) || self.dice.1.has_extremes { 2 } else { 8 };
+        let (text, method) = self.dice.pick(&OPERATORS[..count]);
+        if has_choice && text != "a - b" && self.dice.chance(12) {
+            return Update::new(Some(domain), point, method, previous);
+        }
+        let values = vec![apply(text, [previous.remove(0), terms.remove(0)])];
+        Update::new(Some(domain), point, self.dice.pick(&["set", "set", method]), values)
     }
 
     /// A sum over a window of `source` that moves with one coordinate.
@@ -75,7 +100,7 @@ impl Author<'_> {
         args[along] = apply("a + b", [args[along].clone(), domain.variables().remove(0)]);
         let read = Expr { op: Op::Read(source, 0), ty: self.case.types_of(source)[0], args }.cast(ty);
         let values = vec![if self.dice.chance(30) { self.varied(read) } else { read }];
-        Some(Update { domain: Some(domain), point, method: "add", values })
+        Some(Update::new(Some(domain), point, "add", values))
     }
 }
 

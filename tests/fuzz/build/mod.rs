@@ -1,17 +1,15 @@
-//! Turns a case into a graph and a schedule.
+//! Turns a case into a graph.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use tintype::{AnyCombiner, AnyDomain, AnyExpr, AnyFunc, AnyInput, AnyParameter, Element, Graph, Idx, Schedule, Type};
+use tintype::{AnyCombiner, AnyDomain, AnyExpr, AnyFunc, AnyInput, AnyParameter, Element, Graph, Idx, Type};
 
-use crate::case::{
-    Arg, Call, Case, Definition, Directive, InputKind, Loop, Reduction, Repetition, Stage, StageKind, Update,
-};
+use crate::case::{Call, Case, InputKind, Repetition, Stage, StageKind, Update};
 use crate::combiners::{self, Combiner};
 use crate::expr::{Domain, Expr, ITERATION, Op, Source, element, types_of};
 use crate::harness::trial::{self, Given, Trial};
-use crate::harness::values::with_type;
+use crate::harness::values::{self, with_type};
 use crate::{confined, operations, tolerance};
 
 type Coordinate<'g> = tintype::Expr<'g, Idx>;
@@ -55,6 +53,9 @@ macro_rules! with_source {
     };
 }
 
+// It uses the macro.
+mod directives;
+
 impl<'g> Builder<'g> {
     /// Builds the algorithm.
     pub fn new(g: &'g Graph, case: &Case) -> Self {
@@ -97,32 +98,25 @@ impl<'g> Builder<'g> {
         let mut values = |coords: &[Coordinate<'g>]| self.all_at(coords, &stage.values);
         let func = match stage.kind {
             StageKind::Plain => g.any_func(name, stage.rank, values),
-            StageKind::Unwritten => g.any_unwritten(name, stage.element(), stage.rank),
+            StageKind::Unwritten => g.any_unwritten_tuple(name, &stage.types, stage.rank),
             StageKind::Extern => {
                 g.any_extern_stage(name, stage.element(), stage.rank, trial::mixer(taps(stage)), &mut values)
             }
             StageKind::Recursive => self.recursion(id, stage),
             StageKind::Repeated(repetition) => self.repetition(case, id, repetition),
             StageKind::Steps => unreachable!("the repeated stage makes it"),
-            StageKind::Boundary(method) => {
-                let Op::Read(Source::Input(input), _) = stage.values[0].op else { unreachable!("it reads an input") };
-                let input = self.inputs[&input];
-                match method {
-                    "repeat_edge" => input.repeat_edge(),
-                    "repeat_image" => input.repeat_image(),
-                    "mirror_image" => input.mirror_image(),
-                    "mirror_interior" => input.mirror_interior(),
-                    _ => input.constant_exterior(self.expr(&Expr::number(stage.types[0], 7))),
-                }
-            }
+            StageKind::Boundary(method) => self.boundary(method, stage),
         };
         self.stages.insert(id, func);
         self.coords = func.coords();
-        for Update { domain, point, method, values } in &stage.updates {
+        for Update { domain, point, method, values, earlier } in &stage.updates {
             domain.iter().for_each(|domain| _ = self.domain(domain));
             let combiner = combiners::find(method).map(|combiner| self.combiner(combiner, &stage.types));
             let (place, values) = (func.at_mut(&self.point(point)), self.all(values));
             match *method {
+                _ if let Some(combiner) = combiner.filter(|_| !earlier.is_empty()) => {
+                    place.set(combiner.any_apply(&self.all(earlier), &values))
+                }
                 "set" => place.set(values),
                 "add" => place.add(values),
                 "mul" => place.mul(values),
@@ -134,6 +128,27 @@ impl<'g> Builder<'g> {
                 "saturating_add" => place.saturating_add(values),
                 _ => place.combine(combiner.expect("no other method is drawn"), values),
             };
+        }
+    }
+
+    fn boundary(&mut self, method: &str, stage: &Stage) -> AnyFunc<'g> {
+        macro_rules! extend {
+            ($source:expr, [$($domain:expr)?], $outside:expr) => {
+                match method {
+                    "repeat_edge" => $source.repeat_edge($($domain)?),
+                    "repeat_image" => $source.repeat_image($($domain)?),
+                    "mirror_image" => $source.mirror_image($($domain)?),
+                    "mirror_interior" => $source.mirror_interior($($domain)?),
+                    _ => $source.constant_exterior($($domain,)? $outside),
+                }
+            };
+        }
+        let (outside, domain) = (self.all(&stage.exterior()), stage.domain.as_ref().map(|domain| self.domain(domain)));
+        match stage.values[0].sources()[0] {
+            Source::Input(id) => extend!(self.inputs[&id], [], outside[0]),
+            Source::Stage(id) => {
+                extend!(self.stages[&id], [domain.expect("a stage has no edges of its own")], &outside)
+            }
         }
     }
 
@@ -260,6 +275,11 @@ impl<'g> Builder<'g> {
                 (Source::Input(id), point) => self.inputs[&id].at(&point),
                 (Source::Stage(id), point) => self.stages[&id].values_at(&point)[value],
             },
+            Op::Call(id) => {
+                let mask = values::mask(element(expr.ty));
+                let function = move |bits: &[u64]| (bits[0].wrapping_mul(31) ^ bits[1]) & mask;
+                g.any_call(&format!("call{id}"), element(expr.ty), function, &self.all(&expr.args))
+            }
             Op::Cast => self.expr(&expr.args[0]).cast(expr.ty),
             Op::Select => {
                 let args = self.all(&expr.args);
@@ -281,114 +301,5 @@ impl<'g> Builder<'g> {
                 values[if let Op::Tuple(given) = expr.args[0].op { given } else { 0 }]
             }
         }
-    }
-
-    /// Removes from `directives` those that it cannot give.
-    pub fn schedule(&mut self, directives: &mut Vec<Directive>) -> Schedule<'g> {
-        let mut schedule = self.g.schedule();
-        directives.retain_mut(|directive| self.directive(&mut schedule, directive).is_some());
-        schedule
-    }
-
-    fn update(&self, Definition { stage, index }: Definition) -> Option<tintype::Update<'g>> {
-        self.stages.get(&stage)?.updates().get(index - 1).copied()
-    }
-
-    fn stage_of(&self, reduction: Reduction) -> Option<AnyFunc<'g>> {
-        self.g.stage_named(&reduction.name()).ok()
-    }
-
-    fn loop_(&self, name: Loop) -> Option<tintype::Loop<'g>> {
-        match name {
-            Loop::Of(Definition { stage, index: 0 }, position) => {
-                self.stages.get(&stage)?.loops().get(position).copied()
-            }
-            Loop::Of(definition, position) => self.update(definition)?.any_loops().get(position).copied(),
-            Loop::OfMerge(partial, position) => self.merges.get(&partial)?.any_loops().get(position).copied(),
-            Loop::OfReduction(reduction, position) => {
-                self.stage_of(reduction)?.updates()[0].any_loops().get(position).copied()
-            }
-            Loop::Made(id) => self.loops.get(&id).copied(),
-        }
-    }
-
-    fn directive(&mut self, s: &mut Schedule<'g>, Directive { method, args, made }: &mut Directive) -> Option<()> {
-        let (mut loops, mut stages, mut numbers, mut source) = (Vec::new(), Vec::new(), Vec::new(), None);
-        for arg in args.iter() {
-            match arg {
-                Arg::Loop(name) => loops.push(self.loop_(*name)?),
-                Arg::Loops(names) => loops = names.iter().map(|&name| self.loop_(name)).collect::<Option<_>>()?,
-                Arg::Stages(ids) => {
-                    stages = ids.iter().map(|id| self.stages.get(id).copied()).collect::<Option<_>>()?
-                }
-                Arg::Number(number) => numbers.push(*number as u32),
-                Arg::Sizes(sizes) => numbers.clone_from(sizes),
-                Arg::Source(named) => source = Some(*named),
-                _ => {}
-            }
-        }
-        let stage = match args.first() {
-            Some(&(Arg::Reduction(reduction) | Arg::UpdateOf(reduction))) => self.stage_of(reduction),
-            _ => source.and_then(|source| self.stages.get(&source.stage()?).copied()),
-        };
-        let (mut new_loops, mut new_stage) = (Vec::new(), None);
-        match (*method, &mut args[..]) {
-            ("split", _) => new_loops = <[_; 2]>::from(s.split(loops[0], numbers[0])).into(),
-            ("tile", _) => {
-                let tile = s.tile([loops[0], loops[1]], [numbers[0], numbers[1]]);
-                new_loops = [tile.outer, tile.inner].concat();
-            }
-            ("fuse", _) => new_loops.push(s.fuse(loops[0], loops[1])),
-            ("skew", _) => new_loops = <[_; 2]>::from(s.skew(loops[0], loops[1], numbers[0])).into(),
-            ("reorder", _) => _ = s.reorder(loops),
-            ("vectorize", _) => _ = s.vectorize(loops[0], numbers[0]),
-            ("unroll", _) => _ = s.unroll(loops[0], numbers[0]),
-            ("parallel", _) => _ = s.parallel(loops[0]),
-            ("gpu_blocks", _) => _ = s.gpu_blocks(loops),
-            ("gpu_threads", _) => _ = s.gpu_threads(loops),
-            ("gpu_lanes", _) => _ = s.gpu_lanes(loops[0]),
-            ("gpu_single_thread", _) => _ = s.gpu_single_thread(stage?),
-            ("tail", [_, Arg::Tail(tail)]) => _ = s.tail(loops[0], *tail),
-            ("never_partition", _) => _ = s.never_partition(loops[0]),
-            ("always_partition", _) => _ = s.always_partition(loops[0]),
-            ("compute_root", _) => _ = s.compute_root(stage?),
-            ("compute_at", _) => _ = s.compute_at(stage?, loops[0]),
-            ("store_root", _) => _ = s.store_root(stage?),
-            ("store_at", _) => _ = s.store_at(stage?, loops[0]),
-            ("hoist_storage_root", _) => _ = s.hoist_storage_root(stage?),
-            ("hoist_storage", _) => _ = s.hoist_storage(stage?, loops[0]),
-            ("compute_with", _) => _ = s.compute_with(loops[0], loops[1]),
-            ("bound", _) => _ = s.bound(loops[0], numbers[0] as i32, numbers[1] as i32),
-            ("align_bounds", _) => _ = s.align_bounds(loops[0], numbers[0], numbers[1]),
-            ("store_in", [_, Arg::Storage(storage)]) => _ = s.store_in(stage?, *storage),
-            ("reorder_storage", _) => _ = s.reorder_storage(loops),
-            ("align_storage", _) => _ = s.align_storage(loops[0], numbers[0]),
-            ("fold_storage", _) => _ = s.fold_storage(loops[0], numbers[0]),
-            ("stream_stores", _) => _ = s.stream_stores(stage?),
-            ("layout", [_, Arg::Layout(layout)]) => {
-                with_source!(self, source?, buffer => _ = s.layout(buffer, *layout))?
-            }
-            ("interleaved", _) => with_source!(self, source?, image => _ = s.interleaved(image, numbers[0]))?,
-            ("prefetch", _) => with_source!(self, source?, read => _ = s.prefetch(read, loops[0], numbers[0]))?,
-            ("in_", _) => new_stage = Some(with_source!(self, source?, read => s.in_(read, stages))?),
-            ("in_all", _) => new_stage = Some(with_source!(self, source?, read => s.in_all(read))?),
-            ("clone_in", _) => new_stage = Some(s.clone_in(stage?, stages)),
-            ("atomic", [Arg::Update(definition)]) => _ = s.atomic(self.update(*definition)?),
-            ("atomic", _) => _ = s.atomic(stage?.updates()[0]),
-            ("rfactor", _) => {
-                let factored = if let [a, b] = loops[..] { s.rfactor([a, b]) } else { s.rfactor([loops[0]]) };
-                self.merges.insert(made[0], factored.merge);
-                new_stage = Some(factored.stage);
-            }
-            ("specialize", [Arg::Condition(condition), Arg::Schedule(inner)]) => {
-                let mut buffers = condition.nodes().into_iter().filter_map(|node| node.op.source()?.stage());
-                buffers.all(|id| self.stages.contains_key(&id)).then_some(())?;
-                s.specialize(self.expr(condition).typed(), self.schedule(inner));
-            }
-            _ => panic!("there is no directive `{method}` with such arguments"),
-        }
-        self.loops.extend(made.iter().copied().zip(new_loops));
-        self.stages.extend(made.iter().copied().zip(new_stage));
-        Some(())
     }
 }

@@ -1,11 +1,13 @@
 //! Writes a case as a test for the conformance suite.
 
+mod directives;
+
 use std::fmt::Display;
 
 use tintype::{Target, Type};
 
 use crate::build::taps;
-use crate::case::{Arg, Case, Definition, Directive, InputKind, Loop, Reduction, Repetition, StageKind, Update};
+use crate::case::{Case, InputKind, Repetition, StageKind, Update};
 use crate::combiners::{self, Combiner};
 use crate::expr::{Domain, Expr, ITERATION, Op, Source, element, types_of};
 use crate::harness::trial::{Caller, Shape};
@@ -13,7 +15,7 @@ use crate::harness::values;
 use crate::operations::{self, Role};
 use crate::{confined, tolerance};
 
-const DIMENSIONS: [&str; 6] = ["x", "y", "z", "w", "u", "v"];
+const DIMENSIONS: [&str; 8] = ["x", "y", "z", "w", "u", "v", "t", "q"];
 
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
@@ -101,8 +103,10 @@ impl Printer<'_> {
 
     fn stage(&mut self, id: usize) {
         let stage = &self.case.stages[id];
-        let (coords, types) =
-            (Self::coords(stage.rank, stage.values.iter()), format!("{}, {}", stage.types[0], stage.rank));
+        let (coords, types) = (
+            Self::coords(stage.rank, stage.values.iter()),
+            format!("{}, {}", tuple(stage.types.iter().map(Type::to_string)), stage.rank),
+        );
         let made = match stage.kind {
             StageKind::Plain => format!("g.func(\"f{id}\", {})", self.definition("", stage.rank, &stage.values)),
             StageKind::Recursive => {
@@ -115,8 +119,9 @@ impl Printer<'_> {
             StageKind::Steps => unreachable!("the repeated stage makes it"),
             StageKind::Unwritten => format!("g.unwritten::<{types}>(\"f{id}\")"),
             StageKind::Boundary(method) => {
-                let outside = (method == "constant_exterior").then(|| self.expr(&Expr::number(stage.types[0], 7)));
-                format!("{}.{method}({})", name(stage.values[0].sources()[0]), list(outside))
+                let outside = (method == "constant_exterior").then(|| self.all(&stage.exterior()));
+                let domain = stage.domain.iter().map(|domain| self.domain(domain));
+                format!("{}.{method}({})", name(stage.values[0].sources()[0]), list(domain.chain(outside)))
             }
             StageKind::Extern => {
                 let taps = list(taps(stage).iter().map(|(buffer, offsets)| format!("({buffer}, vec!{offsets:?})")));
@@ -129,15 +134,18 @@ impl Printer<'_> {
         if coords.contains(char::is_alphabetic) {
             self.lines.push(format!("let [{coords}] = f{id}.coords();"));
         }
-        for Update { domain, point, method, values } in &stage.updates {
+        for Update { domain, point, method, values, earlier } in &stage.updates {
             self.lines.extend(
                 domain.as_ref().map(|domain| format!("let r{} = {}.coords();", domain.id, self.domain(domain))),
             );
-            let call = match combiners::find(method) {
-                Some(combiner) => format!("combine({}, ", self.combiner(combiner, &stage.types)),
-                None => format!("{method}("),
+            let (combiner, values) =
+                (combiners::find(method).map(|it| self.combiner(it, &stage.types)), self.all(values));
+            let call = match combiner {
+                Some(combiner) if earlier.is_empty() => format!("combine({combiner}, {values})"),
+                Some(combiner) => format!("set({combiner}.apply({}, {values}))", self.all(earlier)),
+                None => format!("{method}({values})"),
             };
-            self.lines.push(format!("f{id}.at_mut({}).{call}{});", self.all(point), self.all(values)));
+            self.lines.push(format!("f{id}.at_mut({}).{call};", self.all(point)));
         }
     }
 
@@ -242,6 +250,10 @@ impl Printer<'_> {
                 let field = (self.case.types_of(source).len() > 1).then(|| format!(".{value}"));
                 format!("{}.at({}){}", name(source), self.all(&expr.args), list(field))
             }
+            Op::Call(id) => {
+                let args = list(expr.args.iter().map(|arg| self.handle(arg)));
+                format!("g.call(\"call{id}\", |[a, b]: [{}; 2]| a.wrapping_mul(31) ^ b, [{args}])", expr.ty)
+            }
             Op::Cast => format!("{}.cast::<{}>()", receiver(), expr.ty),
             Op::Select => format!("select({})", list(expr.args.iter().map(|arg| self.handle(arg)))),
             Op::Apply(form) => {
@@ -283,64 +295,6 @@ impl Printer<'_> {
                     _ => all,
                 }
             }
-        }
-    }
-
-    fn update(Definition { stage, index }: Definition) -> String {
-        format!("f{stage}.updates()[{}]", index - 1)
-    }
-
-    fn reduction(reduction: Reduction) -> String {
-        format!("g.stage_named({:?}).unwrap()", reduction.name())
-    }
-
-    fn loop_(name: Loop) -> String {
-        match name {
-            Loop::Of(Definition { stage, index: 0 }, position) => format!("f{stage}.loops()[{position}]"),
-            Loop::Of(definition, position) => format!("{}.any_loops()[{position}]", Self::update(definition)),
-            Loop::OfMerge(partial, position) => format!("merge{partial}.any_loops()[{position}]"),
-            Loop::OfReduction(reduction, position) => {
-                format!("{}.updates()[0].any_loops()[{position}]", Self::reduction(reduction))
-            }
-            Loop::Made(id) => format!("l{id}"),
-        }
-    }
-
-    fn schedule(&mut self, s: &str, directives: &[Directive]) {
-        self.lines.push(format!("let mut {s} = g.schedule();"));
-        for Directive { method, args, made } in directives {
-            let args = list(args.iter().map(|arg| match arg {
-                Arg::Source(source) => name(*source),
-                Arg::Stages(ids) => format!("[{}]", list(ids.iter().map(|id| format!("AnyFunc::from(f{id})")))),
-                Arg::Update(definition) => Self::update(*definition),
-                Arg::Reduction(reduction) => Self::reduction(*reduction),
-                Arg::UpdateOf(reduction) => format!("{}.updates()[0]", Self::reduction(*reduction)),
-                Arg::Loop(name) => Self::loop_(*name),
-                Arg::Loops(names) => format!("[{}]", list(names.iter().copied().map(Self::loop_))),
-                Arg::Number(number) => number.to_string(),
-                Arg::Sizes(sizes) => format!("{sizes:?}"),
-                Arg::Tail(tail) => format!("Tail::{tail:?}"),
-                Arg::Storage(storage) => format!("Storage::{storage:?}"),
-                Arg::Layout(layout) => format!("tintype::Layout::{layout:?}"),
-                Arg::Condition(condition) => self.handle(condition),
-                Arg::Schedule(inner) => {
-                    self.schedule(&format!("{s}s"), inner);
-                    format!("{s}s")
-                }
-            }));
-            let pattern = match (*method, &made[..]) {
-                (_, []) => String::new(),
-                ("fuse", [id]) => format!("let l{id} = "),
-                ("rfactor", [id]) => format!("let Factored {{ stage: f{id}, merge: merge{id}, .. }} = "),
-                (_, [id]) => format!("let f{id} = "),
-                (_, [outer, inner]) => format!("let (l{outer}, l{inner}) = "),
-                _ => {
-                    let [outer, inner] =
-                        [&made[..2], &made[2..]].map(|ids| list(ids.iter().map(|id| format!("l{id}"))));
-                    format!("let Tile {{ outer: [{outer}], inner: [{inner}], .. }} = ")
-                }
-            };
-            self.lines.push(format!("{pattern}{s}.{method}({args});"));
         }
     }
 
