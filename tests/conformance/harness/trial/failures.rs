@@ -158,7 +158,7 @@ impl Subject<'_, '_> {
 }
 
 fn new_context(simulator: &Simulator) -> Context {
-    simulator.context_with(ContextOptions::default().with_threads(1).with_disk_cache_bytes(0))
+    simulator.context_with(ContextOptions::default().with_threads(1).with_disk_cache_bytes(0)).with_printer(|_| {})
 }
 
 /// Those that can fail, since the log was last taken.
