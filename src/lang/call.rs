@@ -2,7 +2,7 @@
 
 use tintype_runtime::{AnyBuffer, Element, ElementType};
 
-use super::reduction::free_coordinates;
+use super::fold::free_coordinates;
 use super::{AnyExpr, Expr, Extern, Graph, Scalar};
 use crate::ir::{self, interpret::points};
 

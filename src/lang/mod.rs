@@ -10,6 +10,7 @@ mod domain;
 mod expr;
 mod external;
 mod fixed_point;
+mod fold;
 mod func;
 mod graph;
 mod input;

@@ -69,7 +69,8 @@ impl<'g> AnyDomain<'g> {
         let between = between.map(|other| program.stage(other).name.clone());
         drop(program);
         if let Some(other) = between {
-            let remedy = "read it directly, and write a reduction's terms out with a Rust loop";
+            let remedy =
+                "read it directly, or in a reduction over a constant box of at most 256 points; else write an update";
             graph.mistake(format!("{what} reads itself through `{other}`"), remedy);
             return stage;
         }

@@ -1,10 +1,11 @@
-//! Reductions and loops that can be written inside an expression. Each is a hidden stage with one update.
+//! Reductions and loops that can be written inside an expression.
 
 use super::any_expr::Class;
 use super::domain::first;
+use super::fold::Fold;
 use super::{AnyCombiner, AnyDomain, AnyExpr, AnyFunc, Combiner, Definition, Domain, Expr, Graph, Idx, IntoExpr};
 use super::{IntoValue, Number, Type, Update, Value};
-use crate::ir::{self, ExprId, Location, Op, Operator, StageKind, VarId};
+use crate::ir::{self, ExprId, Op, Operator};
 
 /// An inline reduction, for a schedule to work on. Made by [`Func::reductions`](super::Func::reductions).
 ///
@@ -249,54 +250,4 @@ impl<'g> AnyDomain<'g> {
     fn fold_by(self, name: &str, operator: Operator, values: Vec<ExprId>, start: Vec<ExprId>) -> Vec<AnyExpr<'g>> {
         Fold { name, domain: self.get(), start, held: Vec::new(), operator: Some(operator), values }.build(self.graph)
     }
-}
-
-/// From `start`, at each point of the domain, the state becomes `operator(values, state)`.
-struct Fold<'a> {
-    name: &'a str,
-    domain: ir::Domain,
-    start: Vec<ExprId>,
-    /// What stands for the state in the values and the condition.
-    held: Vec<VarId>,
-    operator: Option<Operator>,
-    values: Vec<ExprId>,
-}
-
-impl Fold<'_> {
-    /// Makes a stage over the free coordinates, and gives its values.
-    #[track_caller]
-    fn build(self, graph: &Graph) -> Vec<AnyExpr<'_>> {
-        let Fold { name, mut domain, mut start, held, operator, mut values } = self;
-        let (name, location, program) =
-            (format!("{name} over {}", domain.name), Location::caller(), &mut *graph.program_mut());
-        let own = Vec::from_iter(domain.spans.iter().map(|span| span.var).chain(held.iter().copied()));
-        let free = free_coordinates(program, &name, &[&start[..], &values, &[domain.condition]].concat(), &own);
-        let coords: Vec<VarId> = free.iter().map(|&var| program.exprs.new_var_like(var)).collect();
-        let [outer, inner] =
-            [&free, &coords].map(|vars| Vec::from_iter(vars.iter().map(|&var| program.exprs.var(var))));
-        let mut renamed: Vec<_> = free.into_iter().zip(inner.iter().copied()).collect();
-        start.iter_mut().for_each(|root| *root = program.exprs.substitute_verbatim(*root, &renamed));
-        let stage = program.add_stage(name, location, StageKind::Reduction, coords, start);
-        renamed.extend(held.into_iter().zip(program.read(stage, &inner)));
-        for root in values.iter_mut().chain([&mut domain.condition]) {
-            *root = program.exprs.substitute_verbatim(*root, &renamed);
-        }
-        let domain = program.add_domain(domain);
-        program.add_update(stage, location, inner, (operator, values), Some(domain));
-        graph.handles(&program.read(stage, &outer))
-    }
-}
-
-/// The dimensions of a hidden stage: the variables in `roots` that are not its `own`, with those of domains last.
-#[track_caller]
-pub(super) fn free_coordinates(program: &mut ir::Program, what: &str, roots: &[ExprId], own: &[VarId]) -> Vec<VarId> {
-    let mut free = program.exprs.vars_in(roots);
-    free.retain(|var| !program.is_argument(*var) && !own.contains(var));
-    if let Some(&var) = free.iter().find(|&&var| program.exprs[var].ty != ir::Type::IDX) {
-        let cause = format!("the {what} uses the state of `{}`, which is around it", program.exprs[var].name);
-        let remedy = "write its terms out with a Rust loop, or make the outer loop an update or a `repeat`";
-        program.mistakes.push(ir::Diagnostic::new(Location::caller(), cause, remedy));
-    }
-    free.sort_by_key(|var| (program.domain_of.contains_key(var), *var));
-    free
 }

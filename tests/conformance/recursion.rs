@@ -142,3 +142,29 @@ fn columns_first_and_tiles_along_diagonals() {
     let (_, tiles) = s.skew(tile.outer[0], tile.outer[1], 1);
     case.on_cpu(s.parallel(tiles).vectorize(leftward.loops()[1], 4));
 }
+
+#[test]
+fn short_reductions_may_read_the_recursion_or_the_state_of_a_loop() {
+    let g = Graph::new();
+    let (input, taps) = (g.input::<u8, 2>("input"), g.domain("taps", (-2, -2), (5, 2)));
+    let [i, j] = taps.coords();
+    let best = g.domain("table", input.origin(), input.extents()).recursive(
+        "best",
+        |[x, _]| x.cast::<i32>(),
+        |best, [x, y]| {
+            let ([from, _], least) = taps.argmin(best.at((x + i, y + j)) + (i * i).cast::<i32>());
+            let halved = |n| taps.sum(n >> (i + 7).cast::<i32>());
+            let start = input.at((x, y)).cast::<i32>() * 99;
+            least + from.cast::<i32>() + g.iterate("shrunk", 9, start, |n| n.gt(50), halved)
+        },
+    );
+    let case = on_noise(input, best);
+    case.on_cpu(g.schedule().vectorize(best.loops()[0], 8));
+
+    let image = Buffer::from_fn([1, 1], |_| 3u8).unwrap();
+    let mut out = Buffer::new([1, 1]).unwrap();
+    let compiled = Pipeline::new("best", input, best).jit(&g.schedule(), &Target::host()).unwrap();
+    compiled.run(&Context::new(), &image, &mut out).unwrap();
+    // The least of x + x² is 0, first at -1. The loop takes 297 to 2 (9 + 4 + 2 + 1 + 0).
+    assert_eq!(out.read().unwrap()[[0, 0]], -1 + 32);
+}

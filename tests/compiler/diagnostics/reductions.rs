@@ -111,7 +111,8 @@ fn recursions_and_steps() {
 
     let endless =
         square.recursive("endless", |[_, _]| 1u32, |f, [x, y]| f.at((x - 1, y)) + f.at((x + 1, y)) + f.at((x, y - 1)));
-    square.recursive("around", |[_, _]| 1u32, |f, [x, y]| square.sum(f.at((x + square.coords()[0], y - 1))));
+    let row = g.domain("row", 0, 300);
+    square.recursive("around", |[_, _]| 1u32, |f, [x, y]| row.sum(f.at((x + row.coords()[0], y - 1))));
     t.refusal(&g, &Pipeline::new("p", (), endless), |_| {});
     t.check();
 }
