@@ -50,7 +50,7 @@ fn transform_columns<'g>(g: &'g Graph, name: &str, mut matrix: Matrix<'g>, lengt
     let mut done = 1;
     while done < length {
         let radix = RADIX.min(length / done);
-        let pass = g.func(&format!("{name}_{}", done * radix), |[x, butterfly, k]| {
+        let pass = g.func(&format!("{name}_{}", done * radix), |[x, k, butterfly]| {
             let term = |r: i32| {
                 let value = matrix.at((x, butterfly + r * (length / radix)));
                 let turn: Expr<'g, Idx> = butterfly % done * (r * (length / done / radix));
@@ -60,7 +60,7 @@ fn transform_columns<'g>(g: &'g Graph, name: &str, mut matrix: Matrix<'g>, lengt
                 small_transform(g, &Vec::from_iter((0..radix).map(term))).into_iter().unzip();
             (mux(k, re), mux(k, im))
         });
-        matrix = g.func("in_order", |[x, y]| pass.at((x, y / (done * radix) * done + y % done, y / done % radix)));
+        matrix = g.func("in_order", |[x, y]| pass.at((x, y / done % radix, y / (done * radix) * done + y % done)));
         done *= radix;
     }
     matrix
