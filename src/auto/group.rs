@@ -7,7 +7,7 @@ use super::choices::Knob;
 use super::model::{Model, Rule};
 use super::region::{self, Footprint, Region};
 use super::work::Work;
-use crate::ir::{DefinitionId, ExprId, Site, Source, StageId};
+use crate::ir::{DefinitionId, ExprId, Op, Site, Source, StageId};
 
 pub trait Tiling: Sized {
     /// What it works out of a member, whatever the tile.
@@ -128,6 +128,13 @@ impl Newcomer {
     /// What is computed of it, if each reader's loops cover what `covered` gives.
     pub fn needed<'a>(&mut self, model: &Model, covered: impl Fn(usize) -> Option<&'a Region>) -> Option<Region> {
         needed(&mut self.readers, covered).map(|region| model.widened(self.stage, region))
+    }
+
+    /// Whether a coordinate has a remainder in it, and so comes back to rows that a window would have left behind.
+    pub fn is_read_in_cycles(&self, model: &Model) -> bool {
+        let exprs = &model.program.exprs;
+        let mut coordinates = self.readers.iter().flat_map(|it| &it.reads).flat_map(|&read| exprs.args(read));
+        coordinates.any(|each| exprs.linear(each).terms.iter().any(|term| exprs.op(term.0) == Op::Mod))
     }
 
     /// What is computed of it in a step, if all its readers are in the steps of one domain.

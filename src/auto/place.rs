@@ -17,7 +17,8 @@ use super::model::{Model, Rule};
 use super::region::Footprint;
 use super::shape::BlockKind;
 use super::upstream::{Upstream, upstream};
-use crate::ir::{DefinitionId, ExprId, Map, Scalar, Source, StageId, StageKind};
+use super::work::Work;
+use crate::ir::{DefinitionId, ExprId, Map, Op, Scalar, Source, StageId, StageKind};
 
 /// A definition with more operations than this takes long to compile, and spills its registers.
 const MAX_OPERATIONS: usize = 3000;
@@ -129,7 +130,10 @@ impl<T: Tiling> Placer<'_, '_, T> {
         for (&group, sites) in &sites {
             let may_inline = rule == Rule::Free
                 && matches!(wish, Wish::Quickest | Wish::Local | Wish::Inlined)
-                && (is_plain || !self.has_loops_of_its_own(id) && !self.feeds_register_tile(group, sites));
+                && (is_plain
+                    || !self.has_loops_of_its_own(id)
+                        && !self.feeds_register_tile(group, sites)
+                        && !self.picks_channels(id, sites));
             let added = if may_inline { self.try_inlining(id, group, sites) } else { f64::INFINITY };
             inlined.push(if added > 0.0 { factor * added } else { added });
         }
@@ -231,6 +235,17 @@ impl<T: Tiling> Placer<'_, '_, T> {
             || self.model.searches.contains(&id)
             || self.model.device.is_gpu && self.model.wraps_sum(id)
             || goes_along_domain && !self.model.device.is_gpu
+    }
+
+    /// Whether its channels share most of their work, and a read works out which one it wants. Inlined, that read would
+    /// compute them all and keep one.
+    fn picks_channels(&self, id: StageId, sites: &[Site]) -> bool {
+        let (model, exprs) = (&*self.model, &self.model.program.exprs);
+        let is_picked = |at: usize| sites.iter().any(|site| exprs.op(exprs[site.node].args[at]) == Op::Mod);
+        model.stages[&id].shapes[0].channels.is_some_and(is_picked) && {
+            let totals = Work::alone(model, DefinitionId { stage: id, index: 0 }).0.totals;
+            totals.shared_by_channels > totals.cost
+        }
     }
 
     /// A register tile needs its vectors side by side in memory, and from a panel that stays in the cache.

@@ -54,3 +54,13 @@ fn a_transform_takes_its_size_from_the_input() {
         folder.refuse("run fft in.npy out.npy", &[phrase]);
     }
 }
+
+#[test]
+fn no_pass_of_a_transform_is_inlined() {
+    let folder = Folder::new();
+    folder.succeed("generate -g fft -o . -e loop_nest target=x86-64-linux-avx2 width=256 height=256");
+    let nest = folder.text("fft.loops");
+    for pass in ["rows", "columns"].into_iter().flat_map(|axis| [4, 16, 64, 256].map(|done| format!("{axis}_{done}"))) {
+        assert!(nest.contains(&format!("compute {pass},")), "{pass}: {nest}");
+    }
+}

@@ -160,6 +160,7 @@ impl Tiling for Tasks {
             let mut moving = (0..task.len()).filter(|&d| task[d] != row[d]);
             let slides = moving.next().is_some_and(|d| d != model.storage[&Source::Stage(id, 0)].dense)
                 && moving.next().is_none()
+                && !stage.is_read_in_cycles(model)
                 && self.rows * region::points(&row) > 1.1 * region::points(&task);
             let level = if slides { Level::Sliding } else { Level::Row };
             let by_rows = timed(self.with_parts(model, new, level, [&task, &row], self.rows));
