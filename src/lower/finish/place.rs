@@ -159,23 +159,34 @@ impl Placer<'_> {
         if let Stmt::For(each) = stmt {
             return self.place_loop(each, writes);
         }
-        let kind = match stmt {
-            Stmt::If { condition, .. } if self.is_steady(condition) => Kind::SteadyBranch,
-            _ => Kind::Branch,
-        };
+        let condition = if let Stmt::If { condition, .. } = stmt { Some(condition) } else { None };
         for block in stmt.blocks_mut() {
+            let is_steady = condition.is_some_and(|condition| self.is_steady(condition, block));
+            let kind = if is_steady { Kind::SteadyBranch } else { Kind::Branch };
             *block = self.nested(kind, std::mem::take(block));
         }
         self.homes.extend(stmt.bound_var().map(|var| (var, self.frames.len() - 1)));
         self.current().push(stmt);
     }
 
-    /// Whether a placed condition has left the innermost loop, with only steady branches in between.
-    fn is_steady(&self, condition: ExprId) -> bool {
+    /// Whether a placed condition has left the innermost loop, with only steady branches in between. Beside inner
+    /// loops, hoisting pays only for a `block` that is the vector at the end of a row.
+    fn is_steady(&self, condition: ExprId, block: &Block) -> bool {
         let around = self.frames.iter().rposition(|frame| frame.kind != Kind::SteadyBranch).expect("the first is not");
         let home = self.exprs.as_var(condition).map(|var| self.homes.get(&var).copied().unwrap_or(0));
-        matches!(self.frames[around].kind, Kind::Loop { has_loops: false, .. })
+        matches!(self.frames[around].kind, Kind::Loop { has_loops, .. } if !has_loops || self.is_one_vector(block))
             && home.is_some_and(|home| home < around)
+    }
+
+    /// Whether its likelier path stores vectors, and has no loop.
+    fn is_one_vector(&self, block: &Block) -> bool {
+        match &block[..] {
+            [Stmt::If { then, .. }] => self.is_one_vector(then),
+            [.., Stmt::Store { value, .. }] => {
+                self.exprs.ty(*value).is_vector() && block.iter().all(|stmt| stmt.blocks().is_empty())
+            }
+            _ => false,
+        }
     }
 
     fn place_loop(&mut self, mut each: Loop, writes: Buffers) {

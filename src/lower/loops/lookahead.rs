@@ -161,8 +161,11 @@ impl Survey {
                 && exprs.uses(index, counter.var)
                 && !is_in_window(exprs, index)
         };
+        // A recursion or a step reads rows that it has just written.
+        let loads = loads.filter(|load| stores.clone().all(|store| store.buffer != load.buffer));
         let cost = |&id: &ExprId| if let Op::Math(_) | Op::RoughMath(_) = exprs.op(id) { MATH_OPERATIONS } else { 1 };
-        let (operations, accesses) = (nodes.iter().map(cost).sum(), loads.chain(stores).filter(may_miss).collect());
+        let (operations, accesses) =
+            (nodes.iter().map(cost).sum(), loads.chain(stores.clone()).filter(may_miss).collect());
         Some(Sweep { counter, around: around.into(), advance, operations, accesses })
     }
 

@@ -10,6 +10,9 @@
 //! The iterations keep their order, and both edges share one copy of the general body, so a partitioned loop doubles
 //! the code instead of tripling it. A parallel loop stays whole, and chooses its body in each iteration.
 //!
+//! A recursion or a step does so little for each vector that the two at the edges would take half its time. So its first and
+//! last iterations get copies too, whose masks and permutes are then the same in every row.
+//!
 //! Needs scalar code with unrolled and vectorized loops still whole.
 //!
 //! ```text
@@ -23,7 +26,7 @@ use super::solve::{Limit, away_from_edges, solve, worst_margin};
 use super::unroll::keep_rolled_in_edge;
 use crate::ir::{
     Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Range, Rewriter,
-    Scalar, Set, Stmt, Type, VarId, roots_in, visit, visit_mut,
+    Scalar, Set, Stmt, Type, VarId, contains, push_guarded, roots_in, visit, visit_mut,
 };
 
 /// An inner loop this short can be assumed to lie wholly in the interior, most of the time.
@@ -134,6 +137,18 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
         over(exprs, begin, first, edge, out);
         over(exprs, first, end, interior, out);
     } else {
+        let (mut begin, mut end, mut last) = (begin, end, Block::new());
+        if is_sweep_of_vectors(exprs, &edge) {
+            let alone = |exprs: &mut Exprs, at: ExprId, [from, to]: [ExprId; 2], out: &mut Block| {
+                let (mut body, is_edge) = (Block::new(), exprs.lt(from, to));
+                Rewriter::substituting(exprs, var, at).copy(&edge, &mut body);
+                push_guarded(exprs, out, is_edge, body);
+            };
+            let (second, before_end) = (exprs.add(begin, 1), exprs.sub(end, 1));
+            alone(exprs, begin, [begin, first], out);
+            alone(exprs, before_end, [stop, end], &mut last);
+            (begin, end) = (exprs.min(second, first), exprs.max(before_end, stop));
+        }
         let (zero, two) = (exprs.idx(0), exprs.idx(2));
         out.push(exprs.serial_loop("side", zero, two, |exprs, side| {
             let is_first = exprs.eq(side, 0);
@@ -144,7 +159,22 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
             body.push(Stmt::when(is_first, middle));
             body
         }));
+        out.append(&mut last);
     }
+}
+
+/// Whether it is a loop of vectors that reads what it writes, as in a recursion or a step.
+fn is_sweep_of_vectors(exprs: &Exprs, body: &Block) -> bool {
+    let is_loop = |wanted: LoopKind| move |stmt: &Stmt| matches!(stmt, Stmt::For(each) if each.kind == wanted);
+    let loads = exprs.postorder(&roots_in(body), |id| exprs.reads_memory(id));
+    let is_read = |buffer: VarId| {
+        loads.iter().any(|&id| {
+            matches!(exprs.op(id), Op::Load | Op::LoadExtended(..)) && exprs.as_var(exprs[id].args[0]) == Some(buffer)
+        })
+    };
+    contains(body, &is_loop(LoopKind::Vector))
+        && !contains(body, &is_loop(LoopKind::Serial))
+        && contains(body, &|stmt| matches!(*stmt, Stmt::Store { buffer, .. } if is_read(buffer)))
 }
 
 /// Which counters an expression uses.
@@ -216,7 +246,7 @@ impl Interior {
         let steps: Set<ExprId> = steps.into_iter().flat_map(|id| exprs.conjuncts(id)).collect();
         positions.extend(ranges);
         let may_gain = is_forced || is_innermost || has_wide_loop || !steps.is_empty();
-        if !may_gain || crate::ir::contains(&whole.body, &is_kernel) {
+        if !may_gain || contains(&whole.body, &is_kernel) {
             return None;
         }
 
