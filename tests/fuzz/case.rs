@@ -311,6 +311,14 @@ impl Case {
         (0..self.stages.len()).filter(|id| live.contains(id)).collect()
     }
 
+    /// Whether a stage depends on the contents of an input that is not a table.
+    pub fn reads_inputs(&self, id: usize) -> bool {
+        let mut sources =
+            self.stages_behind(vec![id]).into_iter().flat_map(|id| self.stages[id].exprs()).flat_map(Expr::sources);
+        sources
+            .any(|source| matches!(source, Source::Input(id) if !matches!(self.inputs[id].kind, InputKind::Table(..))))
+    }
+
     /// Where the live stages read and write.
     pub fn coordinates(&self) -> Vec<&Expr> {
         let reads = self.live_nodes().into_iter().filter(|node| matches!(node.op, Op::Read(..)));

@@ -26,7 +26,7 @@ const fn themed(theme: Theme, name: &'static str, is_on_gpus: bool, is_in: fn(&C
 }
 
 /// Those with floats are not on every GPU. The report counts on `fast_math` being the first.
-pub const FEATURES: [Feature; 40] = [
+pub const FEATURES: [Feature; 41] = [
     feature("fast_math", false, |case| case.has_fast_math),
     feature("float coordinates", false, |case| case.has_fast_math && has_stored_float_coordinate(case)),
     feature("scaled coordinates", false, |case| case.coordinates().into_iter().flat_map(Expr::nodes).any(is_scaled)),
@@ -102,6 +102,9 @@ pub const FEATURES: [Feature; 40] = [
     }),
     feature("unwritten tuples", false, |case| {
         stages(case, |kind| kind == StageKind::Unwritten).any(|id| case.stages[id].types.len() > 1)
+    }),
+    themed(Theme::Vocabulary, "memos", false, |case| {
+        flattened(&case.schedule).iter().any(|each| each.method == "memoize")
     }),
     themed(Theme::Scans, "merged updates", false, merges_definitions),
 ];

@@ -10,7 +10,7 @@ use crate::features::FEATURES;
 use crate::harness::trial::{Event, Outcome};
 use crate::worker::Answer;
 
-pub const DIRECTIVES: [&str; 40] = [
+pub const DIRECTIVES: [&str; 41] = [
     "split",
     "split_by",
     "tile",
@@ -25,6 +25,7 @@ pub const DIRECTIVES: [&str; 40] = [
     "always_partition",
     "compute_root",
     "compute_at",
+    "memoize",
     "store_root",
     "store_at",
     "hoist_storage_root",

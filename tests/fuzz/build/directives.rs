@@ -80,6 +80,7 @@ impl<'g> Builder<'g> {
             ("always_partition", _) => _ = s.always_partition(loops[0]),
             ("compute_root", _) => _ = s.compute_root(stage?),
             ("compute_at", _) => _ = s.compute_at(stage?, loops[0]),
+            ("memoize", _) => _ = s.memoize(stage?),
             ("store_root", _) => _ = s.store_root(stage?),
             ("store_at", _) => _ = s.store_at(stage?, loops[0]),
             ("hoist_storage_root", _) => _ = s.hoist_storage_root(stage?),

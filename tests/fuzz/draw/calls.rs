@@ -28,6 +28,14 @@ pub fn draw(dice: &mut Dice, case: &mut Case) -> bool {
     true
 }
 
+/// Repeats the first call with another parameter, and then as it was, so that one must miss what is kept and one can use it.
+pub fn repeat_first(dice: &mut Dice, case: &mut Case) {
+    let (first, mut other) = (case.calls[0].clone(), case.calls[0].clone());
+    let param = dice.below(2);
+    other.params[param] = u64::from(other.params[param] == 0);
+    case.calls.splice(1..2, [other, first]);
+}
+
 pub fn caller(dice: &mut Dice) -> Caller {
     if dice.1.is_simulated {
         return Caller::default();

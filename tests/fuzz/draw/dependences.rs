@@ -114,7 +114,7 @@ impl Author<'_> {
         let coordinate = |d: usize| {
             let ([lo, hi], written, sign) = (ends[d], point[d].clone(), self.dice.pick(&[-1, -1, 1]));
             let edge = self.dice.pick(&[lo - 1, lo, lo, hi, hi + 1]);
-            match self.dice.weighted(&[24, 42, 12, 6, 6, 10]) {
+            match self.dice.weighted(&[20, 38, 12, 10, 10, 10]) {
                 _ if is_pure[d] => written,
                 0 => written,
                 1 => written.plus(sign * self.dice.pick(&[1, 1, 1, 1, 2, 2, 3, 4])),

@@ -23,7 +23,7 @@ pub mod totals;
 mod vocabulary;
 
 pub use self::dares::Verdicts;
-use crate::case::Case;
+use crate::case::{Case, flattened};
 use crate::reach;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -135,6 +135,9 @@ pub fn case(seed: u64, number: u64, device: Device, verdicts: &mut Verdicts) -> 
         if calls::draw(dice, &mut case) {
             case.caller = calls::caller(dice);
             case.schedule = schedule::draw(dice, &mut case, verdicts);
+            if flattened(&case.schedule).iter().any(|directive| directive.method == "memoize") {
+                calls::repeat_first(dice, &mut case);
+            }
             if reach::settle(&mut case) {
                 remarks::set_edges(dice, &mut case);
                 return case;

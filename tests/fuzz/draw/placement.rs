@@ -155,10 +155,12 @@ impl Scheduler<'_> {
         let is_output = self.case.outputs.contains(&id);
         let node = &self.nodes[&id];
         let is_stored_anyway = is_output || is_lent || node.is_extern || node.is_recursive || node.nests.len() > 1;
+        let is_memoized = self.memoize(id);
+        let is_stored_anyway = is_stored_anyway || is_memoized;
         if !is_stored_anyway && readers.len() <= MAX_COPIES && !self.aim.fills_stack && self.dice.chance(25) {
             return;
         }
-        let candidates = self.candidates(id);
+        let candidates = if is_memoized { Vec::new() } else { self.candidates(id) };
         let sibling = self.sibling(id, &candidates);
         let mut site = match sibling {
             Some(sibling) => self.place_of(sibling).site,
@@ -197,6 +199,12 @@ impl Scheduler<'_> {
         if let Some(leader) = sibling.filter(|&sibling| self.place_of(sibling).site == site) {
             self.compute_with(id, leader);
         }
+    }
+
+    fn memoize(&mut self, id: usize) -> bool {
+        let is_fit =
+            self.may_dare() && self.nodes[&id].origin.stage().is_some_and(|origin| !self.case.reads_inputs(origin));
+        is_fit && self.dice.chance(50) && self.offer("memoize", [Arg::Source(Source::Stage(id))])
     }
 
     /// A level around `inner` that no threads share. The outer `None` means there is none.

@@ -1,22 +1,39 @@
-//! Scalar calls, inputs side by side, boundary conditions on stages, and stages of more dimensions than a buffer has.
+//! Scalar calls, inputs side by side, boundary conditions on stages, and stages that can be memoized.
 
 use tintype::{ElementType, Type};
 
 use super::algorithm::Author;
+use super::dependences::chained;
 use super::expressions::Scope;
-use crate::case::{InputKind, Stage};
+use crate::case::{InputKind, Stage, StageKind};
 use crate::expr::{Domain, Expr, Op, Source, apply, compare, idx, select};
 
 impl Author<'_> {
     /// Returns the stage for others to read.
     pub fn unusual_stage(&mut self, sources: &[Source], update_odds: u32, is_read: bool) -> usize {
-        let id = self.stage(sources, update_odds, is_read);
+        let curve = self.dice.chance(20).then(|| Source::Stage(self.curve()));
+        let id = self.stage(&Vec::from_iter(curve.into_iter().chain(sources.iter().copied())), update_odds, is_read);
         let Stage { rank, ref types, .. } = self.case.stages[id];
         if (1..=4).contains(&rank) && !types.contains(&Type::Idx) && self.dice.chance(35) {
             let domain = self.whole_box(rank, false);
             return self.extended_stage(id, domain);
         }
         id
+    }
+
+    /// Adds one or two stages that depend on parameters alone, and returns the last.
+    fn curve(&mut self) -> usize {
+        let rank = self.dice.between(0, 2) as usize;
+        let scope = Scope::over((0..rank).map(Expr::coordinate).collect());
+        let values = self.any_types().into_iter().map(|ty| chained(self.small_param(), self.value(ty, &scope, &[])));
+        let stage = Stage::new(StageKind::Plain, rank, values.collect());
+        self.case.stages.push(stage);
+        let id = self.case.stages.len() - 1;
+        if self.dice.chance(50) {
+            return id;
+        }
+        let point = Vec::from_iter(scope.point.into_iter().map(|at| apply("a + b", [at, self.small_param()])));
+        self.copy_of(id, rank, &point)
     }
 
     /// Adds a boundary condition on the part of stage `id` that lies in `domain`.
