@@ -182,7 +182,7 @@ impl Scheduler<'_> {
             site = self.sites_from(site).into_iter().skip(1).find(|outer| candidates.contains(outer));
             place = self.estimate(id, site);
         }
-        if site.is_some_and(|site| !self.offer("compute_at", [stage.clone(), self.name(site)])) {
+        if site.is_some_and(|site| !self.offer_site(id, site)) {
             (site, place) = (None, self.estimate(id, None));
         }
         if site.is_none() && !is_stored_anyway && !self.offer("compute_root", [stage]) {
@@ -199,6 +199,16 @@ impl Scheduler<'_> {
         if let Some(leader) = sibling.filter(|&sibling| self.place_of(sibling).site == site) {
             self.compute_with(id, leader);
         }
+    }
+
+    /// A place that is refused must stay so wherever the stage is stored, which one directive at a time would never try.
+    fn offer_site(&mut self, id: usize, site: Site) -> bool {
+        let (stage, name) = (Arg::Source(Source::Stage(id)), self.name(site));
+        self.offer("compute_at", [stage.clone(), name.clone()])
+            || self.attempt(|this| {
+                this.push("compute_at", [stage.clone(), name]);
+                this.push("store_root", [stage]);
+            })
     }
 
     fn memoize(&mut self, id: usize) -> bool {

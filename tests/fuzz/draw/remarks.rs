@@ -20,8 +20,7 @@ impl Author<'_> {
         }
         self.remarks += 1;
         let id = self.remarks;
-        // The contexts in which the simulator fails would print to the terminal.
-        let (op, condition) = match !self.dice.1.is_simulated && self.dice.chance(35) {
+        let (op, condition) = match self.dice.chance(35) {
             true => (Op::Print(id), if self.dice.chance(50) { Expr::number(BOOL, 1) } else { self.condition(scope) }),
             false => (Op::Require(id), self.requirement(&value, scope)),
         };
