@@ -102,13 +102,14 @@ fn is_worth_chunks(model: &Model, id: DefinitionId) -> bool {
         && !model.given.names_readers
         && rows.len() + 2 <= MAX_RANK
         && (model.may_reorder_floats(id.stage) || !model.program.element_types(id.stage).iter().any(|ty| ty.is_float()))
-        && (update.pure.len() == rows.len() && Running::of(&mut model.scratch.borrow_mut(), update).is_some())
+        && update.pure.len() == rows.len()
+        && Running::of(&mut model.scratch.borrow_mut(), update).is_some_and(|it| it.fault(&model.program).is_none())
 }
 
 fn wavefront(model: &Model, id: DefinitionId, recursion: &Recursion, loops: &[(usize, Role)]) -> Option<Wavefront> {
     let serial = Vec::from_iter(loops.iter().filter(|each| each.1 == Role::Serial).map(|each| each.0));
     let [inner, outer] = serial[..] else { return None };
-    let ahead = |read: &Vec<[i128; 2]>, d: usize| if recursion.descends(d) { -read[d][0] } else { read[d][1] };
+    let ahead = |read: &[[i128; 2]], d: usize| Recursion::ahead(read, (d, recursion.descends(d)));
     let suits = |&factor: &i64| {
         recursion.offsets.iter().all(|read| ahead(read, inner) + i128::from(factor) * ahead(read, outer) < 0)
     };

@@ -1,17 +1,8 @@
 //! The operators of updates: the built-in ones, and the associative combiners that users define.
 
-use super::tape::{MathTapes, Tape, Values};
-use super::{
-    Diagnostic, ExprId, Exprs, Location, Op, Program, Scalar, Update, VarId, decode_float, decode_int, evaluate,
-    id_type,
-};
+use super::{Diagnostic, ExprId, Exprs, Location, Op, Program, Scalar, Update, VarId, id_type};
 
 id_type!(CombinerId);
-
-/// The triples of values on which a combiner's promises are tried.
-const TRIALS: usize = 200;
-/// How far apart two ways to combine small floats may be.
-const TOLERANCE: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -73,82 +64,6 @@ impl Combiner {
         };
         self.values.iter().zip(&self.earlier).zip(&self.later).map(operator).collect()
     }
-
-    /// Looks for values on which it breaks a promise. One that uses a parameter is taken on trust.
-    pub fn find_fault(&self, exprs: &Exprs) -> Option<String> {
-        let operands = [&self.earlier[..], &self.later].concat();
-        let nodes = exprs.reachable(&self.roots());
-        let is_known = |&id: &ExprId| match exprs.op(id) {
-            Op::Var(var) => operands.contains(&var),
-            op => !matches!(op, Op::Mistake(_)),
-        };
-        nodes.iter().all(is_known).then_some(())?;
-        let mut math = MathTapes::default();
-        let mut run = |tape: &Tape, a: &Values, b: &Values| {
-            let Ok(values) = tape.run_nodes::<std::convert::Infallible>(|id, args| {
-                Ok(match exprs.op(id) {
-                    Op::Var(var) => *a.iter().chain(b).zip(&operands).find(|it| *it.1 == var).expect("it is known").0,
-                    Op::Math(function) => math.evaluate(function, exprs.scalar(id), args),
-                    op => evaluate(op, exprs.scalar(id), exprs.scalar(id), args),
-                })
-            });
-            values
-        };
-        let identity = run(&Tape::new(exprs, &self.identity), &Values::new(), &Values::new());
-        let (tape, types) =
-            (Tape::new(exprs, &self.values), Vec::from_iter(self.values.iter().map(|&it| exprs.scalar(it))));
-        let mut combine = |a: &Values, b: &Values| run(&tape, a, b);
-        let mut seed = 1u32;
-        (0..TRIALS).find_map(|_| {
-            let [a, b, c] = [(); 3].map(|()| sample(&types, &mut seed));
-            let (ab, bc, b_alone) = (combine(&a, &b), combine(&b, &c), combine(&identity, &b));
-            let (law, shown) = match () {
-                () if differ(&types, &combine(&ab, &c), &combine(&a, &bc)) => ("is not associative", vec![a, b, c]),
-                () if differ(&types, &combine(&a, &identity), &a) => ("has the wrong identity", vec![a]),
-                () if differ(&types, &combine(&a, &b_alone), &ab) => ("has the wrong identity", vec![a, b]),
-                () if self.unordered.is_some() && differ(&types, &combine(&b, &a), &ab) => {
-                    ("is not commutative", vec![a, b])
-                }
-                () => return None,
-            };
-            Some(format!("{law}: try {}", Vec::from_iter(shown.iter().map(|it| show(&types, it))).join(" and ")))
-        })
-    }
-}
-
-/// Beside floats, only small positive numbers, which suit counts and weights and hardly round.
-fn sample(types: &[Scalar], seed: &mut u32) -> Values {
-    let has_floats = types.iter().any(|ty| ty.is_float());
-    let draw = |&ty: &Scalar| {
-        *seed = seed.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        let (kind, small) = (*seed >> 29, i128::from(*seed >> 26 & 3));
-        match kind {
-            _ if ty.is_float() => super::encode_float(ty, (small + 1) as f64),
-            _ if ty == Scalar::Bool => small as u64 & 1,
-            _ if has_floats => super::encode_int(ty, small + 1),
-            0 => super::encode_int(ty, ty.limits().0 + small),
-            1 => super::encode_int(ty, ty.limits().1 - small),
-            _ => super::encode_int(ty, small + i128::from(kind) - 4),
-        }
-    };
-    types.iter().map(draw).collect()
-}
-
-fn differ(types: &[Scalar], a: &Values, b: &Values) -> bool {
-    types.iter().zip(a.iter().zip(b)).any(|(&ty, (&a, &b))| {
-        let gap = |a: f64, b: f64| (a - b).abs() > TOLERANCE * a.abs().max(b.abs()).max(1.0);
-        if ty.is_float() { gap(decode_float(ty, a), decode_float(ty, b)) } else { a != b }
-    })
-}
-
-fn show(types: &[Scalar], values: &Values) -> String {
-    let one = |(&ty, &bits): (&Scalar, &u64)| match ty {
-        Scalar::Bool => (bits != 0).to_string(),
-        _ if ty.is_float() => format!("{:?}", decode_float(ty, bits)),
-        _ => decode_int(ty, bits).to_string(),
-    };
-    let list = Vec::from_iter(types.iter().zip(values).map(one)).join(", ");
-    if types.len() == 1 { list } else { format!("({list})") }
 }
 
 impl Program {
@@ -187,9 +102,10 @@ impl Program {
     pub fn why_ordered(&self, update: &Update) -> Option<(String, &'static str)> {
         let Combiner { name, fault, unordered, .. } = self.combiner_of(update)?;
         match (fault, unordered) {
-            (Some(fault), _) => {
-                Some((format!("combiner `{name}` {fault}"), "mend the combiner, or keep the loops serial"))
-            }
+            (Some(fault), _) => Some((
+                format!("combiner `{name}` {fault}"),
+                "mend the combiner for every value of its types, or keep the loops serial",
+            )),
             (_, None) => Some((
                 format!("combiner `{name}` is not declared commutative"),
                 "use `commutative` if it is, or `rfactor` the outermost loops of the domain",

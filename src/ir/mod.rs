@@ -25,6 +25,7 @@ mod order;
 mod pass;
 mod print;
 mod program;
+mod promises;
 mod prove;
 mod range;
 mod recursion;

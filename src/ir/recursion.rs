@@ -31,6 +31,11 @@ impl Recursion {
         self.offsets.iter().map(of_read).fold([0, 0], |all, one| [all[0].min(one[0]), all[1].max(one[1])])
     }
 
+    /// The furthest that a read with these offsets lies ahead, along a dimension that may run downwards.
+    pub fn ahead(offsets: &[[i128; 2]], (d, descends): (usize, bool)) -> i128 {
+        if descends { -offsets[d][0] } else { offsets[d][1] }
+    }
+
     pub fn descends(&self, d: usize) -> bool {
         self.sweep.contains(&(d, true))
     }
@@ -70,8 +75,7 @@ impl Program {
 /// can only make the choice of the next one freer. The error has the positions of the reads that are left.
 fn find_sweep(rank: usize, offsets: &[Vec<[i128; 2]>]) -> Result<Vec<(usize, bool)>, Vec<usize>> {
     let (mut left, mut sweep): (Vec<usize>, Vec<(usize, bool)>) = ((0..offsets.len()).collect(), Vec::new());
-    let ahead =
-        |read: usize, (d, descends): (usize, bool)| if descends { -offsets[read][d][0] } else { offsets[read][d][1] };
+    let ahead = |read: usize, along: (usize, bool)| Recursion::ahead(&offsets[read], along);
     while sweep.len() < rank {
         let unused = (0..rank).rev().filter(|&d| sweep.iter().all(|each| each.0 != d));
         let mut choices = unused.flat_map(|d| [(d, false), (d, true)]);

@@ -41,6 +41,13 @@ impl Graph {
         function: impl Fn(&[u64]) -> u64 + Send + Sync + 'static,
         arguments: &[AnyExpr<'g>],
     ) -> AnyExpr<'g> {
+        if arguments.is_empty() {
+            self.mistake(
+                format!("the call of `{name}` has no arguments"),
+                "call it in Rust, and pass the result as a parameter",
+            );
+            return self.expr(|exprs| exprs.int(ir::Scalar::from(result), 0));
+        }
         let values = self.own_values(&format!("the call of `{name}`"), arguments);
         let free = free_coordinates(&mut self.program_mut(), &format!("call of `{name}`"), &values, &[]);
         let arguments = self.any_func(&format!("{name}.arguments"), free.len(), |at| {

@@ -84,7 +84,8 @@ pub(super) fn free_coordinates(program: &mut ir::Program, what: &str, roots: &[E
     free.retain(|var| !program.is_argument(*var) && !own.contains(var));
     if let Some(&var) = free.iter().find(|&&var| program.exprs[var].ty != ir::Type::IDX) {
         let cause = format!("the {what} uses the state of `{}`, which is around it", program.exprs[var].name);
-        let remedy = "give it a constant box of at most 256 points, or make the outer loop an update or a `repeat`";
+        let remedy =
+            "make the outer loop an update or a `repeat`; only a reduction over at most 256 fixed points can stay";
         program.mistakes.push(ir::Diagnostic::new(Location::caller(), cause, remedy));
     }
     free.sort_by_key(|var| (program.domain_of.contains_key(var), *var));

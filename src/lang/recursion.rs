@@ -69,8 +69,7 @@ impl<'g> AnyDomain<'g> {
         let between = between.map(|other| program.stage(other).name.clone());
         drop(program);
         if let Some(other) = between {
-            let remedy =
-                "read it directly, or in a reduction over a constant box of at most 256 points; else write an update";
+            let remedy = "read it directly, or in a sum or its like over a constant box of at most 256 points; else write an update";
             graph.mistake(format!("{what} reads itself through `{other}`"), remedy);
             return stage;
         }
@@ -80,7 +79,7 @@ impl<'g> AnyDomain<'g> {
                 format!("{what} cannot be shown to end: no order puts `{}` before the point", reads.join("` and `"));
             graph.mistake(
                 cause,
-                "make each read step back in one dimension, and step forward in none that goes outside that",
+                "make each read step back in one dimension, and forward in none that goes outside that; `.min(x - 1)` shows it",
             );
         }
         stage

@@ -141,6 +141,7 @@ impl Graph {
         proceeds: impl FnOnce(&[AnyExpr<'g>]) -> Expr<'g, bool>,
         step: impl FnOnce(&[AnyExpr<'g>]) -> Vec<AnyExpr<'g>>,
     ) -> Vec<AnyExpr<'g>> {
+        let limit = self.count_of_turns(&format!("loop `{name}`"), limit, true, "keep a count in the state");
         let what = format!("the state of `{name}`");
         let (steps, start) = (self.any_domain(name, &[self.constant(0)], &[limit]), self.own_values(&what, start));
         let (held, state) = self.placeholders(name, &start);

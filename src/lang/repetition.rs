@@ -4,9 +4,9 @@ use tintype_runtime::ElementType;
 
 use super::domain::first;
 use super::{
-    AnyDomain, AnyExpr, AnyFunc, AnyInput, Definition, Domain, Expr, Func, Idx, IntoExpr, Type, Update, Value,
+    AnyDomain, AnyExpr, AnyFunc, AnyInput, Definition, Domain, Expr, Func, Graph, Idx, IntoExpr, Type, Update, Value,
 };
-use crate::ir::{Location, Repeated, Source, StageKind, State};
+use crate::ir::{Location, MAX_COORDINATE, Repeated, Source, StageKind, State};
 
 /// The stage behind a [`repeat`](Domain::repeat), for a schedule to work on. Made by [`Func::steps`].
 ///
@@ -40,11 +40,12 @@ impl<'g, const N: usize> Domain<'g, N> {
     pub fn repeat<D: Definition<'g>>(
         self,
         name: &str,
-        count: Expr<'g, Idx>,
+        count: impl IntoExpr<'g, Idx>,
         start: impl FnOnce([Expr<'g, Idx>; N]) -> D,
         step: impl FnOnce(<D::Value as Value>::Inputs<'g, N>, Expr<'g, Idx>) -> Func<'g, D::Value, N>,
     ) -> Func<'g, D::Value, N> {
         let start = |at: &[Expr<'g, Idx>]| start(first(at)).untyped(self.any.graph);
+        let count = count.into_expr(self.any.graph);
         Func::new(
             self.any.repeat(name, count, start, |state, number| step(D::Value::from_inputs(state), number).into()),
         )
@@ -101,6 +102,8 @@ impl<'g> AnyDomain<'g> {
         step: impl FnOnce(&[AnyInput<'g>], Expr<'g, Idx>) -> AnyFunc<'g>,
     ) -> AnyFunc<'g> {
         let (graph, what, rank) = (self.graph, format!("repeated stage `{name}`"), self.rank_as_box(name));
+        let count =
+            graph.count_of_turns(&what, count, may_settle, "`select` the old values in the steps that are not wanted");
         let (steps, coords) =
             (graph.any_domain("step", &[graph.constant(0)], &[count]), graph.new_coordinates(name, rank));
         let point = graph.variables(coords.iter().copied());
@@ -122,6 +125,27 @@ impl<'g> AnyDomain<'g> {
         let point = graph.own_coordinates(&point);
         graph.program_mut().add_update(stage, location, point, (None, values), Some(steps.id));
         graph.any_func(name, rank, |at| AnyFunc::of(graph, stage).values_at(at))
+    }
+}
+
+impl Graph {
+    /// `count`, if a call's arguments decide it. A mere limit is lowered to the length of the longest domain.
+    #[track_caller]
+    pub(super) fn count_of_turns<'g>(
+        &'g self,
+        what: &str,
+        count: Expr<'g, Idx>,
+        is_limit: bool,
+        instead: &str,
+    ) -> Expr<'g, Idx> {
+        let id = self.own(count.into());
+        if !self.read(|program| program.depends_only_on_arguments(id)) {
+            let cause = format!("the number of steps of {what} depends on data or on a coordinate");
+            self.mistake(cause, &format!("give the most that it can be, and {instead}"));
+            return self.constant(0);
+        }
+        let may_be_longer = self.read(|program| program.exprs.range(id).ints().1 > MAX_COORDINATE.into());
+        if is_limit && may_be_longer { count.min(MAX_COORDINATE as i32) } else { count }
     }
 }
 

@@ -95,19 +95,16 @@ impl Nest {
         }
         for (conflict, event) in self.events() {
             let conflict = &self.dependence.conflicts[conflict];
-            let (axis, (method, location)) = match (event, self.last_move) {
-                (Event::Reverses(axis), Some(step)) => (axis, step),
-                (Event::Carries(axis) | Event::Reverses(axis), _) => match self.axes[axis] {
-                    Axis { kind: LoopKind::Serial | LoopKind::Unrolled, .. } => continue,
-                    _ if self.is_scanned(axis) => continue,
-                    Axis { kind, method, location, .. } => {
-                        if kind.is_concurrent() && self.dependence.freedom != Freedom::None {
-                            self.check_threads_may_meet(program, axis)?;
-                        }
-                        (axis, (method, location))
-                    }
-                },
+            let (Event::Carries(axis) | Event::Reverses(axis)) = event;
+            let Axis { kind, method, location, .. } = self.axes[axis];
+            let (method, location) = match (event, self.last_move) {
+                (Event::Reverses(_), Some(step)) => step,
+                _ if matches!(kind, LoopKind::Serial | LoopKind::Unrolled) || self.is_scanned(axis) => continue,
+                _ => (method, location),
             };
+            if kind.is_concurrent() && self.dependence.freedom != Freedom::None {
+                self.check_threads_may_meet(program, axis)?;
+            }
             self.check_order_is_free(program, conflict, axis, method, location)?;
             self.keeps_order &= matches!(event, Event::Carries(_));
         }
@@ -150,10 +147,16 @@ impl Nest {
                 format!("two iterations can write the same point `{written}`, and the last must win"),
                 "apply it to another loop, or write the update with an operator such as `add`, without reading the stage",
             ),
-            (Some(read), _) => (
-                format!("`{}` can read what another iteration writes as `{written}`", access(read)),
-                "apply it to another loop, `skew` two loops, or use an operator such as `add` without reading the stage",
-            ),
+            (Some(read), _) => {
+                let remedy = match (update, program.loops_of(self.definition).len()) {
+                    (None, ..=1) => "keep the loop serial, or write an update for `factor_scan`",
+                    (None, _) => "apply it to another loop, or `skew` two loops",
+                    _ => {
+                        "apply it to another loop, `skew` two loops, or use an operator such as `add` without reading the stage"
+                    }
+                };
+                (format!("`{}` can read what another iteration writes as `{written}`", access(read)), remedy)
+            }
         }
     }
 

@@ -301,7 +301,7 @@ impl Nest {
                 )
             } else {
                 (
-                    format!("`{method}` names {name}, which `rfactor` took away"),
+                    format!("`{method}` names {name}, which an `rfactor` or a `factor_scan` took away"),
                     "use the loops of the updates that it returns",
                 )
             };

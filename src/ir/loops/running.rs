@@ -51,20 +51,25 @@ impl Running {
         }
         Some(running)
     }
+
+    /// Why it cannot be regrouped after all.
+    pub fn fault(&self, program: &Program) -> Option<String> {
+        let Operator::Combiner(id) = self.operator else { return None };
+        let combiner = program.combiner(id);
+        combiner.fault.as_ref().map(|fault| format!("combiner `{}` {fault}", combiner.name))
+    }
 }
 
 fn by_combiner(program: &mut Program, update: &Update) -> Option<Running> {
     if let Some(operator) = update.operator {
-        program.combiner_of(update).filter(|combiner| combiner.unordered.is_some() && combiner.fault.is_none())?;
+        program.combiner_of(update).filter(|combiner| combiner.unordered.is_some())?;
         let terms = program.read(update.definition.stage, &update.point);
         return Some(Running { operator, previous: update.values.clone(), terms });
     }
-    let usable = program
-        .combiners
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| it.fault.is_none() && it.values.len() == update.values.len());
-    usable.rev().find_map(|(index, combiner)| {
+    let mut usable = Vec::from_iter(program.combiners.iter().enumerate().rev());
+    usable.retain(|(_, it)| it.values.len() == update.values.len());
+    usable.sort_by_key(|(_, it)| it.fault.is_some());
+    usable.into_iter().find_map(|(index, combiner)| {
         let operands = [&combiner.earlier[..], &combiner.later].concat();
         let found = unify(
             &program.exprs,

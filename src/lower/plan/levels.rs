@@ -105,8 +105,8 @@ impl Placer<'_> {
         };
         let sites = site.and_then(|site| {
             let store_site = self.site_around(id, site, levels[1])?;
-            if !self.plan.encloses(self.root_of(id), store_site) {
-                let step = levels[1].or(levels[0]).expect("by default it is within the step").1;
+            if let Some(at) = [site, store_site].iter().position(|&it| !self.plan.encloses(self.root_of(id), it)) {
+                let step = levels[at].expect("by default it is within the step").1;
                 let cause = format!("`{}` puts `{}` outside the step that it is part of", step.method, self.name(id));
                 return step.refuse(cause, "name a loop within the step; `hoist_storage` may go further out");
             }

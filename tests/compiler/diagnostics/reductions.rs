@@ -77,6 +77,25 @@ fn combiners() {
     let product = g.func("product", |[]| (1, 0));
     let update = product.at_mut(()).combine(times, (r.cast::<i32>(), 1));
     t.refusal(&g, &Pipeline::new("p", (), product), |s| _ = s.atomic(update).parallel(update.loops::<1>()[0]));
+
+    // Within a wave, the later iteration has the lower step.
+    let bits = g.func("bits", |[]| 0u8);
+    let [all] = bits.at_mut(()).or(r.cast::<u8>()).loops();
+    t.refusal(&g, &Pipeline::new("p", (), bits), |s| {
+        let (outer, inner) = s.split(all, 2);
+        let (_, step) = s.reorder([outer, inner]).skew(outer, inner, 1);
+        s.parallel(step);
+    });
+
+    let base = g.param::<u32>("base");
+    let (rolled, hashes) = (g.combiner("rolled", 0u32, |hash, byte| hash * base + byte), g.func("hashes", |[_]| 0u32));
+    let [steps] = hashes.at_mut(r).set(rolled.apply(hashes.at(r - 1), r.cast::<u32>())).loops();
+    t.refusal(&g, &Pipeline::new("p", base, hashes), |s| _ = s.factor_scan(steps, 8));
+    for combiner in [g.combiner("leaky", 0f32, |a, b| a * 0.999 + b), g.combiner("most", 0f32, |a, b| a.max(b))] {
+        let total = g.func("total", |[]| -9f32);
+        let [r] = total.at_mut(()).combine(combiner, r.cast::<f32>()).loops();
+        t.refusal(&g, &Pipeline::new("p", (), total), |s| _ = s.rfactor([r]));
+    }
     t.check();
 }
 
@@ -96,7 +115,7 @@ fn recursions_and_steps() {
     let mut inside = None;
     let moved = square.repeat(
         "moved",
-        g.constant(5),
+        5,
         |[x, _]| x.cast::<u8>(),
         |now, _| *inside.insert(g.func("next", |[x, y]| now.repeat_edge().at((x, y + 2)))),
     );
@@ -107,7 +126,12 @@ fn recursions_and_steps() {
     t.refusal(&g, &p, |s| {
         _ = s.compute_at(next, moved.loops()[1]).compute_at(moved.steps().unwrap().stage, moved.loops()[1])
     });
+    t.refusal(&g, &p, |s| {
+        let (pair, _) = s.split(step, 2);
+        s.compute_at(next, pair).store_root(next);
+    });
     t.refusal(&g, &Pipeline::new("p", (), next), |_| {});
+    g.func("uneven", |[x]| g.iterate("doubling", x, 1u8, |n| n.lt(99), |n| 2 * n));
 
     let endless =
         square.recursive("endless", |[_, _]| 1u32, |f, [x, y]| f.at((x - 1, y)) + f.at((x + 1, y)) + f.at((x, y - 1)));

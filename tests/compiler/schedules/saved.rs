@@ -39,7 +39,7 @@ fn the_sampler_calls_every_method() {
     let methods: BTreeSet<_> = declared.lines().filter_map(|line| line.split_once(": ")?.1.strip_suffix(',')).collect();
     let missing: Vec<_> = methods.iter().filter(|method| !text.contains(&format!(".{method}("))).collect();
     // The stored files have no call of these, which are saved and printed by tests of their own.
-    assert_eq!(missing, [&"factor_scan", &"interleaved", &"skew", &"split_by"]);
+    assert_eq!(missing, [&"factor_scan", &"interleaved", &"memoize", &"skew", &"split_by"]);
 }
 
 #[test]
@@ -175,13 +175,15 @@ fn no_change_to_a_file_makes_the_compiler_panic() {
 fn skews_chunks_and_sizes_are_saved_and_printed() {
     let g = Graph::new();
     let (input, rows) = (g.input::<i32, 2>("input"), g.param::<i32>("rows"));
-    let (sums, [r]) = (g.func("sums", |at| input.at(at)), g.domain("r", 1, input.extents()[0] - 1).coords());
+    let ramp = g.func("ramp", |[x]| x.cast::<i32>() * rows);
+    let (sums, [r]) =
+        (g.func("sums", |[x, y]| input.at((x, y)) + ramp.at(x)), g.domain("r", 1, input.extents()[0] - 1).coords());
     let [r, _] = sums.at_mut((r, sums.coords()[1])).add(sums.at((r - 1, sums.coords()[1]))).loops();
     let (pipeline, [x, y], mut s) = (tintype::Pipeline::new("p", (input, rows), sums), sums.loops(), g.schedule());
     let (chunks, (_, row)) = (s.factor_scan(r, 64), s.split_by(y, rows.cast::<tintype::Idx>()));
     let (_, step) = s.skew(x, row, 2);
     s.parallel(step).compute_at(chunks.within.stage, chunks.merge.loops::<3>()[1]);
-    s.vectorize(chunks.totals.update.loops::<3>()[0], 8).compute_root(chunks.carries.stage);
+    s.vectorize(chunks.totals.update.loops::<3>()[0], 8).compute_root(chunks.carries.stage).memoize(ramp);
     let loaded = pipeline.schedule_from_json(&pipeline.schedule_to_json(&s).unwrap()).unwrap();
     assert_eq!(emit(&pipeline, &loaded, TARGETS[0], Artifact::Stmt), emit(&pipeline, &s, TARGETS[0], Artifact::Stmt));
     insta::assert_snapshot!(loaded.to_string());
