@@ -235,3 +235,36 @@ fn the_gap_between_two_taps_may_depend_on_the_first() {
         trial.passes(&s);
     }
 }
+
+#[test]
+fn a_merged_loop_that_never_runs_asks_nothing_of_a_window() {
+    let g = Graph::new();
+    let f2 = g.func("f2", |[_, _]| g.constant::<i16>(1));
+    let f3 = g.func("f3", |[_, _]| (g.constant::<u32>(1), g.constant::<u32>(1)));
+    let [_, y] = f3.coords();
+    let r3 = g.domain("r3", 0, 2).coords();
+    f3.at_mut((r3[0], y)).set(
+        g.combiner("affine", (g.constant::<u32>(1), g.constant::<u32>(0)), |(a0, a1), (b0, b1)| {
+            (a0 * b0, (a1 * b0) + b1)
+        })
+        .apply(
+            (f3.at((r3[0] - 1, y)).0, f3.at((r3[0] - 1, y)).1),
+            (f2.at((r3[0] + 1, 0)).cast::<u32>(), f2.at((r3[0], 2)).cast::<u32>() + f2.at((r3[0], y)).cast::<u32>()),
+        ),
+    );
+    let mut s = g.schedule();
+    let FactoredScan { within: Reduction { stage: f8, .. }, totals: Reduction { stage: f9, .. }, .. } =
+        s.factor_scan(f3.updates()[0].any_loops()[0], 16);
+    let f11 = s.in_all(f2);
+    let l41 = s.fuse(f9.updates()[0].any_loops()[1], f9.updates()[0].any_loops()[2]);
+    let Tile { outer: [l42, l44], .. } = s.tile([f9.updates()[0].any_loops()[0], l41], [8, 4]);
+    let l46 = s.fuse(l42, l44);
+    s.unroll(l46, 2);
+    s.reorder([f8.updates()[0].any_loops()[2], f8.updates()[0].any_loops()[1], f8.updates()[0].any_loops()[0]]);
+    s.compute_with(f8.updates()[0].any_loops()[0], l46);
+    s.compute_at(f11, l46);
+    s.store_root(f11);
+    let mut trial = Trial::new(list![], list![f3]);
+    trial.call(vec![], vec![Shape::new([0, -4], [1, 1], Layout::Dense, 10)]);
+    trial.passes(&s);
+}

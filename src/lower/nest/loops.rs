@@ -72,7 +72,9 @@ fn stay_at_last(exprs: &mut Exprs, region: &mut Region, counter: VarId, end: Exp
     let (position, last) = (exprs.var(counter), exprs.sub(end, 1));
     let (runs, held) = (exprs.lt(position, end), [(counter, exprs.min(position, last))]);
     let others = Vec::from_iter(exprs.conjuncts(region.used).into_iter().filter(|&test| test != runs));
-    let used = exprs.all(others);
+    // A member that never runs has no last iteration.
+    let has_last = exprs.gt(end, 0);
+    let used = exprs.all(others.into_iter().chain([has_last]));
     let ends = region.dims.iter_mut().flat_map(|dim| [&mut dim.lo, &mut dim.hi]);
     ends.for_each(|end| *end = exprs.substitute(*end, &held));
     region.used = exprs.substitute(used, &held);
