@@ -129,16 +129,16 @@ fn a_combiner_that_does_not_commute_keeps_its_parts_in_order() {
 #[test]
 fn a_broken_promise_that_goes_unseen_is_still_safe() {
     let g = Graph::new();
-    let (input, rare) = (g.input::<u8, 2>("input"), g.param::<u8>("rare"));
-    let lie = g.combiner("lie", 0u8, |a, b| select(a.eq(rare), b, a - b * 3)).commutative();
+    let (input, mode) = (g.input::<u8, 2>("input"), g.param::<u8>("mode"));
+    let lie = g.combiner("lie", 0u8, |a, b| select(mode.eq(77), a - b * 3, a + b)).commutative();
     let row = g.domain("row", 0, input.extents()[0]);
     let table = g.func("table", |[i]| i.cast::<i32>() * 2);
     let out = g.func("out", |[y]| table.at(row.reduce(lie, input.at((row.coords()[0], y))).cast::<Idx>()));
     let mut s = g.schedule();
     s.compute_root(table).vectorize(out.reductions()[0].update.loops::<2>()[0], 8);
-    let compiled = Pipeline::new("p", (input, rare), out).jit(&s, &Target::host()).unwrap();
+    let compiled = Pipeline::new("p", (input, mode), out).jit(&s, &Target::host()).unwrap();
     let (image, mut result) =
         (tintype::Buffer::from_fn([99, 9], |[x, y]| (x * y) as u8).unwrap(), tintype::Buffer::new([9]).unwrap());
-    compiled.run(&tintype::Context::poisoned(), (&image, 7), &mut result).unwrap();
+    compiled.run(&tintype::Context::poisoned(), (&image, 77), &mut result).unwrap();
     assert!((0..9).all(|y| matches!(result.read().unwrap()[[y]], twice @ 0..=510 if twice % 2 == 0)));
 }

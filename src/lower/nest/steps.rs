@@ -12,6 +12,7 @@
 //! ```
 
 use super::{Builder, Layout};
+use crate::ir::loops::Axis;
 use crate::ir::{
     Block, DefinitionId, ExprId, Exprs, InputId, Memory, Scalar, Source, StageId, State, Stmt, VarId, push_guarded,
 };
@@ -78,10 +79,15 @@ impl Builder<'_> {
     pub(super) fn close_step(&mut self, site: Site, body: &mut Block, out: &mut Block) {
         let id = site.definition.stage;
         let Stepping { number: Some(number), changed: Some(changed), .. } = self.stepping[&id] else { return };
-        let around = || self.plan.loops_from(Some(site));
-        let is_one_thread = around().any(|axis| axis.kind.thread_axis().is_some() || axis.id.is_none());
-        let is_in_kernel = around().any(|axis| axis.kind.is_gpu());
-        if is_in_kernel && !is_one_thread {
+        let (plan, is_threads) = (self.plan, |axis: &Axis| axis.kind.thread_axis().is_some());
+        let block = plan.sites_from(Some(site)).find(|&around| plan.axis(around).kind.is_gpu());
+        let has_threads =
+            |each: DefinitionId| plan.nest(each).loops().any(is_threads) && plan.encloses(block, plan.body_of(each));
+        let is_in_kernel = block.is_some();
+        if is_in_kernel
+            && !plan.loops_from(Some(site)).any(is_threads)
+            && plan.order.iter().flat_map(|&id| self.program.definitions_of(id)).any(has_threads)
+        {
             let cause = format!(
                 "the threads of a block would have to agree on when `{}` is stable",
                 self.program.stage(id).name

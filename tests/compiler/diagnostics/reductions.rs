@@ -131,6 +131,13 @@ fn recursions_and_steps() {
         s.compute_at(next, pair).store_root(next);
     });
     t.refusal(&g, &Pipeline::new("p", (), next), |_| {});
+    let mut halved = None;
+    let settled =
+        square.repeat_until_stable("settled", 9, |_| 99u8, |now| *halved.insert(g.func("halved", |at| now.at(at) / 2)));
+    t.refusal_for("host-vulkan", &g, &Pipeline::new("p", (), settled), |s| {
+        s.gpu_single_thread(settled.steps().unwrap().stage);
+        s.compute_root(halved.unwrap()).gpu_threads(halved.unwrap().loops());
+    });
     g.func("uneven", |[x]| g.iterate("doubling", x, 1u8, |n| n.lt(99), |n| 2 * n));
 
     let endless =

@@ -39,7 +39,10 @@ fn label_and_point(line: &str) -> (&str, impl Iterator<Item = i64>) {
 /// Every needed line must be there. Any other must be about a point that is not needed, and if its label is
 /// `confined`, one in the box around those that are.
 pub fn compare(actual: &Lines, needed: &Lines, confined: &[String]) -> Result<(), String> {
-    if let Some(line) = needed.difference(actual).next() {
+    // A kernel that reaches its limit of lines says so.
+    let (notices, actual): (Lines, Lines) =
+        actual.iter().cloned().partition(|line| line.starts_with("a GPU kernel prints"));
+    if let Some(line) = needed.difference(&actual).next().filter(|_| notices.is_empty()) {
         return Err(format!("a line was not printed:\n{line}"));
     }
     let points: BTreeSet<&str> = needed.iter().map(|line| without_value(line)).collect();
