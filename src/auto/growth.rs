@@ -4,7 +4,6 @@
 //! whole vectors or patches.
 
 use super::given::Given;
-use super::model::has_effects;
 use crate::ir::{ExprId, Exprs, Input, Op, Program, Set, Source, StageId, StageKind};
 
 /// Pairs of a stage and a dimension. `order` has producers first.
@@ -16,7 +15,7 @@ pub fn growable(program: &Program, order: &[StageId], outputs: &[StageId], given
             || outputs.contains(&id)
             || matches!(stage.kind, StageKind::Extern(_))
             || stage.kind.domain().is_some()
-            || has_effects(program, id)
+            || program.has_effects(id)
         {
             continue;
         }

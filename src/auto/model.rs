@@ -98,7 +98,7 @@ impl<'a> Model<'a> {
         let is_extern = |&&id: &&StageId| matches!(program.stage(id).kind, StageKind::Extern(_));
         let lent: Set<Source> =
             order.iter().filter(is_extern).flat_map(|&id| program.sources_read_by(id)).map(Source::whole).collect();
-        let prints = order.iter().any(|&id| has_op(&program, id, |op| matches!(op, Op::Print(_))));
+        let prints = order.iter().any(|&id| program.has_remark(id, |op| matches!(op, Op::Print(_))));
         let (picker, is_gpu) = (Picker::new(task.overrides), task.target.has_gpu() && !prints);
         let device = Device::new(task.target, task.machine, picker.costs(is_gpu), is_gpu);
 
@@ -187,7 +187,7 @@ impl<'a> Model<'a> {
             }
             let producers: Vec<StageId> = self.program.stages_read_by(id).collect();
             let has_effects =
-                has_effects(&self.program, id) || producers.iter().any(|producer| with_effects.contains(producer));
+                self.program.has_effects(id) || producers.iter().any(|producer| with_effects.contains(producer));
             with_effects.extend(has_effects.then_some(id));
             let is_confined = producers.iter().any(|producer| confined.contains(producer));
             let rule = self.rule(id, inlined.is_some(), is_confined, lent);
@@ -434,17 +434,6 @@ impl<'a> Model<'a> {
 
 fn guessed(bounds: Bounds) -> Bounds {
     if bounds.is_storable() { bounds } else { Bounds { lo: 0, hi: GUESSED_EXTENT - 1 } }
-}
-
-/// Whether computing a point of the stage can print or fail a requirement.
-pub(super) fn has_effects(program: &Program, id: StageId) -> bool {
-    has_op(program, id, |op| matches!(op, Op::Require(_) | Op::Print(_)))
-}
-
-fn has_op(program: &Program, id: StageId, test: impl Fn(Op) -> bool) -> bool {
-    let roots = || Vec::from_iter(program.definitions_of(id).flat_map(|each| program.roots_of(each)));
-    !program.remarks.is_empty()
-        && program.exprs.reachable(&roots()).into_iter().any(|node| test(program.exprs.op(node)))
 }
 
 /// The ranges of the arguments and of the domains' variables: in one call, or in any.

@@ -408,6 +408,16 @@ impl Program {
         reads
     }
 
+    /// Whether it prints or requires.
+    pub fn has_effects(&self, stage: StageId) -> bool {
+        self.has_remark(stage, |op| matches!(op, Op::Require(_) | Op::Print(_)))
+    }
+
+    pub fn has_remark(&self, stage: StageId, is_wanted: impl Fn(Op) -> bool) -> bool {
+        let roots = || Vec::from_iter(self.definitions_of(stage).flat_map(|id| self.roots_of(id)));
+        !self.remarks.is_empty() && self.exprs.reachable(&roots()).into_iter().any(|id| is_wanted(self.exprs.op(id)))
+    }
+
     /// The inputs and stages that any definition of `stage` reads.
     pub fn sources_read_by(&self, stage: StageId) -> impl Iterator<Item = Source> {
         let roots: Vec<ExprId> = self.definitions_of(stage).flat_map(|id| self.roots_of(id)).collect();

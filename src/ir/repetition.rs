@@ -63,10 +63,11 @@ impl Program {
     /// In each dimension, how far from a point its step reads the old values, if that has a bound. The arena gains scratch nodes.
     pub fn reach_of_step(&mut self, id: StageId) -> Vec<Option<i64>> {
         let (rank, repeated) = (self.stage(id).coords.len(), self.repeated(id).expect("it is repeated").clone());
-        if repeated.may_settle {
+        let (mut done, body) = (Map::default(), self.body_of_step(id));
+        // Out of order, the points around those that a step needs see the values of other steps, which an effect would show.
+        if repeated.may_settle || body.iter().chain([&id]).any(|&stage| self.has_effects(stage)) {
             return vec![None; rank];
         }
-        let (mut done, body) = (Map::default(), self.body_of_step(id));
         let edges = self.domain(repeated.domain).spans.clone().into_iter().map(|span| {
             let [min, extent] = [span.min, span.extent].map(|end| self.exprs.simplified(end, &mut done));
             Interval::from_extent(&mut self.exprs, min, extent)

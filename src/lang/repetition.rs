@@ -141,7 +141,7 @@ impl Graph {
         let id = self.own(count.into());
         if !self.read(|program| program.depends_only_on_arguments(id)) {
             let cause = format!("the number of steps of {what} depends on data or on a coordinate");
-            self.mistake(cause, &format!("give the most that it can be, and {instead}"));
+            self.mistake(cause, format!("give the most that it can be, and {instead}"));
             return self.constant(0);
         }
         let may_be_longer = self.read(|program| program.exprs.range(id).ints().1 > MAX_COORDINATE.into());

@@ -136,7 +136,7 @@ impl Nest {
     fn explain(&self, program: &Program, conflict: &Conflict) -> (String, &'static str) {
         let (stage, update) = (program.stage(self.definition.stage), program.update_at(self.definition));
         if matches!(stage.kind, StageKind::Repeated(_)) {
-            let remedy = "keep the loop over steps outermost, or `skew` it by as far as a step reads";
+            let remedy = "keep the loop over steps outermost, or `skew` it by as far as a step reads, if that has no `print` or `require`";
             return ("each step reads what the one before it wrote".into(), remedy);
         }
         let access = |point| program.show_access(self.definition.stage, point);

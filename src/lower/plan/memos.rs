@@ -9,8 +9,6 @@ pub(super) fn add(program: &Program, plan: &mut Plan, id: StageId, step: &Step) 
     };
     for used in program.stages_used_by(&[id]) {
         let is_passed = |source: &Source| matches!(*source, Source::Input(input) if program.input(input).is_passed());
-        let roots = Vec::from_iter(program.definitions_of(used).flat_map(|id| program.roots_of(id)));
-        let prints = program.exprs.reachable(&roots).into_iter().any(|id| matches!(program.exprs.op(id), Op::Print(_)));
         let (stage, remedy) = (program.stage(used), "memoize a stage that depends only on parameters and tables");
         if let Some(input) = program.sources_read_by(used).find(is_passed) {
             return refuse(&format!("it depends on the contents of {}", program.describe_source(input)), remedy);
@@ -18,7 +16,7 @@ pub(super) fn add(program: &Program, plan: &mut Plan, id: StageId, step: &Step) 
         if matches!(stage.kind, StageKind::Extern(_)) {
             return refuse(&format!("it depends on extern stage `{}`", stage.name), remedy);
         }
-        if prints {
+        if program.has_remark(used, |op| matches!(op, Op::Print(_))) {
             return refuse(&format!("`{}` prints, which each call must do", stage.name), "remove the `print`");
         }
     }

@@ -131,6 +131,9 @@ fn recursions_and_steps() {
         s.compute_at(next, pair).store_root(next);
     });
     t.refusal(&g, &Pipeline::new("p", (), next), |_| {});
+    let noisy = square.repeat("noisy", 3, |_| 1u8, |now, _| g.func("shown", |at| now.at(at).print("now", &[])));
+    let [step, x, _] = noisy.steps().unwrap().update.loops();
+    t.refusal(&g, &Pipeline::new("p", (), noisy), |s| _ = s.reorder([step, x]));
     let mut halved = None;
     let settled =
         square.repeat_until_stable("settled", 9, |_| 99u8, |now| *halved.insert(g.func("halved", |at| now.at(at) / 2)));

@@ -266,6 +266,12 @@ impl<'g> Trial<'g> {
                 Err(error) if error.kind() == ErrorKind::Device && error.to_string().contains("but the limit of") => {
                     return Err(Outcome::Refused(error.to_string()));
                 }
+                // A stage in a kernel that is read at a stored index can be sized for gigabytes.
+                Err(error)
+                    if ["of its kernel;", "device has no room"].iter().any(|it| error.to_string().contains(it)) =>
+                {
+                    return Err(Outcome::Refused(error.to_string()));
+                }
                 Err(error) if error.kind() != ErrorKind::Bounds => {
                     return Err(Outcome::Wrong(format!("the call failed:\n{error}")));
                 }

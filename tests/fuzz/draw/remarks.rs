@@ -20,7 +20,9 @@ impl Author<'_> {
         }
         self.remarks += 1;
         let id = self.remarks;
-        let (op, condition) = match self.dice.chance(35) {
+        // A line shows the variables that its value uses, and those say nothing of a loop's state.
+        let has_state = value.nodes().iter().any(|node| matches!(node.op, Op::Held(..)));
+        let (op, condition) = match self.dice.chance(35) && !has_state {
             true => (Op::Print(id), if self.dice.chance(50) { Expr::number(BOOL, 1) } else { self.condition(scope) }),
             false => (Op::Require(id), self.requirement(&value, scope)),
         };
