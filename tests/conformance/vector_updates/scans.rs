@@ -81,7 +81,10 @@ fn other_recurrences_are_not_vectorized() {
         let [along, _] = f.at_mut((x, y)).set(value).loops();
         let along = if form == 6 { s.split(along, 2).0 } else { along };
         let error = Pipeline::new("p", (), f).jit(s.vectorize(along, 4), &Target::host()).unwrap_err();
-        assert!(error.to_string().contains("its iterations depend on each other"), "{form}: {error}");
+        assert!(
+            error.to_string().contains("can read what another iteration writes as `f(r.x, r.y)`"),
+            "{form}: {error}"
+        );
     }
 }
 
