@@ -108,8 +108,10 @@ impl Graph {
     /// ```
     /// # let g = tintype::Graph::new();
     /// // How many steps of Collatz's sequence lead to 1.
+    /// fn next(n: tintype::Expr<'_, u32>) -> tintype::Expr<'_, u32> {
+    ///     tintype::select((n & 1).eq(0), n / 2, 3 * n + 1)
+    /// }
     /// let steps = g.func("steps", |[x]| {
-    ///     let next = |n| tintype::select((n & 1u32).eq(0), n / 2, 3 * n + 1);
     ///     g.iterate("collatz", 1000, (x.cast::<u32>(), 0u16), |(n, _)| n.gt(1), |(n, count)| (next(n), count + 1)).1
     /// });
     /// ```
