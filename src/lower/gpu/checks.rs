@@ -15,7 +15,7 @@
 //! ```
 
 use super::prints::record_prints;
-use super::{bits_of, is_kernel};
+use super::{bits_of, replace_kernels};
 use crate::ir::{Block, ExprId, Exprs, Memory, Message, Module, Op, Scalar, Stmt, StoreMode, VarId};
 
 const NONE: i64 = u32::MAX as i64;
@@ -24,16 +24,8 @@ const DIGIT_BITS: i64 = 4;
 const DIGITS: i64 = 64 / DIGIT_BITS;
 
 pub fn report_failed_checks(module: &mut Module) {
-    on_host(&mut module.exprs, &mut module.functions[0].body);
-}
-
-fn on_host(exprs: &mut Exprs, block: &mut Block) {
-    for mut stmt in std::mem::take(block) {
-        if !is_kernel(&stmt) {
-            stmt.blocks_mut().into_iter().for_each(|inner| on_host(exprs, inner));
-            block.push(stmt);
-            continue;
-        }
+    let exprs = &mut module.exprs;
+    replace_kernels(&mut module.functions[0].body, &mut |stmt, block| {
         let (buffer, first) = (exprs.new_var("failure", Scalar::Ptr), exprs.int(Scalar::U32, 0));
         let (mut record, mut kernel) = (Record { buffer, words: 0, tests: Block::new() }, vec![stmt]);
         record.take_checks(exprs, &mut kernel, first);
@@ -44,7 +36,7 @@ fn on_host(exprs: &mut Exprs, block: &mut Block) {
             block.push(exprs.serial_loop("word", zero, count, |_, index| vec![Stmt::store(buffer, index, none)]));
         }
         block.extend(kernel.into_iter().chain(record.tests));
-    }
+    });
 }
 
 /// The failures of one kernel.

@@ -66,6 +66,18 @@ fn is_kernel(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::For(each) if matches!(each.kind, LoopKind::GpuBlocks(_)))
 }
 
+/// Replaces each kernel by what `each` appends to its second argument.
+fn replace_kernels(block: &mut Block, each: &mut impl FnMut(Stmt, &mut Block)) {
+    for mut stmt in std::mem::take(block) {
+        if is_kernel(&stmt) {
+            each(stmt, block);
+        } else {
+            stmt.blocks_mut().into_iter().for_each(|inner| replace_kernels(inner, each));
+            block.push(stmt);
+        }
+    }
+}
+
 /// Calls `each` on what a block runs, in every kernel.
 fn for_each_kernel(module: &mut Module, each: impl FnMut(&mut Exprs, &mut Block)) {
     for_each_block_body(&mut module.exprs, &mut module.functions[0].body, each);

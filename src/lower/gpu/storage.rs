@@ -17,7 +17,7 @@ use std::slice;
 use tintype_runtime::abi::TIN_ERROR_MEMORY;
 
 use super::fit::fit_threads;
-use super::{for_each_block_body, is_kernel, move_accesses, thread_count};
+use super::{for_each_block_body, move_accesses, replace_kernels, thread_count};
 use crate::ir::{
     Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, MAX_ACCESS_BYTES, Map, Memory, Message, Module, Op,
     Rewriter, Scalar, Stmt, VarId, replace_stmts, visit, visit_mut,
@@ -29,16 +29,8 @@ const SURE_SHARED_BYTES: i64 = 16 << 10;
 const MAX_ELEMENTS: f64 = i32::MAX as f64;
 
 pub fn fit_kernels(module: &mut Module) {
-    on_host(&mut module.exprs, &mut module.functions[0].body);
-}
-
-fn on_host(exprs: &mut Exprs, block: &mut Block) {
-    for mut stmt in std::mem::take(block) {
-        if !is_kernel(&stmt) {
-            stmt.blocks_mut().into_iter().for_each(|inner| on_host(exprs, inner));
-            block.push(stmt);
-            continue;
-        }
+    let exprs = &mut module.exprs;
+    replace_kernels(&mut module.functions[0].body, &mut |stmt, block| {
         let mut kernel = vec![stmt];
         for_each_block_body(exprs, &mut kernel, |exprs, body| {
             if fit_threads(exprs, body) {
@@ -46,7 +38,7 @@ fn on_host(exprs: &mut Exprs, block: &mut Block) {
             }
         });
         place(exprs, kernel, block);
-    }
+    });
 }
 
 /// The allocations of a constant size in shared memory, with their bytes.
