@@ -94,6 +94,8 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(task: Task<'a>, storing: Storing) -> Self {
         let (mut program, given) = (task.program.clone(), Given::new(task));
+        program.keep_doubtful_combiners_in_order();
+        let scratch = RefCell::new(program.clone());
         let order = program.stage_order(&task.signature.outputs, &Map::default()).unwrap_or_default();
         let is_extern = |&&id: &&StageId| matches!(program.stage(id).kind, StageKind::Extern(_));
         let lent: Set<Source> =
@@ -121,7 +123,7 @@ impl<'a> Model<'a> {
             unrolled_taps: IndexMap::new(),
             storing,
             wrappers: wrappers.iter().map(|(&input, &wrapper)| (input, wrapper)).collect(),
-            scratch: RefCell::new(task.program.clone()),
+            scratch,
             picker,
             stages: IndexMap::new(),
             storage: Map::default(),

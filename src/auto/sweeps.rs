@@ -13,7 +13,7 @@ const MIN_CPU_STEPS: i64 = 1 << 17;
 const MIN_THREADS_A_ROW: f64 = 4.0;
 const MIN_GPU_STEPS: i64 = 4096;
 const MANY_GPU_ROWS: f64 = 256.0;
-const MIN_LANE_STEPS: i64 = 64;
+const MIN_LANE_SCAN_STEPS: i64 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -85,7 +85,7 @@ fn suits_lanes(model: &Model, id: DefinitionId, nest: &Nest) -> bool {
         && matches!(stage.rule, Rule::Stored | Rule::Root)
         && storage.pixels.is_none()
         && model.program.exprs.uses(body.point[storage.dense], body.loops[0])
-        && model.loops_over(id, &stage.region)[0].extent() >= MIN_LANE_STEPS
+        && model.loops_over(id, &stage.region)[0].extent() >= MIN_LANE_SCAN_STEPS
 }
 
 fn is_worth_chunks(model: &Model, id: DefinitionId) -> bool {

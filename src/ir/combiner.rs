@@ -24,6 +24,8 @@ pub struct Combiner {
     pub unordered: Option<Vec<ExprId>>,
     /// Whether regrouping it may change the rounding of floats.
     pub rounds: bool,
+    /// Whether its promises are known to hold, or its user vouches for them. Trying them on samples proves nothing.
+    pub is_trusted: bool,
     /// A promise that it was seen to break.
     pub fault: Option<String>,
 }
@@ -35,6 +37,12 @@ impl Combiner {
 
     pub fn roots_mut(&mut self) -> impl Iterator<Item = &mut ExprId> {
         self.identity.iter_mut().chain(&mut self.values).chain(self.unordered.iter_mut().flatten())
+    }
+
+    /// Why it cannot be regrouped, and the remedy.
+    pub fn broken_promise(&self) -> Option<(String, &'static str)> {
+        let cause = format!("combiner `{}` {}", self.name, self.fault.as_ref()?);
+        Some((cause, "mend the combiner for every value of its types, or keep the loops serial"))
     }
 
     /// `values` or `unordered`, for these operands. `substitute` is `Exprs::substitute` or its verbatim form.
@@ -76,6 +84,15 @@ impl Program {
         CombinerId::new(self.combiners.len() - 1)
     }
 
+    /// Has each combiner run in order unless its promises can be relied on. One that rounds is regrouped only under `fast_math`.
+    pub fn keep_doubtful_combiners_in_order(&mut self) {
+        for combiner in &mut self.combiners {
+            if !(combiner.is_trusted || combiner.rounds || combiner.operators(&self.exprs).is_some()) {
+                combiner.fault.get_or_insert_with(|| "is not `trusted`".into());
+            }
+        }
+    }
+
     pub fn combiner_of(&self, update: &Update) -> Option<&Combiner> {
         if let Operator::Combiner(id) = update.operator? { Some(self.combiner(id)) } else { None }
     }
@@ -100,18 +117,12 @@ impl Program {
 
     /// A reason and a remedy, if it is the update's combiner that needs its steps in order.
     pub fn why_ordered(&self, update: &Update) -> Option<(String, &'static str)> {
-        let Combiner { name, fault, unordered, .. } = self.combiner_of(update)?;
-        match (fault, unordered) {
-            (Some(fault), _) => Some((
-                format!("combiner `{name}` {fault}"),
-                "mend the combiner for every value of its types, or keep the loops serial",
-            )),
-            (_, None) => Some((
-                format!("combiner `{name}` is not declared commutative"),
-                "use `commutative` if it is, or `rfactor` the outermost loops of the domain",
-            )),
-            _ => None,
-        }
+        let combiner = self.combiner_of(update)?;
+        let is_ordered = || {
+            let cause = format!("combiner `{}` is not declared commutative", combiner.name);
+            (cause, "use `commutative` if it is, or `rfactor` the outermost loops of the domain")
+        };
+        combiner.broken_promise().or_else(|| combiner.unordered.is_none().then(is_ordered))
     }
 
     /// The refusal of a directive that would reorder the update's steps.

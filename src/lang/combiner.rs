@@ -36,8 +36,9 @@ impl Graph {
     /// gets the earlier value and the later one, and may use only those, constants and parameters. `identity` changes
     /// nothing that it is combined with.
     ///
-    /// You promise that it is associative, but for the rounding of floats. That is tried on some values, and a combiner that
-    /// fails runs only in order. If a wrong one passes, schedules may give different answers, but none is unsafe.
+    /// It should be associative, but for the rounding of floats. That is tried on some values, and a combiner that fails
+    /// runs only in order. Passing proves nothing, so an automatic schedule also keeps the order unless the combiner is
+    /// [`trusted`](Combiner::trusted). A directive that regroups a wrong one changes the answer, but is never unsafe.
     ///
     /// ```
     /// # let g = tintype::Graph::new();
@@ -100,7 +101,8 @@ impl Graph {
         }
         self.program_mut().adopt_mistakes_in(&[&identity[..], &values].concat());
         let (name, location) = (name.into(), Location::caller());
-        ir::Combiner { name, location, earlier, later, identity, values, unordered: None, rounds, fault: None }
+        let (unordered, is_trusted, fault) = (None, false, None);
+        ir::Combiner { name, location, earlier, later, identity, values, unordered, rounds, is_trusted, fault }
     }
 
     /// A variable of each value's type.
@@ -125,6 +127,16 @@ impl<'g, V> Combiner<'g, V> {
         let mut combiner = program.combiner(self.id).clone();
         combiner.unordered = Some(combiner.values.clone());
         combiner.fault = combiner.find_fault(&program.exprs);
+        Combiner::new(self.graph, program.add_combiner(combiner))
+    }
+
+    /// The same, which automatic schedules may regroup on your word that it keeps its promises for every value.
+    ///
+    /// One that applies a built-in operator to each value needs no such word. One with floats needs `fast_math` instead.
+    #[must_use]
+    pub fn trusted(self) -> Self {
+        let program = &mut *self.graph.program_mut();
+        let combiner = ir::Combiner { is_trusted: true, ..program.combiner(self.id).clone() };
         Combiner::new(self.graph, program.add_combiner(combiner))
     }
 

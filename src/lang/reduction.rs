@@ -237,8 +237,10 @@ impl<'g> AnyDomain<'g> {
             unordered.extend(pick(is_better | test(Op::Eq, here[rank], best[rank]) & is_earlier).map(|value| value.id));
             pick(is_better).collect()
         });
-        let (start, combiner) =
-            (combiner.identity.clone(), ir::Combiner { unordered: Some(unordered), rounds: false, ..combiner });
+        let (start, combiner) = (
+            combiner.identity.clone(),
+            ir::Combiner { unordered: Some(unordered), rounds: false, is_trusted: true, ..combiner },
+        );
         let operator = Operator::Combiner(graph.program_mut().add_combiner(combiner));
         let here = self.coords().into_iter().map(|at| AnyExpr::from(at.cast::<i32>()).id).chain([value.id]);
         let results = self.fold_by(name, operator, here.collect(), start);

@@ -172,7 +172,7 @@ impl<'g, V> Place<'g, V> {
         }
         let zeros = Vec::from_iter(types.iter().map(|&ty| graph.expr(|exprs| exprs.int(ty, 0))));
         let sums = |a: &[AnyExpr<'g>], b: &[AnyExpr<'g>]| a.iter().zip(b).map(|(&a, &b)| a.saturating_add(b)).collect();
-        let combiner = graph.any_combiner("saturating_add", &zeros, sums).commutative();
+        let combiner = graph.any_combiner("saturating_add", &zeros, sums).commutative().trusted();
         self.update("saturating_add", Some(Operator::Combiner(combiner.id)), &values)
     }
 

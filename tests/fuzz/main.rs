@@ -254,7 +254,7 @@ fn run(settings: &Settings) {
         Mutex::new(Progress { numbers: settings.numbers.clone(), report: Report::new(), failed: Vec::new() });
     on_every_core(|| work(settings, &progress));
     let Progress { report, failed, .. } = progress.into_inner().unwrap();
-    note(&if settings.is_automatic { report.summary() } else { report.to_string() });
+    note(&if settings.is_automatic { report.refusals() + &report.summary() } else { report.to_string() });
     assert!(failed.is_empty(), "with seed {}, these cases failed: {failed:?}", settings.seed);
     if settings.feature.is_none() && !settings.is_automatic {
         report.assert_thorough(settings.gpu.is_some());

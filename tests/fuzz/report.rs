@@ -143,6 +143,13 @@ impl Report {
         self.refusals.values().sum()
     }
 
+    pub fn refusals(&self) -> String {
+        let mut refusals: Vec<_> = self.refusals.iter().collect();
+        refusals.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+        let rows = refusals.iter().take(12).map(|(reason, count)| format!("{count:8} {reason}\n"));
+        format!("the most common refusals:\n{}", String::from_iter(rows))
+    }
+
     pub fn summary(&self) -> String {
         let (Report { cases, on_c, wrong, .. }, refused) = (self, self.refused());
         let (share, on_cranelift) = (100.0 * refused as f64 / (*cases).max(1) as f64, cases - on_c);
@@ -188,10 +195,6 @@ impl fmt::Display for Report {
         }
         writeln!(f, "cases with a call in which:")?;
         self.events.iter().try_for_each(|(event, count)| writeln!(f, "{count:8} {event}"))?;
-        let mut refusals: Vec<_> = self.refusals.iter().collect();
-        refusals.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-        writeln!(f, "the most common refusals:")?;
-        refusals.iter().take(12).try_for_each(|(reason, count)| writeln!(f, "{count:8} {reason}"))?;
-        f.write_str(&self.summary())
+        write!(f, "{}{}", self.refusals(), self.summary())
     }
 }

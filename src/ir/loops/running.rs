@@ -53,10 +53,9 @@ impl Running {
     }
 
     /// Why it cannot be regrouped after all.
-    pub fn fault(&self, program: &Program) -> Option<String> {
+    pub fn fault(&self, program: &Program) -> Option<(String, &'static str)> {
         let Operator::Combiner(id) = self.operator else { return None };
-        let combiner = program.combiner(id);
-        combiner.fault.as_ref().map(|fault| format!("combiner `{}` {fault}", combiner.name))
+        program.combiner(id).broken_promise()
     }
 }
 

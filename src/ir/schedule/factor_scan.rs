@@ -39,8 +39,8 @@ pub(super) fn factor_scan(
     let scan = update
         .filter(|update| update.loops[0] == along)
         .and_then(|update| Some((Running::of(program, &update)?, update)));
-    if let Some(fault) = scan.as_ref().and_then(|(running, _)| running.fault(program)) {
-        return Err(refuse(&fault, "mend the combiner for every value of its types, or keep the loop serial"));
+    if let Some((fault, remedy)) = scan.as_ref().and_then(|(running, _)| running.fault(program)) {
+        return Err(refuse(&fault, remedy));
     }
     let Some((Running { operator, previous, terms }, update)) = scan else {
         let remedy = "set each point of a domain of one dimension to a sum, or a combiner's `apply`, of the point before and a term";

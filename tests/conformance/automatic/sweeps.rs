@@ -83,7 +83,7 @@ fn points_that_iterate_and_steps_that_settle() {
 fn a_long_scan_is_cut_into_chunks() {
     let g = Graph::new();
     let input = g.input::<u8, 1>("input");
-    let compose = g.combiner("compose", (1u32, 0u32), |(a, b), (c, d)| (a * c, b * c + d));
+    let compose = g.combiner("compose", (1u32, 0u32), |(a, b), (c, d)| (a * c, b * c + d)).trusted();
     let [r] = g.domain("r", 0, input.extents()).coords();
     let (maps, sums) = (g.func("maps", |[_]| (1u32, 0u32)), g.unwritten::<u32, 1>("sums"));
     maps.at_mut(r).set(compose.apply(maps.at(r - 1), (31u32, input.at(r).cast::<u32>())));
@@ -102,6 +102,29 @@ fn a_long_scan_is_cut_into_chunks() {
         [CPU, GPU].map(|it| trial.pipeline().auto_schedule_for(&typical, &it.parse().unwrap(), &machine).unwrap());
     assert_eq!(cpu.to_string().matches("factor_scan").count(), 2, "{cpu}");
     assert_has(&gpu.to_string(), &["factor_scan"]);
+    trial.passes_on(&cpu, machines::quick_cpu());
+    trial.passes_on_gpu(&gpu);
+}
+
+#[test]
+fn a_combiner_that_passes_its_samples_by_luck_keeps_its_order() {
+    let g = Graph::new();
+    let input = g.input::<u8, 1>("input");
+    let lucky = g.combiner("lucky", 0u32, |a, b| select(b.eq(200), a * 3 + b, a + b)).commutative();
+    let all = g.domain("all", 0, input.extents());
+    let ([r], sums) = (all.coords(), g.unwritten::<u32, 1>("sums"));
+    sums.at_mut(r).set(lucky.apply(sums.at(r - 1), input.at(r).cast::<u32>()));
+    let total = g.func("total", |[]| all.reduce(lucky, input.at(r).cast::<u32>()));
+    let out = g.func("out", |[x]| sums.at(x.cast::<i32>().cast::<Idx>()) + total.at(()));
+
+    let mut trial = Trial::new(list![input], list![out]);
+    let row = Shape::new([0], [9000], Layout::Dense, 1);
+    trial.call(vec![Given::Buffer(ElementType::U8, row.clone())], vec![row]);
+    let (none, all, machine) = (g.schedule(), 0..1 << 24, Machine::new(8, [32 << 10, 1 << 20, 32 << 20]));
+    let typical =
+        trial.pipeline().query(&none).shape(input, std::slice::from_ref(&all)).output(out, std::slice::from_ref(&all));
+    let [cpu, gpu] =
+        [CPU, GPU].map(|it| trial.pipeline().auto_schedule_for(&typical, &it.parse().unwrap(), &machine).unwrap());
     trial.passes_on(&cpu, machines::quick_cpu());
     trial.passes_on_gpu(&gpu);
 }

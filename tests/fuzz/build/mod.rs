@@ -192,7 +192,7 @@ impl<'g> Builder<'g> {
             self.bind(|at| Op::Operand(1, at), later);
             self.all(&combiner.values(types))
         });
-        if combiner.is_commutative { built.commutative() } else { built }
+        if combiner.is_commutative { built.commutative().trusted() } else { built.trusted() }
     }
 
     fn iteration(&mut self, steps: &Domain, values: &[Expr]) -> Vec<AnyExpr<'g>> {

@@ -176,7 +176,7 @@ impl Printer<'_> {
     fn combiner(&self, combiner: &Combiner, types: &[Type]) -> String {
         let (name, [earlier, later]) = (combiner.name, combiners::operands(types).map(|operand| self.all(&operand)));
         let [identity, values] = [combiner.identity(types), combiner.values(types)].map(|each| self.handles(&each));
-        let promise = if combiner.is_commutative { ".commutative()" } else { "" };
+        let promise = if combiner.is_commutative { ".commutative().trusted()" } else { ".trusted()" };
         format!("g.combiner({name:?}, {identity}, |{earlier}, {later}| {values}){promise}")
     }
 
