@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use crate::Context;
 use crate::bundle::Api;
+use crate::device::driver::CudaOwner;
 use crate::device::{CustomDevice, Registered, apis};
 use crate::error::Result;
 
@@ -44,7 +45,17 @@ impl Context {
     /// The stream belongs to the CUDA context. Both outlive this context and every buffer that it copies to the device.
     pub unsafe fn adopt_cuda(&self, context: *mut c_void, stream: *mut c_void) -> Result<()> {
         // SAFETY: by the caller.
-        self.0.devices.adopt(unsafe { apis::adopt_cuda(context, stream) }?)
+        self.0.devices.adopt(unsafe { apis::adopt_cuda(CudaOwner::Context(context), stream) }?)
+    }
+
+    /// As [`adopt_cuda`](Self::adopt_cuda), for a stream of CUDA's runtime library, or of a framework that is built on it.
+    /// `device` is the number that `cudaSetDevice` takes.
+    ///
+    /// # Safety
+    /// The stream belongs to that device, and outlives this context and every buffer that it copies there.
+    pub unsafe fn adopt_cuda_stream(&self, device: i32, stream: *mut c_void) -> Result<()> {
+        // SAFETY: by the caller.
+        self.0.devices.adopt(unsafe { apis::adopt_cuda(CudaOwner::Primary(device), stream) }?)
     }
 
     /// Makes this context, which has run no GPU pipeline yet, use your in-order `cl_command_queue`, with its

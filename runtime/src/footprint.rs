@@ -95,10 +95,9 @@ impl Footprint {
         Some(Self { start, span, run, repeats })
     }
 
-    /// Whether `other` lies between this footprint's lowest and highest bytes.
-    pub(crate) fn surrounds(&self, other: &Self) -> bool {
-        let offset = other.start.addr().checked_sub(self.start.addr());
-        other.span == 0 || offset.is_some_and(|offset| offset.saturating_add(other.span) <= self.span)
+    /// Whether these addresses lie between this footprint's lowest and highest bytes.
+    pub(crate) fn surrounds(&self, bytes: &Range<usize>) -> bool {
+        bytes.is_empty() || (self.start.addr() <= bytes.start && bytes.end - self.start.addr() <= self.span)
     }
 
     /// Visits the part of each run that lies in `window`. All are offsets from `start`.

@@ -11,6 +11,9 @@ pub(crate) struct ZeroedBytes {
     layout: Layout,
 }
 
+// SAFETY: the memory belongs to no thread.
+unsafe impl Send for ZeroedBytes {}
+
 impl ZeroedBytes {
     pub(crate) fn new(bytes: usize) -> Option<Self> {
         // Asking for the alignment would make the allocator clear, and so touch, every page.
@@ -19,6 +22,11 @@ impl ZeroedBytes {
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
         prefer_huge_pages(base, layout.size());
         Some(Self { base, layout })
+    }
+
+    /// Of the aligned part.
+    pub(crate) fn len(&self) -> usize {
+        self.layout.size() - ALIGNMENT
     }
 
     pub(crate) fn aligned(&self) -> *mut u8 {

@@ -167,6 +167,12 @@ impl Graph {
         Schedule::new(self)
     }
 
+    /// The mistakes that its stages and domains have so far, for a binding that reports each at the line that made it.
+    /// A compile can find more.
+    pub fn mistakes(&self) -> Vec<Diagnostic> {
+        self.read(|program| program.mistakes.clone())
+    }
+
     /// [`input`](Self::input), with the type and rank chosen at run time.
     #[track_caller]
     pub fn any_input(&self, name: &str, element: ElementType, rank: usize) -> AnyInput<'_> {

@@ -49,6 +49,11 @@ impl<H: Ownable> Owned<H> {
         H::join(&self.graph, self.data.clone())
     }
 
+    /// The plain handle, which borrows `graph` and so may outlive this one. `None` if it belongs to another graph.
+    pub fn get_in<'g>(&self, graph: &'g Graph) -> Option<H::Borrowing<'g>> {
+        (*graph == self.graph).then(|| H::join(graph, self.data.clone()))
+    }
+
     /// The graph that it belongs to.
     pub fn graph(&self) -> &Graph {
         &self.graph

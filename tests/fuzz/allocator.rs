@@ -7,6 +7,9 @@ use crate::harness::pages::{Fence, Pages};
 /// The runtime asks for this alignment, and little else does.
 const ALIGNMENT: usize = 64;
 
+/// A stored stage that is read at a computed index can be sized for gigabytes, which would take minutes to fill.
+const MAX_STAGE_BYTES: usize = 1 << 30;
+
 struct Guarded;
 
 #[global_allocator]
@@ -21,6 +24,7 @@ fn is_guarded(layout: Layout) -> bool {
 unsafe impl GlobalAlloc for Guarded {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         match is_guarded(layout) {
+            true if layout.size() > MAX_STAGE_BYTES => std::ptr::null_mut(),
             true => Pages::new(layout.size(), Fence::After).map_or(std::ptr::null_mut(), Pages::into_raw),
             // SAFETY: the caller's promise is passed on.
             false => unsafe { System.alloc(layout) },

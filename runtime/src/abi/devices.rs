@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use super::{enter, versions};
 use crate::abi_types::*;
 use crate::context::Services;
+use crate::device::driver::CudaOwner;
 use crate::device::{Choice, apis};
 use crate::error::bail;
 
@@ -93,7 +94,9 @@ pub unsafe extern "C" fn tin_adopt_cuda(
     stream: *mut c_void,
 ) -> i32 {
     // SAFETY: the context is null or live, and the caller vouches for the handles.
-    unsafe { enter(context, |services| services.devices.adopt(apis::adopt_cuda(cuda_context, stream)?)) }
+    unsafe {
+        enter(context, |services| services.devices.adopt(apis::adopt_cuda(CudaOwner::Context(cuda_context), stream)?))
+    }
 }
 
 /// Makes a context that has run no GPU pipeline yet use your in-order `cl_command_queue`, with its

@@ -95,7 +95,7 @@ impl<'a> View<'a> {
     pub(super) fn allocation(&self) -> Result<Option<&'a Allocation>> {
         // SAFETY: the caller of `new` vouches for it.
         let allocation = unsafe { self.raw.allocation.cast::<Allocation>().as_ref() };
-        if allocation.is_some_and(|whole| !whole.footprint().surrounds(&self.footprint())) {
+        if allocation.is_some_and(|whole| !whole.footprint().surrounds(&self.bytes)) {
             bail!(
                 Bounds,
                 "{} reaches outside the memory that was tracked; keep a view inside its buffer, \

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Allocation, Residency, State};
+use super::{Allocation, Residency, State, Wrapped};
 use crate::device::{Device, exit};
 use crate::error::{Error, Result};
 use crate::footprint::Footprint;
@@ -98,6 +98,11 @@ impl Drop for Allocation {
             && let Some(device) = self.devices(&state).next()
         {
             device.driver.report_later(error);
+        }
+        if let Some(Wrapped { block, host }) = self.wrapped.take()
+            && self.state.try_lock().is_some_and(|state| !state.has_used_host)
+        {
+            block.device().keep_shadow(host);
         }
     }
 }

@@ -32,7 +32,7 @@ pub(crate) struct Allocation {
 /// The user's device memory, which must be current when the allocation ends, and the host's copy of it.
 struct Wrapped {
     block: Arc<Block>,
-    _host: ZeroedBytes,
+    host: ZeroedBytes,
 }
 
 // SAFETY: host memory is touched only under the lock. It is written only while the device alone is
@@ -55,6 +55,7 @@ struct State {
     /// Device memory laid out as the host span is. Kept while stale, to be used again.
     mirror: Option<Arc<Block>>,
     route: Route,
+    has_used_host: bool,
     writers: Writers,
     /// Of memory that the user lent: when it was last claimed, and whether a call has copied its result back.
     claimed_at: Option<Instant>,
@@ -91,11 +92,11 @@ impl Allocation {
         bytes: usize,
         element: ElementType,
     ) -> Result<Arc<Self>> {
-        let Some(host) = ZeroedBytes::new(bytes) else {
-            bail!(Memory, "cannot reserve {bytes} bytes on the host for wrapped device memory; wrap less");
-        };
         // SAFETY: by the caller.
         let block = unsafe { device.wrap(handle, bytes) }?;
+        let Some(host) = device.take_shadow(bytes) else {
+            bail!(Memory, "cannot reserve {bytes} bytes on the host for wrapped device memory; wrap less");
+        };
         // No gaps, since an upload would spoil them.
         let footprint = Footprint { start: host.aligned(), span: bytes, run: bytes, repeats: <_>::default() };
         let state = InheritedMutex::new(State {
@@ -109,7 +110,7 @@ impl Allocation {
             element,
             state,
             copies_back: false,
-            wrapped: Some(Wrapped { block, _host: host }),
+            wrapped: Some(Wrapped { block, host }),
             this: this.clone(),
         }))
     }
@@ -136,6 +137,7 @@ impl Allocation {
     pub(crate) fn claim_on_host(&self, overwrites_all: bool) -> Result<()> {
         let mut state = self.state.lock()?;
         self.require_host_memory()?;
+        state.has_used_host = true;
         if !overwrites_all {
             self.refresh_host(&mut state)?;
         }
@@ -190,6 +192,7 @@ impl Allocation {
 
     fn refresh_host(&self, state: &mut State) -> Result<()> {
         self.require_host_memory()?;
+        state.has_used_host = true;
         if let (Residency::Device, Some(rescued)) = (state.residency, state.rescued.take()) {
             self.footprint.for_each_run(&(0..self.footprint.span), |run| {
                 let [to, from] = [self.footprint.start, rescued.aligned()].map(|start| start.wrapping_add(run.start));

@@ -74,12 +74,70 @@ impl<'a> AnyBuffer<'a> {
     /// # Safety
     /// The same holds as there.
     pub unsafe fn from_device(context: &Context, memory: u64, element: ElementType, extents: &[usize]) -> Result<Self> {
-        let Shape { dims, span, .. } = Shape::dense(element, extents)?;
-        let device = context.0.devices.adopted()?;
         // SAFETY: by the caller.
-        let allocation = unsafe { Allocation::wrapping(&device, memory, span * element.bytes(), element) }?;
-        let host = allocation.footprint().start;
-        Ok(Self { element, dims, host, allocation, storage: Storage::Wrapped, borrow: PhantomData })
+        unsafe { Self::wrapping(context, memory, Shape::dense(element, extents)?) }
+    }
+
+    /// As [`from_device`](Self::from_device), with any strides, in elements. The memory starts with the element at the
+    /// lowest address.
+    ///
+    /// # Safety
+    /// The same holds as there, for the gaps between the elements too.
+    pub unsafe fn from_device_strided(
+        context: &Context,
+        memory: u64,
+        element: ElementType,
+        extents: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        // SAFETY: by the caller.
+        unsafe { Self::wrapping(context, memory, Shape::strided(element, extents, strides)?) }
+    }
+
+    unsafe fn wrapping(context: &Context, memory: u64, shape: Shape) -> Result<Self> {
+        let (device, element) = (context.0.devices.adopted()?, shape.element);
+        // SAFETY: by the caller.
+        let allocation = unsafe { Allocation::wrapping(&device, memory, shape.span * element.bytes(), element) }?;
+        let host = allocation.footprint().start.wrapping_add(shape.origin_offset() * element.bytes());
+        Ok(Self { element, dims: shape.dims, host, allocation, storage: Storage::Wrapped, borrow: PhantomData })
+    }
+
+    /// Borrows memory that another language or library describes, read-only. `first` is the element whose coordinates
+    /// are all 0, and the strides are in elements.
+    ///
+    /// # Safety
+    /// For `'a`, each element that the extents and strides reach holds a value of its type, and nothing writes it.
+    pub unsafe fn from_raw_parts(
+        first: *const u8,
+        element: ElementType,
+        extents: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        // SAFETY: by the caller.
+        unsafe { Self::foreign(first.cast_mut(), Shape::strided(element, extents, strides)?, Storage::Shared) }
+    }
+
+    /// As [`from_raw_parts`](Self::from_raw_parts), but writable.
+    ///
+    /// # Safety
+    /// The same holds as there, and nothing else reads the elements either.
+    pub unsafe fn from_raw_parts_mut(
+        first: *mut u8,
+        element: ElementType,
+        extents: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        // SAFETY: by the caller.
+        unsafe { Self::foreign(first, Shape::strided(element, extents, strides)?, Storage::Exclusive) }
+    }
+
+    unsafe fn foreign(first: *mut u8, shape: Shape, storage: Storage) -> Result<Self> {
+        let first = if shape.span == 0 { std::ptr::dangling_mut::<u64>().cast() } else { first };
+        if first.is_null() || !first.addr().is_multiple_of(shape.element.bytes()) {
+            bail!(Argument, "{} elements cannot start at {first:p}; pass aligned memory", shape.element);
+        }
+        // SAFETY: by the caller.
+        unsafe { Self::from_parts(first, shape, storage) }
     }
 
     /// # Safety
@@ -149,6 +207,12 @@ impl<'a> AnyBuffer<'a> {
     /// Copies the contents to the context's GPU now, not when a pipeline first needs them.
     pub fn copy_to_device(&self, context: &Context) -> Result<()> {
         self.allocation.copy_to_device(&context.0.devices.open()?)
+    }
+
+    /// Waits for the GPU and copies the contents back, if it has them. Dropping a buffer that borrows mutable memory does the
+    /// same, but can only panic if that fails.
+    pub fn copy_to_host(&self) -> Result<()> {
+        self.allocation.copy_to_host()
     }
 
     pub(super) fn is_read_only(&self) -> bool {

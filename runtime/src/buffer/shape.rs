@@ -70,6 +70,9 @@ impl Shape {
     }
 
     pub(super) fn strided(element: ElementType, extents: &[usize], strides: &[isize]) -> Result<Self> {
+        if extents.len() != strides.len() {
+            bail!(Argument, "a buffer has extents {extents:?} and strides {strides:?}; give one stride for each");
+        }
         if extents.len() > TIN_MAX_RANK {
             bail!(Argument, "a buffer cannot have {} dimensions; use at most {TIN_MAX_RANK}", extents.len());
         }

@@ -7,7 +7,7 @@
 
 use std::ffi::c_void;
 
-use super::driver::{Driver, Found};
+use super::driver::{CudaOwner, Driver, Found};
 use crate::bundle::Api;
 use crate::error::{Result, bail};
 use crate::fork::FirstUser;
@@ -68,12 +68,12 @@ pub(crate) unsafe fn adopt_vulkan(
 
 /// # Safety
 /// As for `Context::adopt_cuda`.
-pub(crate) unsafe fn adopt_cuda(context: *mut c_void, stream: *mut c_void) -> Result<Box<dyn Driver>> {
+pub(crate) unsafe fn adopt_cuda(owner: CudaOwner, stream: *mut c_void) -> Result<Box<dyn Driver>> {
     start(Api::Cuda)?;
     cfg_select! {
         feature = "cuda" => {
             // SAFETY: by the caller.
-            Ok(Box::new(unsafe { super::cuda::Cuda::adopt(context, stream) }?))
+            Ok(Box::new(unsafe { super::cuda::Cuda::adopt(owner, stream) }?))
         }
         _ => absent(Api::Cuda),
     }

@@ -31,23 +31,25 @@ pub(super) struct Pool {
     bytes: u64,
 }
 
-/// Device memory that returns to the pool when dropped, or to the user if it is theirs.
+/// Device memory that returns to the pool when dropped, unless it is the user's, or belongs to a graph of theirs.
 pub(crate) struct Block {
     device: Arc<Device>,
     pub(super) memory: MemoryId,
     pub(super) bytes: usize,
-    is_wrapped: bool,
+    is_pooled: bool,
 }
 
 impl Device {
     pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Arc<Block>> {
         self.driver.require_own()?;
         let capacity = size_class(bytes);
-        let memory = match self.take_pooled(capacity) {
+        // Captured work runs when the user says, so it can share no memory with ours. The graph allocates its own.
+        let is_pooled = !(self.has_users_queue && self.driver.ask(|driver| driver.is_capturing())?);
+        let memory = match is_pooled.then(|| self.take_pooled(capacity)).flatten() {
             Some(memory) => memory,
             None => self.allocate_fresh(capacity)?,
         };
-        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_wrapped: false }))
+        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_pooled }))
     }
 
     /// # Safety
@@ -58,7 +60,7 @@ impl Device {
         }
         // SAFETY: by the caller.
         let memory = self.driver.ask(|driver| unsafe { driver.wrap(handle, bytes) })??;
-        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_wrapped: true }))
+        Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_pooled: false }))
     }
 
     fn take_pooled(&self, capacity: usize) -> Option<MemoryId> {
@@ -197,7 +199,7 @@ unsafe impl Sync for Addresses<'_> {}
 impl Drop for Block {
     fn drop(&mut self) {
         // A forked child keeps off the pool too, whose lock may be held.
-        if self.is_wrapped || self.device.driver.is_inherited() {
+        if !self.is_pooled || self.device.driver.is_inherited() {
             return self.device.free(self.memory);
         }
         let (device, capacity) = (&self.device, size_class(self.bytes));

@@ -1,5 +1,6 @@
 //! The few primitives that each GPU API provides. Everything else is written once, above them.
 
+use std::ffi::c_void;
 use std::ops::Range;
 
 use crate::bundle::{Api, Form, Kernel};
@@ -59,6 +60,14 @@ pub(crate) enum Binary<'a> {
 /// Reads a window of device memory from the address of a copy of it.
 pub(crate) type Drain<'a> = &'a mut dyn FnMut(Range<usize>, *const u8);
 
+/// The CUDA context of a stream that is adopted.
+pub(crate) enum CudaOwner {
+    /// Null for the calling thread's current one.
+    Context(*mut c_void),
+    /// The primary one of the GPU with this ordinal.
+    Primary(i32),
+}
+
 /// The most promising first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Class {
@@ -91,6 +100,11 @@ pub(crate) trait Driver: Send {
 
     /// Whether work goes to a queue of the user's, where it may be held up until they act.
     fn has_users_queue(&self) -> bool {
+        false
+    }
+
+    /// Whether the user is recording that queue, to run its work later and any number of times.
+    fn is_capturing(&self) -> bool {
         false
     }
 

@@ -32,6 +32,7 @@ mod pinning;
 mod program;
 mod registered;
 mod replay;
+mod shadows;
 mod slot;
 mod spirv;
 mod streaming;
@@ -57,6 +58,7 @@ pub(crate) use registered::Registered;
 pub(crate) use slot::Devices;
 
 use crate::threads::Threads;
+use crate::zeroed::ZeroedBytes;
 
 /// An open device. Buffers that have memory on it keep it open after its context is gone.
 pub(crate) struct Device {
@@ -64,6 +66,8 @@ pub(crate) struct Device {
     limits: Limits,
     pool: Mutex<Pool>,
     pool_bytes: Option<u64>,
+    /// The smallest first.
+    spare_shadows: Mutex<Vec<ZeroedBytes>>,
     threads: Weak<Threads>,
     pub(crate) driver: Gate,
     pub(crate) has_users_queue: bool,
@@ -85,6 +89,7 @@ impl Device {
             limits: driver.limits(),
             pool: Mutex::default(),
             pool_bytes: lent.pool_bytes,
+            spare_shadows: Mutex::default(),
             threads: Weak::clone(&lent.threads),
             has_users_queue: driver.has_users_queue(),
             driver: Gate::new(driver),

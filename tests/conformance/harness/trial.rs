@@ -266,9 +266,11 @@ impl<'g> Trial<'g> {
                 Err(error) if error.kind() == ErrorKind::Device && error.to_string().contains("but the limit of") => {
                     return Err(Outcome::Refused(error.to_string()));
                 }
-                // A stage in a kernel that is read at a stored index can be sized for gigabytes.
+                // A stage that is read at a stored index can be sized for gigabytes.
                 Err(error)
-                    if ["of its kernel;", "device has no room"].iter().any(|it| error.to_string().contains(it)) =>
+                    if ["of its kernel;", "device has no room", "for an intermediate stage"]
+                        .iter()
+                        .any(|it| error.to_string().contains(it)) =>
                 {
                     return Err(Outcome::Refused(error.to_string()));
                 }

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_uint};
 use std::marker::PhantomData;
 
 use super::library::{Handle, Library, text_in, unavailable};
+use crate::device::driver::CudaOwner;
 use crate::error::{Result, bail};
 
 // Values of `CUdevice_attribute`.
@@ -39,15 +40,20 @@ impl Card {
         cuda.check(unsafe { (cuda.cuDeviceGetCount)(&mut count) }, "count the GPUs")?;
         let (mut cards, mut absence) = (Vec::new(), unavailable("its driver finds no GPU"));
         for ordinal in 0..count {
-            let mut card = Card { cuda, device: 0 };
-            // SAFETY: it writes one number.
-            cuda.check(unsafe { (cuda.cuDeviceGet)(&mut card.device, ordinal) }, "find a GPU")?;
+            let card = Card::numbered(ordinal)?;
             match card.require_capability() {
                 Ok(()) => cards.push(card),
                 Err(error) => absence = error,
             }
         }
         if cards.is_empty() { Err(absence) } else { Ok(cards) }
+    }
+
+    fn numbered(ordinal: c_int) -> Result<Card> {
+        let mut card = Card { cuda: Library::get()?, device: 0 };
+        // SAFETY: it writes one number.
+        let status = unsafe { (card.cuda.cuDeviceGet)(&mut card.device, ordinal) };
+        card.cuda.check(status, format_args!("find GPU {ordinal}")).map(|()| card)
     }
 
     /// 0 for an attribute that the driver does not know.
@@ -85,7 +91,9 @@ pub(super) struct Gpu {
     pub(super) card: Card,
     context: Handle,
     pub(super) stream: Handle,
+    /// Whether the stream is the user's.
     pub(super) is_adopted: bool,
+    is_primary: bool,
 }
 
 /// Keeps a CUDA context current on this thread, and then gives the thread its own back.
@@ -94,22 +102,34 @@ pub(super) struct Entered(&'static Library, PhantomData<*const ()>);
 impl Gpu {
     /// Takes the GPU's primary context, which CUDA's own libraries use too.
     pub(super) fn open(card: Card) -> Result<Gpu> {
-        let (cuda, mut context) = (card.cuda, Handle::NULL);
-        // SAFETY: it writes one handle.
-        cuda.check(unsafe { (cuda.cuDevicePrimaryCtxRetain)(&mut context, card.device) }, "open the GPU")?;
-        let mut gpu = Gpu { cuda, card, context, stream: Handle::NULL, is_adopted: false };
+        let (cuda, mut gpu) = (card.cuda, Gpu::primary(card, None)?);
         let _entered = gpu.enter()?;
         // SAFETY: it writes one handle.
         cuda.check(unsafe { (cuda.cuStreamCreate)(&mut gpu.stream, STREAM_NON_BLOCKING) }, "create a stream")?;
         Ok(gpu)
     }
 
+    fn primary(card: Card, adopted: Option<Handle>) -> Result<Gpu> {
+        let (cuda, mut context) = (card.cuda, Handle::NULL);
+        // SAFETY: it writes one handle.
+        cuda.check(unsafe { (cuda.cuDevicePrimaryCtxRetain)(&mut context, card.device) }, "open the GPU")?;
+        let (stream, is_adopted) = (adopted.unwrap_or(Handle::NULL), adopted.is_some());
+        Ok(Gpu { cuda, card, context, stream, is_adopted, is_primary: true })
+    }
+
     /// # Safety
     /// As for `Context::adopt_cuda`.
-    pub(super) unsafe fn adopt(mut context: Handle, stream: Handle) -> Result<Gpu> {
+    pub(super) unsafe fn adopt(owner: CudaOwner, stream: Handle) -> Result<Gpu> {
         if stream.0.addr() == STREAM_PER_THREAD {
             bail!(Argument, "CUDA's per-thread stream cannot keep the work of several threads in order; adopt another");
         }
+        let mut context = match owner {
+            CudaOwner::Context(context) => Handle(context),
+            CudaOwner::Primary(ordinal) => {
+                let card = Card::numbered(ordinal)?;
+                return card.require_capability().and_then(|()| Gpu::primary(card, Some(stream)));
+            }
+        };
         let cuda = Library::get()?;
         if context == Handle::NULL {
             // SAFETY: it writes one handle.
@@ -118,7 +138,8 @@ impl Gpu {
         if context == Handle::NULL {
             bail!(Argument, "this thread has no CUDA context to adopt; pass one, or call cudaSetDevice first");
         }
-        let mut gpu = Gpu { cuda, card: Card { cuda, device: 0 }, context, stream, is_adopted: true };
+        let mut gpu =
+            Gpu { cuda, card: Card { cuda, device: 0 }, context, stream, is_adopted: true, is_primary: false };
         let _entered = gpu.enter()?;
         // SAFETY: it writes one number.
         cuda.check(unsafe { (cuda.cuCtxGetDevice)(&mut gpu.card.device) }, "find the context's GPU")?;
@@ -132,7 +153,30 @@ impl Gpu {
         Ok(Entered(self.cuda, PhantomData))
     }
 
+    /// Whether the user is recording the stream's work in a graph, so that it does not run now. The context must be current.
+    pub(super) fn is_capturing(&self) -> bool {
+        let mut state = 0;
+        // The default stream cannot be captured.
+        if self.is_adopted && self.stream != Handle::NULL {
+            // SAFETY: the stream is alive, and it writes at most one number.
+            unsafe { (self.cuda.cuStreamIsCapturing)(self.stream, &mut state) };
+        }
+        state != 0
+    }
+
+    pub(super) fn require_running(&self) -> Result<()> {
+        if self.is_capturing() {
+            bail!(
+                Device,
+                "this waits for the GPU, so a CUDA graph cannot capture it; leave out `require`, `print`, \
+                 `repeat_until_stable` and stages on the CPU, or run it outside the graph"
+            );
+        }
+        Ok(())
+    }
+
     pub(super) fn finish(&self) -> Result<()> {
+        self.require_running()?;
         // SAFETY: the stream is alive.
         self.cuda.check(unsafe { (self.cuda.cuStreamSynchronize)(self.stream) }, "finish its queued work")
     }
@@ -148,15 +192,15 @@ impl Drop for Entered {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        if self.is_adopted {
+        if !self.is_primary {
             return;
         }
         // Late in the process's exit the driver has stopped, and every call fails without harm.
-        if let (true, Ok(_entered)) = (self.stream != Handle::NULL, self.enter()) {
+        if let (true, Ok(_entered)) = (!self.is_adopted && self.stream != Handle::NULL, self.enter()) {
             // SAFETY: the stream is ours, and is not used again.
             unsafe { (self.cuda.cuStreamDestroy_v2)(self.stream) };
         }
-        // SAFETY: `open` retained it once.
+        // SAFETY: `primary` retained it once.
         unsafe { (self.cuda.cuDevicePrimaryCtxRelease_v2)(self.card.device) };
     }
 }

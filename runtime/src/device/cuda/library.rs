@@ -71,6 +71,7 @@ functions! {
     cuCtxPopCurrent_v2(*mut Handle);
     cuStreamCreate(*mut Handle, c_uint);
     cuStreamQuery(Handle);
+    cuStreamIsCapturing(Handle, *mut c_uint);
     cuStreamSynchronize(Handle);
     cuStreamDestroy_v2(Handle);
     cuEventCreate(*mut Handle, c_uint);

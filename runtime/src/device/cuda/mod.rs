@@ -15,7 +15,7 @@ use std::collections::HashMap;
 use std::ffi::{c_uint, c_void};
 use std::ops::Range;
 
-use super::driver::{Binary, Binding, Class, Direction, Drain, Driver, Found, KernelId, Limits, MemoryId};
+use super::driver::{Binary, Binding, Class, CudaOwner, Direction, Drain, Driver, Found, KernelId, Limits, MemoryId};
 use super::replay::Replayer;
 use super::transfer::CHUNK_BYTES;
 use crate::bundle::{Api, Form, Kernel};
@@ -40,6 +40,8 @@ pub(crate) struct Cuda {
     wrapped: Vec<MemoryId>,
     /// What queued work may still use. Releasing it would wait, so that is put off until the stream is idle.
     retired: Vec<Retired>,
+    /// Whether a graph of the user's has our kernels. Nothing says when it ends, so they stay loaded.
+    has_been_captured: bool,
 }
 
 enum Retired {
@@ -60,9 +62,9 @@ pub(super) fn find() -> Result<Vec<Found>> {
 impl Cuda {
     /// # Safety
     /// As for `Context::adopt_cuda`.
-    pub(crate) unsafe fn adopt(context: *mut c_void, stream: *mut c_void) -> Result<Self> {
+    pub(crate) unsafe fn adopt(owner: CudaOwner, stream: *mut c_void) -> Result<Self> {
         // SAFETY: by the caller.
-        Ok(Self::on(unsafe { Gpu::adopt(Handle(context), Handle(stream)) }?))
+        Ok(Self::on(unsafe { Gpu::adopt(owner, Handle(stream)) }?))
     }
 
     fn on(gpu: Gpu) -> Self {
@@ -74,6 +76,7 @@ impl Cuda {
             modules: HashMap::new(),
             wrapped: Vec::new(),
             retired: Vec::new(),
+            has_been_captured: false,
             gpu,
         }
     }
@@ -89,7 +92,9 @@ impl Cuda {
     /// For a caller that never waits, so that what it retires does not pile up.
     fn release_retired_if_idle(&mut self) {
         // SAFETY: the stream is alive.
-        if !self.retired.is_empty() && unsafe { (self.gpu.cuda.cuStreamQuery)(self.gpu.stream) } == Status::SUCCESS {
+        let is_idle = || unsafe { (self.gpu.cuda.cuStreamQuery)(self.gpu.stream) } == Status::SUCCESS;
+        // The query would spoil a capture.
+        if !self.retired.is_empty() && !self.gpu.is_capturing() && is_idle() {
             self.release_retired();
         }
     }
@@ -140,6 +145,10 @@ impl Driver for Cuda {
         self.gpu.is_adopted
     }
 
+    fn is_capturing(&self) -> bool {
+        self.gpu.enter().is_ok_and(|_entered| self.gpu.is_capturing())
+    }
+
     fn binary_forms(&self) -> Vec<Form> {
         cubin::forms_for(gpu::CAPABILITY.map(|part| self.gpu.card.attribute(part)))
     }
@@ -183,7 +192,12 @@ impl Driver for Cuda {
 
     fn upload(&mut self, memory: MemoryId, range: Range<usize>, fill: &mut dyn FnMut(*mut u8)) -> Result<()> {
         let (_entered, cuda) = (self.gpu.enter()?, self.gpu.cuda);
-        let (room, to) = (self.staging.reserve(&self.gpu, range.len())?, memory.0 + range.start as u64);
+        // A graph copies from the same address each time that it runs.
+        let room = match self.gpu.is_capturing() {
+            true => vec![0u128; range.len().div_ceil(size_of::<u128>())].leak().as_mut_ptr().cast(),
+            false => self.staging.reserve(&self.gpu, range.len())?,
+        };
+        let to = memory.0 + range.start as u64;
         fill(room);
         // SAFETY: both sides have that many bytes, and the room is not used again until the copy is done.
         cuda.check(unsafe { (cuda.cuMemcpyHtoDAsync_v2)(to, room, range.len(), self.gpu.stream) }, "copy to the GPU")
@@ -191,6 +205,7 @@ impl Driver for Cuda {
 
     fn download(&mut self, memory: MemoryId, bytes: usize, drain: Drain<'_>) -> Result<()> {
         let _entered = self.gpu.enter()?;
+        self.gpu.require_running()?;
         let copied = self.staging.download(&self.gpu, memory, bytes, drain);
         // After a failure too, so that no copy is left to write over the next upload.
         let finished = self.finish();
@@ -210,6 +225,7 @@ impl Driver for Cuda {
 
     unsafe fn copy_pinned(&mut self, memory: MemoryId, host: *mut u8, bytes: usize, way: Direction) -> Result<()> {
         let (_entered, cuda, stream) = (self.gpu.enter()?, self.gpu.cuda, self.gpu.stream);
+        self.gpu.require_running()?;
         // SAFETY: by the caller.
         let status = unsafe {
             match way {
@@ -239,11 +255,13 @@ impl Driver for Cuda {
     }
 
     fn unload(&mut self, kernel: KernelId) {
-        self.retired.extend(self.modules.remove(&kernel).map(|module| Retired::Module(module.handle)));
+        let module = self.modules.remove(&kernel).filter(|_| !self.has_been_captured);
+        self.retired.extend(module.map(|module| Retired::Module(module.handle)));
     }
 
     fn launch(&mut self, kernel: KernelId, blocks: [u32; 3], buffers: &[Binding], scalars: &[u64]) -> Result<()> {
         let _entered = self.gpu.enter()?;
+        self.has_been_captured = self.has_been_captured || self.gpu.is_capturing();
         self.modules[&kernel].launch(&self.gpu, blocks, self.blocks_per_axis, buffers, scalars)
     }
 

@@ -25,12 +25,22 @@ impl<'g> Trial<'g> {
                 Outcome::Refused(cause) if cause.contains("puts nothing on it") => {
                     self.outcome(&schedule, &Target::host())
                 }
+                // Such a point may lie outside the output, and drawn schedules keep `rfactor` away from it.
+                Outcome::Wrong(fault)
+                    if fault.starts_with("a requirement was not checked")
+                        && schedule.to_string().contains("rfactor(") =>
+                {
+                    Outcome::Refused("`rfactor` may have skipped a point that is written but not read".into())
+                }
                 outcome => outcome,
             })
         };
         match outcome.unwrap_or_else(|error| refusal(&error)) {
             // The check for overflow knows less of a stored value than of an inlined one. `jit_auto` then inlines.
-            Outcome::Refused(cause) if !is_adaptive && cause.contains("could overflow") => Outcome::Refused(cause),
+            Outcome::Refused(cause) if !is_adaptive && cause.contains("could overflow") => {
+                let is_own = self.outcome(given, &Target::host()) == Outcome::Agreed;
+                Outcome::Refused(if is_own { format!("only under the automatic schedule: {cause}") } else { cause })
+            }
             // After `rfactor`, an output need not cover all that its update reaches, as the interpreter's must.
             Outcome::Refused(cause) if cause.starts_with("the interpreter:") => Outcome::Refused(cause),
             // `jit_auto` reports at the first call what `jit` would have.

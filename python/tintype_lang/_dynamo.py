@@ -1,0 +1,7 @@
+"""Tells `torch.compile` not to look inside a call. It is apart, since this imports the compiler, which takes a second."""
+
+import torch
+
+from . import _torch
+
+record = torch.compiler.allow_in_graph(_torch.record_call)
