@@ -10,7 +10,7 @@ from PIL import Image
 from support import PHOTO, assert_same, blur, blurred, copy, lacks, need, noise
 
 import tintype_lang as tt
-from tintype_lang._libraries import library_of
+from tintype_lang._libraries import by_type
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_pillow_images_go_in_without_a_copy_and_come_back(mode):
     image = Image.open(PHOTO).resize((37, 20)).convert("L" if mode == "I;16" else "RGB").convert(mode)
     result = copy(image)
     assert (result.mode, result.size, result.tobytes()) == (mode, image.size, image.tobytes())
-    first, second = (library_of(type(image)).export(image) for _ in range(2))
+    first, second = (by_type[type(image)].export(image) for _ in range(2))
     assert np.shares_memory(first, second) and not first.flags.writeable
 
 

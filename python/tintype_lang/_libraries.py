@@ -11,13 +11,17 @@ from . import _core
 # DLPack's numbers for the CPU, and for CUDA's default stream.
 _CPU = 1
 _DEFAULT_STREAM = 1
+_MAX_TYPES = 256
 
 
 class Library:
     """Arrays on the host that NumPy can see. The results are NumPy's own."""
 
     def export(self, array: Any) -> object:
-        """A NumPy array, a DLPack capsule, or an object with DLPack's exchange API."""
+        """A NumPy array, a DLPack capsule, or an object with DLPack's exchange API.
+
+        Either of the last two may come first in a tuple, before the address at which its memory ends and what owns that.
+        """
         if isinstance(array, np.ma.MaskedArray):
             raise TypeError("a masked array would lose its mask; pass `array.filled(value)`, and `array.mask` if needed")
         if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
@@ -30,10 +34,6 @@ class Library:
             raise TypeError(f"`out` cannot be a {type(array).__name__}; leave it out, and use the result")
         return self.export(array)
 
-    def reaches(self, array: Any, end: int) -> bool:
-        """Whether it still has its memory up to this address."""
-        return True
-
     def wrap(self, result: "np.ndarray[Any, Any]", like: Any) -> object:
         """A result on the host, as one of this library's arrays."""
         return result
@@ -41,6 +41,10 @@ class Library:
     def allocate(self, like: Any, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> tuple[object, object]:
         """A new array on the CUDA device of `like`, and its export."""
         raise NotImplementedError
+
+    def allocate_alike(self, like: Any) -> tuple[object, object]:
+        """The same, with the shape and the dtype of `like`, which is in C's order."""
+        return self.allocate(like, like.shape, like.dtype)
 
     def stream(self, array: Any) -> tuple[int | None, object]:
         """The current CUDA stream, or None if there is no such thing, and what keeps it alive."""
@@ -139,8 +143,7 @@ class _Pillow(Library):
 _HOST, _CUPY, _JAX, _PILLOW = Library(), _CuPy(), _Jax(), _Pillow()
 
 
-@functools.lru_cache(maxsize=256)
-def library_of(kind: type) -> Library | None:
+def _library_of(kind: type) -> Library | None:
     """None unless the type is one of arrays."""
     ancestors = {(each.__module__.partition(".")[0], each.__name__) for each in kind.__mro__}
     if ("torch", "Tensor") in ancestors:
@@ -156,3 +159,15 @@ def library_of(kind: type) -> Library | None:
     protocols = ("__array__", "__array_interface__", "__dlpack__")
     is_array = issubclass(kind, list | memoryview | bytes | bytearray) or any(hasattr(kind, each) for each in protocols)
     return _HOST if is_array and not issubclass(kind, np.generic) else None
+
+
+class _ByType(dict[type, Library | None]):
+    """Remembers `_library_of`. Each call looks its arguments up, and this is quicker than a cached function."""
+
+    def __missing__(self, kind: type) -> Library | None:
+        if len(self) >= _MAX_TYPES:
+            self.clear()
+        return self.setdefault(kind, _library_of(kind))
+
+
+by_type = _ByType()

@@ -38,6 +38,8 @@ def _destination(code: CodeType, position: int) -> str:
             return str(names[above])
         if each.opname == "RETURN_VALUE" and above == 0:
             return function
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and above == 0:
+            break
         if each.opname == "SWAP":
             above = {0: each.argval - 1, each.argval - 1: 0}.get(above, above)
         above += dis.stack_effect(each.opcode, each.arg)

@@ -24,7 +24,9 @@ class _Torch(Library):
             array = array.detach()
         if array.is_neg():
             array = array.resolve_neg()
-        return array if _HAS_EXCHANGE_API else array.__dlpack__(stream=-1 if array.is_cuda else None)
+        # It can be shrunk or freed under its tensors.
+        storage = array.untyped_storage()
+        return array if _HAS_EXCHANGE_API else _capsule(array), storage.data_ptr() + storage.nbytes(), storage
 
     def export_out(self, array: Any) -> object:
         if array.is_neg():
@@ -34,22 +36,27 @@ class _Torch(Library):
         torch.autograd.graph.increment_version(array)
         return exported
 
-    def reaches(self, array: Any, end: int) -> bool:
-        storage = array.untyped_storage()
-        return bool(end <= storage.data_ptr() + storage.nbytes())
-
     def wrap(self, result: "np.ndarray[Any, Any]", like: Any) -> object:
         return torch.from_numpy(result)
 
     def allocate(self, like: Any, shape: tuple[int, ...], dtype: "np.dtype[Any]") -> tuple[object, object]:
         array = like.new_empty(shape, dtype=_TORCH_DTYPES[dtype])
-        return array, array if _HAS_EXCHANGE_API else self.export(array)
+        return array, array if _HAS_EXCHANGE_API else _capsule(array)
+
+    def allocate_alike(self, like: Any) -> tuple[object, object]:
+        array = torch.empty_like(like)
+        return array, array if _HAS_EXCHANGE_API else _capsule(array)
 
     def stream(self, array: Any) -> tuple[int | None, object]:
         return torch.cuda.current_stream(array.device).cuda_stream, None
 
 
 LIBRARY = _Torch()
+
+
+def _capsule(tensor: Any) -> object:
+    # The work goes to the current stream, so there is nothing to wait for.
+    return tensor.__dlpack__(stream=-1 if tensor.is_cuda else None)
 
 
 def _refuse_gradients() -> None:

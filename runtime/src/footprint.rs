@@ -80,7 +80,11 @@ impl Footprint {
         let start = host.wrapping_sub(elements_below_origin(dims) * element_bytes);
         let mut repeats = Repeats::new();
         let mut run = 0;
-        if span > 0 {
+        // Most buffers are dense, and need no sorting.
+        let extend = |run: i64, dim: &tin_dim| (dim.stride == run).then(|| run * dim.extent);
+        if span > 0 && dims.iter().try_fold(1, extend).is_some() {
+            run = span;
+        } else if span > 0 {
             run = element_bytes;
             for axis in axes(element_bytes, dims) {
                 match repeats.last_mut() {

@@ -86,6 +86,18 @@ fn a_stencil_slides_in_parallel_strips_unless_the_call_is_small() {
 }
 
 #[test]
+fn a_short_reduction_to_one_value_stays_on_the_gpu() {
+    let g = Graph::new();
+    let input = g.input::<f32, 2>("input");
+    let rows = g.domain("rows", 0, input.extents()[1].min(300));
+    let top = g.func("top", |[]| rows.maximum(input.at((0, rows.coords()[0]))).sqrt());
+    let job = Job::new(&g, input, g.func("out", |at: [_; 2]| input.at(at) / top.at(())));
+    job.checked(ElementType::F32);
+    let code = job.pipeline().emit(&job.completed(&g.schedule(), 2000, GPU), &GPU.parse().unwrap(), Artifact::Stmt);
+    assert!(!String::from_utf8(code.unwrap()).unwrap().contains("tin_claim_on_host"));
+}
+
+#[test]
 fn a_costly_curve_becomes_a_table() {
     let g = Graph::new();
     let input = g.input::<u8, 2>("input");

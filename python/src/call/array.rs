@@ -1,8 +1,9 @@
 //! Other libraries' arrays, seen without a copy. `tintype_lang._libraries` has what differs between them.
 
+use std::ffi::c_void;
 use std::ops::Range;
 
-use dlpark::ffi::{DLDataTypeCode, DLDeviceType};
+use dlpark::ffi::{DLDataTypeCode, DLDeviceType, DLTensor};
 use dlpark::python::consumer::exchange::ExchangeApi;
 use dlpark::python::{ImportedDlpack, from_dlpack};
 use dlpark::{DlpackFlags, TensorRef};
@@ -24,8 +25,9 @@ const MAX_NDIM: usize = 6;
 pub type Axes<T> = SmallVec<[T; MAX_NDIM]>;
 
 pub struct Array<'py> {
-    /// It keeps the memory alive, unless `_tensor` does.
+    /// It keeps the memory alive, unless one of the next two does.
     pub object: Bound<'py, PyAny>,
+    _lender: Option<Bound<'py, PyAny>>,
     _tensor: Option<ImportedDlpack>,
     pub element: ElementType,
     /// In tintype's order, as are the strides, which count elements.
@@ -56,44 +58,36 @@ pub struct Library<'py> {
 impl<'py> Library<'py> {
     /// `None` unless it is an array.
     pub fn of(object: &Bound<'py, PyAny>) -> PyResult<Option<Self>> {
-        static LOOK_UP: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let adapter =
-            LOOK_UP.import(object.py(), "tintype_lang._libraries", "library_of")?.call1((object.get_type(),))?;
+        static BY_TYPE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let adapter = BY_TYPE.import(object.py(), "tintype_lang._libraries", "by_type")?.get_item(object.get_type())?;
         Ok((!adapter.is_none()).then(|| Library { adapter, example: object.clone() }))
     }
 
     pub fn input(&self, name: &str) -> PyResult<Array<'py>> {
-        let exported = self.adapter.call_method1(intern!(self.adapter.py(), "export"), (&self.example,))?;
-        self.unless_freed(self.import(&self.example, exported, name)?, name)
+        self.import(&self.example, self.adapter.call_method1(intern!(self.adapter.py(), "export"), (&self.example,))?, name)
     }
 
     pub fn output(&self) -> PyResult<Array<'py>> {
         let exported = self.adapter.call_method1(intern!(self.adapter.py(), "export_out"), (&self.example,))?;
         match exported.cast::<PyUntypedArray>() {
             Ok(array) => Array::of_numpy_out(array),
-            Err(_) => self.unless_freed(self.import(&self.example, exported, "out")?, "out"),
+            Err(_) => self.import(&self.example, exported, "out"),
         }
     }
 
-    fn unless_freed(&self, array: Array<'py>, name: &str) -> PyResult<Array<'py>> {
-        let (used, method) = (array.addresses(), intern!(self.adapter.py(), "reaches"));
-        if !used.is_empty()
-            && (used.start == 0 || !self.adapter.call_method1(method, (&self.example, used.end))?.is_truthy()?)
-        {
-            raise!(PyValueError, "the memory of `{name}` has been freed, or was never allocated; pass a live array");
-        }
-        Ok(array)
-    }
-
-    /// A new array on the example's device.
-    pub fn allocate(&self, shape: &[usize], element: ElementType) -> PyResult<Array<'py>> {
+    /// A new array on the example's device. `is_alike` says that it will differ from the example in nothing but its memory.
+    pub fn allocate(&self, shape: &[usize], element: ElementType, is_alike: bool) -> PyResult<Array<'py>> {
         let py = self.adapter.py();
-        let (shape, dtype) = (PyTuple::new(py, shape)?, dtypes::descr(py, element)?);
-        let (array, exported) =
-            self.adapter.call_method1(intern!(py, "allocate"), (&self.example, shape, dtype))?.extract()?;
-        let array = self.import(&array, exported, "out")?;
+        let made = match is_alike {
+            true => self.adapter.call_method1(intern!(py, "allocate_alike"), (&self.example,))?,
+            false => {
+                let (shape, dtype) = (PyTuple::new(py, shape)?, dtypes::descr(py, element)?);
+                self.adapter.call_method1(intern!(py, "allocate"), (&self.example, shape, dtype))?
+            }
+        };
+        let (array, exported) = made.extract()?;
         // Nothing else has seen it yet, so it may be written even if the library's arrays are immutable.
-        Ok(Array { is_writable: true, ..array })
+        Ok(Array { is_writable: true, ..self.import(&array, exported, "out")? })
     }
 
     /// A NumPy array as one of this library.
@@ -101,20 +95,46 @@ impl<'py> Library<'py> {
         self.adapter.call_method1(intern!(array.py(), "wrap"), (array, &self.example))
     }
 
-    /// `exported` is a NumPy array, a DLPack capsule, or has DLPack's exchange API.
+    /// `exported` is as `Library.export` describes it.
     fn import(&self, object: &Bound<'py, PyAny>, exported: Bound<'py, PyAny>, name: &str) -> PyResult<Array<'py>> {
         if let Ok(array) = exported.cast::<PyUntypedArray>() {
             return Array::of_numpy(array, name);
         }
-        let (tensor, stream) = match ExchangeApi::from_object(exported.as_borrowed())? {
-            Some(api) => {
-                let (tensor, stream) = api.import_managed_no_sync(exported.as_borrowed())?.into_parts();
-                (ImportedDlpack::Versioned(tensor), Some(stream.addr()))
-            }
-            None => (from_dlpack(exported.as_borrowed(), None, None)?, None),
+        let (lender, end) = match exported.cast_exact::<PyTuple>() {
+            Ok(parts) => (parts.get_item(0)?, parts.get_item(1)?.extract()?),
+            Err(_) => (exported.clone(), usize::MAX),
         };
-        let view =
-            tensor.validate().map_err(|error| PyBufferError::new_err(format!("`{name}` cannot be read: {error}")))?;
+        let array = match ExchangeApi::from_object(lender.as_borrowed())? {
+            Some(api) => {
+                let describe = |tensor: &DLTensor, stream: *mut c_void| {
+                    // SAFETY: the library has just filled it in.
+                    self.viewing(object, unsafe { TensorRef::from_raw(tensor) }, Some(stream.addr()), name)
+                };
+                Array { _lender: Some(exported), ..api.with_tensor_view_no_sync(lender.as_borrowed(), describe)?? }
+            }
+            None => {
+                let tensor = from_dlpack(lender.as_borrowed(), None, None)?;
+                let (array, is_writable) = (self.viewing(object, tensor.validate(), None, name)?, !tensor.flags().contains(DlpackFlags::READ_ONLY));
+                Array { _tensor: Some(tensor), is_writable, ..array }
+            }
+        };
+        let used = array.addresses();
+        if !used.is_empty() && (used.start == 0 || used.end > end) {
+            raise!(PyValueError, "the memory of `{name}` has been freed, or was never allocated; pass a live array");
+        }
+        Ok(array)
+    }
+
+    /// The caller adds what keeps the memory alive.
+    fn viewing(
+        &self,
+        object: &Bound<'py, PyAny>,
+        view: Result<TensorRef<'_>, dlpark::tensor::Error>,
+        stream: Option<usize>,
+        name: &str,
+    ) -> PyResult<Array<'py>> {
+        let unreadable = |error| PyBufferError::new_err(format!("`{name}` cannot be read: {error}"));
+        let view = view.map_err(unreadable)?;
         let device = view.device().device_id;
         let cuda = match (view.device().device_type, stream) {
             (DLDeviceType::CPU | DLDeviceType::CUDAHOST, _) => None,
@@ -124,23 +144,19 @@ impl<'py> Library<'py> {
                 let (stream, owner): (Option<usize>, _) = found.extract()?;
                 Some(Cuda { device, stream: stream.unwrap_or(0), owner: Some(owner), is_ordered: stream.is_some() })
             }
-            _ => raise!(
-                PyValueError,
-                "`{name}` is on a device that is neither the CPU nor CUDA; move it to one of those"
-            ),
+            _ => raise!(PyValueError, "`{name}` is on a device that is neither the CPU nor CUDA; move it to one of those"),
         };
-        let (element, first) = (element_of(&view, name)?, view.data_ptr().cast_mut().cast::<u8>());
         check_ndim(view.ndim(), name)?;
-        let strides = view.strides_or_compact().map_err(|error| PyBufferError::new_err(error.to_string()))?;
         Ok(Array {
             object: object.clone(),
-            element,
+            _lender: None,
+            _tensor: None,
+            element: element_of(&view, name)?,
             extents: view.shape().iter().rev().map(|&size| size as usize).collect(),
-            strides: strides.iter().rev().map(|&stride| stride as isize).collect(),
-            first: first.wrapping_add(view.byte_offset() as usize),
-            is_writable: !tensor.flags().contains(DlpackFlags::READ_ONLY),
+            strides: view.strides_or_compact().map_err(unreadable)?.iter().rev().map(|&stride| stride as isize).collect(),
+            first: view.data_ptr().cast_mut().cast::<u8>().wrapping_add(view.byte_offset() as usize),
+            is_writable: true,
             cuda,
-            _tensor: Some(tensor),
         })
     }
 }
@@ -202,6 +218,7 @@ impl<'py> Array<'py> {
         let shift = element.bytes().trailing_zeros();
         Ok(Ok(Array {
             object: array.clone().into_any(),
+            _lender: None,
             _tensor: None,
             element,
             extents: array.shape().iter().rev().copied().collect(),
@@ -210,6 +227,12 @@ impl<'py> Array<'py> {
             is_writable: fields.flags & NPY_ARRAY_WRITEABLE != 0,
             cuda: None,
         }))
+    }
+
+    /// Whether it has this shape and dtype, in C's order.
+    pub fn is_like(&self, shape: &[usize], element: ElementType) -> bool {
+        let extend = |run: isize, (&extent, &stride): (&usize, &isize)| (stride == run).then(|| run.saturating_mul(extent as isize));
+        self.element == element && self.extents.iter().rev().eq(shape) && self.extents.iter().zip(&self.strides).try_fold(1, extend).is_some()
     }
 
     /// From its lowest byte to its highest.

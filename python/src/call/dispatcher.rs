@@ -100,7 +100,10 @@ impl Dispatcher {
             (None, _) => {
                 for (element, shape) in wanted {
                     outputs.push(match &library {
-                        Some(library) if traced.is_for_cuda_arrays => library.allocate(shape, element)?,
+                        Some(library) if traced.is_for_cuda_arrays => {
+                            let is_alike = arrays(&arguments).next().is_some_and(|first| first.is_like(shape, element));
+                            library.allocate(shape, element, is_alike)?
+                        }
                         _ => outputs::allocate(py, shape, element)?,
                     });
                 }

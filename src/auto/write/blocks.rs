@@ -50,10 +50,9 @@ impl Writer<'_, '_, Blocks> {
             }
         }
         // What is left has no loop to share out.
-        for group in &self.placed.groups {
-            let root = &group.members[0];
-            if self.single_threaded.remove(&root.instance) {
-                self.calls.add(Method::GpuSingleThread, [Arg::Stage(StageRef::Algorithm(root.definition.stage))]);
+        for member in self.placed.groups.iter().flat_map(|group| &group.members) {
+            if self.single_threaded.remove(&member.instance) {
+                self.calls.add(Method::GpuSingleThread, [Arg::Stage(StageRef::Algorithm(member.definition.stage))]);
             }
         }
         for (&reduction, steps) in self.model.unrolled_taps.iter().filter(|each| {
@@ -69,7 +68,10 @@ impl Writer<'_, '_, Blocks> {
     fn write_kernel(&mut self, group: &Group<Blocks>, tiling: &Blocks) {
         let root = &group.members[0];
         let Some(kernel) = self.write_root(root, &tiling.sizes) else {
-            self.single_threaded.insert(root.instance);
+            // There is no loop to compute the others at. One that cannot be inlined would be left to the host.
+            let is_stored = |member: &&Member| self.model.stages[&member.definition.stage].inlined.is_none();
+            let stored = group.members[1..].iter().filter(is_stored);
+            self.single_threaded.extend(stored.chain([root]).map(|member| member.instance));
             return;
         };
         let mut threads = Map::from_iter([(0, kernel.thread)]);

@@ -96,8 +96,8 @@ pub(super) struct Gpu {
     is_primary: bool,
 }
 
-/// Keeps a CUDA context current on this thread, and then gives the thread its own back.
-pub(super) struct Entered(&'static Library, PhantomData<*const ()>);
+/// Keeps a CUDA context current on this thread, and then gives the thread its own back. It holds nothing if they are the same.
+pub(super) struct Entered(Option<&'static Library>, PhantomData<*const ()>);
 
 impl Gpu {
     /// Takes the GPU's primary context, which CUDA's own libraries use too.
@@ -148,9 +148,15 @@ impl Gpu {
     }
 
     pub(super) fn enter(&self) -> Result<Entered> {
+        let mut current = Handle::NULL;
+        // SAFETY: it writes at most one handle.
+        unsafe { (self.cuda.cuCtxGetCurrent)(&mut current) };
+        if current == self.context {
+            return Ok(Entered(None, PhantomData));
+        }
         // SAFETY: the context is alive.
         self.cuda.check(unsafe { (self.cuda.cuCtxPushCurrent_v2)(self.context) }, "enter its context")?;
-        Ok(Entered(self.cuda, PhantomData))
+        Ok(Entered(Some(self.cuda), PhantomData))
     }
 
     /// Whether the user is recording the stream's work in a graph, so that it does not run now. The context must be current.
@@ -184,9 +190,9 @@ impl Gpu {
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        let mut left = Handle::NULL;
+        let (Some(cuda), mut left) = (self.0, Handle::NULL) else { return };
         // SAFETY: this thread pushed a context.
-        unsafe { (self.0.cuCtxPopCurrent_v2)(&mut left) };
+        unsafe { (cuda.cuCtxPopCurrent_v2)(&mut left) };
     }
 }
 

@@ -17,11 +17,15 @@ impl<'g> Trial<'g> {
     /// The trial's buffers are too small to be worth tiling. So for most seeds, `given` is completed for a typical call and
     /// a machine that the seed draws, and half of those get some of a tuner's changes. For the others, with nothing given, the pipeline schedules itself.
     pub fn automatic_outcome(&self, given: &Schedule<'g>, target: &Target, seed: u64) -> Outcome {
-        let is_adaptive = seed.is_multiple_of(4) && !given.to_string().contains("_named(");
+        let is_unscheduled = !given.to_string().contains("_named(");
+        let is_adaptive = seed.is_multiple_of(4) && is_unscheduled;
         let outcome = if is_adaptive && !super::super::emulator::is_needed_for(target) {
             self.pipeline.jit_auto(target).map(|compiled| self.outcome_of(&Code::Native(compiled), target))
         } else {
             self.completed(given, target, seed).map(|schedule| match self.outcome(&schedule, target) {
+                Outcome::Agreed if let Some(line) = self.left_to_the_host(&schedule).filter(|_| is_unscheduled) => {
+                    Outcome::Wrong(format!("the GPU waits for the host:\n{line}"))
+                }
                 Outcome::Refused(cause) if cause.contains("puts nothing on it") => {
                     self.outcome(&schedule, &Target::host())
                 }
@@ -57,6 +61,21 @@ impl<'g> Trial<'g> {
             }
             outcome => outcome,
         }
+    }
+
+    /// A definition outside the kernels, if there are kernels, and no extern stage.
+    fn left_to_the_host(&self, schedule: &Schedule<'g>) -> Option<String> {
+        let nest = self.pipeline.query(schedule).loop_nest().ok()?;
+        if !nest.contains("GPU blocks") || nest.contains("extern") {
+            return None;
+        }
+        let (mut kernel_depth, depth) = (None, |line: &str| line.len() - line.trim_start().len());
+        let is_outside = |line: &&str| {
+            kernel_depth =
+                kernel_depth.filter(|&outer| depth(line) > outer).or(line.contains("GPU").then(|| depth(line)));
+            kernel_depth.is_none() && line.contains(" = ")
+        };
+        nest.lines().find(is_outside).map(Into::into)
     }
 
     fn completed(
