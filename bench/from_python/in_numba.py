@@ -1,6 +1,7 @@
 """The seven apps in numba: parallel strips of rows, with padded scratch rows, so that the inner loops vectorize."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -8,8 +9,9 @@ import numpy as np
 
 Array = Any
 prange: Any = numba.prange
-kernel: Any = numba.njit(parallel=True, fastmath=True, error_model="numpy")
-helper: Any = numba.njit(fastmath=True, error_model="numpy")
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+kernel: Decorator = numba.njit(parallel=True, fastmath=True, error_model="numpy")
+helper: Decorator = numba.njit(fastmath=True, error_model="numpy")
 f32, u16 = np.float32, np.uint16
 STRIP = 32
 GAUSSIAN = tuple(f32(math.exp(-i * i / 4.5) / (1.5 * math.sqrt(math.tau))) for i in range(4))
@@ -75,7 +77,9 @@ def unsharp(image: Array) -> Array:
             for x in range(width + 6):
                 d[x] = k0 * g3[x] + k1 * (g2[x] + g4[x]) + k2 * (g1[x] + g5[x]) + k3 * (g0[x] + g6[x])
             for x in range(width):
-                smooth = k0 * d[x + 3] + k1 * (d[x + 2] + d[x + 4]) + k2 * (d[x + 1] + d[x + 5]) + k3 * (d[x] + d[x + 6])
+                smooth = (
+                    k0 * d[x + 3] + k1 * (d[x + 2] + d[x + 4]) + k2 * (d[x + 1] + d[x + 5]) + k3 * (d[x] + d[x + 6])
+                )
                 ratio[x] = (f32(2) * g3[x + 3] - smooth) / g3[x + 3] if g3[x + 3] != 0 else f32(0)
             for c in range(3):
                 result, source = out[c, top + j], image[c, top + j]
@@ -171,7 +175,9 @@ def halve_row(rows: tuple[Array, Array, Array, Array], scratch: Array, out: Arra
     scratch[0] = scratch[1]
     scratch[len(a) + 1 :] = scratch[len(a)]
     for x in range(len(out)):
-        out[x] = (scratch[2 * x] + f32(3) * (scratch[2 * x + 1] + scratch[2 * x + 2]) + scratch[2 * x + 3]) * f32(1 / 64)
+        out[x] = (scratch[2 * x] + f32(3) * (scratch[2 * x + 1] + scratch[2 * x + 2]) + scratch[2 * x + 3]) * f32(
+            1 / 64
+        )
 
 
 @kernel

@@ -61,4 +61,6 @@ def print_table(rows: Iterable[tuple[str, dict[str, float]]]) -> None:
         for peer, time_taken in peers:
             ratios.setdefault(peer, []).append(time_taken / ours)
     for peer, each in ratios.items():
-        print(f"{peer} over ours: {statistics.geometric_mean(each):.2f} in geometric mean, and {min(each):.2f} at least")
+        print(
+            f"{peer} over ours: {statistics.geometric_mean(each):.2f} in geometric mean, and {min(each):.2f} at least"
+        )

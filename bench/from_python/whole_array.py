@@ -63,7 +63,7 @@ class Apps:
 
     def stencil_chain(self, image: Array) -> Array:
         # int16 wraps to the same bits, and PyTorch has no arithmetic on uint16.
-        stage = self.around(self.cast(image, "int16"), 64)
+        stage: Array = self.around(self.cast(image, "int16"), 64)
         for _ in range(32):
             rows = enumerate(shifts(stage, -2, 5), 1)
             stage = sum(j * i * tap for j, row in rows for i, tap in enumerate(shifts(row, -1, 5), 1))
@@ -72,7 +72,7 @@ class Apps:
     def down(self, array: Array) -> Array:
         src = self.pad(array, (1, 2), (1, 2))
         height, width = ((size + 1) // 2 * 2 for size in array.shape[-2:])
-        rows = sum(weight * src[..., j : j + height - 1 : 2, :] for j, weight in enumerate((1, 3, 3, 1)))
+        rows: Array = sum(weight * src[..., j : j + height - 1 : 2, :] for j, weight in enumerate((1, 3, 3, 1)))
         return sum(weight * rows[..., i : i + width - 1 : 2] for i, weight in enumerate((1, 3, 3, 1))) / 64
 
     def up(self, array: Array, like: Array) -> Array:
@@ -94,7 +94,7 @@ class Apps:
         for _ in range(7):
             gaussians.append(self.down(gaussians[-1]))
             guides.append(self.down(guides[-1]))
-        tone = None
+        tone: Array = None
         for j in range(7, -1, -1):
             laplacian = gaussians[j] if j == 7 else gaussians[j] - self.up(gaussians[j + 1], guides[j])
             k = xp.clip(self.cast(guides[j] * 7, "int32"), 0, 6)

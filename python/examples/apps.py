@@ -1,6 +1,6 @@
 """Seven of the standard apps, with no schedules. Colour images are planar: `[channel, y, x]`.
 
-    python apps.py unsharp photo.png sharp.png
+python apps.py unsharp photo.png sharp.png
 """
 
 import math
@@ -54,7 +54,7 @@ def harris(image: tt.Stage, k: float = 0.04) -> tt.Stage:
     iy = tt.func(lambda y, x: sobel(lambda i: grey[y + 1, x + i] - grey[y - 1, x + i]))
 
     @tt.func(shape=image.shape[1:])
-    def response(y: tt.Expr, x: tt.Expr) -> tt.Expr:
+    def response(y: tt.Expr, x: tt.Expr) -> tt.Expr | float:
         window = [(y + j, x + i) for j in (-1, 0, 1) for i in (-1, 0, 1)]
         a, b, c = (sum(p[at] * q[at] for at in window) for p, q in ((ix, ix), (iy, iy), (ix, iy)))
         return a * b - c * c - k * (a + b) * (a + b)
@@ -121,7 +121,9 @@ def pyramid(base: tt.Stage, height: tt.Expr, width: tt.Expr, name: str) -> list[
     """Eight levels, finest first. `base` repeats its edges, and so does each level, a little further out."""
 
     def clamped(level: tt.Stage, first: int, bottom: tt.Expr, right: tt.Expr) -> tt.Stage:
-        return tt.func(lambda *at: level[(*at[:-2], at[-2].clip(first, bottom), at[-1].clip(first, right))], ndim=level.ndim)
+        return tt.func(
+            lambda *at: level[(*at[:-2], at[-2].clip(first, bottom), at[-1].clip(first, right))], ndim=level.ndim
+        )
 
     levels, first, bottom, right = [base], 0, height - 1, width - 1
     for j in range(1, 8):
@@ -147,7 +149,9 @@ def local_laplacian(image: tt.Stage, levels: int = 8, alpha: float = 1.0, beta: 
     @tt.func
     def curved(k: tt.Expr, y: tt.Expr, x: tt.Expr) -> tt.Expr:
         level, entry = k.astype(np.float32) / steps, tt.index(grey[y, x] * steps * 256).clip(0, steps * 256)
-        return beta * (grey[y, x] - level) + level + remap[entry - 256 * k]
+        detail: tt.Expr = remap[entry - 256 * k]
+        flattened: tt.Expr = beta * (grey[y, x] - level) + level
+        return flattened + detail
 
     gaussians, guides = pyramid(curved, height, width, "gaussian"), pyramid(grey, height, width, "guide")
 
@@ -175,7 +179,11 @@ def local_laplacian(image: tt.Stage, levels: int = 8, alpha: float = 1.0, beta: 
 @tt.jit(fast_math=True, static=("patch", "search"))
 def nl_means(image: tt.Stage, patch: int = 7, search: int = 7, sigma: float = 0.12) -> tt.Stage:
     """Removes noise by averaging each pixel with those nearby whose surroundings look alike."""
-    src, taps, offsets = tt.repeat_edge(image), range(-(patch // 2), patch // 2 + 1), range(-(search // 2), search // 2 + 1)
+    src, taps, offsets = (
+        tt.repeat_edge(image),
+        range(-(patch // 2), patch // 2 + 1),
+        range(-(search // 2), search // 2 + 1),
+    )
     distance = tt.func(lambda j, i, y, x: sum((src[c, y, x] - src[c, y + j, x + i]) ** 2 for c in range(3)))
     columns = tt.func(lambda j, i, y, x: sum(distance[j, i, y + p, x] for p in taps))
     patches = tt.func(lambda j, i, y, x: sum(columns[j, i, y, x + p] for p in taps))

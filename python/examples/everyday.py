@@ -135,7 +135,7 @@ def resize(image: tt.Stage, scale: float) -> tt.Stage:
     centre = tt.func(lambda i: (i.astype(np.float32) + 0.5) / scale - 0.5)
 
     def first(i: tt.Expr) -> tt.Expr:
-        return math.ceil(centre[i] - 3 / narrowing)
+        return tt.index(tt.ceil(centre[i] - 3 / narrowing))
 
     raw = tt.func(lambda tap, i: lanczos((first(i) + tap - centre[i]) * narrowing))
     weight = tt.func(lambda tap, i: raw[tap, i] / taps.sum(lambda k: raw[k, i]))
@@ -172,7 +172,8 @@ def seam(energy: tt.Stage) -> tt.Stage:
     """The cost of the cheapest path from the top to each pixel."""
 
     def cost(above: tt.Stage, y: tt.Expr, x: tt.Expr) -> tt.Expr:
-        return energy[y, x] + tt.minimum(tt.minimum(above[y - 1, x - 1], above[y - 1, x]), above[y - 1, x + 1])
+        here: tt.Expr = energy[y, x]
+        return here + tt.minimum(tt.minimum(above[y - 1, x - 1], above[y - 1, x]), above[y - 1, x + 1])
 
     return tt.recursive(cost, lambda y, x: tt.where(y < 0, 0, np.int32(2**31 - 1)), shape=energy.shape)
 

@@ -24,7 +24,9 @@ def copy(array):
 def blur(image):
     src = tt.repeat_edge(image)
     across = tt.func(lambda y, x, c: sum(src[y, x + i, c].astype(np.uint16) for i in (-1, 0, 1)) // 3)
-    return tt.func(lambda y, x, c: (sum(across[y + i, x, c] for i in (-1, 0, 1)) // 3).astype(np.uint8), shape=image.shape)
+    return tt.func(
+        lambda y, x, c: (sum(across[y + i, x, c] for i in (-1, 0, 1)) // 3).astype(np.uint8), shape=image.shape
+    )
 
 
 def blurred(image):

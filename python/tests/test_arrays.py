@@ -109,7 +109,9 @@ def test_images_that_pillow_cannot_lend_are_copied():
 
 
 def test_what_is_no_image_stays_an_array():
-    assert_same(tt.jit(lambda image: tt.func(lambda x: image[0, x], shape=2))(Image.new("L", (3, 3), 7)), np.uint8([7, 7]))
+    assert_same(
+        tt.jit(lambda image: tt.func(lambda x: image[0, x], shape=2))(Image.new("L", (3, 3), 7)), np.uint8([7, 7])
+    )
 
 
 def test_a_closed_image_is_refused():

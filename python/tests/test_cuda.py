@@ -20,7 +20,9 @@ def test_cupy(view):
 
 
 def test_cupy_s_current_stream_is_used_and_may_end():
-    spin = cupy.RawKernel('extern "C" __global__ void spin() { for (long long t = clock64(); clock64() - t < 2e6;); }', "spin")
+    spin = cupy.RawKernel(
+        'extern "C" __global__ void spin() { for (long long t = clock64(); clock64() - t < 2e6;); }', "spin"
+    )
     for value in range(100):
         with cupy.cuda.Stream(non_blocking=True):
             a = cupy.zeros(1000)

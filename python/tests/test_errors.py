@@ -67,7 +67,12 @@ def test_a_mistake_is_raised_at_its_line(definition, kind, pattern):
     with pytest.raises(kind, match=pattern) as caught:
         pipeline(np.ones(4, np.float32))
     lines = [frame.lineno for frame in traceback.extract_tb(caught.tb) if frame.filename == __file__]
-    assert definition.__code__.co_firstlineno in lines or pattern in ("`a` is a whole array", "`return` missing", "a str is used as a value", "0 values")
+    assert definition.__code__.co_firstlineno in lines or pattern in (
+        "`a` is a whole array",
+        "`return` missing",
+        "a str is used as a value",
+        "0 values",
+    )
 
 
 def test_what_only_a_compile_or_a_call_can_find_names_its_line():
@@ -81,9 +86,13 @@ def test_what_only_a_compile_or_a_call_can_find_names_its_line():
         return tt.func(lambda x: a[i], shape=a.shape)
 
     first = shifted.function.__code__.co_firstlineno
-    with pytest.raises(IndexError, match=rf"`a`.*test_errors.py:({first}|{first + 2})\b.*axis0 from 0 to 3.* 1 to 4.*boundary"):
+    with pytest.raises(
+        IndexError, match=rf"`a`.*test_errors.py:({first}|{first + 2})\b.*axis0 from 0 to 3.* 1 to 4.*boundary"
+    ):
         shifted(np.ones(4))
-    with pytest.raises(ValueError, match=rf"test_errors.py:{leaks.function.__code__.co_firstlineno + 3}:16: (?s:.*)help"):
+    with pytest.raises(
+        ValueError, match=rf"test_errors.py:{leaks.function.__code__.co_firstlineno + 3}:16: (?s:.*)help"
+    ):
         leaks(np.ones(4))
 
 
@@ -111,7 +120,11 @@ def test_what_only_a_compile_or_a_call_can_find_names_its_line():
         (lambda: copy(np.ones(2), out=()), ValueError, r"has 0 arrays"),
         (lambda: copy(np.ones(2), out=3), TypeError, r"`out` is a int"),
         (lambda: copy(a := np.ones(4), out=a[::-1]), ValueError, r"overlaps"),
-        (lambda: copy(np.ones(2), out=np.lib.stride_tricks.as_strided(np.ones(1), [2], [0])), ValueError, r"one address"),
+        (
+            lambda: copy(np.ones(2), out=np.lib.stride_tricks.as_strided(np.ones(1), [2], [0])),
+            ValueError,
+            r"one address",
+        ),
         (lambda: tt.jit(lambda a: None)([1]), TypeError, r"returned None"),
         (lambda: tt.jit(lambda a: tt.func(lambda x: x))([1]), ValueError, r"has no shape, but `pipeline` returns it"),
         (lambda: tt.jit(lambda a: tt.zeros(a.shape[0] - 2))([1]), ValueError, r"size -1"),

@@ -115,7 +115,7 @@ def test_integral():
 
 
 def test_adaptive_threshold():
-    expected = GREY > windows(GREY, 4).mean((-2, -1)).round() - 2
+    expected = windows(GREY, 4).mean((-2, -1)).round() - 2 < GREY
     assert_same(everyday.adaptive_threshold(GREY, 4, 2), expected * np.uint8(255))
 
 

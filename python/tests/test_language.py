@@ -52,7 +52,9 @@ def test_numbers_are_parameters_and_the_rest_is_static():
     def scale(a, gain, offset=0, *, count=1, mode="add", flip=False):
         traces.append((count, mode, flip))
         term = (lambda x: a[a.shape[0] - 1 - x]) if flip else (lambda x: a[x])
-        return tt.func(lambda x: sum(term(x) * gain for _ in range(count)) + (offset if mode == "add" else -offset), shape=a.shape)
+        return tt.func(
+            lambda x: sum(term(x) * gain for _ in range(count)) + (offset if mode == "add" else -offset), shape=a.shape
+        )
 
     a = np.arange(4, dtype=np.float32)
     assert_same(scale(a, 2.0), a * 2)
@@ -97,7 +99,9 @@ def test_reductions():
         row = tt.domain(a.shape[1])
         kinds = (row.sum, row.min, row.max, row.argmin, row.argmax)
         results = [tt.func(lambda y, kind=kind: kind(lambda x: a[y, x]), shape=a.shape[0]) for kind in kinds]
-        tests = [tt.func(lambda y, kind=kind: kind(lambda x: a[y, x] > 3), shape=a.shape[0]) for kind in (row.any, row.all)]
+        tests = [
+            tt.func(lambda y, kind=kind: kind(lambda x: a[y, x] > 3), shape=a.shape[0]) for kind in (row.any, row.all)
+        ]
         return *results, *tests, tt.func(lambda y: row.prod(lambda x: a[y, x] | 1), shape=a.shape[0])
 
     a = noise((9, 70))
@@ -197,7 +201,9 @@ def test_tables_and_choices():
     @tt.jit
     def recolour(image):
         palette, flags = tt.table(colours), tt.table(np.array([0, 255], np.uint8).view(bool))
-        return tt.func(lambda y, c: palette[image[y], c] * tt.choose(c, [1, 2, 3]) + flags[y % 2], shape=(image.shape[0], 3))
+        return tt.func(
+            lambda y, c: palette[image[y], c] * tt.choose(c, [1, 2, 3]) + flags[y % 2], shape=(image.shape[0], 3)
+        )
 
     colours, image = noise((256, 3), np.int16).astype(">i2"), noise(9)
     assert_same(recolour(image), colours[image] * np.array([1, 2, 3]) + np.arange(9)[:, None] % 2)
@@ -214,7 +220,11 @@ def test_combiners():
         maps, chances = tt.full(text.shape, (1, 0), np.uint32), tt.zeros(2, np.float64)
         maps[i] = compose(maps[i - 1], (31, text[i]))
         chances[i % 2] = either(chances[i % 2], text[i] / 1024)
-        return tt.func(lambda i: maps[i], shape=text.shape), letters.reduce(compose, lambda i: (np.uint32(31), text[i].astype(np.uint32)))[1], chances
+        return (
+            tt.func(lambda i: maps[i], shape=text.shape),
+            letters.reduce(compose, lambda i: (np.uint32(31), text[i].astype(np.uint32)))[1],
+            chances,
+        )
 
     text, expected = noise(50), [0]
     for letter in text.tolist():
@@ -240,7 +250,9 @@ def test_a_loop_at_each_point_takes_the_types_of_its_step():
     @tt.jit
     def halvings(a, limit):
         def loop(x):
-            return tt.while_loop(lambda total, _: total < a[x], lambda total, count: (total + a[x] / 3, count + 1), (0.0, 0), limit=limit)
+            return tt.while_loop(
+                lambda total, _: total < a[x], lambda total, count: (total + a[x] / 3, count + 1), (0.0, 0), limit=limit
+            )
 
         return tt.func(loop, shape=a.shape)
 
@@ -261,7 +273,11 @@ def test_repeated_steps():
             return tt.func(lambda x: (src[x + 1][1], src[x][0] + number))
 
         pairs = tt.func(lambda x: (x, x * 0), shape=3, dtype=np.int32)
-        return tt.repeat(grow, seeds, count), tt.repeat(grow, seeds, 10**6, until_stable=True), tt.repeat(turn, pairs, count)
+        return (
+            tt.repeat(grow, seeds, count),
+            tt.repeat(grow, seeds, 10**6, until_stable=True),
+            tt.repeat(turn, pairs, count),
+        )
 
     few, settled, first, second = spread(np.array([0, 5, 0, 0, 0, 0]), 2)
     assert (few.tolist(), settled.tolist()) == ([0, 5, 5, 5, 0, 0], [0, 5, 5, 5, 5, 5])
@@ -274,7 +290,9 @@ def test_python_s_roundings_give_coordinates():
         return tt.func(lambda x: tuple(each(a[x]) for each in functions), shape=a.shape)
 
     functions, a = (math.floor, math.ceil, math.trunc, round), np.array([-2.5, -0.5, 1.5, 2.25])
-    assert [each.tolist() for each in roundings(a)] == [[function(value) for value in a.tolist()] for function in functions]
+    assert [each.tolist() for each in roundings(a)] == [
+        [function(value) for value in a.tolist()] for function in functions
+    ]
 
 
 def test_random_numbers_depend_on_the_seed_and_the_point():
@@ -288,7 +306,10 @@ def test_checks_and_prints(capfd):
     @tt.jit
     def roots(a):
         tt.require(a.shape[0] < 4, "there are few")
-        return tt.func(lambda x: tt.printed(tt.sqrt(tt.checked(a[x], a[x] >= 0, "negative at", x)), "root", x, when=x == 1), shape=a.shape)
+        return tt.func(
+            lambda x: tt.printed(tt.sqrt(tt.checked(a[x], a[x] >= 0, "negative at", x)), "root", x, when=x == 1),
+            shape=a.shape,
+        )
 
     assert roots(np.array([1.0, 9.0])).tolist() == [1, 3]
     assert capfd.readouterr().err.split() == ["root", "1", "3.0"]

@@ -92,7 +92,9 @@ dtypes = st.sampled_from(DTYPES)
 shapes = st.lists(st.sampled_from([0, 1, 2, 3, 5]), max_size=2).flatmap(
     lambda outer: st.sampled_from([(*outer, 1), (*outer, 3), (*outer, 37), tuple(outer)])
 )
-python_numbers = st.sampled_from([0, 1, -1, 2, -3, 8, 127, 255, 256, 70_000, -(2**31), 0.0, 0.1, -2.5, float("nan"), 1e300])
+python_numbers = st.sampled_from(
+    [0, 1, -1, 2, -3, 8, 127, 255, 256, 70_000, -(2**31), 0.0, 0.1, -2.5, float("nan"), 1e300]
+)
 
 
 @pytest.mark.parametrize("function", EXACT_BINARY, ids=name_of)
@@ -147,7 +149,11 @@ def test_math_functions(function, dtype):
         assert actual.dtype == expected.dtype
         np.testing.assert_allclose(actual, expected, rtol=4 * np.finfo(expected.dtype).eps)
 
-    values = np.array([0, 1, 2, 3, 9], dtype) if dtype[0] != "f" else np.array([-3, -0.5, 0, 0.25, 1, 7.5, np.inf, np.nan], dtype)
+    values = (
+        np.array([0, 1, 2, 3, 9], dtype)
+        if dtype[0] != "f"
+        else np.array([-3, -0.5, 0, 0.25, 1, 7.5, np.inf, np.nan], dtype)
+    )
     check(function, *[values, values[::-1].astype("f4")][: function.nin], compare=is_close)
 
 
@@ -225,7 +231,11 @@ def test_fixed_point():
 def test_every_function_of_the_package_exists_in_the_compiler():
     from tintype_lang import _elementwise
 
-    functions = [each for each in vars(_elementwise).values() if getattr(each, "__code__", None) and each.__code__.co_posonlyargcount]
+    functions = [
+        each
+        for each in vars(_elementwise).values()
+        if getattr(each, "__code__", None) and each.__code__.co_posonlyargcount
+    ]
 
     @tt.jit
     def probe(a):

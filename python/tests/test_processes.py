@@ -49,7 +49,9 @@ def test_threads_share_a_pipeline_from_its_first_call():
 def test_other_threads_run_during_a_call():
     @tt.jit
     def fill(a):
-        slow = tt.func(lambda x: tt.while_loop(lambda v: v != 0, lambda v: v * 5 | 1, (a[0] + x).astype(np.uint32), limit=10**6))
+        slow = tt.func(
+            lambda x: tt.while_loop(lambda v: v != 0, lambda v: v * 5 | 1, (a[0] + x).astype(np.uint32), limit=10**6)
+        )
         return tt.func(lambda x: slow[x] | 1, shape=1000)
 
     def watch():
@@ -87,7 +89,8 @@ import contextlib, gc, sys, numpy as np, tintype_lang as tt
 
 def resident():
     gc.collect()
-    return int(open("/proc/self/statm").read().split()[1]) * 4096, sys.getallocatedblocks(), sys.getrefcount(a), sys.getrefcount(a.dtype)
+    pages = int(open("/proc/self/statm").read().split()[1])
+    return pages * 4096, sys.getallocatedblocks(), sys.getrefcount(a), sys.getrefcount(a.dtype)
 
 def function(a, gain, mode="add"):
     return tt.func(lambda x: a[x] * gain, shape=a.shape[0] - 1)

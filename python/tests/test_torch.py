@@ -65,7 +65,10 @@ def test_dtypes_and_ranks(device, dtype, shape):
 
 @on_each_device
 def test_out(device):
-    image, canvas = torch.from_numpy(noise((20, 30, 3))).to(device), torch.full((40, 40, 4), 9, dtype=torch.uint8, device=device)
+    image, canvas = (
+        torch.from_numpy(noise((20, 30, 3))).to(device),
+        torch.full((40, 40, 4), 9, dtype=torch.uint8, device=device),
+    )
     window, expected = canvas[::2, 5:35, :3], canvas.cpu().numpy().copy()
     expected[::2, 5:35, :3] = blurred(image.cpu())
     assert blur(image, out=window) is window
@@ -117,7 +120,9 @@ def test_inside_torch_compile(device, backend):
 
 def test_a_new_shape_needs_no_new_graph():
     graphs = []
-    model = torch.compile(lambda a: normalise(a * 2), dynamic=True, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph)
+    model = torch.compile(
+        lambda a: normalise(a * 2), dynamic=True, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph
+    )
     for size in (5, 6, 70):
         torch.testing.assert_close(model(a := torch.rand(size, size + 3)), normalised(a))
     assert len(graphs) == 1
@@ -226,7 +231,10 @@ def test_in_the_cuda_graphs_of_torch_compile():
 @needs_cuda
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_a_pipeline_that_waits_runs_but_cannot_be_captured():
-    careful, a = tt.jit(lambda a: tt.func(lambda x: tt.checked(a[x], a[x] > 0, "positive"), shape=a.shape)), torch.ones(9, device="cuda")
+    careful, a = (
+        tt.jit(lambda a: tt.func(lambda x: tt.checked(a[x], a[x] > 0, "positive"), shape=a.shape)),
+        torch.ones(9, device="cuda"),
+    )
     assert careful(a).tolist() == [1] * 9
     with pytest.raises(ValueError, match="positive"):
         careful(-a)

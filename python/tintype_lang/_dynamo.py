@@ -1,4 +1,4 @@
-"""Tells `torch.compile` not to look inside a call. It is apart, since this imports the compiler, which takes a second."""
+"""Tells `torch.compile` not to look inside a call. It is apart, since importing the compiler takes a second."""
 
 import torch
 

@@ -73,7 +73,9 @@ fast_sin = _unary("fast_sin", "`sin` within 25,000 of 0, to an error of 2e-6.")
 fast_cos = _unary("fast_cos", "`cos` within 25,000 of 0, to an error of 2e-6.")
 leading_zeros = _unary("leading_zeros", "How many bits lie above the highest that is set.")
 trailing_zeros = _unary("trailing_zeros", "How many bits lie below the lowest that is set.")
-index = _unary("index", "A value, rounded down to a coordinate. A float saturates at the ends of int32, and NaN gives 0.")
+index = _unary(
+    "index", "A value, rounded down to a coordinate. A float saturates at the ends of int32, and NaN gives 0."
+)
 
 minimum = _binary("minimum", "The lesser, or NaN if either is, as `np.minimum`.")
 maximum = _binary("maximum", "The greater, or NaN if either is, as `np.maximum`.")
@@ -82,13 +84,17 @@ fmax = _binary("fmax", "The greater that is not NaN, as `np.fmax`.")
 arctan2 = _binary("arctan2", "The angle of the point (b, a), as `np.arctan2`.")
 hypot = _binary("hypot", "The length of (a, b), as `np.hypot`.")
 copysign = _binary("copysign", "The magnitude of a, with the sign of b, as `np.copysign`.")
-fast_pow = _binary("fast_pow", "`a ** b` for a positive base and an exponent within 8 of 0, to a relative error of 1e-5.")
+fast_pow = _binary(
+    "fast_pow", "`a ** b` for a positive base and an exponent within 8 of 0, to a relative error of 1e-5."
+)
 saturating_add = _binary("saturating_add", "The sum of two integers, clipped to their dtype.")
 saturating_sub = _binary("saturating_sub", "The difference of two integers, clipped to their dtype.")
 halving_add = _binary("halving_add", "`(a + b) // 2`, with no overflow.")
 rounding_halving_add = _binary("rounding_halving_add", "`(a + b + 1) // 2`, with no overflow.")
 halving_sub = _binary("halving_sub", "`(a - b) // 2`, with no overflow on the way.")
-absolute_difference = _binary("absolute_difference", "`abs(a - b)` of two integers, in the unsigned dtype of their width.")
+absolute_difference = _binary(
+    "absolute_difference", "`abs(a - b)` of two integers, in the unsigned dtype of their width."
+)
 rounding_shift_right = _binary("rounding_shift_right", "`a / 2**b`, rounded to the nearest, and upwards on a tie.")
 rotate_left = _binary("rotate_left", "The bits of a, rotated by b places towards the highest.")
 rotate_right = _binary("rotate_right", "The bits of a, rotated by b places towards the lowest.")
@@ -97,4 +103,6 @@ where = _ternary("where", "b where a is true, and else c. Both are evaluated, so
 lerp = _ternary("lerp", "`a * (1 - c) + b * c`, on floats.")
 fma = _ternary("fma", "`a * b + c`, rounded once.")
 mul_shift_right = _ternary("mul_shift_right", "`a * b >> c` with no overflow on the way, clipped to the dtype.")
-rounding_mul_shift_right = _ternary("rounding_mul_shift_right", "As `mul_shift_right`, rounded to the nearest, and upwards on a tie.")
+rounding_mul_shift_right = _ternary(
+    "rounding_mul_shift_right", "As `mul_shift_right`, rounded to the nearest, and upwards on a tie."
+)

@@ -14,7 +14,7 @@ Value: TypeAlias = "Expr | float | np.number[Any] | np.bool_"
 Values: TypeAlias = "Value | tuple[Value, ...]"
 Size: TypeAlias = "Expr | int | np.integer[Any]"
 Shape: TypeAlias = "Size | Sequence[Size]"
-DType: TypeAlias = "np.typing.DTypeLike"
+DType: TypeAlias = "np.typing.DTypeLike | tuple[np.typing.DTypeLike, ...]"
 Definition: TypeAlias = Callable[..., Values]
 
 
@@ -78,7 +78,9 @@ def empty(shape: Shape, dtype: DType = float, *, name: str | None = None) -> Sta
     return _core.filled(shape, None, dtype, name)
 
 
-def table(values: "np.typing.ArrayLike", dtype: "DType | None" = None, *, name: str | None = None) -> Stage:
+def table(
+    values: "np.typing.ArrayLike", dtype: "np.typing.DTypeLike | None" = None, *, name: str | None = None
+) -> Stage:
     """Constants, up to 16 MiB, that are compiled into the pipeline and can be indexed by expressions."""
     array = np.asarray(values, dtype)
     stored = array.view(np.uint8) != 0 if array.dtype == bool else array.astype(array.dtype.newbyteorder("<"))
@@ -167,7 +169,9 @@ def recursive(
     """
     axes = _source.index_names(step, _ndim(shape), skipped=1)
     if len(axes) != _ndim(shape):
-        raise ValueError(f"the step takes {len(axes)} indices after the stage; take one for each of {_ndim(shape)} axes")
+        raise ValueError(
+            f"the step takes {len(axes)} indices after the stage; take one for each of {_ndim(shape)} axes"
+        )
     return _core.recursive(step, base, axes, shape, dtype, name or _source.own_name(step))
 
 

@@ -20,10 +20,12 @@ class Library:
     def export(self, array: Any) -> object:
         """A NumPy array, a DLPack capsule, or an object with DLPack's exchange API.
 
-        Either of the last two may come first in a tuple, before the address at which its memory ends and what owns that.
+        Either of the last two may come in a tuple, with the address at which its memory ends and what owns that.
         """
         if isinstance(array, np.ma.MaskedArray):
-            raise TypeError("a masked array would lose its mask; pass `array.filled(value)`, and `array.mask` if needed")
+            raise TypeError(
+                "a masked array would lose its mask; pass `array.filled(value)`, and `array.mask` if needed"
+            )
         if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
             return np.from_dlpack(array)
         return np.asarray(memoryview(array) if isinstance(array, bytes | memoryview) else array)
@@ -71,7 +73,9 @@ class _CuPy(Library):
 class _Jax(Library):
     def export(self, array: Any) -> object:
         if isinstance(array, sys.modules["jax"].core.Tracer):
-            raise TypeError("a pipeline cannot run under a JAX transformation; call it outside, or in `jax.pure_callback`")
+            raise TypeError(
+                "a pipeline cannot run under a JAX transformation; call it outside, or in `jax.pure_callback`"
+            )
         if array.is_deleted():
             raise ValueError("a JAX array has been deleted or donated; pass a live one")
         return array.__dlpack__(stream=None if array.__dlpack_device__()[0] == _CPU else _DEFAULT_STREAM)
@@ -154,7 +158,9 @@ def _library_of(kind: type) -> Library | None:
         return _CUPY
     if ("PIL", "Image") in ancestors:
         return _PILLOW
-    if {("jax", "Array"), ("jax", "Tracer")} & ancestors or kind.__module__.startswith("jaxlib") and hasattr(kind, "__dlpack__"):
+    if {("jax", "Array"), ("jax", "Tracer")} & ancestors or (
+        kind.__module__.startswith("jaxlib") and hasattr(kind, "__dlpack__")
+    ):
         return _JAX
     protocols = ("__array__", "__array_interface__", "__dlpack__")
     is_array = issubclass(kind, list | memoryview | bytes | bytearray) or any(hasattr(kind, each) for each in protocols)

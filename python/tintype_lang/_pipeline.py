@@ -69,7 +69,10 @@ class Pipeline:
             raise TypeError(f"`{name}` is to be static, but `{self._name}` has no such parameter")
         return [
             _Parameter(
-                name, () if each.default is each.empty else (each.default,), each.kind == each.KEYWORD_ONLY, name in self.static
+                name,
+                () if each.default is each.empty else (each.default,),
+                each.kind == each.KEYWORD_ONLY,
+                name in self.static,
             )
             for name, each in parameters.items()
         ]
@@ -184,7 +187,11 @@ def jit(
 ) -> Pipeline: ...
 @overload
 def jit(
-    *, static: str | Iterable[str] = (), fast_math: bool = False, target: str = "host", schedule: Scheduler | None = None
+    *,
+    static: str | Iterable[str] = (),
+    fast_math: bool = False,
+    target: str = "host",
+    schedule: Scheduler | None = None,
 ) -> Callable[[Callable[..., object]], Pipeline]: ...
 def jit(
     function: Callable[..., object] | None = None,

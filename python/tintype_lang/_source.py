@@ -14,7 +14,7 @@ _PARTS_OF_A_CALL = ("PRECALL", "CALL")
 
 
 def site() -> tuple[str, int, int, str]:
-    """The file, line and column of the user's current call, and the variable or else the function that gets its result."""
+    """The file, line and column of the user's current call, and the variable or function that gets its result."""
     frame = sys._getframe(1)
     while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
         frame = frame.f_back
@@ -23,7 +23,7 @@ def site() -> tuple[str, int, int, str]:
     if tuple(each.opname for each in instructions[position : position + 2]) == _PARTS_OF_A_CALL:
         position += 1
     span = instructions[position].positions
-    column = (span and span.col_offset or 0) + 1
+    column = ((span and span.col_offset) or 0) + 1
     return frame.f_code.co_filename, frame.f_lineno or 0, column, _destination(frame.f_code, position)
 
 
@@ -63,7 +63,9 @@ def own_name(function: Callable[..., object]) -> str | None:
 def required_parameters(function: Callable[..., object]) -> tuple[list[str], bool]:
     """Those without a default, and whether it also takes `*args`."""
     parameters = inspect.signature(function).parameters.values()
-    required = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD and each.default is each.empty]
+    required = [
+        each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD and each.default is each.empty
+    ]
     return required, any(each.kind == each.VAR_POSITIONAL for each in parameters)
 
 

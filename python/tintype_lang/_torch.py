@@ -100,7 +100,7 @@ def _run(key: str, tensors: list[torch.Tensor], ints: list[int], floats: list[fl
     return list(results) if isinstance(results, tuple) else [results]
 
 
-def _describe(key: str, tensors: list[torch.Tensor], numbers: Sequence[Sequence[object]], is_exact: bool) -> Any:
+def _describe(key: str, tensors: list[torch.Tensor], numbers: Sequence[Sequence[Any]], is_exact: bool) -> Any:
     """Asks about arrays that have the tensors' dtypes and ranks, and no memory."""
 
     def stand_in(tensor: torch.Tensor) -> object:
@@ -110,9 +110,11 @@ def _describe(key: str, tensors: list[torch.Tensor], numbers: Sequence[Sequence[
         return np.broadcast_to(np.empty((), _NUMPY_DTYPES[tensor.dtype]), shape)
 
     # Turning a symbolic number into an int has the graph recompiled for each value.
-    ints, floats = ([kind(each) if is_exact else kind(1) for each in group] for kind, group in zip((int, float), numbers, strict=True))  # type: ignore[call-overload]
+    ints, floats = [int(each) if is_exact else 1 for each in numbers[0]], [float(each) for each in numbers[1]]
     template = _templates[key]
-    return template.pipeline._dispatcher.describe(template.request(list(map(stand_in, tensors)), ints, floats), is_exact)
+    return template.pipeline._dispatcher.describe(
+        template.request(list(map(stand_in, tensors)), ints, floats), is_exact
+    )
 
 
 def _fake(key: str, tensors: list[torch.Tensor], ints: list[int], floats: list[float]) -> list[torch.Tensor]:
@@ -139,7 +141,13 @@ def operands(pipeline: Pipeline, args: Sequence[object], kwargs: dict[str, objec
 
     def take(name: str, value: Any) -> object:
         if name in pipeline.static:
-            return int(value) if isinstance(value, torch.SymInt) else float(value) if isinstance(value, torch.SymFloat) else value
+            return (
+                int(value)
+                if isinstance(value, torch.SymInt)
+                else float(value)
+                if isinstance(value, torch.SymFloat)
+                else value
+            )
         kinds = (torch.Tensor, int | torch.SymInt, float | torch.SymFloat)
         group = next((group for group, kind in enumerate(kinds) if isinstance(value, kind)), None)
         if group is None or isinstance(value, bool):

@@ -80,17 +80,18 @@ fn is_excerpt(code: &str, file: &str) -> bool {
 const RUN_BY_TESTS: [&str; 4] = ["tintype-apps", "generator", "cc", "tintype-spirv"];
 
 /// Scripts that run the tests or the benchmarks, which a test cannot do, and the file that reads the options of each.
-const SCRIPTS: [(&str, &[&str]); 6] = [
+const SCRIPTS: [(&str, &[&str]); 7] = [
     ("scripts/test", &["scripts/test"]),
     ("scripts/gpu-pack", &["scripts/gpu-pack"]),
     ("gpu-tests/run", &["scripts/gpu-run"]),
     ("bench/chart", &["bench/chart"]),
+    ("bench/from_python/run", &["bench/from_python/run"]),
     ("bench/compare", &["bench/comparison/console.py"]),
     ("pack/run", &["bench/comparison/packed.py", "bench/comparison/gpu/run.py"]),
 ];
 
-/// What has nothing of ours to check: the shell's words, `perf report`, CMake's own options and stand-ins for programs.
-const FOREIGN: [&str; 7] = ["", "for", "cd", "report", "cmake", "./your-program", "./tests"];
+/// What has nothing of ours to check: the shell's words, `perf report`, CMake's and pip's own options, and stand-ins for programs.
+const FOREIGN: [&str; 8] = ["", "for", "cd", "report", "cmake", "pip", "./your-program", "./tests"];
 
 /// Whether a test runs the command, or else all that it names of this project exists.
 fn is_checked(call: &Invocation, workspace: &str) -> bool {
@@ -118,6 +119,8 @@ fn remedy(block: &Block, workspace: &str) -> Option<&'static str> {
             let is_included = read("src/lib.rs").contains(&format!(r#"include_str!("../{}")"#, block.page));
             (!is_included).then_some("include its page in src/lib.rs, which makes it a doctest")
         }
+        // `python/tests` runs every such block.
+        "python" => None,
         // `text` is for synopses.
         "sh" | "text" => {
             let are_checked = block.invocations().iter().all(|call| is_checked(call, workspace));
