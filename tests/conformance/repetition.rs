@@ -1,6 +1,6 @@
 //! Loops that end early: at each point, and over a group of stages.
 
-use tintype::{ElementType, Func, Graph, Idx, Input, select};
+use tintype::{ElementType, Func, Graph, Idx, Input, Pipeline, Target, select};
 
 use crate::harness::{Case, Grid, Region, list, scalar};
 
@@ -84,6 +84,45 @@ fn steps_take_turns_in_two_buffers() {
     s.compute_root(across).gpu_tile([x, y], [8, 8]);
     [across.into(), steps.stage, out.into()].into_iter().for_each(|stage| _ = s.gpu_tile(stage.loop_array(), [8, 8]));
     case.on_gpu(&s);
+}
+
+#[test]
+fn slanted_tiles_go_through_several_steps() {
+    let g = Graph::new();
+    let (input, count) = (g.input::<u8, 2>("input"), g.param::<i32>("count"));
+    let mut body = None;
+    let out = g.domain("image", input.origin(), input.extents()).repeat(
+        "out",
+        count.cast(),
+        |at| input.at(at),
+        |now, _| {
+            let now = now.repeat_edge();
+            let across = *body.insert(g.func("across", |[x, y]| now.at((x - 1, y)) + now.at((x + 1, y)) * 3));
+            g.func("next", |[x, y]| across.at((x, y - 2)) ^ (across.at((x, y + 2)) + now.at((x, y))))
+        },
+    );
+    let (case, across) = (on_noise(input, count, out, [4, 7, 10, 1, 2]), body.unwrap());
+    let [step, x, y] = out.steps().unwrap().update.loops();
+    let tiled = |lag_of_rows| {
+        let mut s = g.schedule();
+        let (_, step) = s.split(step, 5);
+        let (rows, step) = s.skew(y, step, lag_of_rows);
+        let (columns, step) = s.skew(x, step, 1);
+        let ((down, y), (along, x)) = (s.split(rows, 6), s.split(columns, 16));
+        s.reorder([x, y, step, along, down]);
+        (s, [x, y, step, along, down])
+    };
+    let (mut s, [x, y, step, along, down]) = tiled(2);
+    case.on_every_cpu(s.clone().vectorize(x, 8));
+    case.on_cpu(s.clone().compute_root(across).unroll(y, 2));
+    let pipeline = Pipeline::new("p", (input, count), out);
+    for wrong in
+        [s.clone().parallel(along), s.clone().parallel(down), s.clone().reorder([step, y]).parallel(y), &tiled(1).0]
+    {
+        assert!(pipeline.jit(wrong, &Target::host()).is_err());
+    }
+    let (_, tiles) = s.skew(along, down, 1);
+    case.on_cpu(s.parallel(tiles).store_at(across, step).compute_at(across, y));
 }
 
 #[test]

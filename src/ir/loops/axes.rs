@@ -1,6 +1,6 @@
 //! The arithmetic of splits, fuses and skews: from loop counters back to a stage's coordinates.
 
-use super::skew::steps_of_wave;
+use super::skew::{slanted_span, steps_of_wave};
 use super::{AxisId, Nest, Transform};
 use crate::ir::{ExprId, Exprs, Interval, LoopKind, Map, Op, Tail, VarId};
 
@@ -56,10 +56,12 @@ impl<'a> Axes<'a> {
                 }
                 Transform::Unit => extents.push(exprs.idx(1)),
                 Transform::Fuse { inner, outer, .. } => extents.push(exprs.mul(extents[inner], extents[outer])),
-                Transform::Skew { inner, outer, wave, factor, .. } => {
+                Transform::Skew { inner, outer, wave, factor, is_slanted, .. } => {
                     let (lag, across) = (exprs.mul(extents[outer], factor), exprs.div_ceil(extents[inner], factor));
                     let (waves, mut steps) = (exprs.add(extents[inner], lag), exprs.min(extents[outer], across));
-                    if let Some(&Some(Interval { lo, hi })) = spans.get(wave)
+                    if is_slanted {
+                        steps = extents[outer];
+                    } else if let Some(&Some(Interval { lo, hi })) = spans.get(wave)
                         && lo == hi
                     {
                         let count = steps_of_wave(exprs, lo, [extents[inner], extents[outer]], factor).extent(exprs);
@@ -143,7 +145,16 @@ impl<'a> Axes<'a> {
                     spans[outer] = Some(Interval { lo: exprs.div(lo, row), hi: exprs.div(hi, row) });
                     spans[inner] = (lo == hi).then(|| Interval::point(exprs.rem(lo, row)));
                 }
-                Transform::Skew { inner, outer, wave, step, factor }
+                Transform::Skew { inner, outer, wave, step, factor, is_slanted: true } => {
+                    spans[outer] = spans[step];
+                    if let Some(waves) = spans[wave] {
+                        let rows = self.span(exprs, &spans, step);
+                        let (span, is_inside) = slanted_span(exprs, [waves, rows], self.extents[inner], factor);
+                        spans[inner] = Some(span);
+                        guards.extend(is_inside);
+                    }
+                }
+                Transform::Skew { inner, outer, wave, step, factor, .. }
                     if let Some(Interval { lo: wave, .. }) = spans[wave].filter(|span| span.lo == span.hi) =>
                 {
                     let all = steps_of_wave(exprs, wave, [self.extents[inner], self.extents[outer]], factor);

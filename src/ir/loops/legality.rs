@@ -69,10 +69,10 @@ impl Nest {
                     let fused = distances.add(FAR);
                     distances.relate(Relation::Fused { inner: unknown(inner), outer: unknown(outer), fused });
                 }
-                Transform::Skew { inner, outer, wave, step, factor } => {
+                Transform::Skew { inner, outer, wave, step, factor, .. } => {
                     [FAR; 2].into_iter().for_each(|most| _ = distances.add(most));
                     distances.relate(sum(&[(wave, -1), (inner, 1), (outer, factor)]));
-                    // That is so within one wave, and all the loops over waves lie outside.
+                    // Unless the skew is slanted, that is so only within one wave. But then all the loops over waves lie outside.
                     distances.relate(sum(&[(step, -1), (outer, 1)]));
                 }
                 Transform::Unit => _ = distances.add(0),

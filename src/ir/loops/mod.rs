@@ -77,6 +77,9 @@ pub enum Transform {
         wave: AxisId,
         step: AxisId,
         factor: i64,
+        /// Whether some of the steps lie outside some of the waves, which is known after `finish`. Then `step` is `outer`
+        /// itself, and a guard keeps `inner` in its range.
+        is_slanted: bool,
     },
     /// Adds an axis of one iteration.
     Unit,
@@ -220,7 +223,7 @@ impl Nest {
         self.made_from(axis).into_iter().any(|axis| test(&self.axes[axis]))
     }
 
-    /// An axis, and all that were made from it.
+    /// An axis, and all that were made from it and bear on its value.
     pub fn made_from(&self, axis: AxisId) -> Vec<AxisId> {
         let mut derived = vec![axis];
         for transform in &self.transforms {
@@ -228,6 +231,9 @@ impl Nest {
             match *transform {
                 Transform::Split { whole, outer, inner, .. } if has(&[whole]) => derived.extend([outer, inner]),
                 Transform::Fuse { inner, outer, fused } if has(&[inner, outer]) => derived.push(fused),
+                Transform::Skew { inner, outer, step, is_slanted: true, .. } if has(&[outer]) && !has(&[inner]) => {
+                    derived.push(step)
+                }
                 Transform::Skew { inner, outer, wave, step, .. } if has(&[inner, outer]) => {
                     derived.extend([wave, step])
                 }
@@ -493,7 +499,7 @@ impl Nest {
 
     /// Checks what depends on the final order and roles of the loops.
     pub fn finish(&mut self, program: &Program) -> Result<(), Diagnostic> {
-        self.check_waves_are_outside(program)?;
+        self.find_slants();
         self.check_dependences(program)?;
         self.unroll_vectors(1);
         while self.is_extern && self.order.last().is_some_and(|&axis| self.is_left_to_extern(axis)) {

@@ -1,4 +1,6 @@
 //! `skew`: runs two loops along their diagonals, whose points may then be independent though no row's or column's are.
+//!
+//! With the steps outside a part of the waves, it gives tiles with slanted sides, which a stencil can take through many steps.
 
 use super::{MAX_LANES, Nest, Transform};
 use crate::ir::{Diagnostic, ExprId, Exprs, Interval, LoopId, Program, Step};
@@ -26,27 +28,21 @@ impl Nest {
         let [inner, outer] = depths.map(|depth| self.order[depth]);
         let [wave, step] = parts.map(|id| self.add_axis(program, id, directive.location, &[inner, outer]));
         (self.order[depths[1]], self.order[depths[0]]) = (wave, step);
-        self.transforms.push(Transform::Skew { inner, outer, wave, step, factor: factor.into() });
+        self.transforms.push(Transform::Skew { inner, outer, wave, step, factor: factor.into(), is_slanted: false });
         self.last_move = Some((directive.method, directive.location));
         Ok(())
     }
 
-    /// How many steps a wave has is known only inside the loops over the waves.
-    pub(super) fn check_waves_are_outside(&self, program: &Program) -> Result<(), Diagnostic> {
-        for transform in &self.transforms {
-            let Transform::Skew { wave, step, .. } = *transform else { continue };
+    /// Finds the skews whose steps do not lie wholly inside their waves. Later skews decide where a wave is fixed.
+    pub(super) fn find_slants(&mut self) {
+        for position in (0..self.transforms.len()).rev() {
+            let Transform::Skew { wave, step, .. } = self.transforms[position] else { continue };
             let steps = self.made_from(step);
-            if self.order[..=self.depth_that_fixes(wave)].iter().any(|axis| steps.contains(axis)) {
-                let (owner, [wave, step]) = (program.describe(self.definition), [wave, step].map(|it| &self.axes[it]));
-                let cause = format!("loop `{}` of {owner} must lie wholly inside loop `{}`", step.name, wave.name);
-                return Err(Diagnostic::new(
-                    wave.location,
-                    cause,
-                    "keep the two loops that `skew` returns in that order",
-                ));
+            let is_outside = self.order[..=self.depth_that_fixes(wave)].iter().any(|axis| steps.contains(axis));
+            if let Transform::Skew { is_slanted, .. } = &mut self.transforms[position] {
+                *is_slanted = is_outside;
             }
         }
-        Ok(())
     }
 }
 
@@ -56,4 +52,20 @@ pub(super) fn steps_of_wave(exprs: &mut Exprs, wave: ExprId, [inner, outer]: [Ex
     let past = exprs.add(past, 1);
     let (first, last, most) = (exprs.div_ceil(past, factor), exprs.div(wave, factor), exprs.sub(outer, 1));
     Interval { lo: exprs.max(first, 0), hi: exprs.min(last, most) }
+}
+
+/// The values of the inner loop, of this extent, that some waves have in some rows, and the conditions that there are any.
+pub(super) fn slanted_span(
+    exprs: &mut Exprs,
+    [waves, rows]: [Interval; 2],
+    extent: ExprId,
+    factor: i64,
+) -> (Interval, [ExprId; 2]) {
+    let [lo, hi] = [(waves.lo, rows.hi), (waves.hi, rows.lo)].map(|(wave, row)| {
+        let lag = exprs.mul(row, factor);
+        exprs.sub(wave, lag)
+    });
+    let (guards, last) = ([exprs.ge(hi, 0), exprs.lt(lo, extent)], exprs.sub(extent, 1));
+    let span = if lo == hi { Interval::point(lo) } else { Interval { lo: exprs.max(lo, 0), hi: exprs.min(hi, last) } };
+    (span, guards)
 }

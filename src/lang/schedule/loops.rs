@@ -70,11 +70,14 @@ impl<'g> Schedule<'g> {
     }
 
     /// Runs two loops along their diagonals. The first that it returns is over the waves, on each of which
-    /// `inner + factor * outer` is the same. The second is over the points of a wave, and stays inside the first.
+    /// `inner + factor * outer` is the same. The second is over the points of a wave.
     ///
     /// Where each point reads the ones to its left and above, those of a wave are independent, so they can be
     /// vectorized. Skew the outer loops of a [`tile`](Self::tile) to run its tiles in parallel. A read one row up and
     /// `n` to the right needs a factor of `n + 1`.
+    ///
+    /// Split the waves, and move the second loop between their parts, for tiles with a slanted side. Those can take a
+    /// stencil through many [steps](crate::Domain::repeat) while it is in the cache.
     ///
     /// ```text
     /// for y             for x.wave                    skew(x, y, 1)

@@ -109,7 +109,7 @@ fn recursions_and_steps() {
     t.refusal(&g, &p, |s| _ = s.skew(y, x, 1));
     t.refusal(&g, &p, |s| {
         let (wave, step) = s.skew(x, y, 1);
-        s.reorder([wave, step]);
+        s.reorder([wave, step]).vectorize(wave, 4);
     });
 
     let mut inside = None;

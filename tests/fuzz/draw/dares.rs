@@ -88,6 +88,9 @@ impl Scheduler<'_> {
                 self.try_step(nest, around, step);
             }
         }
+        if is_ordered && self.dice.chance(if self.aim.theme == Some(Theme::Steps) { 45 } else { 10 }) {
+            self.slant(nest, around);
+        }
         for _ in 0..self.dice.weighted(&[20, 25, 25, 17, 9, 4]) {
             match [Self::split, Self::tile, Self::fuse, Self::reorder].get(self.dice.weighted(&[20, 10, 15, 27, 28])) {
                 Some(&step) => _ = self.try_step(nest, around, step),
@@ -136,6 +139,26 @@ impl Scheduler<'_> {
         if let Ok(places) = free.try_into() {
             let mut factors = [1, 2, 3, 4, 5, 6, 8, 12].into_iter().skip(self.dice.weighted(&[65, 20, 10, 5]));
             _ = factors.any(|factor| self.try_step(nest, around, |this, nest| this.skew_at(nest, places, factor)));
+        }
+    }
+
+    /// Makes tiles that go through the steps of the outermost loop, with one slanted side or two.
+    fn slant(&mut self, nest: &mut Nest, around: u32) {
+        let mut place = 0;
+        for _ in 0..self.dice.between(1, 2) {
+            let (size, mut factors) = (self.dice.pick(&[2, 3, 4, 8]), [1, 2, 3, 4, 6].into_iter());
+            let is_slanted = factors.any(|factor| {
+                self.try_step(nest, around, |this, nest| {
+                    // The loops inside the tiles that are already there come between.
+                    let inner = 2 * place + 1;
+                    [place, inner].iter().all(|&at| nest.axes.get(at).is_some_and(Axis::is_free)).then_some(())?;
+                    this.skew_at(nest, [place, inner], factor);
+                    this.split_by_factor(nest, place, size);
+                    this.reorder_at(nest, &[place + 1, inner + 1]);
+                    Some(())
+                })
+            });
+            place += usize::from(is_slanted);
         }
     }
 
