@@ -18,6 +18,7 @@ mod solve;
 mod stores;
 mod tails;
 mod taps;
+mod trim;
 mod unroll;
 mod unswitch;
 mod vectorize;

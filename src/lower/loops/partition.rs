@@ -10,8 +10,9 @@
 //! The iterations keep their order, and both edges share one copy of the general body, so a partitioned loop doubles
 //! the code instead of tripling it. A parallel loop stays whole, and chooses its body in each iteration.
 //!
-//! A recursion or a step does so little for each vector that the two at the edges would take half its time. So its first and
-//! last iterations get copies too, whose masks and permutes are then the same in every row.
+//! A recursion or a step does so little for each vector that the two at the edges would take half its time. So where each
+//! edge is one vector, a row has its own copies of the first, the interior and the last. They share their addresses, and their
+//! masks and permutes are the same in every row.
 //!
 //! Needs scalar code with unrolled and vectorized loops still whole.
 //!
@@ -23,10 +24,11 @@
 
 use super::Shortfalls;
 use super::solve::{Limit, away_from_edges, solve, worst_margin};
+use super::trim::trim;
 use super::unroll::keep_rolled_in_edge;
 use crate::ir::{
     Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Range, Rewriter,
-    Scalar, Set, Stmt, Type, VarId, contains, push_guarded, roots_in, visit, visit_mut,
+    Scalar, Set, Stmt, Type, VarId, contains, roots_in, visit, visit_mut,
 };
 
 /// An inner loop this short can be assumed to lie wholly in the interior, most of the time.
@@ -71,7 +73,10 @@ fn partition_block(exprs: &mut Exprs, block: &mut Block, place: Place, shortfall
             Stmt::For(ref mut each @ Loop { kind: LoopKind::Vector, var, .. }) => {
                 partition_block(exprs, &mut each.body, Place { lane: Some(var), ..place }, shortfalls)
             }
-            Stmt::For(each @ Loop { kind: LoopKind::Serial | LoopKind::Parallel, .. }) => {
+            Stmt::For(mut each @ Loop { kind: LoopKind::Serial | LoopKind::Parallel, .. }) => {
+                if place.lane.is_none() && !place.in_kernel {
+                    trim(exprs, &mut each);
+                }
                 partition_loop(exprs, each, place, shortfalls, block);
                 continue;
             }
@@ -82,7 +87,7 @@ fn partition_block(exprs: &mut Exprs, block: &mut Block, place: Place, shortfall
 }
 
 fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: &mut Shortfalls, out: &mut Block) {
-    let Some(Interior { mut replaced, limits }) = Interior::find(exprs, &whole, place.lane) else {
+    let Some(inside) = Interior::find(exprs, &whole, place.lane, None) else {
         if whole.partitioning == Partitioning::Always {
             let counter = &exprs[whole.var];
             let cause =
@@ -90,30 +95,16 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
             shortfalls.missed(counter, cause, "remove `always_partition`, or apply it to the loop that meets the edge");
         }
         partition_block(exprs, &mut whole.body, place, shortfalls);
-        return out.push(Stmt::For(whole));
+        return out.push(with_choice_outside(exprs, whole));
     };
     shortfalls.met(&exprs[whole.var]);
-    let Loop { var, begin, end, kind, body: mut edge, .. } = whole;
-    let (mut first, mut stop) = (begin, end);
-    for limit in limits {
-        match limit {
-            Limit::AtLeast(least) => first = exprs.max(first, least),
-            Limit::AtMost(most) => {
-                let after = exprs.add(most, 1);
-                stop = exprs.min(stop, after);
-            }
-        }
-    }
-    first = if first == begin { begin } else { exprs.min(first, end) };
-    stop = if stop == end { end } else { exprs.max(stop, first) };
-
-    let mut simplified = edge.clone();
-    visit_mut(&mut simplified, &mut |stmt| {
-        for id in stmt.exprs_mut() {
-            *id = exprs.transform(*id, &mut replaced, |exprs, id| exprs.may_use(id, var), Exprs::rebuild);
-        }
-    });
+    let (first, stop) = inside.bounds(exprs, &whole);
+    let is_sweep = whole.kind == LoopKind::Serial && first != whole.begin && stop != whole.end;
+    let ends = (is_sweep && is_sweep_of_vectors(exprs, &whole.body))
+        .then(|| [End::First, End::Last].map(|which| alone(exprs, &whole, which, [first, stop], place)));
     let mut interior = Block::new();
+    let simplified = inside.body(exprs, &whole);
+    let Loop { var, begin, end, kind, body: mut edge, .. } = whole;
     Rewriter::new(exprs, var, Map::default()).copy(&simplified, &mut interior);
     partition_block(exprs, &mut interior, place, shortfalls);
     keep_rolled_in_edge(exprs, &mut edge, place.in_kernel);
@@ -137,20 +128,13 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
         over(exprs, begin, first, edge, out);
         over(exprs, first, end, interior, out);
     } else {
-        let (mut begin, mut end, mut last) = (begin, end, Block::new());
-        if is_sweep_of_vectors(exprs, &edge) {
-            let alone = |exprs: &mut Exprs, at: ExprId, [from, to]: [ExprId; 2], out: &mut Block| {
-                let (mut body, is_edge) = (Block::new(), exprs.lt(from, to));
-                Rewriter::substituting(exprs, var, at).copy(&edge, &mut body);
-                push_guarded(exprs, out, is_edge, body);
-            };
-            let (second, before_end) = (exprs.add(begin, 1), exprs.sub(end, 1));
-            alone(exprs, begin, [begin, first], out);
-            alone(exprs, before_end, [stop, end], &mut last);
-            (begin, end) = (exprs.min(second, first), exprs.max(before_end, stop));
-        }
+        let usual = ends.map(|[(mut row, is_first_alone), (last, is_last_alone)]| {
+            over(exprs, first, stop, interior.clone(), &mut row);
+            row.extend(last);
+            (exprs.and(is_first_alone, is_last_alone), row)
+        });
         let (zero, two) = (exprs.idx(0), exprs.idx(2));
-        out.push(exprs.serial_loop("side", zero, two, |exprs, side| {
+        let general = exprs.serial_loop("side", zero, two, |exprs, side| {
             let is_first = exprs.eq(side, 0);
             let (from, to) = (exprs.select(is_first, begin, stop), exprs.select(is_first, first, end));
             let (mut body, mut middle) = (Block::new(), Block::new());
@@ -158,9 +142,60 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
             over(exprs, first, stop, interior, &mut middle);
             body.push(Stmt::when(is_first, middle));
             body
-        }));
-        out.append(&mut last);
+        });
+        out.push(match usual {
+            Some((condition, then)) => Stmt::If { condition, then, otherwise: vec![general] },
+            None => general,
+        });
     }
+}
+
+/// Has a loop that holds only a choice between two bodies, which it cannot change, make that choice once.
+fn with_choice_outside(exprs: &mut Exprs, mut whole: Loop) -> Stmt {
+    let (var, is_serial) = (whole.var, whole.kind == LoopKind::Serial);
+    match &mut whole.body[..] {
+        [Stmt::If { condition, then, otherwise }]
+            if is_serial
+                && !otherwise.is_empty()
+                && !exprs.uses(*condition, var)
+                && !exprs.reads_memory(*condition) =>
+        {
+            let (condition, bodies) = (*condition, [then, otherwise].map(std::mem::take));
+            let [then, otherwise] = bodies.map(|body| {
+                let mut copy = Block::new();
+                Rewriter::new(exprs, var, Map::default()).copy(&[Stmt::For(Loop { body, ..whole.clone() })], &mut copy);
+                copy
+            });
+            Stmt::If { condition, then, otherwise }
+        }
+        _ => Stmt::For(whole),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    First,
+    Last,
+}
+
+/// The iteration at one end of a loop, and the condition that it alone lies beyond the `interior` there, far from the other edge.
+fn alone(exprs: &mut Exprs, whole: &Loop, which: End, [first, stop]: [ExprId; 2], place: Place) -> (Block, ExprId) {
+    let (at, next) = match which {
+        End::First => (whole.begin, exprs.sub(first, 1)),
+        End::Last => (exprs.sub(whole.end, 1), stop),
+    };
+    let (mut tests, mut body) = (vec![exprs.eq(at, next)], whole.body.clone());
+    if let Some(far) = Interior::find(exprs, whole, place.lane, Some(which)) {
+        tests.extend(far.limits.iter().map(|&limit| match limit {
+            Limit::AtLeast(least) => exprs.le(least, at),
+            Limit::AtMost(most) => exprs.le(at, most),
+        }));
+        body = far.body(exprs, whole);
+    }
+    keep_rolled_in_edge(exprs, &mut body, place.in_kernel);
+    let mut copy = Block::new();
+    Rewriter::substituting(exprs, whole.var, at).copy(&body, &mut copy);
+    (copy, exprs.all(tests))
 }
 
 /// Whether it is a loop of vectors that reads what it writes, as in a recursion or a step.
@@ -206,8 +241,35 @@ struct Interior {
 }
 
 impl Interior {
-    /// Left to itself, `None` unless this loop is the best one to remove some cost from an innermost loop.
-    fn find(exprs: &mut Exprs, whole: &Loop, lane: Option<VarId>) -> Option<Interior> {
+    /// Where it begins and ends, within the loop.
+    fn bounds(&self, exprs: &mut Exprs, whole: &Loop) -> (ExprId, ExprId) {
+        let (mut first, mut stop) = (whole.begin, whole.end);
+        for &limit in &self.limits {
+            match limit {
+                Limit::AtLeast(least) => first = exprs.max(first, least),
+                Limit::AtMost(most) => {
+                    let after = exprs.add(most, 1);
+                    stop = exprs.min(stop, after);
+                }
+            }
+        }
+        let first = if first == whole.begin { first } else { exprs.min(first, whole.end) };
+        (first, if stop == whole.end { stop } else { exprs.max(stop, first) })
+    }
+
+    fn body(mut self, exprs: &mut Exprs, whole: &Loop) -> Block {
+        let (mut body, var) = (whole.body.clone(), whole.var);
+        visit_mut(&mut body, &mut |stmt| {
+            for id in stmt.exprs_mut() {
+                *id = exprs.transform(*id, &mut self.replaced, |exprs, id| exprs.may_use(id, var), Exprs::rebuild);
+            }
+        });
+        body
+    }
+
+    /// Left to itself, `None` unless this loop is the best one to remove some cost from an innermost loop. For the
+    /// iteration at one `end`, it has only the limits that keep away from the other.
+    fn find(exprs: &mut Exprs, whole: &Loop, lane: Option<VarId>, end: Option<End>) -> Option<Interior> {
         if whole.partitioning == Partitioning::Never {
             return None;
         }
@@ -266,7 +328,7 @@ impl Interior {
             .filter(|(_, uses)| !uses.unknown)
             .map(|&(var, _)| (var, taps.get(&var).copied().unwrap_or_else(|| constant_interval(exprs, var))));
         let inner: Vec<_> = inner.collect();
-        let mut finder = Finder { var: whole.var, intervals: Intervals::new(exprs, inner), limits: Vec::new() };
+        let mut finder = Finder { var: whole.var, end, intervals: Intervals::new(exprs, inner), limits: Vec::new() };
         let mut uses: Map<ExprId, Uses> = counters.iter().map(|&(var, uses)| (exprs.var(var), uses)).collect();
         let (mut replaced, mut is_worthwhile) = (Map::default(), false);
         for id in candidates {
@@ -338,6 +400,7 @@ fn constant_interval(exprs: &mut Exprs, var: VarId) -> Interval {
 
 struct Finder {
     var: VarId,
+    end: Option<End>,
     intervals: Intervals,
     limits: Vec<Limit>,
 }
@@ -373,7 +436,10 @@ impl Finder {
         for condition in conditions {
             if exprs.as_bool(condition) != Some(true) {
                 let margin = worst_margin(exprs, condition, &mut self.intervals)?;
-                limits.push(solve(exprs, margin, self.var)?);
+                limits.push(solve(exprs, margin, self.var).filter(|limit| match limit {
+                    Limit::AtLeast(_) => self.end != Some(End::First),
+                    Limit::AtMost(_) => self.end != Some(End::Last),
+                })?);
             }
         }
         self.limits.extend(limits);
