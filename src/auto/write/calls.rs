@@ -42,6 +42,12 @@ impl Loops {
         self.order = positions.map(|at| self.at(at)).collect();
     }
 
+    /// Takes in a loop that lies around all the others, and gives it back.
+    pub fn surround(&mut self, outermost: LoopRef) -> LoopRef {
+        self.order.push(outermost);
+        outermost
+    }
+
     /// One of those that the definition starts with.
     pub fn at(&self, position: usize) -> LoopRef {
         self.first[position]
@@ -98,6 +104,14 @@ impl Calls {
             *each = if *each == inner { step } else { wave };
         }
         (wave, step)
+    }
+
+    /// Skews a loop, whose waves take over its position. Gives what `outer` has become.
+    pub fn slant(&mut self, loops: &mut Loops, position: usize, outer: LoopRef, factor: i64) -> LoopRef {
+        let inner = loops.at(position);
+        let (wave, step) = self.skew(loops, inner, outer, factor);
+        loops.first[position] = wave;
+        step
     }
 
     /// As `split`, with no inner loop for a factor of 1.

@@ -4,6 +4,7 @@ mod blocks;
 mod calls;
 mod scans;
 mod shared_domains;
+mod slanted;
 mod steps;
 mod sweeps;
 mod tasks;

@@ -1,21 +1,29 @@
 //! Takes several steps of a repeated stage in one pass through memory, on a CPU.
 //!
-//! The outermost dimension is cut into slabs, and each step follows one slab behind the step before. So a slab is still in the
-//! shared cache when the next step reads it.
+//! A volume goes in `slanted` tiles. Otherwise the outermost dimension is cut into slabs, and each step
+//! follows one slab behind the step before. So a slab is still in the shared cache when the next step reads it.
 
 use super::Writer;
 use super::calls::Loops;
+use super::slanted::Tiles;
 use crate::auto::choices::Knob;
 use crate::auto::tasks::{Member, Tasks};
 use crate::ir::{LoopRef, Method};
 
-/// The bytes of a slab for each thread, and the share of the last cache that the slabs in flight may take. The first of
-/// each is the scheduler's own choice.
-const THREAD_BYTES: [f64; 4] = [131_072.0, 262_144.0, 65_536.0, 524_288.0];
+/// Of the size of a slab or a tile, and the share of the last cache that those in flight may take. The first of each is the
+/// scheduler's own choice.
+const SCALES: [f64; 4] = [1.0, 2.0, 0.5, 4.0];
 const CACHE_SHARES: [f64; 4] = [0.25, 0.125, 0.5, 0.0];
+/// Of a slab, for each thread.
+const THREAD_BYTES: f64 = 131_072.0;
 const MAX_STEPS: f64 = 32.0;
 /// Those of four steps and their two neighbours, in both buffers.
 const MIN_SLABS: f64 = 12.0;
+
+pub enum Passes {
+    Slabs(Slabs),
+    Tiles(Tiles),
+}
 
 pub struct Slabs {
     /// The position of the loop, and its iterations in one slab.
@@ -26,17 +34,22 @@ pub struct Slabs {
 
 impl Writer<'_, '_, Tasks> {
     /// If the definition takes steps, and they would each go through memory.
-    pub(super) fn slabs(&self, root: &Member) -> Option<Slabs> {
-        let (model, id) = (self.model, root.definition);
-        let (count, at) = (model.count_of_steps(id)?, root.work.shape.outer.last().copied().or(root.work.shape.along)?);
-        let reach = model.scratch.borrow_mut().reach_of_step(id.stage)[at]?;
+    pub(super) fn passes(&self, root: &Member) -> Option<Passes> {
+        let (model, id, shape) = (self.model, root.definition, &root.work.shape);
+        let (count, at) = (model.count_of_steps(id)?, shape.outer.last().copied().or(shape.along)?);
+        let reaches = model.scratch.borrow_mut().reach_of_step(id.stage);
+        let (reach, steps) = (reaches[at]?, MAX_STEPS.min(count as f64));
         let (bytes, cache, extent) = (model.bytes_of(id.stage), model.device.cache_bytes[2], root.loops[at].extent());
         let room = model.picker.pick(Knob::SkewedSteps, id, &CACHE_SHARES) * cache;
-        let wanted = (model.picker.pick(Knob::Slab, id, &THREAD_BYTES) * model.device.threads).min(room / MIN_SLABS);
+        let scale = model.picker.pick(Knob::Slab, id, &SCALES);
+        (steps > 1.0 && room > 0.0 && 4.0 * bytes > cache).then_some(())?;
+        if let Some(tiles) = self.tiles(root, &reaches, steps as i64, scale) {
+            return Some(Passes::Tiles(tiles));
+        }
+        let wanted = (scale * THREAD_BYTES * model.device.threads).min(room / MIN_SLABS);
         let thickness = ((wanted / bytes * extent as f64).round() as i64).max(reach).max(1);
-        let steps =
-            (room / (2.0 * bytes * thickness as f64 / extent as f64) - 2.0).min(MAX_STEPS).min(count as f64) as i64;
-        (steps > 1 && 4.0 * bytes > cache).then_some(Slabs { at, thickness, steps })
+        let steps = (room / (2.0 * bytes * thickness as f64 / extent as f64) - 2.0).min(steps) as i64;
+        (steps > 1).then_some(Passes::Slabs(Slabs { at, thickness, steps }))
     }
 
     /// Leaves `loops` and the `extents` as those of one slab, and the `sizes` as those of its tasks.

@@ -2,6 +2,7 @@
 
 use super::Writer;
 use super::calls::Loops;
+use super::steps::{Passes, Slabs};
 use crate::auto::MAX_PIXEL_CHANNELS;
 use crate::auto::body::Tap;
 use crate::auto::choices::Knob;
@@ -16,7 +17,7 @@ use crate::ir::{Arg, DefinitionRef, LoopRef, Method, StageRef, Tail};
 /// The most registers that a vector of the widest type may take.
 const MAX_VECTOR_REGISTERS: u32 = 4;
 const SHORT_SUM: i64 = 4;
-const LIGHT_OPERATIONS: usize = 48;
+pub(super) const LIGHT_OPERATIONS: usize = 48;
 const LINE_BYTES: u32 = 64;
 const CACHE_WAYS: u32 = 8;
 const MIN_LANES: i64 = 4;
@@ -34,7 +35,7 @@ struct Cut {
 
 /// How many rows a definition computes at a time.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Rows {
+pub(super) enum Rows {
     Few,
     Many,
     /// Many, in a loop that lies inside the one over vectors.
@@ -63,7 +64,11 @@ impl Writer<'_, '_, Tasks> {
         let sizes = sizes::scaled(model, root.definition, &root.work.shape, &root.loops, &tiling.sizes);
         let is_parallel =
             tiling.is_parallel(model, &group.listed()) != model.picker.flips(Knob::Parallel, root.definition);
-        let (task, row) = self.write_root(root, sizes, is_parallel);
+        let (task, row) = match self.passes(root) {
+            Some(Passes::Tiles(tiles)) => self.write_tiles(root, &tiles, group.members.len() == 1, is_parallel),
+            Some(Passes::Slabs(slabs)) => self.write_root(root, sizes, Some(slabs), is_parallel),
+            None => self.write_root(root, sizes, None, is_parallel),
+        };
         for (index, (member, part)) in group.members.iter().zip(&tiling.parts).enumerate().skip(1) {
             self.declare(member);
             let (inside, rows) = match part.level {
@@ -89,11 +94,12 @@ impl Writer<'_, '_, Tasks> {
         &mut self,
         root: &Member,
         mut sizes: Vec<i64>,
+        slabs: Option<Slabs>,
         is_parallel: bool,
     ) -> (Option<LoopRef>, Option<LoopRef>) {
         let (shape, mut loops) = (&root.work.shape, self.loops(root));
         let mut extents = Vec::from_iter(root.loops.iter().map(|bounds| bounds.extent()));
-        if let Some(slabs) = self.slabs(root) {
+        if let Some(slabs) = slabs {
             self.cut_slabs(root, &slabs, &mut loops, [&mut extents, &mut sizes]);
         }
         let is_cut = |at: usize| sizes[at] < extents[at];
@@ -121,7 +127,7 @@ impl Writer<'_, '_, Tasks> {
             cut.inside[at] = inside;
         }
         cut.tasks.extend(parts);
-        let row = self.write_loops(root, loops, &cut, &sizes, Rows::Many);
+        let row = self.write_loops(root, &mut loops, &cut, &sizes, Rows::Many);
         let task = if is_parallel { self.calls.fuse(&cut.tasks) } else { cut.tasks.first().copied() };
         if let Some(task) = task.filter(|_| is_parallel) {
             self.calls.add(Method::Parallel, [Arg::Loop(task)]);
@@ -130,9 +136,21 @@ impl Writer<'_, '_, Tasks> {
     }
 
     fn write_member(&mut self, member: &Member, covered: &[Bounds], rows: Rows) {
-        let (loops, extents) = (self.loops(member), Vec::from_iter(covered.iter().map(|bounds| bounds.extent())));
-        let cut = Cut { inside: (0..extents.len()).map(|at| Some(loops.at(at))).collect(), tasks: Vec::new() };
-        self.write_loops(member, loops, &cut, &extents, rows);
+        let (mut loops, extents) = (self.loops(member), Vec::from_iter(covered.iter().map(|bounds| bounds.extent())));
+        self.write_inside(member, &mut loops, &[], &extents, rows);
+    }
+
+    /// As `write_loops`, for loops that need no more cutting and are to lie inside those `around`.
+    pub(super) fn write_inside(
+        &mut self,
+        member: &Member,
+        loops: &mut Loops,
+        around: &[LoopRef],
+        extents: &[i64],
+        rows: Rows,
+    ) -> Option<LoopRef> {
+        let cut = Cut { inside: (0..extents.len()).map(|at| Some(loops.at(at))).collect(), tasks: around.into() };
+        self.write_loops(member, loops, &cut, extents, rows)
     }
 
     fn place(&mut self, member: &Member, level: Level, task: Option<LoopRef>, inside: Option<LoopRef>) {
@@ -156,7 +174,7 @@ impl Writer<'_, '_, Tasks> {
     fn write_loops(
         &mut self,
         member: &Member,
-        mut loops: Loops,
+        loops: &mut Loops,
         cut: &Cut,
         extents: &[i64],
         rows: Rows,
@@ -172,7 +190,7 @@ impl Writer<'_, '_, Tasks> {
         if let Some((count, at)) = together.zip(shape.row)
             && let Some(rows) = inside[at]
         {
-            let (blocks, within) = self.calls.split(&mut loops, rows, count.into());
+            let (blocks, within) = self.calls.split(loops, rows, count.into());
             (inside[at], copies) = (Some(blocks), Some((within, count)));
         }
         let of = |at: Option<usize>| at.and_then(|at| inside.get(at).copied().flatten());
@@ -195,12 +213,11 @@ impl Writer<'_, '_, Tasks> {
         };
         let mut parity = None;
         if let Some((whole, lanes)) = along.zip(lanes).filter(|_| !inner.is_empty()) {
-            let (vectors, within) = self.calls.split(&mut loops, whole, lanes);
+            let (vectors, within) = self.calls.split(loops, whole, lanes);
             (along, vector) = (Some(vectors), Some(within));
-        } else if let Some(whole) = along.filter(|&whole| lanes.is_some() && self.goes_by_pairs(member, &loops, whole))
-        {
+        } else if let Some(whole) = along.filter(|&whole| lanes.is_some() && self.goes_by_pairs(member, loops, whole)) {
             self.calls.add(Method::AlignBounds, [Arg::Loop(whole), Arg::Number(2), Arg::Number(0)]);
-            let (pairs, within) = self.calls.split(&mut loops, whole, 2);
+            let (pairs, within) = self.calls.split(loops, whole, 2);
             (along, vector, parity) = (Some(pairs), Some(pairs), Some(within));
         }
         let is_tile = !shape.is_block(BlockKind::Consumer);
@@ -222,7 +239,7 @@ impl Writer<'_, '_, Tasks> {
                 .filter_map(|&at| inside[at])
                 .chain(cut.tasks.iter().copied()),
         );
-        self.calls.reorder(&mut loops, &order);
+        self.calls.reorder(loops, &order);
 
         if let Some(lanes) = lanes {
             self.calls.by(Method::Vectorize, vector.unwrap_or_else(|| loop_of(self.model.body(id).taps[0])), lanes);

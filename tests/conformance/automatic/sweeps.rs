@@ -1,6 +1,6 @@
 //! Automatic schedules for what must be computed in order.
 
-use tintype::{ElementType, Graph, Idx, Machine, select};
+use tintype::{ElementType, Graph, Idx, Machine, Pipeline, select};
 
 use super::{CPU, GPU, Job, assert_has};
 use crate::harness::trial::{Given, Shape, Trial};
@@ -59,6 +59,38 @@ fn large_steps_follow_each_other_through_the_cache() {
         },
     );
     assert_has(&Job::new(&g, input, out).checked(ElementType::I32), &["skew(", "parallel(", "compute_root(forcing)"]);
+}
+
+#[test]
+fn a_volume_takes_its_steps_in_slanted_tiles() {
+    let g = Graph::new();
+    let input = g.input::<i32, 3>("input");
+    let out = g.domain("volume", input.origin(), input.extents()).repeat(
+        "out",
+        g.constant(5),
+        |at| input.at(at),
+        |now, _| {
+            let now = now.repeat_edge();
+            g.func("next", |[x, y, z]| {
+                now.at((x - 1, y + 1, z)) + now.at((x + 1, y, z - 2)) * now.at((x, y - 1, z + 1))
+            })
+        },
+    );
+    // Rows of whole vectors go in pairs.
+    for (width, is_paired) in [(256, true), (250, false)] {
+        let (pipeline, volume) = (Pipeline::new("p", input, out), [0..width, 0..256, 0..256]);
+        let none = g.schedule();
+        let typical = pipeline.query(&none).shape(input, volume.clone()).output(out, volume);
+        let schedule = pipeline.auto_schedule_for(&typical, &CPU.parse().unwrap(), &Machine::default()).unwrap();
+        assert_has(&schedule.to_string(), &["skew(z, step_x_inner, 2)", "skew(y, ", "parallel("]);
+        assert_eq!(schedule.to_string().contains("compute_at(next"), is_paired, "{schedule}");
+        let mut trial = Trial::new(list![input], list![out]);
+        for extents in [[48, 31, 37], [1, 1, 1], [35, 2, 19]] {
+            let shape = || Shape::new([-3, 1, 2], extents, Layout::Dense, 1);
+            trial.call(vec![Given::Buffer(ElementType::I32, shape())], vec![shape()]);
+        }
+        trial.passes_on(&schedule, machines::every_cpu().into_iter().take(1).collect());
+    }
 }
 
 #[test]
