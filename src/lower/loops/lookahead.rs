@@ -4,6 +4,7 @@
 //! and while later stages compute on one row it fetches nothing, so waiting and arithmetic take turns. Here each innermost
 //! vector loop is a sweep along a row. If the row is short, the sweep prefetches the same columns some rows further down.
 //! If it is long, the next row is prefetched by the costliest sweep in the loop over rows, which hides the wait best.
+//! One stage that has whole rows to itself never pauses, so the CPU follows it, and prefetches would only take load slots.
 //! A loop that goes down a column of vectors is its own loop over rows, each of one step.
 //!
 //! The addresses may lie past the buffer, so this needs a back end whose prefetches cannot fault. It takes vectorized code,
@@ -25,6 +26,8 @@ use crate::ir::{
 const LINE_BYTES: i64 = 64;
 /// A row of up to this many bytes is short. It is also the most that one step of a sweep can cover.
 const SHORT_ROW_BYTES: i64 = 1024;
+/// No tile bounds a sweep that may take so many steps.
+const WHOLE_ROW_STEPS: i128 = 1 << 20;
 /// About how much must be on its way to hide the latency of memory.
 const BYTES_AHEAD: i64 = 4096;
 const MAX_ROWS_AHEAD: i64 = 16;
@@ -51,6 +54,8 @@ struct Sweep {
     around: Vec<Counter>,
     /// The elements by which its stores move in a step, or `None` if it goes down a column.
     advance: Option<i64>,
+    /// The buffer that it fills.
+    stored: VarId,
     operations: usize,
     accesses: Vec<Access>,
 }
@@ -137,9 +142,11 @@ impl Survey {
 
     /// A loop whose stores stand still is a sum over taps, most of which the point before has read.
     fn as_sweep(&self, exprs: &Exprs, counter: Counter, around: &[Counter], body: &Block) -> Option<Sweep> {
-        let advance = body.iter().find_map(|stmt| match *stmt {
-            Stmt::Store { index, value, .. } if exprs.ty(value).is_vector() && exprs.uses(index, counter.var) => {
-                Some(step_along_row(exprs, index, exprs.scalar(value), counter.var))
+        let (stored, advance) = body.iter().find_map(|stmt| match *stmt {
+            Stmt::Store { buffer, index, value, .. }
+                if exprs.ty(value).is_vector() && exprs.uses(index, counter.var) =>
+            {
+                Some((buffer, step_along_row(exprs, index, exprs.scalar(value), counter.var)))
             }
             _ => None,
         })?;
@@ -166,7 +173,7 @@ impl Survey {
         let cost = |&id: &ExprId| if let Op::Math(_) | Op::RoughMath(_) = exprs.op(id) { MATH_OPERATIONS } else { 1 };
         let (operations, accesses) =
             (nodes.iter().map(cost).sum(), loads.chain(stores.clone()).filter(may_miss).collect());
-        Some(Sweep { counter, around: around.into(), advance, operations, accesses })
+        Some(Sweep { counter, around: around.into(), advance, stored, operations, accesses })
     }
 
     /// The counter of the loop that is to prefetch for `sweep`, and the addresses.
@@ -181,6 +188,8 @@ impl Survey {
         let (rows, row_bytes) = (nest[0], steps.clamp(1, SHORT_ROW_BYTES as i128 + 1) as i64 * widest);
         let height = i64::try_from(exprs.upper_bound(rows.extent)).unwrap_or(i64::MAX);
         (i128::from(height) > FEW_ITERATIONS).then_some(())?;
+        let is_alone = self.sweeps.iter().all(|other| other.stored == sweep.stored || !other.lies_in(rows.var));
+        (steps < WHOLE_ROW_STEPS || !is_alone).then_some(())?;
         // The sweep that issues the prefetches, and how many rows ahead.
         let (issuer, distance) = match row_bytes {
             _ if steps > 1 && row_bytes > SHORT_ROW_BYTES => (self.costliest_beside(exprs, sweep, rows), 1),

@@ -34,7 +34,12 @@ fn a_stencil_prefetches_only_its_last_row_and_nothing_that_is_streamed() {
     let input = g.input::<f32, 2>("input");
     let out = g.func("out", |[x, y]| (0..9).map(|i| input.at((x + i % 3, y + i / 3))).sum::<Expr<f32>>());
     let (pipeline, mut s) = (Pipeline::new("p", input, out), g.schedule());
-    s.vectorize(out.loops()[0], 16).stream_stores(out);
+    let [x, y] = out.loops();
+    s.stream_stores(out);
+    // The CPU follows whole rows by itself, but not those of a tile.
+    assert_eq!(loops_that_prefetch(&pipeline, s.clone().vectorize(x, 16)), [""; 0]);
+    let (tiles, x) = s.split(x, 1024);
+    s.reorder([y, tiles]).vectorize(x, 16);
     let loops = loops_that_prefetch(&pipeline, &s);
     let [body] = &loops[..] else { panic!("{loops:#?}") };
     assert_eq!((count(body, "input"), count(body, "")), (1, 1), "{body}");
