@@ -3,6 +3,7 @@
 //! Each lane needs the total of those before it. Within a register that takes a shuffle and an operation for each
 //! doubling of the lanes: Sklansky's parallel prefix. None of it waits for the vector before, whose total is then
 //! combined with every lane. In a loop that total stays in a register, so one operation links each vector to the next.
+//! A sum of bytes takes its first doublings in 16 bits, where a register has twice the lanes.
 //!
 //! Needs vectorized code, in which a `Scan` of a vector goes to a temporary. Leaves no `Scan` outside kernels.
 //!
@@ -12,10 +13,16 @@
 //!   s[8 x; 8] = t                                s[8 x; 8] = t
 //! ```
 
+use std::ops::Range;
+
 use super::Temporary;
 use crate::ir::{
-    Block, Capabilities, ExprId, Exprs, Loop, LoopKind, Memory, Module, Op, Stmt, StoreMode, contains, push_guarded,
+    Block, Capabilities, ExprId, Exprs, Loop, LoopKind, Memory, Module, Op, Scalar, Stmt, StoreMode, Type, contains,
+    push_guarded,
 };
+
+/// Shuffles are cheapest within so many bytes.
+const SEGMENT_BYTES: u16 = 16;
 
 pub fn expand_scans(module: &mut Module, capabilities: &Capabilities) {
     rewrite(&mut module.exprs, capabilities, &mut module.functions[0].body);
@@ -92,21 +99,63 @@ fn carry_total(exprs: &mut Exprs, capabilities: &Capabilities, mut each: Loop, p
 
 /// The totals of `terms` up to each lane, and a register full of the last. `before` is one full of the total so far.
 pub(super) fn running_totals(exprs: &mut Exprs, op: Op, terms: ExprId, before: ExprId) -> (ExprId, ExprId) {
-    let ty = exprs.ty(terms);
-    if ty != exprs.ty(before) {
+    totals_of_runs(exprs, op, (terms, 1), before)
+}
+
+/// The same for `terms` that are already totals within runs of so many lanes.
+fn totals_of_runs(exprs: &mut Exprs, op: Op, (terms, run): (ExprId, u16), before: ExprId) -> (ExprId, ExprId) {
+    let (ty, register) = (exprs.ty(terms), exprs.ty(before));
+    if let Some(narrow) = in_words(exprs, op, terms, register).filter(|_| run == 1) {
+        let run = register.lanes.min(SEGMENT_BYTES / 2);
+        let totals = prefix(exprs, op, narrow, 1..run);
+        let totals = exprs.cast(ty.scalar, totals);
+        return totals_of_runs(exprs, op, (totals, run), before);
+    }
+    if ty != register {
         let [low, high] = [0, ty.lanes / 2].map(|start| exprs.slice(terms, start, ty.lanes / 2));
-        let (low, middle) = running_totals(exprs, op, low, before);
-        let (high, after) = running_totals(exprs, op, high, middle);
+        let (low, middle) = totals_of_runs(exprs, op, (low, run), before);
+        let (high, after) = totals_of_runs(exprs, op, (high, run), middle);
         return (exprs.build(Op::Concat, ty, &[low, high]), after);
     }
+    let totals = prefix(exprs, op, terms, run..ty.lanes);
+    let all = exprs.shuffle(totals, totals, vec![ty.lanes - 1; ty.lanes.into()]);
+    (exprs.binary(op, totals, before), exprs.binary(op, all, before))
+}
+
+/// One register of 16-bit lanes, for a sum of bytes that have been widened to two registers.
+fn in_words(exprs: &mut Exprs, op: Op, terms: ExprId, register: Type) -> Option<ExprId> {
+    let (Op::Add, Op::Cast, ty) = (op, exprs.op(terms), exprs.ty(terms)) else { return None };
+    let bytes = exprs[terms].args[0];
+    let suits = matches!(ty.scalar, Scalar::I32 | Scalar::U32) && ty.lanes == 2 * register.lanes;
+    let word = match exprs.scalar(bytes) {
+        Scalar::U8 if suits => Scalar::U16,
+        Scalar::I8 if suits => Scalar::I16,
+        _ => return None,
+    };
+    Some(exprs.cast(word, bytes))
+}
+
+/// From totals within runs of `runs.start` lanes, to those within runs of `runs.end`.
+fn prefix(exprs: &mut Exprs, op: Op, mut totals: ExprId, runs: Range<u16>) -> ExprId {
+    let ty = exprs.ty(totals);
     let identity = exprs.identity(op, ty.scalar);
-    let identities = exprs.broadcast(identity, ty.lanes);
-    let prefix = (0..ty.lanes.ilog2()).map(|step| 1 << step).fold(terms, |so_far, run: u16| {
-        // Every other run of lanes takes the total of the run before it.
-        let pick = |lane: u16| if lane & run == 0 { ty.lanes + lane } else { lane / run * run - 1 };
-        let earlier = exprs.shuffle(so_far, identities, (0..ty.lanes).map(pick).collect());
-        exprs.binary(op, so_far, earlier)
-    });
-    let all = exprs.shuffle(prefix, prefix, vec![ty.lanes - 1; ty.lanes.into()]);
-    (exprs.binary(op, prefix, before), exprs.binary(op, all, before))
+    let (identities, per_word) = (exprs.broadcast(identity, ty.lanes), (64 / ty.scalar.bits()) as u16);
+    let can_shift = exprs.as_constant(identity) == Some(0)
+        && runs.start == 1
+        && ty.bytes() >= SEGMENT_BYTES.into()
+        && ty.scalar.is_integer();
+    for run in (runs.start.ilog2()..runs.end.ilog2()).map(|step| 1 << step) {
+        let earlier = if can_shift && run < per_word && per_word <= runs.end {
+            // Within 64 bits each lane takes the one a run before it, by a shift, which leaves the shuffle unit free.
+            let words = exprs.build(Op::Bitcast, Scalar::U64.lanes(ty.lanes / per_word), &[totals]);
+            let shifted = exprs.binary(Op::Shl, words, i64::from(run) * i64::from(ty.scalar.bits()));
+            exprs.build(Op::Bitcast, ty, &[shifted])
+        } else {
+            // Every other run of lanes takes the total of the run before it.
+            let pick = |lane: u16| if lane & run == 0 { ty.lanes + lane } else { lane / run * run - 1 };
+            exprs.shuffle(totals, identities, (0..ty.lanes).map(pick).collect())
+        };
+        totals = exprs.binary(op, totals, earlier);
+    }
+    totals
 }

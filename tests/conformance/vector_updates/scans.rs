@@ -31,6 +31,24 @@ fn running_totals_of_each_operator(element: ElementType) {
     case.on_every_cpu(&s);
 }
 
+for_types!(running_sums_of_widened_bytes: u8 i8);
+fn running_sums_of_widened_bytes(element: ElementType) {
+    let g = Graph::new();
+    let input = g.any_input("input", element, 2);
+    let ([r], mut s) = (g.domain("r", 1, input.extents()[0] - 1).coords(), g.schedule());
+    // Two registers, at each width of those.
+    let stages = [8, 16, 32].map(|lanes| {
+        let sums = g.any_func(&format!("by_{lanes}"), 2, |at| vec![input.at(at).cast(ElementType::I32)]);
+        let y = sums.coords()[1];
+        let update = sums.at_mut(&[r, y]).set(sums.at(&[r - 1, y]) + input.at(&[r, y]).cast(ElementType::I32));
+        s.vectorize(update.any_loops()[0], lanes);
+        sums
+    });
+    let mut case = Case::new(list![input], stages.to_vec());
+    case.call_each(SIZES.map(|size| Region::new([0, 0], size)), |region| list![Grid::noise(element, region, 1)]);
+    case.on_every_cpu(&s);
+}
+
 #[test]
 fn a_summed_area_table_in_one_update() {
     let g = Graph::new();

@@ -39,7 +39,10 @@ impl Selector<'_> {
             (Op::Shuffle(pattern), &[a, b]) => {
                 let start = |lane: u16| u32::from(lane / ty.lanes) * bytes + u32::from(lane % ty.lanes) * size;
                 let each = |&lane: &u16| (0..size).map(move |byte| (lane != ANY_LANE).then(|| start(lane) + byte));
-                self.shuffle_some_bytes([a, b], bytes, self.exprs[pattern].iter().flat_map(each).collect())
+                let indices: Vec<_> = self.exprs[pattern].iter().flat_map(each).collect();
+                let has_zeros = self.exprs.as_constant(args[1]) == Some(0);
+                (has_zeros.then(|| self.among_zeros(a, bytes, &indices)).flatten())
+                    .unwrap_or_else(|| self.shuffle_some_bytes([a, b], bytes, indices))
             }
             (Op::Permute, &[values, indices]) => self.permute(ty, values, indices),
             (Op::PermuteBytes, &[values, indices]) => self.binary(Vpshufb, bytes, values, Arg::Any(indices, bytes)),

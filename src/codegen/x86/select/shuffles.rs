@@ -26,6 +26,10 @@ fn follows(indices: &Indices, pattern: impl Fn(u32) -> u32) -> bool {
     (0..).zip(indices).all(|(byte, index)| index.is_none_or(|index| index == pattern(byte)))
 }
 
+fn keeps_to_segments(indices: &Indices) -> bool {
+    (0..).zip(indices).all(|(byte, index)| index.is_none_or(|index| index / SEGMENT == byte / SEGMENT))
+}
+
 /// The same indices in lanes of `size` bytes, if bytes stay together so.
 fn in_lanes(indices: &Indices, size: u32) -> Option<Indices> {
     let lane = |bytes: &[Option<u32>]| {
@@ -60,6 +64,13 @@ impl Selector<'_> {
         self.shuffle(sources, indices)
     }
 
+    /// For a second register of zeros, if the bytes of the first stay in their segments.
+    pub fn among_zeros(&mut self, value: Reg, bytes: u32, indices: &Indices) -> Option<Reg> {
+        let mut own: Indices = indices.iter().map(|index| index.filter(|&index| index < bytes)).collect();
+        own.resize(bytes as usize, None);
+        keeps_to_segments(&own).then(|| self.within_segments(value, &own))
+    }
+
     fn shuffle(&mut self, [mut a, mut b]: [Reg; 2], mut indices: Indices) -> Reg {
         let bytes = indices.len() as u32;
         match [0, 1].map(|source| indices.iter().flatten().any(|index| index / bytes == source)) {
@@ -72,7 +83,7 @@ impl Selector<'_> {
             if follows(&indices, |byte| byte) {
                 return a;
             }
-            if (0..).zip(&indices).all(|(byte, index)| index.is_none_or(|index| index / SEGMENT == byte / SEGMENT)) {
+            if keeps_to_segments(&indices) {
                 return self.within_segments(a, &indices);
             }
         }
