@@ -42,7 +42,7 @@ pub enum Knob {
     Atomic,
     /// Into how many parts a GPU cuts a reduction's domain.
     Parts,
-    /// How thick the slabs of a repeated stage are, and how many steps follow each other through them.
+    /// How large the slabs or tiles of a repeated stage are, and how many steps follow each other through them.
     Slab,
     SkewedSteps,
 }

@@ -26,7 +26,7 @@ const fn themed(theme: Theme, name: &'static str, is_on_gpus: bool, is_in: fn(&C
 }
 
 /// Those with floats are not on every GPU. The report counts on `fast_math` being the first.
-pub const FEATURES: [Feature; 41] = [
+pub const FEATURES: [Feature; 42] = [
     feature("fast_math", false, |case| case.has_fast_math),
     feature("float coordinates", false, |case| case.has_fast_math && has_stored_float_coordinate(case)),
     feature("scaled coordinates", false, |case| case.coordinates().into_iter().flat_map(Expr::nodes).any(is_scaled)),
@@ -72,6 +72,7 @@ pub const FEATURES: [Feature; 41] = [
         let mut steps = stages(case, |kind| kind == StageKind::Steps);
         steps.any(|stage| moves(case, |name| name == Loop::Of(Definition { stage, index: 1 }, 0)))
     }),
+    themed(Theme::Steps, "slanted tiles", false, has_slanted_tiles),
     themed(Theme::Steps, "stages in steps", true, |case| {
         stored_stages(case).any(|id| case.repetitions_around(id).any(|it| it > id + 1))
     }),
@@ -140,6 +141,14 @@ fn moves(case: &Case, test: impl Fn(Loop) -> bool) -> bool {
         made.extend(directive.made.iter().filter(|_| is_named).map(|&id| Loop::Made(id)));
         let methods = ["reorder", "tile", "skew", "vectorize", "parallel", "rfactor", "gpu_blocks", "gpu_threads"];
         is_named && methods.contains(&directive.method)
+    })
+}
+
+/// Whether the steps of a skew go straight between the parts of its waves.
+fn has_slanted_tiles(case: &Case) -> bool {
+    flattened(&case.schedule).windows(3).any(|three| {
+        three.iter().map(|each| each.method).eq(["skew", "split", "reorder"])
+            && three[2].loops().eq([three[1].made[1], three[0].made[1]].map(Loop::Made))
     })
 }
 
