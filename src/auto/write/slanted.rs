@@ -1,7 +1,7 @@
 //! Takes a volume through the steps of a repeated stage tile by tile, on a CPU.
 //!
 //! A tile has whole rows, and moves back by the step's reach as it goes through the steps. It then needs only the tiles before
-//! it, so a diagonal of them runs in parallel, and each step finds the one before in its own core's caches.
+//! it, so a diagonal of them runs in parallel, and each step finds the one before in the caches.
 //!
 //! ```text
 //! for diagonal: parallel tile: for step: for z, y in the tile - step: for x
@@ -16,9 +16,12 @@ use crate::auto::tasks::{Member, Tasks};
 use crate::ir::{Arg, DefinitionRef, LoopRef, Method, Op, Source, StageId, StageRef};
 
 /// The diagonals near the corners leave threads idle, unless there are so many tiles along a side for each.
-const TILES_A_THREAD: f64 = 3.0;
+const TILES_A_THREAD: f64 = 4.0;
 /// In reaches. Each step of a tile reads a margin that other tiles wrote, which must be small beside it.
-const MIN_SIDE: i64 = 8;
+const MIN_SIDE: f64 = 8.0;
+/// Across the planes, where those margins take no more than this share of the last cache.
+const THIN_SIDE: f64 = 4.0;
+const TRAIL_SHARE: f64 = 0.75;
 const MAX_REACH: i64 = 32;
 /// So many planes of a tile are to fit a core's cache: those that a stencil reads and writes, with room to spare.
 const CACHED_PLANES: f64 = 8.0;
@@ -42,16 +45,26 @@ impl Writer<'_, '_, Tasks> {
         let (&[.., rows, planes], device) = (&root.work.shape.outer[..], &self.model.device) else { return None };
         let extent = |at: usize| root.loops[at].extent() as f64;
         let row_bytes = self.model.bytes_of(root.definition.stage) / (extent(rows) * extent(planes));
+        let reach = |at: usize| reaches[at].filter(|&reach| reach <= MAX_REACH).map(|reach| reach.max(1) as f64);
+        let (deep, down) = (reach(planes)?, reach(rows)?);
+        // The planes that a tile leaves for the next one, in both buffers.
+        let trail = 2.0 * (steps as f64 + THIN_SIDE) * deep * extent(rows) * row_bytes;
         let longest = device.cache_bytes[1] / (CACHED_PLANES * row_bytes);
-        let side = |at: usize, wanted: f64| {
-            let reach = reaches[at].filter(|&reach| reach <= MAX_REACH)?.max(1);
-            let length = ((wanted * scale) as i64).max(MIN_SIDE * reach);
-            (length as f64 <= extent(at) / device.threads.max(2.0)).then_some(Side { at, reach, length })
+        let lengths = if trail <= TRAIL_SHARE * device.cache_bytes[2] {
+            // Each thread then keeps to its own rows, and has a like share of every diagonal.
+            [THIN_SIDE * deep * scale, ((extent(rows) + steps as f64 * down) / device.threads).max(MIN_SIDE * down)]
+        } else {
+            (MIN_SIDE * down <= 2.0 * longest).then_some(())?;
+            [(planes, deep), (rows, down)].map(|(at, reach)| {
+                ((extent(at) / (TILES_A_THREAD * device.threads)).min(longest) * scale).max(MIN_SIDE * reach)
+            })
         };
-        // Thin tiles make short tasks, so that threads wait little at the end of a diagonal.
-        let wanted = (extent(rows) / (TILES_A_THREAD * device.threads)).min(longest);
-        let sides = [side(planes, MIN_SIDE as f64)?, side(rows, wanted)?];
-        ((MIN_SIDE * sides[1].reach) as f64 <= 2.0 * longest).then_some(Tiles { sides, steps })
+        // Even, for pairs of planes.
+        let [thickness, height] = lengths.map(|length| (length / 2.0).ceil() * 2.0);
+        let has_enough =
+            extent(planes) >= thickness * device.threads && extent(rows) >= MIN_SIDE * down * device.threads;
+        let side = |at, reach: f64, length: f64| Side { at, reach: reach as i64, length: length as i64 };
+        has_enough.then(|| Tiles { sides: [side(planes, deep, thickness), side(rows, down, height)], steps })
     }
 
     /// Gives the loops over a tile's steps and over its rows. `is_alone` is whether no other stage is computed in those.
