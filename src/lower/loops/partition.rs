@@ -11,7 +11,7 @@
 //! the code instead of tripling it. A parallel loop stays whole, and chooses its body in each iteration.
 //!
 //! A recursion or a step does so little for each vector that the two at the edges would take half its time. So where each
-//! edge is one vector, a row has its own copies of the first, the interior and the last. They share their addresses, and their
+//! edge is at most one vector, a row has its own copies of the first, the interior and the last. They share their addresses, and their
 //! masks and permutes are the same in every row.
 //!
 //! Needs scalar code with unrolled and vectorized loops still whole.
@@ -28,7 +28,7 @@ use super::trim::trim;
 use super::unroll::keep_rolled_in_edge;
 use crate::ir::{
     Args, Block, ExprId, Exprs, Interval, Intervals, Loop, LoopKind, Map, Module, Op, Partitioning, Range, Rewriter,
-    Scalar, Set, Stmt, Type, VarId, contains, roots_in, visit, visit_mut,
+    Scalar, Set, Stmt, Type, VarId, contains, push_guarded, roots_in, visit, visit_mut,
 };
 
 /// An inner loop this short can be assumed to lie wholly in the interior, most of the time.
@@ -101,7 +101,7 @@ fn partition_loop(exprs: &mut Exprs, mut whole: Loop, place: Place, shortfalls: 
     let (first, stop) = inside.bounds(exprs, &whole);
     let is_sweep = whole.kind == LoopKind::Serial && first != whole.begin && stop != whole.end;
     let ends = (is_sweep && is_sweep_of_vectors(exprs, &whole.body))
-        .then(|| [End::First, End::Last].map(|which| alone(exprs, &whole, which, [first, stop], place)));
+        .then(|| [End::First, End::Last].map(|which| alone(exprs, &whole, which, &inside, place)));
     let mut interior = Block::new();
     let simplified = inside.body(exprs, &whole);
     let Loop { var, begin, end, kind, body: mut edge, .. } = whole;
@@ -178,12 +178,21 @@ enum End {
     Last,
 }
 
-/// The iteration at one end of a loop, and the condition that it alone lies beyond the `interior` there, far from the other edge.
-fn alone(exprs: &mut Exprs, whole: &Loop, which: End, [first, stop]: [ExprId; 2], place: Place) -> (Block, ExprId) {
-    let (at, next) = match which {
-        End::First => (whole.begin, exprs.sub(first, 1)),
-        End::Last => (exprs.sub(whole.end, 1), stop),
+/// The iteration at one end of a loop, if it is not `inside`. Also the condition that no other there is outside, and that it is
+/// far from the other edge.
+fn alone(exprs: &mut Exprs, whole: &Loop, which: End, inside: &Interior, place: Place) -> (Block, ExprId) {
+    let (first, stop) = inside.bounds(exprs, whole);
+    let (at, next, is_edge) = match which {
+        End::First => (whole.begin, exprs.sub(first, 1), exprs.lt(whole.begin, first)),
+        End::Last => (exprs.sub(whole.end, 1), stop, exprs.lt(stop, whole.end)),
     };
+    // Without a test around it, the rest of the row can use its addresses.
+    let is_certain = inside.limits.iter().any(|&limit| match (which, limit) {
+        (End::First, Limit::AtLeast(least)) => exprs.proves_at_most(at, least, -1),
+        (End::Last, Limit::AtMost(most)) => exprs.proves_at_most(most, at, -1),
+        _ => false,
+    });
+    let is_edge = if is_certain { exprs.bool(true) } else { is_edge };
     let (mut tests, mut body) = (vec![exprs.eq(at, next)], whole.body.clone());
     if let Some(far) = Interior::find(exprs, whole, place.lane, Some(which)) {
         tests.extend(far.limits.iter().map(|&limit| match limit {
@@ -193,9 +202,11 @@ fn alone(exprs: &mut Exprs, whole: &Loop, which: End, [first, stop]: [ExprId; 2]
         body = far.body(exprs, whole);
     }
     keep_rolled_in_edge(exprs, &mut body, place.in_kernel);
-    let mut copy = Block::new();
+    let (mut copy, mut guarded) = (Block::new(), Block::new());
     Rewriter::substituting(exprs, whole.var, at).copy(&body, &mut copy);
-    (copy, exprs.all(tests))
+    push_guarded(exprs, &mut guarded, is_edge, copy);
+    let (is_absent, is_alone) = (exprs.not(is_edge), exprs.all(tests));
+    (guarded, exprs.or(is_absent, is_alone))
 }
 
 /// Whether it is a loop of vectors that reads what it writes, as in a recursion or a step.
