@@ -64,7 +64,11 @@ impl<'py> Library<'py> {
     }
 
     pub fn input(&self, name: &str) -> PyResult<Array<'py>> {
-        self.import(&self.example, self.adapter.call_method1(intern!(self.adapter.py(), "export"), (&self.example,))?, name)
+        self.import(
+            &self.example,
+            self.adapter.call_method1(intern!(self.adapter.py(), "export"), (&self.example,))?,
+            name,
+        )
     }
 
     pub fn output(&self) -> PyResult<Array<'py>> {
@@ -114,7 +118,10 @@ impl<'py> Library<'py> {
             }
             None => {
                 let tensor = from_dlpack(lender.as_borrowed(), None, None)?;
-                let (array, is_writable) = (self.viewing(object, tensor.validate(), None, name)?, !tensor.flags().contains(DlpackFlags::READ_ONLY));
+                let (array, is_writable) = (
+                    self.viewing(object, tensor.validate(), None, name)?,
+                    !tensor.flags().contains(DlpackFlags::READ_ONLY),
+                );
                 Array { _tensor: Some(tensor), is_writable, ..array }
             }
         };
@@ -144,7 +151,10 @@ impl<'py> Library<'py> {
                 let (stream, owner): (Option<usize>, _) = found.extract()?;
                 Some(Cuda { device, stream: stream.unwrap_or(0), owner: Some(owner), is_ordered: stream.is_some() })
             }
-            _ => raise!(PyValueError, "`{name}` is on a device that is neither the CPU nor CUDA; move it to one of those"),
+            _ => raise!(
+                PyValueError,
+                "`{name}` is on a device that is neither the CPU nor CUDA; move it to one of those"
+            ),
         };
         check_ndim(view.ndim(), name)?;
         Ok(Array {
@@ -153,7 +163,13 @@ impl<'py> Library<'py> {
             _tensor: None,
             element: element_of(&view, name)?,
             extents: view.shape().iter().rev().map(|&size| size as usize).collect(),
-            strides: view.strides_or_compact().map_err(unreadable)?.iter().rev().map(|&stride| stride as isize).collect(),
+            strides: view
+                .strides_or_compact()
+                .map_err(unreadable)?
+                .iter()
+                .rev()
+                .map(|&stride| stride as isize)
+                .collect(),
             first: view.data_ptr().cast_mut().cast::<u8>().wrapping_add(view.byte_offset() as usize),
             is_writable: true,
             cuda,
@@ -231,8 +247,12 @@ impl<'py> Array<'py> {
 
     /// Whether it has this shape and dtype, in C's order.
     pub fn is_like(&self, shape: &[usize], element: ElementType) -> bool {
-        let extend = |run: isize, (&extent, &stride): (&usize, &isize)| (stride == run).then(|| run.saturating_mul(extent as isize));
-        self.element == element && self.extents.iter().rev().eq(shape) && self.extents.iter().zip(&self.strides).try_fold(1, extend).is_some()
+        let extend = |run: isize, (&extent, &stride): (&usize, &isize)| {
+            (stride == run).then(|| run.saturating_mul(extent as isize))
+        };
+        self.element == element
+            && self.extents.iter().rev().eq(shape)
+            && self.extents.iter().zip(&self.strides).try_fold(1, extend).is_some()
     }
 
     /// From its lowest byte to its highest.

@@ -1,6 +1,6 @@
 //! Statements and control flow. Where paths meet, the variables that either may have changed become parameters.
 
-use iced_x86::Mnemonic::{Cmp, Prefetcht0, Sfence, Vmovaps};
+use iced_x86::Mnemonic::{Cmp, Mov, Prefetcht0, Sfence, Vmovaps};
 use indexmap::IndexSet;
 
 use super::{Innermost, Selector, class_of, width};
@@ -145,6 +145,7 @@ impl Selector<'_> {
         let [preheader, top, again, done, skipped, after] = [(); 6].map(|()| self.new_block());
         let may_skip = self.exprs.range(*begin).ints().1 >= self.exprs.range(*end).ints().0
             || contains(body, &|stmt| matches!(stmt, Stmt::Return(_)));
+        let is_copied = self.exprs.as_var(*begin).is_some();
         let (begin, end) = (self.value(*begin), self.integer_operand(*end));
         // The body may write the memory.
         let end = if let Arg::Memory(_) = end { Arg::Any(self.in_register(end), 8) } else { end };
@@ -157,6 +158,8 @@ impl Selector<'_> {
         let carried = assigned_in(&self.variables, &[body]);
         let before = self.values_of(&carried);
         self.begin(preheader);
+        // The counter would otherwise share the live range of a start that is used elsewhere, and be spilled with it.
+        let begin = if is_copied { self.fresh(Form::Plain(Mov), GENERAL, 8, &[Arg::Any(begin, 8)]) } else { begin };
         self.end(Exit::Jump(top, [&[begin], &before[..]].concat()));
 
         let counter = self.new_param(top, GENERAL);
