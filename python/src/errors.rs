@@ -21,14 +21,21 @@ pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
 }
 
+/// Remedies name Rust's methods, and these are Python's.
+const NAMES: [(&str, &str); 3] = [("`clamp`", "`clip`"), ("`where_`", "`where`"), ("`Idx`", "index")];
+
+pub fn in_python(message: impl ToString) -> String {
+    NAMES.iter().fold(message.to_string(), |message, (rust, python)| message.replace(rust, python))
+}
+
 impl<T> OrRaise<T> for Result<T, Error> {
     fn or_raise(self) -> PyResult<T> {
         self.map_err(|error| match error.kind() {
-            ErrorKind::Argument | ErrorKind::Requirement => PyValueError::new_err(error.to_string()),
-            ErrorKind::Bounds => PyIndexError::new_err(error.to_string()),
-            ErrorKind::Memory => PyMemoryError::new_err(error.to_string()),
-            ErrorKind::Internal => InternalError::new_err(error.to_string()),
-            _ => PyRuntimeError::new_err(error.to_string()),
+            ErrorKind::Argument | ErrorKind::Requirement => PyValueError::new_err(in_python(error)),
+            ErrorKind::Bounds => PyIndexError::new_err(in_python(error)),
+            ErrorKind::Memory => PyMemoryError::new_err(in_python(error)),
+            ErrorKind::Internal => InternalError::new_err(in_python(error)),
+            _ => PyRuntimeError::new_err(in_python(error)),
         })
     }
 }
@@ -36,9 +43,9 @@ impl<T> OrRaise<T> for Result<T, Error> {
 impl<T> OrRaise<T> for Result<T, CompileError> {
     fn or_raise(self) -> PyResult<T> {
         self.map_err(|error| match error.kind() {
-            CompileErrorKind::Mistakes | CompileErrorKind::Unsupported => PyValueError::new_err(error.to_string()),
-            CompileErrorKind::Io => PyOSError::new_err(error.to_string()),
-            _ => PyRuntimeError::new_err(error.to_string()),
+            CompileErrorKind::Mistakes | CompileErrorKind::Unsupported => PyValueError::new_err(in_python(error)),
+            CompileErrorKind::Io => PyOSError::new_err(in_python(error)),
+            _ => PyRuntimeError::new_err(in_python(error)),
         })
     }
 }
@@ -54,7 +61,7 @@ impl<T> OrRaise<T> for Result<T, TuneError> {
 
 impl<T> OrRaise<T> for Result<T, tintype::ParseError> {
     fn or_raise(self) -> PyResult<T> {
-        self.map_err(|error| PyValueError::new_err(error.to_string()))
+        self.map_err(|error| PyValueError::new_err(in_python(error)))
     }
 }
 

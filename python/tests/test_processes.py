@@ -120,3 +120,22 @@ print(*(after - earlier for after, earlier in zip(resident(), before)))
 def test_the_import_brings_in_no_other_library():
     code = "import sys, numpy; before = set(sys.modules); import tintype_lang; print(*(set(sys.modules) - before))"
     assert {name.partition(".")[0] for name in run_python(code).split()} - sys.stdlib_module_names == {"tintype_lang"}
+
+
+def test_a_child_that_is_forked_during_the_first_compile_can_compile():
+    code = """
+import os, signal, threading, time
+from support import blur, blurred, noise
+image = noise((60, 80, 3))
+thread = threading.Thread(target=blur, args=(image,))
+thread.start()
+children = []
+while thread.is_alive() and len(children) < 12:
+    children.append(os.fork())
+    if not children[-1]:
+        signal.alarm(200)
+        os._exit(int((blur.replace()(image) != blurred(image)).any()))
+    time.sleep(0.001)
+print({os.waitpid(child, 0)[1] for child in children} <= {0})
+"""
+    assert run_python(code) == "True\n"

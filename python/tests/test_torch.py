@@ -262,3 +262,17 @@ def test_tuning_and_profiling_on_cuda():
     assert "gpu" in blur.loop_nest(image).lower()
     assert "kernel" in blur.profile(image)
     assert_same(blur.replace().tune(2, image)(image).cpu(), blurred(image.cpu()))
+
+
+def test_a_graph_knows_the_dtype_that_a_large_int_gives():
+    scale = tt.jit(lambda a, k: tt.func(lambda *at: a[at] * k, shape=a.shape))
+    ones = torch.ones(2, 3)
+    compiled = torch.compile(lambda a, k: scale(a, k) + 1, backend="aot_eager")
+    for k in (2, 3, 2**40):
+        assert_same(compiled(ones, k), scale(ones, k) + 1)
+
+
+def test_a_graph_takes_no_array_but_a_tensor():
+    add = tt.jit(lambda a, b: tt.func(lambda i: a[0] + b[i], shape=b.shape))
+    with pytest.raises(Exception, match="`a` must be a tensor"):
+        torch.compile(lambda b: add([2], b), backend="aot_eager", fullgraph=True)(torch.ones(3))

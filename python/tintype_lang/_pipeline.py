@@ -86,7 +86,7 @@ class Pipeline:
         return self._call(self, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        """As a method, it gets its object as a static argument."""
+        """As a method, it gets its object as a static argument, so that must be immutable."""
         return self if instance is None else functools.partial(self, instance)
 
     def __repr__(self) -> str:
@@ -208,7 +208,7 @@ def jit(
 
     Args:
         function: It returns a stage that has a shape, an expression, or a tuple of those.
-        static: The numbers that it gets as they are, for `if` and `range`. Bools, strings, tuples and other hashable
+        static: The numbers that it gets as they are, for `if` and `range`. Bools, strings, tuples and other immutable
             values are always static.
         fast_math: Lets float operations be fused and reordered, so that results may differ in their last bits.
         target: Where calls on the host's arrays run, such as "host", "host-vulkan" or "host-cuda". CUDA arrays stay

@@ -149,6 +149,11 @@ def operands(pipeline: Pipeline, args: Sequence[object], kwargs: dict[str, objec
                 else value
             )
         kinds = (torch.Tensor, int | torch.SymInt, float | torch.SymFloat)
+        if isinstance(value, list | bytes | np.ndarray):
+            raise TypeError(f"under `torch.compile`, `{name}` must be a tensor; convert it outside the call")
+        # Beyond int32 it has another dtype, so the graph is for that value.
+        if isinstance(value, int | torch.SymInt) and not -(2**31) <= value < 2**31:
+            return int(value)
         group = next((group for group, kind in enumerate(kinds) if isinstance(value, kind)), None)
         if group is None or isinstance(value, bool):
             return value

@@ -3,12 +3,15 @@
 //! The child has only the thread that forked. A lock that another thread held stays locked for ever, and what it
 //! guards may be half changed.
 
+use std::cell::Cell;
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
-use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
 
 use crate::error::{Result, bail};
 
@@ -23,11 +26,24 @@ impl Process {
     pub(crate) fn current() -> Self {
         // A `Once` could itself be inherited half done. Threads that race here register twice, which does no harm.
         static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+        extern "C" fn before() {
+            FORKS.fetch_add(1, SeqCst);
+            let start = Instant::now();
+            while DELAYS.load(SeqCst) > own_delays() && start.elapsed() < LONGEST_DELAY {
+                thread::sleep(POLL);
+            }
+        }
+        extern "C" fn in_parent() {
+            FORKS.fetch_sub(1, SeqCst);
+        }
         extern "C" fn in_child() {
             GENERATION.fetch_add(1, Relaxed);
+            DELAYS.store(own_delays(), SeqCst);
+            FORKS.store(0, SeqCst);
         }
-        // SAFETY: the handler is async-signal-safe.
-        if !IS_WATCHING.load(Acquire) && unsafe { libc::pthread_atfork(None, None, Some(in_child)) } == 0 {
+        // SAFETY: the handlers take no lock and allocate nothing.
+        let register = || unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        if !IS_WATCHING.load(Acquire) && register() == 0 {
             IS_WATCHING.store(true, Release);
         }
         Self(GENERATION.load(Relaxed))
@@ -35,6 +51,54 @@ impl Process {
 
     pub(crate) fn is_current(self) -> bool {
         self.0 == GENERATION.load(Relaxed)
+    }
+}
+
+/// How many threads hold a [`DelayForks`], and how many are about to fork.
+static DELAYS: AtomicU32 = AtomicU32::new(0);
+static FORKS: AtomicU32 = AtomicU32::new(0);
+const POLL: Duration = Duration::from_micros(100);
+/// The work could be waiting for the thread that forks.
+const LONGEST_DELAY: Duration = Duration::from_secs(20);
+
+thread_local! {
+    static IS_DELAYING: Cell<bool> = const { Cell::new(false) };
+}
+
+fn own_delays() -> u32 {
+    IS_DELAYING.get().into()
+}
+
+/// Has other threads' forks wait until it is dropped. It is for a compile, whose lazy tables and those of its libraries a
+/// child would otherwise find locked.
+#[must_use]
+pub struct DelayForks {
+    is_outermost: bool,
+    stays_on_its_thread: PhantomData<*const ()>,
+}
+
+impl DelayForks {
+    /// It first waits for any fork that has begun.
+    pub fn enter() -> Self {
+        let (_, is_outermost) = (Process::current(), !IS_DELAYING.replace(true));
+        if is_outermost {
+            DELAYS.fetch_add(1, SeqCst);
+            while FORKS.load(SeqCst) > 0 {
+                DELAYS.fetch_sub(1, SeqCst);
+                thread::sleep(POLL);
+                DELAYS.fetch_add(1, SeqCst);
+            }
+        }
+        Self { is_outermost, stays_on_its_thread: PhantomData }
+    }
+}
+
+impl Drop for DelayForks {
+    fn drop(&mut self) {
+        if self.is_outermost {
+            IS_DELAYING.set(false);
+            DELAYS.fetch_sub(1, SeqCst);
+        }
     }
 }
 

@@ -39,7 +39,8 @@ mod error;
 #[doc(hidden)]
 pub mod float_mode;
 mod footprint;
-mod fork;
+#[doc(hidden)]
+pub mod fork;
 mod hooks;
 mod memory;
 mod native_thread;

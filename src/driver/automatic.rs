@@ -6,6 +6,7 @@ use tintype_runtime::Context;
 use tintype_runtime::abi::tin_buffer;
 use tintype_runtime::bundle::Bundle;
 use tintype_runtime::float_mode::IeeeMode;
+use tintype_runtime::fork::DelayForks;
 
 use super::arguments::listed;
 use super::jit::Code;
@@ -230,9 +231,9 @@ fn target_for(schedule: &ir::Schedule, target: &Target) -> Target {
     if schedule.calls.iter().any(is_for_gpu) { target.clone() } else { target.without_gpu() }
 }
 
-/// For a compile that may start on a small stack, and in any float mode.
+/// For a compile that may start on a small stack, in any float mode, and while another thread forks.
 pub(super) fn compiling<R>(work: impl FnOnce() -> R) -> R {
-    let _mode = IeeeMode::enter();
+    let _guards = (IeeeMode::enter(), DelayForks::enter());
     stacker::grow(COMPILER_STACK_BYTES, work)
 }
 

@@ -20,6 +20,9 @@ impl fmt::Debug for AnyExpr<'_> {
     }
 }
 
+/// Enough for a `clamp` of a `clamp`. It bounds the work, since operands may be shared.
+const LIMITS_KEPT: u32 = 4;
+
 /// An operand of an [`AnyExpr`]: an expression, or an `i32` or `f64` literal that takes its partner's type.
 pub trait IntoAnyExpr<'g>: Sealed {
     #[doc(hidden)]
@@ -116,10 +119,57 @@ impl<'g> AnyExpr<'g> {
         if from == to {
             return self;
         }
+        if to == ir::Scalar::Idx && from == ir::Scalar::I64 {
+            return self.narrowed(LIMITS_KEPT);
+        }
         // Keeps data that becomes a coordinate small enough to do algebra on.
         let by_way_of_i32 = to == ir::Scalar::Idx && (from.is_float() || from.bits() == 64);
         let value = if by_way_of_i32 { self.saturating_cast(Type::from_ir(ir::Scalar::I32)) } else { self };
         self.node(Op::Cast, to, &[value.id])
+    }
+
+    /// An `i64` as an `Idx`. Bounds are not worked out in 64 bits, so the limits that were last put on it, up to `depth` of
+    /// them, are applied after it has been narrowed. Saturating keeps the order of values, so the result is the same.
+    #[track_caller]
+    fn narrowed(self, depth: u32) -> AnyExpr<'g> {
+        let (op, operands) = self.parts();
+        let whole = || self.saturating_cast(Type::from_ir(ir::Scalar::I32)).cast(Type::Idx);
+        match op {
+            Op::Min if depth > 0 => operands[0].narrowed(depth - 1).min(operands[1].narrowed(depth - 1)),
+            Op::Max if depth > 0 => operands[0].narrowed(depth - 1).max(operands[1].narrowed(depth - 1)),
+            Op::Select if depth > 0 => {
+                operands[0].select(operands[1].narrowed(depth - 1), operands[2].narrowed(depth - 1))
+            }
+            Op::Mod if let Some(divisor) = operands[1].exact_index() => {
+                whole().max(0).min((divisor.max(-divisor) - 1).max(0))
+            }
+            Op::Cast if operands[0].scalar() == ir::Scalar::Idx => operands[0].max(i32::MIN).min(i32::MAX),
+            Op::Cast if operands[0].scalar().is_float() => operands[0].cast(Type::Idx),
+            _ => whole(),
+        }
+    }
+
+    /// The same value as an `Idx`, if it is one that has been widened, or is known to be small.
+    #[track_caller]
+    fn exact_index(self) -> Option<AnyExpr<'g>> {
+        let is_small = self.graph.program().exprs.range(self.id).fits(ir::Scalar::I32);
+        match self.parts() {
+            (Op::Cast, operands) if operands[0].scalar() == ir::Scalar::Idx => Some(operands[0]),
+            _ => is_small.then(|| self.narrowed(0)),
+        }
+    }
+
+    fn parts(self) -> (Op, Vec<AnyExpr<'g>>) {
+        let program = self.graph.program();
+        let operands = program.exprs[self.id].args.iter().map(|&id| AnyExpr { id, ..self });
+        (program.exprs.op(self.id), operands.collect())
+    }
+
+    /// The reads of `stage` that are part of this expression, in no particular order.
+    pub fn reads_of(self, stage: super::AnyFunc<'g>) -> Vec<AnyExpr<'g>> {
+        let (stage, program) = (stage.in_algorithm(), self.graph.program());
+        let is_wanted = |&id: &ExprId| matches!(program.exprs.op(id), Op::Call(it) if it.stage() == Some(stage));
+        program.exprs.reads_in(&[self.id]).into_iter().filter(is_wanted).map(|id| AnyExpr { id, ..self }).collect()
     }
 
     /// See [`Expr::reinterpret`].

@@ -1,6 +1,7 @@
 //! Binds a call's arguments, and sorts them into arrays, parameters and static values.
 
 use numpy::PyUntypedArray;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
 use smallvec::SmallVec;
@@ -97,14 +98,10 @@ impl<'py> Argument<'py> {
         Ok(match self {
             Argument::Array(array) => Class::Array(array.element, array.extents.len()),
             Argument::Number(ty, scalar) => Class::Number(*ty, scalar.element),
-            // One that can change could no longer be told from the value that was traced.
-            Argument::Static(value) if value.hash().is_err() => raise!(
-                PyTypeError,
-                "`{name}` is a {}, which is not an array or a number, and cannot be hashed; pass each array by itself, and \
-                 anything else as an immutable value",
-                value.get_type().name()?
-            ),
-            Argument::Static(value) => Class::Static(value.clone().unbind()),
+            Argument::Static(value) => {
+                value.py().import("tintype_lang._statics")?.call_method1("check", (name, value))?;
+                Class::Static(value.clone().unbind())
+            }
         })
     }
 
@@ -135,6 +132,12 @@ fn are_alike(a: &Bound<'_, PyAny>, b: &Bound<'_, PyAny>) -> PyResult<bool> {
         }
         () if let (Ok(a), Ok(b)) = (a.cast::<PyTuple>(), b.cast::<PyTuple>()) => {
             a.iter().zip(b).try_fold(a.len() == b.len(), |so_far, (a, b)| Ok(so_far && are_alike(&a, &b)?))
+        }
+        () if let Some(fields) = a.getattr_opt(intern!(a.py(), "__dataclass_fields__"))? => {
+            fields.try_iter()?.try_fold(true, |so_far, field| {
+                let field = field?.cast_into::<PyString>()?;
+                Ok(so_far && are_alike(&a.getattr(&field)?, &b.getattr(&field)?)?)
+            })
         }
         () => a.eq(b),
     }

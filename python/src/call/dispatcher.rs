@@ -16,7 +16,7 @@ use super::traced::Size;
 use super::{Call, Traced, contexts, outputs};
 use crate::dtypes;
 use crate::errors::{OrRaise, guarded, raise};
-use crate::trace::{Expr, Stage, Trace};
+use crate::trace::{Expr, Number, Stage, Trace};
 
 /// Beyond this, the oldest is forgotten.
 const MAX_TRACES: usize = 128;
@@ -114,6 +114,35 @@ impl Dispatcher {
         Ok(call)
     }
 
+    /// Calls the function in the current trace. It gets stages and expressions, as it would in a call of its own.
+    fn inline<'py>(
+        &self,
+        pipeline: Object<'_, 'py>,
+        args: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, (objects, out)) = (args.py(), arguments::bind((&self.name, &self.parameters), args, keywords)?);
+        if out.is_some() {
+            raise!(
+                PyTypeError,
+                "inside another pipeline, `{}` takes no `out`; use the stage that it returns",
+                self.name
+            );
+        }
+        let (mut positional, named, trace) = (Vec::new(), PyDict::new(py), Trace::current()?);
+        for (object, parameter) in objects.iter().zip(&self.parameters) {
+            let symbol = match (!is_symbolic(object)).then(|| Argument::of(object, parameter)).transpose()? {
+                Some((Argument::Array(_), _)) => py.import("tintype_lang")?.call_method1("table", (object,))?,
+                Some((Argument::Number(..), _)) => {
+                    Bound::new(py, Expr::new(Number::extract(&trace, object)?))?.into_any()
+                }
+                _ => object.clone(),
+            };
+            if parameter.is_keyword_only { named.set_item(&parameter.name, symbol)? } else { positional.push(symbol) }
+        }
+        pipeline.getattr("function")?.call(PyTuple::new(py, positional)?, Some(&named))
+    }
+
     fn view<R>(
         &self,
         (pipeline, args, keywords): Request<'_>,
@@ -161,6 +190,10 @@ impl<'a, 'py> Places<'a, 'py> {
         }
         Ok(())
     }
+}
+
+fn is_symbolic(object: Object<'_, '_>) -> bool {
+    object.is_instance_of::<Stage>() || object.is_instance_of::<Expr>()
 }
 
 fn items_of<'py>(out: Object<'_, 'py>) -> PyResult<SmallVec<[Bound<'py, PyAny>; 2]>> {
@@ -215,9 +248,8 @@ impl Dispatcher {
         args: &Bound<'py, PyTuple>,
         keywords: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let is_symbolic = |each: Bound<'py, PyAny>| each.is_instance_of::<Stage>() || each.is_instance_of::<Expr>();
-        if Trace::is_running() && args.iter().chain(keywords.values()).any(is_symbolic) {
-            return pipeline.getattr("function")?.call(args, Some(keywords));
+        if Trace::is_running() && args.iter().chain(keywords.values()).any(|each| is_symbolic(&each)) {
+            return self.inline(pipeline, args, keywords);
         }
         guarded(|| self.prepare(pipeline, args, keywords)?.run())
     }
@@ -276,10 +308,5 @@ impl Dispatcher {
         let tuned = self.view(request, |call| call.tune(budget, &watcher));
         self.replace_traces(Arc::default());
         tuned
-    }
-
-    /// How many traces it has.
-    fn __len__(&self) -> usize {
-        self.traces().len()
     }
 }

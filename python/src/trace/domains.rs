@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyRange, PyTuple};
-use tintype::ElementType::{I64, U8, U64};
+use tintype::ElementType::{F16, F32, F64, I64, U8, U64};
 use tintype::{AnyDomain, AnyExpr, Idx, Owned};
 
 use super::combiner::Combiner;
@@ -14,7 +14,16 @@ use super::{Expr, Number, Trace, Ty};
 use crate::dtypes::{self, Kind};
 use crate::errors::{or_unwind, raise};
 
-type Axis = [Owned<AnyExpr<'static>>; 2];
+/// A float32 total of this many terms has lost at most 12 of its 24 bits, and mostly far fewer.
+const MAX_NARROW_TERMS: i128 = 1 << 12;
+
+#[derive(Clone)]
+struct Axis {
+    /// The start and the extent.
+    ends: [Owned<AnyExpr<'static>>; 2],
+    /// If it is a constant.
+    size: Option<i128>,
+}
 
 /// A box of points that a reduction or an update runs over, in C's order. Made by `domain` and `span`.
 ///
@@ -22,7 +31,7 @@ type Axis = [Owned<AnyExpr<'static>>; 2];
 #[pyclass(frozen, module = "tintype_lang")]
 pub struct Domain {
     name: String,
-    /// The start and the extent of each, in Python's order.
+    /// In Python's order.
     axes: Vec<Axis>,
     is_narrowed: bool,
     /// Its variables are those of updates.
@@ -59,20 +68,35 @@ impl Domain {
         })
     }
 
-    /// `ty` gives the type to reduce in, from that of the terms.
+    /// `ty` gives the type of the result, from that of the terms.
     fn by_operator(
         &self,
         term: &Bound<'_, PyAny>,
         ty: impl FnOnce(Ty) -> Ty,
+        may_widen: bool,
         fold: for<'g> fn(AnyDomain<'g>, AnyExpr<'g>) -> AnyExpr<'g>,
     ) -> PyResult<Expr> {
         self.reduction(term, |trace, domain, value| {
             let value = Number::extract(trace, &value)?;
             let ty = ty(value.ty);
-            let held = if ty == BOOL { Ty::Typed(U8) } else { ty };
+            let held = match ty {
+                BOOL => Ty::Typed(U8),
+                _ if may_widen => self.float_total_type(trace, ty),
+                _ => ty,
+            };
             let result = fold(domain, value.astype(ty).converted(held));
             Ok(Expr::new(Number::varying(value.py, trace, result, held).astype(ty)))
         })
+    }
+
+    /// NumPy adds in pairs. In order, a float32 total stops growing at 2^24 times its terms, so a long one is kept wider.
+    fn float_total_type(&self, trace: &Trace, terms: Ty) -> Ty {
+        let count = self.axes.iter().try_fold(1i128, |count, axis| count.checked_mul(axis.size?));
+        let is_short = count.is_some_and(|count| count <= MAX_NARROW_TERMS);
+        match terms {
+            Ty::Typed(F16 | F32) => Ty::Typed(if is_short || trace.is_fast_math { F32 } else { F64 }),
+            _ => terms,
+        }
     }
 
     fn position(
@@ -89,8 +113,9 @@ impl Domain {
 }
 
 fn whole_box<'g>(trace: &'g Trace, name: &str, axes: &[Axis]) -> PyResult<AnyDomain<'g>> {
-    let ends =
-        |end: usize| axes.iter().rev().map(|axis| Ok(trace.get(&axis[end])?.typed())).collect::<PyResult<Vec<_>>>();
+    let ends = |end: usize| {
+        axes.iter().rev().map(|axis| Ok(trace.get(&axis.ends[end])?.typed())).collect::<PyResult<Vec<_>>>()
+    };
     Ok(trace.graph.any_domain(name, &ends(0)?, &ends(1)?))
 }
 
@@ -138,36 +163,37 @@ impl Domain {
         })
     }
 
-    /// The sum of the terms, in order. Integers are added in 64 bits, unless `dtype` is given; a narrower one is quicker.
+    /// The sum of the terms, in order. Integers and long runs of floats are added in 64 bits, unless `dtype` is given; a
+    /// narrower one is quicker. Under `fast_math`, float32 is added as it is, in any order.
     #[pyo3(signature = (term, dtype = None))]
     fn sum(&self, term: &Bound<'_, PyAny>, dtype: Option<&Bound<'_, PyAny>>) -> PyResult<Expr> {
-        self.by_operator(term, total_type(dtype)?, |domain, value| domain.sum(value))
+        self.by_operator(term, total_type(dtype)?, dtype.is_none(), |domain, value| domain.sum(value))
     }
 
     /// The product of the terms, with the dtype of `sum`.
     #[pyo3(signature = (term, dtype = None))]
     fn prod(&self, term: &Bound<'_, PyAny>, dtype: Option<&Bound<'_, PyAny>>) -> PyResult<Expr> {
-        self.by_operator(term, total_type(dtype)?, |domain, value| domain.product(value))
+        self.by_operator(term, total_type(dtype)?, false, |domain, value| domain.product(value))
     }
 
     /// The least term. It passes over NaNs, and with no other term is the dtype's greatest value or infinity.
     fn min(&self, term: &Bound<'_, PyAny>) -> PyResult<Expr> {
-        self.by_operator(term, extreme_type, |domain, value| domain.minimum(value))
+        self.by_operator(term, extreme_type, false, |domain, value| domain.minimum(value))
     }
 
     /// The greatest term. It passes over NaNs, and with no other term is the dtype's least value or minus infinity.
     fn max(&self, term: &Bound<'_, PyAny>) -> PyResult<Expr> {
-        self.by_operator(term, extreme_type, |domain, value| domain.maximum(value))
+        self.by_operator(term, extreme_type, false, |domain, value| domain.maximum(value))
     }
 
     /// Whether any term is true. All of them are evaluated.
     fn any(&self, term: &Bound<'_, PyAny>) -> PyResult<Expr> {
-        self.by_operator(term, |_| BOOL, |domain, value| domain.maximum(value))
+        self.by_operator(term, |_| BOOL, false, |domain, value| domain.maximum(value))
     }
 
     /// Whether every term is true.
     fn all(&self, term: &Bound<'_, PyAny>) -> PyResult<Expr> {
-        self.by_operator(term, |_| BOOL, |domain, value| domain.minimum(value))
+        self.by_operator(term, |_| BOOL, false, |domain, value| domain.minimum(value))
     }
 
     /// The index of the first term that equals `min`, or a tuple of them if the domain has several axes.
@@ -204,9 +230,10 @@ impl Domain {
 }
 
 fn axis<'g>(trace: &'g Trace, start: &Bound<'g, PyAny>, stop: &Bound<'g, PyAny>) -> PyResult<Axis> {
-    let end = |end| Number::extract(trace, end)?.size("an end of a domain");
-    let (start, stop) = (end(start)?, end(stop)?);
-    Ok([start, stop - start].map(|each| Owned::new(AnyExpr::from(each))))
+    let (start, stop) = (Number::extract(trace, start)?, Number::extract(trace, stop)?);
+    let size = start.as_int().zip(stop.as_int()).map(|(start, stop)| stop.saturating_sub(start));
+    let (start, stop) = (start.size("an end of a domain")?, stop.size("an end of a domain")?);
+    Ok(Axis { ends: [start, stop - start].map(|each| Owned::new(AnyExpr::from(each))), size })
 }
 
 /// Each axis is a size, a `range`, or the axes of another domain.

@@ -23,18 +23,30 @@ pub struct Expr {
     expr: Owned<AnyExpr<'static>>,
     ty: Ty,
     is_uniform: bool,
+    is_wide: bool,
+    /// How many updates came before it.
+    made_at: usize,
     literal: Option<Literal>,
     pub(super) origin: Option<Origin>,
 }
 
 impl Expr {
-    pub fn new(Number { expr, ty, is_uniform, literal, .. }: Number<'_>) -> Expr {
-        Expr { expr: Owned::new(expr), ty, is_uniform, literal, origin: None }
+    pub fn new(Number { trace, expr, ty, is_uniform, is_wide, literal, .. }: Number<'_>) -> Expr {
+        Expr { expr: Owned::new(expr), ty, is_uniform, is_wide, made_at: trace.update_count(), literal, origin: None }
     }
 
     pub fn number<'g>(&self, py: Python<'g>, trace: &'g Trace) -> PyResult<Number<'g>> {
-        let Expr { ty, is_uniform, literal, .. } = *self;
-        Ok(Number { py, trace, expr: trace.get(&self.expr)?, ty, is_uniform, literal })
+        let (Expr { ty, is_uniform, is_wide, literal, .. }, expr) = (self, trace.get(&self.expr)?);
+        if !is_uniform {
+            trace.check_is_current(expr, self.made_at)?;
+        }
+        Ok(Number { py, trace, expr, ty: *ty, is_uniform: *is_uniform, is_wide: *is_wide, literal: *literal })
+    }
+
+    /// What NumPy's functions give is never a Python number.
+    fn of_numpy(self) -> Expr {
+        let ty = if self.ty == Ty::Float { self.ty.stored() } else { self.ty };
+        Expr { ty, is_wide: true, literal: None, ..self }
     }
 
     pub(super) fn with_origin(self, origin: Option<Origin>) -> Expr {
@@ -192,7 +204,7 @@ methods! {
         if method != "__call__" || options.is_some() {
             raise!(PyTypeError, "on an expression, `np.{name}` takes only its operands; for a reduction, use a `tt.domain`");
         }
-        apply(&name, inputs)
+        apply(&name, inputs).map(Expr::of_numpy)
     }
 
     fn __array_function__(
@@ -210,7 +222,7 @@ methods! {
                  `np.clip` or `np.round` with no keywords, or the functions of `tintype_lang`"
             );
         }
-        apply(&name, args)
+        apply(&name, args).map(Expr::of_numpy)
     }
 
     fn __bool__(&self) -> PyResult<bool> {
@@ -239,7 +251,7 @@ methods! {
     fn __array__(&self, _args: &Bound<'_, PyTuple>, _options: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
         Err(self.is_not_concrete(
             "NumPy is given an expression, as an index or to convert",
-            "wrap the array in `tt.table` to index it, or use `astype`",
+            "use `astype` to convert it, or wrap the array in `tt.table` to index that",
         ))
     }
 

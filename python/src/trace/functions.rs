@@ -85,6 +85,8 @@ fn unary<'g>(name: &str, value: Number<'g>) -> PyResult<Option<Number<'g>>> {
         "negative" => in_type(one, unless_bool(ty, "-", "`~`")?, |[a]| -a)?,
         "positive" => in_type(one, unless_bool(ty, "+", "the value itself")?, |[a]| a)?,
         "absolute" => in_type(one, ty, |[a]| if ty == BOOL { a } else { a.abs() })?,
+        "deg2rad" | "radians" => scaled(value, 1f64.to_radians())?,
+        "rad2deg" | "degrees" => scaled(value, 1f64.to_degrees())?,
         "square" => in_type(one, numeric_type(&one), |[a]| a * a)?,
         "reciprocal" if is_float => in_type(one, ty, |[a]| 1 / a)?,
         "sign" => {
@@ -103,6 +105,10 @@ fn unary<'g>(name: &str, value: Number<'g>) -> PyResult<Option<Number<'g>>> {
         "index" => in_type(one, Ty::Int, |[a]| a)?,
         _ => return Ok(None),
     }))
+}
+
+fn scaled(value: Number<'_>, factor: f64) -> PyResult<Number<'_>> {
+    in_type([value], float_type(&[value]), |[a]| a * factor)
 }
 
 fn binary<'g>(name: &str, two @ [a, b]: [Number<'g>; 2]) -> PyResult<Option<Number<'g>>> {

@@ -4,6 +4,7 @@ mod combiner;
 mod domains;
 mod expr;
 mod functions;
+mod history;
 mod loops;
 mod number;
 mod operators;
@@ -29,7 +30,7 @@ pub use stages::{extend, filled, func, numbered_axes, table};
 use tintype::traits::Ownable;
 use tintype::{AnyExpr, Graph, Location, Owned};
 
-use crate::errors::{guarded, raise};
+use crate::errors::{guarded, in_python, raise};
 
 thread_local! {
     static CURRENT: RefCell<Option<Rc<Trace>>> = const { RefCell::new(None) };
@@ -40,6 +41,7 @@ pub struct Trace {
     pub graph: Graph,
     pub is_fast_math: bool,
     pub requirements: RefCell<Vec<Requirement>>,
+    history: history::History,
 }
 
 /// What each call's sizes and parameters must meet.
@@ -68,7 +70,12 @@ impl Site {
 impl Trace {
     /// The functions of the language add to a new trace, on this thread, until `work` returns.
     pub fn run<R>(is_fast_math: bool, work: impl FnOnce(&Trace) -> PyResult<R>) -> PyResult<R> {
-        let trace = Rc::new(Trace { graph: Graph::new(), is_fast_math, requirements: RefCell::default() });
+        let trace = Rc::new(Trace {
+            graph: Graph::new(),
+            is_fast_math,
+            requirements: RefCell::default(),
+            history: Default::default(),
+        });
         let outer = CURRENT.replace(Some(Rc::clone(&trace)));
         let result = guarded(|| work(&trace));
         CURRENT.set(outer);
@@ -95,7 +102,7 @@ impl Trace {
         let (trace, site) = (Trace::current()?, Site::current(py)?);
         let made = guarded(|| site.location.blame(|| build(&trace, &site.variable)))?;
         match trace.graph.mistakes().first() {
-            Some(mistake) => raise!(PyValueError, "{mistake}"),
+            Some(mistake) => raise!(PyValueError, "{}", in_python(mistake)),
             None => Ok(made),
         }
     }

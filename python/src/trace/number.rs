@@ -72,13 +72,15 @@ pub struct Number<'g> {
     pub ty: Ty,
     /// Whether it depends only on sizes and parameters, and so is the same at every point.
     pub is_uniform: bool,
+    /// For an `int`: whether NumPy would hold it as int64, so that it must not take a narrower partner's dtype.
+    pub is_wide: bool,
     /// If the user wrote it as a Python number.
     pub literal: Option<Literal>,
 }
 
 impl<'g> Number<'g> {
     pub fn varying(py: Python<'g>, trace: &'g Trace, expr: impl Into<AnyExpr<'g>>, ty: Ty) -> Self {
-        Number { py, trace, expr: expr.into(), ty, is_uniform: false, literal: None }
+        Number { py, trace, expr: expr.into(), ty, is_uniform: false, is_wide: false, literal: None }
     }
 
     pub fn uniform(py: Python<'g>, trace: &'g Trace, expr: impl Into<AnyExpr<'g>>, ty: Ty) -> Self {
@@ -143,14 +145,15 @@ impl<'g> Number<'g> {
     /// The result of an operation on `operands`.
     pub fn result(operands: &[Self], expr: impl Into<AnyExpr<'g>>, ty: Ty) -> Self {
         let is_uniform = operands.iter().all(|each| each.is_uniform);
-        Number { expr: expr.into(), ty, is_uniform, literal: None, ..operands[0] }
+        let is_wide = operands.iter().any(|each| each.is_wide && each.ty == Ty::Int);
+        Number { expr: expr.into(), ty, is_uniform, is_wide, literal: None, ..operands[0] }
     }
 
     /// As `np.result_type`. An `int` that varies from point to point may not fit a narrow type, so it stays exact.
     pub fn common_type(operands: &[Self]) -> Ty {
         let has = |ty: Ty| operands.iter().any(|each| each.ty == ty);
         let typed = operands.iter().filter_map(|each| if let Ty::Typed(it) = each.ty { Some(it) } else { None });
-        let has_coordinate = operands.iter().any(|each| each.ty == Ty::Int && !each.is_uniform);
+        let has_coordinate = operands.iter().any(|each| each.ty == Ty::Int && (each.is_wide || !each.is_uniform));
         match typed.reduce(dtypes::promote) {
             None if has(Ty::Float) => Ty::Float,
             None => Ty::Int,

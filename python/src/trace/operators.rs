@@ -86,6 +86,10 @@ pub fn divmod<'g>(operands @ [_, divisor]: [Number<'g>; 2]) -> PyResult<[Number<
     let (quotient, remainder) = (a / b, a % b);
     let results = if ty.kind() == Kind::Unsigned || divisor.as_int().is_some_and(|value| value >= 0) {
         [quotient, remainder]
+    } else if ty == Ty::Int {
+        // Negating cannot wrap, and unlike a correction afterwards it keeps the bounds of a coordinate tight.
+        let sign = b.lt(0).select(divisor.int(-1).expr, 1);
+        [(a * sign) / (b * sign), (a * sign) % (b * sign) * sign]
     } else {
         let is_above = b.lt(0) & remainder.ne(0);
         [is_above.select(quotient - 1, quotient), is_above.select(remainder + b, remainder)]

@@ -180,6 +180,9 @@ methods! {
     fn __getitem__(&self, index: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
         let (py, trace) = (index.py(), Trace::current()?);
         let values = self.values_at(&trace, &self.point(&trace, index)?)?;
+        if matches!(self.source, Source::Func(_)) && Number::extract_all(&trace, index)?.iter().all(|at| at.is_uniform) {
+            trace.note_fixed_reads(py, &values)?;
+        }
         Ok(pack(py, objects(py, &trace, &values, &self.types)?, self.is_tuple)?.unbind())
     }
 

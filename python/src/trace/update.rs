@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use tintype::{AnyCombiner, AnyExpr, AnyFunc, Owned, Place, Type, Update};
 
+use super::stages::assigned;
 use super::{Expr, Number, Source, Stage, Trace, Ty};
 use crate::dtypes::Kind;
 use crate::errors::raise;
@@ -78,22 +79,18 @@ pub fn assign<'g>(stage: &Stage, trace: &'g Trace, index: &Bound<'g, PyAny>, val
     let objects = value.cast::<PyTuple>().map_or_else(|_| vec![value.clone()], Vec::from_iter);
     let origins = objects.iter().map(|each| each.cast::<Expr>().ok()?.get().origin.clone()).collect::<Option<Vec<_>>>();
     let (origins, old) = (origins.unwrap_or_default(), stage.numbers_at(index.py(), trace, &point)?);
-    if let Some(combination) = combination_of(&origins, &old) {
-        let later = combination.later.iter().map(|each| trace.get(each)).collect::<PyResult<Vec<_>>>()?;
-        func.at_mut(&point).combine(trace.get(&combination.combiner)?, later);
-        return Ok(());
-    }
     let terms = origins.iter().zip(&old).map(|(origin, &old)| term_of(origin, old)).collect::<PyResult<Vec<_>>>()?;
-    match terms.into_iter().collect::<Option<Vec<_>>>() {
+    let update = match terms.into_iter().collect::<Option<Vec<_>>>() {
+        _ if let Some(combination) = combination_of(&origins, &old) => {
+            let later = combination.later.iter().map(|each| trace.get(each)).collect::<PyResult<Vec<_>>>()?;
+            func.at_mut(&point).combine(trace.get(&combination.combiner)?, later)
+        }
         Some(terms) if !terms.is_empty() && terms.iter().all(|term| term.0 == terms[0].0) => {
             by_operator(terms[0].0, func.at_mut(&point), terms.iter().map(|term| term.1).collect())
         }
-        _ => {
-            let converted = values.iter().zip(&stage.types).map(|(value, &ty)| value.assigned(ty));
-            func.at_mut(&point).set(converted.collect::<PyResult<Vec<_>>>()?)
-        }
+        _ => func.at_mut(&point).set(assigned(&values, &stage.types)?),
     };
-    Ok(())
+    trace.note_update(func, &values, !update.any_loops().is_empty())
 }
 
 fn combination_of<'a>(origins: &'a [Origin], old: &[Number<'_>]) -> Option<&'a Combination> {

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 
 use tintype_runtime::{Context, Error, ErrorKind};
 
+use tintype_runtime::fork::DelayForks;
+
 use super::cubins::Cubins;
 use super::stored::Entry;
 use super::timer::Timer;
@@ -102,6 +104,7 @@ impl Maker<'_> {
         overrides: Overrides,
         is_wanted: impl FnOnce(&ir::Schedule) -> bool,
     ) -> Result<Option<Candidate>, CompileError> {
+        let _forks = DelayForks::enter();
         let (schedule, changes) =
             self.algorithm.complete(self.given, self.call, self.place, self.storing, &overrides)?;
         let code = is_wanted(&schedule).then(|| self.compile(&schedule)).transpose()?;
