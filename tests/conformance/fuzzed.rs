@@ -268,3 +268,24 @@ fn a_merged_loop_that_never_runs_asks_nothing_of_a_window() {
     trial.call(vec![], vec![Shape::new([0, -4], [1, 1], Layout::Dense, 10)]);
     trial.passes(&s);
 }
+
+#[test]
+fn lanes_past_a_tail_that_moves_with_a_wave_store_no_sums() {
+    let g = Graph::new();
+    let count = g.param::<i32>("count");
+    for has_condition in [false, true] {
+        let out = g.func("out", |[_]| (g.constant::<u32>(5), g.constant::<u32>(1)));
+        let ([x], domain) = (out.coords(), g.domain("r", (0, 0), (1, count.cast::<Idx>())));
+        let r = if has_condition { domain.where_(|r| r[1].ne(1)).coords() } else { domain.coords() };
+        out.at_mut(x).add((1, (r[0] + r[1]).cast::<u32>()));
+        let (loops, mut s) = (out.updates()[0].any_loops(), g.schedule());
+        let (pairs, lanes) = s.split(loops[0], 2);
+        s.skew(pairs, loops[1], 2);
+        s.vectorize(lanes, 2);
+        let mut trial = Trial::new(list![count], list![out]);
+        for count in [1, 4] {
+            trial.call(vec![Given::scalar::<i32>(count)], vec![Shape::new([0], [3], Layout::Dense, 60)]);
+        }
+        trial.passes(&s);
+    }
+}

@@ -196,6 +196,16 @@ impl Nest {
         matches!(self.dependence.freedom, Freedom::Reorder | Freedom::Atomic)
     }
 
+    /// Whether a loop whose iterations touch different points is fused or skewed with one whose iterations may not.
+    pub fn mixes_orders(&self) -> bool {
+        self.transforms.iter().any(|transform| match *transform {
+            Transform::Fuse { inner, outer, .. } | Transform::Skew { inner, outer, .. } => {
+                self.axes[inner].is_ordered != self.axes[outer].is_ordered
+            }
+            _ => false,
+        })
+    }
+
     /// Whether a variable runs from its highest value down.
     pub fn descends(&self, variable: AxisId) -> bool {
         self.dependence.sweep.contains(&(variable, true))

@@ -27,6 +27,8 @@ pub struct Update<'a> {
     pub unordered: &'a Set<VarId>,
     /// Whether it has guards other than those of tails.
     pub has_condition: bool,
+    /// Whether the guard of a tail in the loops over points may depend on the other loops.
+    pub has_moving_tails: bool,
 }
 
 /// What lies between a loop and the stores inside it, and decides which points they touch.
@@ -97,8 +99,15 @@ impl Update<'_> {
                     block = body;
                 }
                 Stmt::If { condition, then, .. } => {
-                    let mut guards = exprs.conjuncts(*condition);
-                    guards.retain(|&guard| stays(exprs, guard, &inside));
+                    let (guards, moving): (Vec<_>, Vec<_>) =
+                        exprs.conjuncts(*condition).into_iter().partition(|&guard| stays(exprs, guard, &inside));
+                    // The copies cannot have such a guard, and a point past a tail may be the same as one before it.
+                    let picks_points = |&guard: &ExprId| {
+                        levels.iter().any(|level| matches!(*level, Level::Points { var, .. } if exprs.uses(guard, var)))
+                    };
+                    if self.has_moving_tails && moving.iter().any(picks_points) {
+                        return None;
+                    }
                     levels.push(Level::Guard(exprs.all(guards)));
                     block = then;
                 }

@@ -171,7 +171,8 @@ impl<'a> Builder<'a> {
                 &mut self.parts.warnings,
             );
         } else if is_in_bounds && !is_in_kernel {
-            Update { buffers: &buffers, unordered: &self.unordered, has_condition }
+            let has_moving_tails = self.plan.nest(id).mixes_orders();
+            Update { buffers: &buffers, unordered: &self.unordered, has_condition, has_moving_tails }
                 .accumulate_in_registers(self.exprs, block);
         }
     }
