@@ -289,3 +289,71 @@ fn lanes_past_a_tail_that_moves_with_a_wave_store_no_sums() {
         trial.passes(&s);
     }
 }
+
+#[test]
+fn waves_are_skewed_with_a_loop_that_is_made_from_their_steps() {
+    let g = Graph::new();
+    let input = g.input::<i64, 2>("input");
+    let out = g.func("out", |[_, _]| g.constant::<i64>(1));
+    let [x, y] = out.coords();
+    let [r] = g.domain("r", 0, input.extents()[1]).coords();
+    let latest = g.combiner("latest", g.constant::<i64>(0), |a, b| select(b.ne(0), b, a)).trusted();
+    out.at_mut((x, y)).combine(latest, r.cast::<i64>());
+    let mut s = g.schedule();
+    let loops = s.rfactor([out.updates()[0].any_loops()[0]]).merge.any_loops();
+    let (first, step) = s.skew(loops[1], loops[2], 1);
+    let (second, step) = s.skew(loops[0], step, 1);
+    let (tiles, within) = s.split(second, 2);
+    s.reorder([within, step]);
+    s.skew(tiles, first, 1);
+    let mut trial = Trial::new(list![input], list![out]);
+    let shape = |extents| Shape::new([0, 0], extents, Layout::Dense, 63);
+    trial.call(vec![Given::Buffer(ElementType::I64, shape([1, 2]))], vec![shape([2, 2])]);
+    trial.passes(&s);
+}
+
+#[test]
+fn waves_are_fused_with_a_loop_that_is_made_from_their_steps() {
+    let g = Graph::new();
+    let out = g.func("out", |[_, _]| g.constant::<i32>(1));
+    let ([x, y], [r]) = (out.coords(), g.domain("r", 0, 1).coords());
+    out.at_mut((x, y)).add(r.cast::<i32>() + 1);
+    let (loops, mut s) = (out.updates()[0].any_loops(), g.schedule());
+    let (first, step) = s.skew(loops[1], loops[2], 1);
+    let (rows, row) = s.split(first, 2);
+    s.reorder([row, step]);
+    let (second, step) = s.skew(loops[0], step, 1);
+    let (columns, column) = s.split(second, 2);
+    s.reorder([column, step]);
+    s.fuse(columns, rows);
+    s.reorder([step, row]);
+    let mut trial = Trial::new(list![], list![out]);
+    for extents in [[3, 3], [5, 12]] {
+        trial.call(vec![], vec![Shape::new([0, -2], extents, Layout::Dense, 80)]);
+    }
+    trial.passes(&s);
+}
+
+#[test]
+fn fused_slanted_tiles_of_a_repeated_stage_are_skewed_again() {
+    let g = Graph::new();
+    let stepped = g.domain("cells", (0, -6), (1, 10)).repeat(
+        "stepped",
+        g.constant::<Idx>(3),
+        |[_, _]| g.constant::<u8>(1),
+        |_, step| g.func("next", |[_, _]| step.cast::<u8>()),
+    );
+    let out = g.func("out", |[_, _]| stepped.at((0, 3)));
+    let (loops, mut s) = (stepped.steps().unwrap().stage.updates()[0].any_loops(), g.schedule());
+    let (first, step) = s.skew(loops[2], loops[0], 1);
+    let (rows, row) = s.split(first, 2);
+    s.reorder([row, step]);
+    let (second, step) = s.skew(loops[1], step, 1);
+    let (columns, column) = s.split(second, 2);
+    let tiles = s.fuse(columns, rows);
+    let (_, tile) = s.skew(row, tiles, 2);
+    s.reorder([column, step, tile]);
+    let mut trial = Trial::new(list![], list![out]);
+    trial.call(vec![], vec![Shape::new([0, 0], [1, 1], Layout::Dense, 86)]);
+    trial.passes(&s);
+}

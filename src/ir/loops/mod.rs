@@ -235,13 +235,20 @@ impl Nest {
 
     /// An axis, and all that were made from it and bear on its value.
     pub fn made_from(&self, axis: AxisId) -> Vec<AxisId> {
+        self.derived_from(axis, false)
+    }
+
+    /// The waves of a slanted skew do not bear on its outer loop's value, but `with_waves` counts them too.
+    fn derived_from(&self, axis: AxisId, with_waves: bool) -> Vec<AxisId> {
         let mut derived = vec![axis];
         for transform in &self.transforms {
             let has = |axes: &[AxisId]| axes.iter().any(|each| derived.contains(each));
             match *transform {
                 Transform::Split { whole, outer, inner, .. } if has(&[whole]) => derived.extend([outer, inner]),
                 Transform::Fuse { inner, outer, fused } if has(&[inner, outer]) => derived.push(fused),
-                Transform::Skew { inner, outer, step, is_slanted: true, .. } if has(&[outer]) && !has(&[inner]) => {
+                Transform::Skew { inner, outer, step, is_slanted: true, .. }
+                    if !with_waves && has(&[outer]) && !has(&[inner]) =>
+                {
                     derived.push(step)
                 }
                 Transform::Skew { inner, outer, wave, step, .. } if has(&[inner, outer]) => {

@@ -37,7 +37,8 @@ impl Nest {
     pub(super) fn find_slants(&mut self) {
         for position in (0..self.transforms.len()).rev() {
             let Transform::Skew { wave, step, .. } = self.transforms[position] else { continue };
-            let steps = self.made_from(step);
+            // The number of steps differs from wave to wave, and so does the extent of every loop that is made from them.
+            let steps = self.derived_from(step, true);
             let is_outside = self.order[..=self.depth_that_fixes(wave)].iter().any(|axis| steps.contains(axis));
             if let Transform::Skew { is_slanted, .. } = &mut self.transforms[position] {
                 *is_slanted = is_outside;
