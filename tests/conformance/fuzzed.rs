@@ -357,3 +357,23 @@ fn fused_slanted_tiles_of_a_repeated_stage_are_skewed_again() {
     trial.call(vec![], vec![Shape::new([0, 0], [1, 1], Layout::Dense, 86)]);
     trial.passes(&s);
 }
+
+#[test]
+fn a_point_is_printed_in_a_step_that_does_not_need_it() {
+    let g = Graph::new();
+    let mut printer = None;
+    let out = g.domain("cells", 0, 1).repeat(
+        "out",
+        g.constant::<Idx>(2),
+        |[_]| g.constant::<i16>(1),
+        |now, _| {
+            let edged = now.repeat_edge();
+            let shown = g.func("shown", |[x]| edged.at(x).print_when(g.constant::<bool>(true), "line", &[x.into()]));
+            printer = Some(shown);
+            g.func("next", |[_]| g.constant::<i16>(1) - shown.at((now.at(0) % 2).cast::<Idx>()))
+        },
+    );
+    let mut trial = Trial::new(list![], list![out]);
+    trial.vary(&["line"]).call(vec![], vec![Shape::new([0], [1], Layout::Dense, 18)]);
+    trial.passes(g.schedule().compute_root(printer.unwrap()));
+}

@@ -40,6 +40,34 @@ pub fn labels(case: &Case) -> Vec<String> {
     confined
 }
 
+/// The labels of the prints whose values depend on the state or the number of a step, as `Trial::vary` takes them.
+pub fn varying_labels(case: &Case) -> Vec<String> {
+    let (mut stages, mut labels) = (Vec::new(), Vec::new());
+    for (id, stage) in case.stages.iter().enumerate() {
+        let is_state = |input: usize| {
+            case.repetitions_around(id).map(|outer| &case.stages[outer]).any(|outer| {
+                matches!(outer.kind, StageKind::Repeated(it) if (it.first_input..it.first_input + outer.types.len()).contains(&input))
+            })
+        };
+        let varies = |expr: &Expr, stages: &[usize]| {
+            expr.nodes().into_iter().any(|node| match node.op {
+                Op::Step(_) => true,
+                Op::Read(Source::Input(input), _) => is_state(input),
+                Op::Read(Source::Stage(read), _) => stages.contains(&read),
+                _ => false,
+            })
+        };
+        if case.repetitions_around(id).next().is_some() && stage.exprs().any(|expr| varies(expr, &stages)) {
+            stages.push(id);
+            let prints = stage.exprs().flat_map(Expr::nodes).filter(|node| matches!(node.op, Op::Print(_)));
+            labels.extend(prints.filter(|node| varies(&node.args[0], &stages)).filter_map(|node| node.op.label()));
+        }
+    }
+    labels.sort();
+    labels.dedup();
+    labels
+}
+
 /// An inline reduction or a call may be a stage of its own, which is computed whether or not it is read.
 fn outside_reductions(expr: &Expr) -> Vec<&Expr> {
     let inner =

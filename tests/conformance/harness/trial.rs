@@ -106,6 +106,7 @@ pub struct Trial<'g> {
     /// For each output buffer, or for none.
     tolerances: Vec<f64>,
     confined: Vec<String>,
+    varying: Vec<String>,
     events: RefCell<BTreeSet<Event>>,
 }
 
@@ -119,6 +120,7 @@ impl<'g> Trial<'g> {
             caller: Caller::default(),
             tolerances: Vec::new(),
             confined: Vec::new(),
+            varying: Vec::new(),
             events: RefCell::default(),
         }
     }
@@ -148,6 +150,12 @@ impl<'g> Trial<'g> {
     /// around the interpreter's points. The others may act at any point.
     pub fn confine(&mut self, labels: &[&str]) -> &mut Self {
         self.confined = labels.iter().map(|&label| label.into()).collect();
+        self
+    }
+
+    /// Names each `print` whose value at one point may change from step to step.
+    pub fn vary(&mut self, labels: &[&str]) -> &mut Self {
+        self.varying = labels.iter().map(|&label| label.into()).collect();
         self
     }
 
@@ -239,7 +247,7 @@ impl<'g> Trial<'g> {
                 self.compare(&actual, &expected).map_err(Outcome::Wrong)?;
                 // The emulator prints to its own stream.
                 if matches!(code, Code::Native(_)) {
-                    printed::compare(&lines, &needed_lines, &self.confined).map_err(Outcome::Wrong)?;
+                    printed::compare(&lines, &needed_lines, &self.confined, &self.varying).map_err(Outcome::Wrong)?;
                     needed_lines.first().inspect(|_| self.note(Event::LinesPrinted));
                 }
                 Ok(Some(expected))

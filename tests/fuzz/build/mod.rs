@@ -81,6 +81,7 @@ impl<'g> Builder<'g> {
         let handles = handles.chain(params.iter().map(|&id| self.params[id].into())).collect();
         let mut trial = Trial::new(handles, case.outputs.iter().map(|id| self.stages[id]).collect());
         trial.called_by(case.caller).confine(&Vec::from_iter(confined::labels(case).iter().map(String::as_str)));
+        trial.vary(&Vec::from_iter(confined::varying_labels(case).iter().map(String::as_str)));
         if case.has_fast_math {
             trial.fast_math(&tolerance::of_outputs(case).expect("the case is settled"));
         }

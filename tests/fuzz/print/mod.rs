@@ -306,6 +306,8 @@ impl Printer<'_> {
         }
         let labels = confined::labels(case);
         self.lines.extend((!labels.is_empty()).then(|| format!("trial.confine(&{labels:?});")));
+        let labels = confined::varying_labels(case);
+        self.lines.extend((!labels.is_empty()).then(|| format!("trial.vary(&{labels:?});")));
         if has_small_stack || float_mode.is_some() {
             let mode = float_mode.map_or("None".into(), |mode| format!("Some(FloatMode::{mode:?})"));
             self.lines

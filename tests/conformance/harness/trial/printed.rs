@@ -37,8 +37,9 @@ fn label_and_point(line: &str) -> (&str, impl Iterator<Item = i64>) {
 }
 
 /// Every needed line must be there. Any other must be about a point that is not needed, and if its label is
-/// `confined`, one in the box around those that are.
-pub fn compare(actual: &Lines, needed: &Lines, confined: &[String]) -> Result<(), String> {
+/// `confined`, one in the box around those that are. A point with a `varying` label may be needed in one step
+/// and only computed in another, where its value is not known.
+pub fn compare(actual: &Lines, needed: &Lines, confined: &[String], varying: &[String]) -> Result<(), String> {
     // A kernel that reaches its limit of lines says so.
     let (notices, actual): (Lines, Lines) =
         actual.iter().cloned().partition(|line| line.starts_with("a GPU kernel prints"));
@@ -54,10 +55,10 @@ pub fn compare(actual: &Lines, needed: &Lines, confined: &[String]) -> Result<()
         }
     }
     for line in actual.difference(needed) {
-        if points.contains(without_value(line)) {
+        let (label, point) = label_and_point(line);
+        if points.contains(without_value(line)) && !varying.iter().any(|each| each == label) {
             return Err(format!("a wrong value was printed:\n{line}"));
         }
-        let (label, point) = label_and_point(line);
         let mut inside =
             point.enumerate().map(|(d, at)| boxes.get(&(label, d)).is_some_and(|b| b.0 <= at && at <= b.1));
         if confined.iter().any(|each| each == label) && !inside.all(|is_inside| is_inside) {
@@ -70,9 +71,19 @@ pub fn compare(actual: &Lines, needed: &Lines, confined: &[String]) -> Result<()
 #[test]
 fn only_points_that_are_not_needed_may_add_lines() {
     let lines = |text: &str| Lines::from_iter(text.split(',').map(String::from));
-    let is_right = |actual| compare(&lines(actual), &lines("a 0 5,a 2 6,b 0 7"), &["a".into()]).is_ok();
+    let is_right = |actual| compare(&lines(actual), &lines("a 0 5,a 2 6,b 0 7"), &["a".into()], &[]).is_ok();
     assert!(is_right("a 0 5,a 1 9,a 2 6,b 0 7,b 8 8"));
     assert!(!is_right("a 0 5,b 0 7"));
     assert!(!is_right("a 0 5,a 2 6,b 0 7,b 0 8"));
     assert!(!is_right("a 0 5,a 2 6,a 3 1,b 0 7"));
+}
+
+#[test]
+fn only_varying_labels_may_add_values() {
+    let lines = |text: &str| Lines::from_iter(text.split(',').map(String::from));
+    let is_right = |actual| compare(&lines(actual), &lines("a 0 5,a 0 6,b 0 7"), &["a".into()], &["a".into()]).is_ok();
+    assert!(is_right("a 0 4,a 0 5,a 0 6,b 0 7"));
+    assert!(!is_right("a 0 4,a 0 5,b 0 7"));
+    assert!(!is_right("a 0 5,a 0 6,a 1 6,b 0 7"));
+    assert!(!is_right("a 0 5,a 0 6,b 0 7,b 0 8"));
 }
