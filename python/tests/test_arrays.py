@@ -19,6 +19,7 @@ from tintype_lang._libraries import by_type
         lambda a: a[::-1, ::2],
         lambda a: a[..., ::-1],
         lambda a: a[..., :3],
+        lambda a: a[..., :3].copy()[..., ::-1],
         lambda a: a[3:40, 5:50, 1:2],
         lambda a: a.transpose(1, 0, 2),
         lambda a: np.asfortranarray(a),

@@ -111,7 +111,7 @@ class Mutable:
     "value", [Mutable(), Mutable().method, {}, (1, np.ones(2)), Gain(Mutable()), functools.partial(print, [])]
 )
 def test_a_static_value_that_can_change_is_refused(value):
-    with pytest.raises(TypeError, match="`option` is or holds a .* could change"):
+    with pytest.raises(TypeError, match=r"`option` is or holds a .* could change"):
         tt.jit(lambda a, option: a)([1], value)
 
 

@@ -1,7 +1,7 @@
 //! Copies elements from one layout to another, for a buffer that does not lie as its pipeline was compiled for.
 //!
 //! The copy goes row by row, along dimension 0. Between planes and pixels of 2 to 4 channels, which are the last
-//! dimension, a row has a routine whose strides are constants, so that it is compiled to shuffles of whole vectors.
+//! dimension or else are moved there, a row has a routine whose strides are constants, so that it is compiled to shuffles of whole vectors.
 
 /// A task takes about this many bytes.
 const TASK_BYTES: usize = 64 << 10;
@@ -35,6 +35,10 @@ unsafe impl Sync for Repack {}
 impl Repack {
     /// There is at least one axis, none of them empty, and an element has 1, 2, 4 or 8 bytes.
     pub(crate) fn new(from: *const u8, to: *mut u8, element_bytes: usize, mut axes: Vec<Axis>) -> Repack {
+        // Channels that come first would make rows of a few elements.
+        if matches!(axes[..], [first, second, ..] if first.extent <= 4 && second.extent > first.extent) {
+            axes.rotate_left(1);
+        }
         let pixels = axes.remove(0);
         let routine_for = |channels| match element_bytes {
             1 => vectorized::<u8>(pixels, channels),
@@ -102,6 +106,9 @@ fn vectorized<T: Copy>(pixels: Axis, channels: Axis) -> Option<RowRoutine> {
     if !is_x86_feature_detected!("avx2") {
         return None;
     }
+    if (channels.extent, channels.strides, pixels.strides) == (3, [-1, 1], [3, 3]) {
+        return Some(reversed_row::<T>);
+    }
     if (0..2).any(|side| pixels.strides[side] != 1 && channels.strides[side] != 1) {
         return None;
     }
@@ -121,6 +128,19 @@ fn vectorized<T: Copy>(pixels: Axis, channels: Axis) -> Option<RowRoutine> {
         (1, 2, 1) (1, 3, 1) (1, 4, 1)
         (2, 1, 2) (3, 1, 3) (4, 1, 4)
         (3, 4, 3) (3, 3, 4) (3, 1, 4)
+    }
+}
+
+/// BGR to RGB.
+#[cfg_attr(target_arch = "x86_64", target_feature(enable = "avx2"))]
+unsafe fn reversed_row<T: Copy>(from: *const u8, to: *mut u8, pixels: Axis, _channels: Axis) {
+    // SAFETY: by the caller; the source's first element is the last of its pixel.
+    let (from, to) = unsafe {
+        let from = std::slice::from_raw_parts(from.cast::<T>().sub(2).cast::<[T; 3]>(), pixels.extent);
+        (from, std::slice::from_raw_parts_mut(to.cast::<std::mem::MaybeUninit<[T; 3]>>(), pixels.extent))
+    };
+    for (to, &[blue, green, red]) in to.iter_mut().zip(from) {
+        to.write([red, green, blue]);
     }
 }
 
@@ -190,19 +210,22 @@ mod tests {
         let source: Vec<T> = (0..length as usize).map(|index| value(index % 250 + 1)).collect();
         for from in layouts(width, height, channels) {
             for to in layouts(width, height, channels) {
-                let [mut actual, mut expected] = [(); 2].map(|()| vec![value(0); source.len()]);
+                let mut expected = vec![value(0); source.len()];
                 for point in 0..width * height * channels {
                     let (x, y, c) = (point % width, point / width % height, point / width / height);
                     let index =
                         |strides: [isize; 3]| (origin + x * strides[0] + y * strides[1] + c * strides[2]) as usize;
                     expected[index(to)] = source[index(from)];
                 }
-                let axes = (0..3).map(|d| Axis { extent: extents[d] as usize, strides: [from[d], to[d]] });
-                let ends = (source.as_ptr().wrapping_offset(origin), actual.as_mut_ptr().wrapping_offset(origin));
-                let repack = Repack::new(ends.0.cast(), ends.1.cast(), size_of::<T>(), axes.collect());
-                // SAFETY: the loop above has indexed the same elements.
-                (0..repack.tasks()).for_each(|task| unsafe { repack.run(task) });
-                assert!(actual == expected, "{extents:?} from {from:?} to {to:?}");
+                for order in [[0, 1, 2], [2, 0, 1]] {
+                    let mut actual = vec![value(0); source.len()];
+                    let axes = order.map(|d| Axis { extent: extents[d] as usize, strides: [from[d], to[d]] });
+                    let ends = (source.as_ptr().wrapping_offset(origin), actual.as_mut_ptr().wrapping_offset(origin));
+                    let repack = Repack::new(ends.0.cast(), ends.1.cast(), size_of::<T>(), axes.to_vec());
+                    // SAFETY: the loop above has indexed the same elements.
+                    (0..repack.tasks()).for_each(|task| unsafe { repack.run(task) });
+                    assert!(actual == expected, "{extents:?} from {from:?} to {to:?}, in the order {order:?}");
+                }
             }
         }
     }

@@ -27,12 +27,13 @@ impl Form {
         let pixel = |within: &tin_dim, along: &tin_dim| {
             // A few wide pixels are more likely a small matrix.
             let most = if along.extent > MAX_PIXEL_CHANNELS { MAX_PIXEL_CHANNELS } else { MAX_CHANNELS };
-            let is_pixel = at_most(within, most).is_some() && (within.stride == 1 || within.extent == 1);
+            // Reversed channels, as in a BGR view, are copied, but as whole pixels and not as rows of three.
+            let is_pixel = at_most(within, most).is_some() && (within.stride.abs() == 1 || within.extent == 1);
             (is_pixel && (within.extent.max(2)..=most).contains(&along.stride)).then_some(along.stride as u8)
         };
         let (channels, leading_channels) = match dims {
             [first, .., last] if let Some(channels) = pixel(last, first) => (Some(channels), None),
-            [first, second, ..] => (None, pixel(first, second).filter(|_| first.stride == 1)),
+            [first, second, ..] => (None, pixel(first, second).filter(|_| first.stride.abs() == 1)),
             _ => (None, None),
         };
         let extent = |d: usize| {

@@ -105,6 +105,25 @@ fn a_wide_integer_saturates_as_it_becomes_an_index() {
 }
 
 #[test]
+fn the_limits_of_a_wide_integer_bound_it_as_an_index() {
+    let g = Graph::new();
+    let (places, table) = (g.input::<i64, 1>("places"), g.input::<u8, 1>("table"));
+    let size = table.extents()[0].cast::<i64>();
+    let out = g.func("out", |[x]| {
+        let (at, last) = (places.at(x), size - 1);
+        let from_float = (at.cast::<f64>() / 2.0).clamp(0.0, last.cast::<f64>()).cast::<i64>();
+        let [a, b, c] = [at.min(last).max(0), at % size, from_float].map(|index| table.at(index.cast::<Idx>()));
+        (a, b, c)
+    });
+    let mut case = Case::new(list![places, table], list![out]);
+    let rows = list![Grid::row([(1i64 << 32) + 1, 3, -1, i64::MIN]), Grid::row([10u8, 11, 12, 13])];
+    case.call(rows, Region::row(4)).gives(0, [13u8, 13, 10, 10]).gives(1, [11u8, 13, 13, 10]);
+    case.gives(2, [13u8, 11, 10, 10]);
+    case.on_cpu(&g.schedule());
+    case.on_cpu(g.schedule().vectorize(out.loops()[0], 4));
+}
+
+#[test]
 fn the_interpreter_refuses_a_domain_beyond_the_coordinates() {
     let g = Graph::new();
     let seed = g.param::<u32>("seed");
