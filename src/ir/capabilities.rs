@@ -84,6 +84,8 @@ pub enum DriverFault {
     LowestBit,
     /// The low half of a float that was converted to 64 bits is taken by converting it to 32, which saturates.
     NarrowedConversion,
+    /// The constants of a 32-bit index are summed, where they may wrap, and then added to the address in 64 bits.
+    WrappedOffset,
 }
 
 impl KernelCapabilities {
@@ -120,7 +122,7 @@ impl KernelCapabilities {
         // The rest on 64 bits would need a second extension.
         has_atomic: |op, ty| ty.is_integer() && (op == Op::Add || (op != Op::Mul && ty.bits() == 32)),
         loads_may_race: false,
-        faults: &[DriverFault::NegationInMaximum, DriverFault::NarrowComparison],
+        faults: &[DriverFault::NegationInMaximum, DriverFault::NarrowComparison, DriverFault::WrappedOffset],
         ..Self::VULKAN
     };
 

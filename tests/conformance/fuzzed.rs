@@ -377,3 +377,60 @@ fn a_point_is_printed_in_a_step_that_does_not_need_it() {
     trial.vary(&["line"]).call(vec![], vec![Shape::new([0], [1], Layout::Dense, 18)]);
     trial.passes(g.schedule().compute_root(printer.unwrap()));
 }
+
+#[test]
+fn lanes_that_only_a_guard_keeps_apart_do_not_copy_their_sums() {
+    let g = Graph::new();
+    let out = g.func("out", |[_]| g.domain("r", (0, 0), (1, 2)).sum(g.constant::<i32>(1)));
+    let (mut s, loops) = (g.schedule(), g.stage_named("sum over r").unwrap().updates()[0].any_loops());
+    let (wave, step) = s.skew(loops[0], loops[1], 2);
+    let (second, _) = s.skew(step, wave, 1);
+    s.vectorize(second, 2);
+    let mut trial = Trial::new(list![], list![out]);
+    trial.call(vec![], vec![Shape::new([0], [1], Layout::Dense, 91)]);
+    trial.passes(&s);
+}
+
+#[test]
+fn a_stage_that_decides_whether_a_loop_checks_is_not_skipped() {
+    let g = Graph::new();
+    let (input, is_wanted) = (g.input::<i16, 1>("input"), g.param::<bool>("is_wanted"));
+    let start = input.mirror_interior();
+    let out = g.func("out", |[x]| {
+        let checked = |_| start.at(x).cast::<u32>().require(x.cast::<bool>(), "check", &[x.into()]);
+        let last = g.iterate("r", 1, -start.at(0).cast::<u32>(), |held| held.cast::<i8>().lt(18), checked);
+        select(is_wanted, last.cast::<i32>(), g.constant::<i32>(1))
+    });
+    let mut trial = Trial::new(list![input, is_wanted], list![out]);
+    let values = Given::Buffer(ElementType::I16, Shape::new([0], [1], Layout::Dense, 18));
+    trial.call(vec![values, Given::scalar::<bool>(false)], vec![Shape::new([0], [1], Layout::Dense, 87)]);
+    trial.passes(g.schedule().compute_root(start));
+}
+
+#[test]
+fn a_kernel_chooses_between_an_input_and_what_it_has_just_written() {
+    let g = Graph::new();
+    let input = g.input::<u64, 2>("input");
+    let out = g.domain("r", (0, 0), (9, 1)).recursive(
+        "out",
+        |[x, y]| (input.at((x, y)), g.constant::<u64>(1)),
+        |own, [x, y]| (g.constant::<u64>(1), own.at((x, y - 1)).0 + own.at((x - 1, y)).0),
+    );
+    let mut trial = Trial::new(list![input], list![out]);
+    let values = Given::Buffer(ElementType::U64, Shape::new([-1, -1], [10, 2], Layout::Dense, 82));
+    trial.call(vec![values], vec![Shape::new([0, 0], [9, 1], Layout::Dense, 70)]);
+    trial.passes_on_gpu(g.schedule().gpu_single_thread(out));
+}
+
+#[test]
+fn the_constants_of_a_kernel_s_index_wrap_as_they_are_summed() {
+    let g = Graph::new();
+    let cells = g.domain("r", (1, 0), (13, 2));
+    let one = g.constant::<u16>(1);
+    let out = cells.repeat("out", g.constant::<Idx>(0), |[_, _]| one, |_, _| g.func("next", |[_, _]| one));
+    let mut s = g.schedule();
+    s.skew(out.loops()[0], out.loops()[1], 3);
+    let mut trial = Trial::new(list![], list![out]);
+    trial.call(vec![], vec![Shape::new([1, 0], [13, 2], Layout::Dense, 63)]);
+    trial.passes_on_gpu(s.gpu_single_thread(out));
+}

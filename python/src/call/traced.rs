@@ -202,6 +202,7 @@ fn output_funcs<'g>(py: Python<'g>, trace: &'g Trace, stages: &[Stage]) -> PyRes
         Source::Input(_) => Ok(None),
     };
     let funcs = stages.iter().map(own).collect::<PyResult<Vec<_>>>()?;
+    #[allow(clippy::mutable_key_type, reason = "a stage is hashed by its identity")]
     let mut readers = std::collections::HashMap::<_, usize>::new();
     for &func in funcs.iter().flatten() {
         Pipeline::new("", (), vec![func]).stages().into_iter().for_each(|read| *readers.entry(read).or_default() += 1);

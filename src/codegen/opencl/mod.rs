@@ -111,12 +111,16 @@ impl<'a> Writer<'a> {
     /// Binds the kernel's variables, and gives its parameters.
     fn read_arguments(&mut self, kernel: &Kernel) -> Vec<String> {
         let mut parameters = Vec::new();
+        let is_written = |id| kernel.buffers.iter().any(|each| each.written && self.exprs.as_var(id) == Some(each.var));
+        let reads = self.exprs.reads_in(&crate::ir::roots_in(&kernel.body));
+        let reads_back = reads.iter().any(|&read| self.exprs[read].args.first().is_some_and(|&base| is_written(base)));
         for (index, &KernelBuffer { var, element, written, is_common }) in kernel.buffers.iter().enumerate() {
             let pointer = format!("global {}{} *", if written { "" } else { "const " }, self.type_name(element));
             let bytes = format!("global {}uchar *", if written { "" } else { "const " });
             // What one argument writes, no other touches: the checks at entry see to it. A compiler may take
             // `restrict` to rule out other threads too.
-            let restrict = if is_common { "" } else { "restrict " };
+            // NVIDIA merges a choice of two loads into one, which goes through the read-only cache if either could.
+            let restrict = if is_common || (reads_back && !written) { "" } else { "restrict " };
             parameters.push(format!("{pointer}{restrict}memory{index}, ulong offset{index}"));
             let name = self.name(var);
             self.line(1, &format!("{pointer}{name} = ({pointer})(({bytes})memory{index} + offset{index});"));

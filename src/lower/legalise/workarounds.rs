@@ -11,9 +11,12 @@
 
 use super::transform_block;
 use crate::ir::DriverFault::{
-    ByteSwap, LowestBit, NarrowComparison, NarrowedConversion, NegatedByte, NegationInMaximum,
+    ByteSwap, LowestBit, NarrowComparison, NarrowedConversion, NegatedByte, NegationInMaximum, WrappedOffset,
 };
 use crate::ir::{ExprId, Exprs, Kernel, KernelCapabilities, Map, Op, Scalar, Set, VarId, decode_int, encode_int};
+
+/// Smaller constants are taken not to add up to 2^31. Larger ones come from the bias of narrowed coordinates.
+const LARGE_OFFSET: i128 = 1 << 24;
 
 /// Comes before narrow arithmetic is widened, which would hide a factor of -1.
 pub fn hide_constants(exprs: &mut Exprs, kernel: &mut Kernel, api: &KernelCapabilities) {
@@ -36,7 +39,9 @@ pub fn hide_constants(exprs: &mut Exprs, kernel: &mut Kernel, api: &KernelCapabi
                 let (lo, hi) = exprs.range(args[position]).ints();
                 (lo..=hi).contains(&decode_int(ty, encode_int(ty, value)))
             };
+            let is_large = exprs.as_int(args[position]).is_some_and(|value| value.abs() >= LARGE_OFFSET);
             match (op, position) {
+                (Op::Add | Op::Sub, _) if is_large && ty == Scalar::I32 => api.has_fault(WrappedOffset),
                 // No instruction takes the maximum of three `Idx` that need their 64 bits.
                 (Op::Sub, 0) => api.has_fault(NegationInMaximum) && ty != Scalar::Idx && may_be(0),
                 (Op::Mul, _) => api.has_fault(NegationInMaximum) && ty != Scalar::Idx && may_be(-1),

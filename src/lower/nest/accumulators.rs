@@ -48,7 +48,7 @@ impl Update<'_> {
     /// `block` holds the update's loops. It must be safe to touch a point whose steps a condition turns away.
     pub fn accumulate_in_registers(&self, exprs: &mut Exprs, block: &mut Block) {
         for mut stmt in std::mem::take(block) {
-            if self.stores(&stmt) {
+            if self.stores(&stmt) && !self.may_share_points(&stmt) {
                 if let Some((levels, places)) = self.find(exprs, &stmt) {
                     rewrite(exprs, stmt, &levels, &places, self.has_condition, block);
                     continue;
@@ -57,6 +57,12 @@ impl Update<'_> {
             }
             block.push(stmt);
         }
+    }
+
+    /// Whether it is a loop whose iterations run at once, and may be kept apart only by guards that the copies lack.
+    fn may_share_points(&self, stmt: &Stmt) -> bool {
+        matches!(stmt, Stmt::For(Loop { var, kind, .. })
+            if !matches!(kind, LoopKind::Serial | LoopKind::Unrolled) && !self.unordered.contains(var))
     }
 
     fn stores(&self, stmt: &Stmt) -> bool {

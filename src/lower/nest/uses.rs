@@ -64,7 +64,9 @@ impl Finder<'_> {
         // Each may use those before it.
         for prelude in preludes().rev() {
             let Prelude::Reduction { number, start, update, .. } = prelude else { continue };
-            let (wanted, around) = (self.reductions.get(number).copied().unwrap_or(always), self.inner.len());
+            // A loop's state decides what its checks and prints see, and whether it reaches them.
+            let wanted = self.reductions.get(number).copied().filter(|_| !has_remarks(update)).unwrap_or(always);
+            let around = self.inner.len();
             self.spread(start, wanted, false);
             self.inner.extend(update.spans.iter().map(|span| span.var));
             self.definition(update, wanted, false);
@@ -140,6 +142,14 @@ impl Finder<'_> {
             }
         }
     }
+}
+
+fn has_remarks(definition: &Definition) -> bool {
+    definition.before_condition.iter().chain(&definition.before_values).any(|prelude| match prelude {
+        Prelude::Remark { .. } => true,
+        Prelude::Reduction { update, .. } => has_remarks(update),
+        Prelude::Accounted(_) | Prelude::Guarded { .. } => false,
+    })
 }
 
 fn add<K: Eq + std::hash::Hash>(exprs: &mut Exprs, wants: &mut Map<K, ExprId>, key: K, wanted: ExprId) {
