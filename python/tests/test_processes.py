@@ -84,6 +84,7 @@ for count in (1, 3):
 
 
 def test_a_million_calls_leak_nothing():
+    """A build without optimisation would take minutes, and makes a fifth of them."""
     code = """
 import contextlib, gc, sys, numpy as np, tintype_lang as tt
 
@@ -106,9 +107,10 @@ def work(calls):
         tt.jit(function)(a, 2.0)
 
 a, out, pipeline = np.ones(4, np.float32), np.ones(3, np.float32), tt.jit(function)
-work(50_000)
+calls = 1_000_000 if tt._core.IS_OPTIMISED else 200_000
+work(calls // 20)
 before = resident()
-work(1_000_000)
+work(calls)
 print(*(after - earlier for after, earlier in zip(resident(), before)))
 """
     resident, blocks, *references = map(int, run_python(code).split())
@@ -133,7 +135,7 @@ children = []
 while thread.is_alive() and len(children) < 12:
     children.append(os.fork())
     if not children[-1]:
-        signal.alarm(200)
+        signal.alarm(90)
         os._exit(int((blur.replace()(image) != blurred(image)).any()))
     time.sleep(0.001)
 print({os.waitpid(child, 0)[1] for child in children} <= {0})

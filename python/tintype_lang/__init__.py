@@ -13,6 +13,7 @@
 The first call traces the function, and compiles it to vectors and threads, or to CUDA kernels.
 """
 
+from . import _core, _statics  # noqa: F401
 from ._core import VERSION as _VERSION
 from ._core import Domain, Expr, InternalError, Loop, Part, Schedule, Stage, release_memory, set_threads
 from ._elementwise import (
@@ -200,3 +201,5 @@ __all__ = [
     "while_loop",
     "zeros",
 ]
+
+_core.fill_lazy_cells()

@@ -13,7 +13,8 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use arguments::Argument;
-use array::{Array, Library};
+use array::Array;
+pub use array::Library;
 pub use arrow::arrow_bytes;
 pub use contexts::{release_memory, set_threads};
 pub use dispatcher::Dispatcher;

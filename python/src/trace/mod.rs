@@ -32,6 +32,8 @@ use tintype::{AnyExpr, Graph, Location, Owned};
 
 use crate::errors::{guarded, in_python, raise};
 
+const STATEMENT_STACK_BYTES: usize = 96 << 10;
+
 thread_local! {
     static CURRENT: RefCell<Option<Rc<Trace>>> = const { RefCell::new(None) };
 }
@@ -99,6 +101,13 @@ impl Trace {
 
     /// Adds a stage, an update or the like at the user's line, and raises the mistakes that it has.
     pub fn statement<R>(py: Python<'_>, build: impl FnOnce(&Trace, &str) -> PyResult<R>) -> PyResult<R> {
+        // Python counts only its own frames, and a definition that makes stages recurses through ours.
+        if stacker::remaining_stack().is_some_and(|bytes| bytes < STATEMENT_STACK_BYTES) {
+            raise!(
+                PyRecursionError,
+                "definitions are nested too deeply; for a stage that reads itself, use `tt.recursive`"
+            );
+        }
         let (trace, site) = (Trace::current()?, Site::current(py)?);
         let made = guarded(|| site.location.blame(|| build(&trace, &site.variable)))?;
         match trace.graph.mistakes().first() {

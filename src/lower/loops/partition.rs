@@ -218,9 +218,11 @@ fn is_sweep_of_vectors(exprs: &Exprs, body: &Block) -> bool {
             matches!(exprs.op(id), Op::Load | Op::LoadExtended(..)) && exprs.as_var(exprs[id].args[0]) == Some(buffer)
         })
     };
+    // An inline reduction also reads what it writes, but within one iteration.
+    let is_local = |var: VarId| contains(body, &|stmt| matches!(*stmt, Stmt::Allocate { buffer, .. } if buffer == var));
     contains(body, &is_loop(LoopKind::Vector))
         && !contains(body, &is_loop(LoopKind::Serial))
-        && contains(body, &|stmt| matches!(*stmt, Stmt::Store { buffer, .. } if is_read(buffer)))
+        && contains(body, &|stmt| matches!(*stmt, Stmt::Store { buffer, .. } if is_read(buffer) && !is_local(buffer)))
 }
 
 /// Which counters an expression uses.
