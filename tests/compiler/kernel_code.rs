@@ -56,8 +56,10 @@ fn an_apis_kernels_are_the_same_alone_as_beside_others() {
     }
 }
 
-/// The APIs whose lowered kernel has `text` in its body.
-fn apis_with(text: &str, define: for<'g> fn(Expr<'g, u32>) -> Expr<'g, u32>) -> Vec<&'static str> {
+type Define = for<'g> fn(Expr<'g, u32>) -> Expr<'g, u32>;
+
+/// How often each API's lowered kernel has `text` in its body.
+fn count_in_each(text: &str, define: Define) -> [usize; APIS.len()] {
     let g = Graph::new();
     let input = g.input::<u32, 1>("input");
     let output = g.func("output", |[x]| define(input.at(x)));
@@ -66,18 +68,25 @@ fn apis_with(text: &str, define: for<'g> fn(Expr<'g, u32>) -> Expr<'g, u32>) -> 
     let target = format!("host-{}", APIS.join("-"));
     let stmt = emit(&Pipeline::new("words", input, output).fast_math(), &s, &target, Artifact::Stmt);
     let body = |api: &str| stmt.split_once(&format!(" for {api} {{\n")).unwrap().1.split("\n}").next().unwrap();
-    APIS.into_iter().filter(|api| body(api).contains(text)).collect()
+    APIS.map(|api| body(api).matches(text).count())
+}
+
+/// The APIs that use the opaque zero more often than for a plain sum.
+fn apis_that_hide(define: Define) -> Vec<&'static str> {
+    let (plain, counts) = (count_in_each("zero", |word| word + 1), count_in_each("zero", define));
+    (0..APIS.len()).filter(|&api| counts[api] > plain[api]).map(|api| APIS[api]).collect()
 }
 
 #[test]
 fn each_api_has_only_its_own_workarounds() {
-    assert_eq!(apis_with("zero", |word| word + 1), [""; 0]);
-    assert_eq!(apis_with("zero", |word| word.max((-word.cast::<i32>()).cast::<u32>())), APIS);
-    let compared = apis_with("zero", |word| word.cast::<i16>().lt((word * 3).cast::<i16>()).cast::<u32>());
+    // Any kernel has the large constants of narrowed coordinates.
+    assert_eq!(count_in_each("zero", |word| word + 1).map(|count| count > 0), APIS.map(|api| api == "opencl"));
+    assert_eq!(apis_that_hide(|word| word.max((-word.cast::<i32>()).cast::<u32>())), APIS);
+    let compared = apis_that_hide(|word| word.cast::<i16>().lt((word * 3).cast::<i16>()).cast::<u32>());
     assert_eq!(compared, ["vulkan", "opencl"]);
-    assert_eq!(apis_with("zero", |word| word.cast::<i8>().cast::<u32>()), ["vulkan"]);
-    assert_eq!(apis_with("zero", |word| (word << 8) | (word >> 8)), ["vulkan"]);
-    assert_eq!(apis_with("zero", |word| word & 1), ["vulkan"]);
+    assert_eq!(apis_that_hide(|word| word.cast::<i8>().cast::<u32>()), ["vulkan"]);
+    assert_eq!(apis_that_hide(|word| (word << 8) | (word >> 8)), ["vulkan"]);
+    assert_eq!(apis_that_hide(|word| word & 1), ["vulkan"]);
 }
 
 #[test]
@@ -119,5 +128,5 @@ fn an_update_left_on_the_cpu_gets_a_warning() {
 
 #[test]
 fn a_rough_quotient_reaches_every_api() {
-    assert_eq!(apis_with("rough_div", |word| (1e9 / word.cast::<f32>()).cast::<u32>()), APIS);
+    assert!(!count_in_each("rough_div", |word| (1e9 / word.cast::<f32>()).cast::<u32>()).contains(&0));
 }
