@@ -32,6 +32,7 @@
 //! | choose its types at run time | [`AnyFunc`], [`AnyExpr`] and the other `Any` types |
 //! | schedule it | [`Schedule`], or [`Pipeline::auto_schedule`] |
 //! | run it in this process | [`Pipeline::jit_auto`] or [`Pipeline::jit`], [`Buffer`] and [`Context`] |
+//! | run it on images that are larger than memory | [`Pipeline::tiler`] |
 //! | ship it without the compiler | [`Pipeline::emit_for_cargo`], [`Generators`] or [`Pipeline::emitter`] |
 //! | see what it does | [`Pipeline::query`] and [`profiling`] |
 //!
@@ -48,7 +49,8 @@ mod lower;
 pub use auto::Costs;
 pub use auto::Machine;
 pub use driver::{AnyInputValue, AnyParameter, Artifact, BufferOf, CompileError, CompileErrorKind, Compiled, Emitter};
-pub use driver::{Generators, Pipeline, Query, Settings, TuneError, TuneProgress, Tuned, Tuner, Untyped, summary};
+pub use driver::{Generators, Pipeline, Query, Settings, TuneError, TuneProgress, Tuned, Tuner, Untyped};
+pub use driver::{summary, tiles};
 pub use ir::{Backend, Diagnostic, Layout, Location, ParseError, Storage, Tail, Target};
 pub use lang::{
     AnyCombiner, AnyDomain, AnyExpr, AnyFunc, AnyInput, Combiner, Domain, Expr, Extern, Factored, FactoredScan, Func,
@@ -108,6 +110,10 @@ struct Runtime;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/devices.md")]
 struct Devices;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/large-images.md")]
+struct LargeImages;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/shipping.md")]

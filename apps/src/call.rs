@@ -105,7 +105,7 @@ impl Call {
     }
 }
 
-fn scalars(options: &Options) -> Vec<AnyInputValue<'static>> {
+pub fn scalars(options: &Options) -> Vec<AnyInputValue<'static>> {
     let scalar = |(element, value): (ElementType, f64)| match element {
         ElementType::F32 => (value as f32).into(),
         _ => (value as i32).into(),

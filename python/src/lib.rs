@@ -24,7 +24,7 @@ fn fill_lazy_cells(py: Python<'_>) -> PyResult<()> {
 #[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
-    use crate::call::{Dispatcher, arrow_bytes, release_memory, set_threads};
+    use crate::call::{Dispatcher, Plan, arrow_bytes, release_memory, set_threads};
     #[pymodule_export]
     use crate::errors::{InternalError, panic};
     #[pymodule_export]

@@ -48,7 +48,9 @@ def assert_same(actual, expected):
 
 def lacks(reason):
     """For a driver, a tool or a test requirement, which CI must have."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
+    if os.environ.get("CI"):
+        pytest.fail(str(reason))
+    pytest.skip(str(reason), allow_module_level=True)
 
 
 def need(module):

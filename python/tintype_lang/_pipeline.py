@@ -8,12 +8,14 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self, TypeAlias, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
-from . import _core, _source
-from ._text import Text
+from . import _core, _libraries, _source
+from ._text import ProgressLine, Text
 
 Scheduler: TypeAlias = Callable[[_core.Schedule], object] | str | os.PathLike[str]
+
+_MEMORY = "256 MiB"
 
 # By token, which is the same in each process that a pipeline is sent to.
 live: "weakref.WeakValueDictionary[str, Pipeline]" = weakref.WeakValueDictionary()
@@ -42,12 +44,14 @@ class Pipeline:
         fast_math: bool = False,
         target: str = "host",
         schedule: Scheduler | None = None,
+        memory: int | str = _MEMORY,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.static = (static,) if isinstance(static, str) else tuple(static)
         self.fast_math = bool(fast_math)
         self.target = target
+        self.memory = memory
         is_path = isinstance(schedule, str | os.PathLike)
         self.schedule = operator.methodcaller("load", schedule) if is_path else schedule
         code = getattr(function, "__code__", None)
@@ -78,12 +82,23 @@ class Pipeline:
         ]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Runs it, and returns arrays of the kind that it was given, or fills and returns `out=`."""
+        """Runs it, and returns arrays of the kind that it was given, or fills and returns `out=`.
+
+        For Dask or Zarr arrays it returns lazy Dask arrays, unless `out=` is a Zarr array or a new path.
+        """
         if "torch" in sys.modules and _is_torch_recording(sys.modules["torch"]):
             from . import _torch
 
             return _torch.call_as_operator(self, args, kwargs)
-        return self._call(self, args, kwargs)
+        try:
+            return self._call(self, args, kwargs)
+        except _libraries.ChunkedError as error:
+            # It may be about an array that the function itself uses.
+            if not any(each is error.array for each in _flattened((*args, *kwargs.values()))):
+                raise
+        from . import _chunked
+
+        return _chunked.call(self, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a method, it gets its object as a static argument, so that must be immutable."""
@@ -102,7 +117,7 @@ class Pipeline:
         return _restore, (self._token, function, self._options())
 
     def _options(self) -> dict[str, Any]:
-        return {"static": self.static, "fast_math": self.fast_math, "target": self.target, "schedule": self.schedule}
+        return {name: getattr(self, name) for name in ("static", "fast_math", "target", "schedule", "memory")}
 
     def replace(self, **options: Any) -> "Pipeline":
         """The same function with other options of `jit`, such as a `schedule` or a `target`."""
@@ -137,34 +152,18 @@ class Pipeline:
         Returns a pipeline with the best schedule, which needs these dtypes and channels. This one also uses it for such
         calls from now on, in any process, unless the disk cache is off. Ctrl-C stops the search.
         """
-        with _ProgressLine(f"tuning {self._name}") as line:
+        with ProgressLine(f"tuning {self._name}") as line:
             found = self._dispatcher.tune((self, args, kwargs), seconds, line.show)
         return self.replace(schedule=operator.methodcaller("loads", found))
+
+
+def _flattened(values: Iterable[object]) -> list[object]:
+    return [each for value in values for each in (value if isinstance(value, tuple | list) else [value])]
 
 
 def _is_torch_recording(torch: Any) -> bool:
     """Whether PyTorch is compiling, exporting or tracing, so that work outside an operator would be lost."""
     return bool(torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
-
-
-class _ProgressLine:
-    """Rewrites one line on a terminal or in a notebook, and elsewhere prints only its last state."""
-
-    def __init__(self, title: str) -> None:
-        self.title, self.text = title, ""
-        self.is_live = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-
-    def show(self, progress: str) -> None:
-        self.text = f"{self.title}: {progress}".ljust(len(self.text))
-        if self.is_live:
-            print(f"\r{self.text}", end="", file=sys.stderr, flush=True)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.text:
-            print("" if self.is_live else self.text.rstrip(), file=sys.stderr)
 
 
 def _restore(token: str, function: Callable[..., object], options: dict[str, Any]) -> Pipeline:
@@ -184,6 +183,7 @@ def jit(
     fast_math: bool = False,
     target: str = "host",
     schedule: Scheduler | None = None,
+    memory: int | str = _MEMORY,
 ) -> Pipeline: ...
 @overload
 def jit(
@@ -192,6 +192,7 @@ def jit(
     fast_math: bool = False,
     target: str = "host",
     schedule: Scheduler | None = None,
+    memory: int | str = _MEMORY,
 ) -> Callable[[Callable[..., object]], Pipeline]: ...
 def jit(
     function: Callable[..., object] | None = None,
@@ -200,6 +201,7 @@ def jit(
     fast_math: bool = False,
     target: str = "host",
     schedule: Scheduler | None = None,
+    memory: int | str = _MEMORY,
 ) -> Pipeline | Callable[[Callable[..., object]], Pipeline]:
     """Makes a pipeline of a function that returns stages.
 
@@ -214,6 +216,9 @@ def jit(
         target: Where calls on the host's arrays run, such as "host", "host-vulkan" or "host-cuda". CUDA arrays stay
             where they are.
         schedule: A function that writes into a `Schedule`, or the path of a saved one. The default is automatic.
+        memory: For Dask and Zarr arrays, the most bytes that one task may take, such as "200 MB".
     """
-    make = functools.partial(Pipeline, static=static, fast_math=fast_math, target=target, schedule=schedule)
+    make = functools.partial(
+        Pipeline, static=static, fast_math=fast_math, target=target, schedule=schedule, memory=memory
+    )
     return make if function is None else make(function)

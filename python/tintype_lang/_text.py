@@ -1,6 +1,9 @@
 """Text that shows as itself at a prompt and in a notebook."""
 
 import html
+import sys
+import time
+from typing import Self
 
 
 class Text(str):
@@ -20,3 +23,26 @@ class Text(str):
             return f'<pre style="overflow: auto; max-height: 40em">{html.escape(self)}</pre>'
         style = "width: 100%; height: 40em; border: 0"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.page)}"></iframe>'
+
+
+class ProgressLine:
+    """Rewrites one line on a terminal or in a notebook, and elsewhere prints only its last state."""
+
+    def __init__(self, title: str) -> None:
+        self.title, self.text, self.start = title, "", time.monotonic()
+        self.is_live = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+    def seconds(self) -> float:
+        return time.monotonic() - self.start
+
+    def show(self, progress: str) -> None:
+        shown, self.text = self.text, f"{self.title}: {progress}".ljust(len(self.text))
+        if self.is_live and self.text != shown:
+            print(f"\r{self.text}", end="", file=sys.stderr, flush=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.text:
+            print("" if self.is_live else self.text.rstrip(), file=sys.stderr)

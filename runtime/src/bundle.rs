@@ -9,7 +9,13 @@ use sha2::{Digest, Sha256};
 use crate::error::{Result, bail};
 
 const MAGIC: &[u8; 4] = b"TINK";
-const FORMAT_VERSION: u32 = 1;
+/// A bundle is written in the earliest format that holds it. Format 2 adds a word of flags.
+const FORMAT_VERSION: u32 = 2;
+/// cbindgen:ignore
+const WIDE_INDICES: u32 = 1;
+/// The largest buffer for indices that are `i32`, of which PTX may leave out a constant below 2^16.
+/// cbindgen:ignore
+pub const NARROW_BUFFER_BYTES: u64 = (1 << 31) - (1 << 16);
 /// cbindgen:ignore
 const DIGEST_BYTES: usize = 32;
 
@@ -100,6 +106,8 @@ impl fmt::Display for Form {
 pub struct Bundle {
     /// How many values the host code gives to be folded into the portable forms.
     pub constants: u32,
+    /// Whether the kernels for CUDA and OpenCL index their buffers in 64 bits.
+    pub has_wide_indices: bool,
     /// At least one. Their APIs first appear in order of preference.
     pub images: Vec<Image>,
 }
@@ -135,7 +143,7 @@ pub fn symbol(name: &str) -> String {
 
 impl Bundle {
     pub fn portable(api: Api, kernels: Vec<Kernel>) -> Self {
-        Self { constants: 0, images: vec![Image { form: Form::portable(api), kernels }] }
+        Self { constants: 0, has_wide_indices: false, images: vec![Image { form: Form::portable(api), kernels }] }
     }
 
     /// The preferred one first.
@@ -156,7 +164,8 @@ impl Bundle {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Writer(MAGIC.to_vec());
-        out.words(&[FORMAT_VERSION, self.constants, length(&self.images)]);
+        out.words(if self.has_wide_indices { &[2, WIDE_INDICES] } else { &[1] });
+        out.words(&[self.constants, length(&self.images)]);
         for Image { form, kernels } in &self.images {
             out.words(&[form.api as u32, form.kind as u32]);
             out.bytes(form.device.as_bytes());
@@ -193,6 +202,7 @@ impl Bundle {
                  {FORMAT_VERSION}; link a runtime that is as new as the pipeline"
             );
         }
+        let flags = if version > 1 { reader.word()? } else { 0 };
         let (constants, count) = (reader.word()?, reader.word()?);
         let images = (0..count).filter_map(|_| reader.image().transpose()).collect::<Result<Vec<_>>>()?;
         if reader.0.len() != DIGEST_BYTES {
@@ -209,7 +219,7 @@ impl Bundle {
         if !images.iter().all(|image| image.kernels.iter().map(arguments).eq(first.kernels.iter().map(arguments))) {
             return damaged("its images have different kernels");
         }
-        Ok(Self { constants, images })
+        Ok(Self { constants, has_wide_indices: flags & WIDE_INDICES != 0, images })
     }
 }
 
@@ -298,12 +308,16 @@ mod tests {
         };
         let image = |form| Image { form, kernels: vec![kernel("blur_x"), kernel("blur_y")] };
         let forms = [Form::cubin(90), Form::portable(Api::Cuda), Form::portable(Api::Vulkan)];
-        Bundle { constants: 2, images: forms.map(image).into() }
+        Bundle { constants: 2, has_wide_indices: false, images: forms.map(image).into() }
     }
 
     #[test]
     fn decoding_undoes_encoding() {
-        assert_eq!(Bundle::decode(&example().encode()), Ok(example()));
+        for (has_wide_indices, version) in [(false, 1), (true, 2)] {
+            let bundle = Bundle { has_wide_indices, ..example() };
+            assert_eq!(bundle.encode()[4], version);
+            assert_eq!(Bundle::decode(&bundle.encode()), Ok(bundle));
+        }
     }
 
     /// Shipped object files hold such bytes, so this test never changes.

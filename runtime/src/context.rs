@@ -136,6 +136,12 @@ impl Context {
         Ok(self.0.devices.open_for(apis)?.block_limits())
     }
 
+    /// For the compiler: the bytes of the largest buffer that any kernel can be given on that device.
+    #[doc(hidden)]
+    pub fn buffer_limit(&self, apis: &[Api]) -> Result<u64> {
+        Ok(self.0.devices.open_for(apis)?.buffer_limit())
+    }
+
     /// For the compiler, which keeps host code there.
     #[doc(hidden)]
     pub fn disk_cache(&self) -> &DiskCache {

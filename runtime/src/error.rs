@@ -78,6 +78,16 @@ impl ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    excess: Option<Excess>,
+}
+
+/// For the compiler, which then tries another way: what a buffer was too large for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excess {
+    /// The kernel's indices of 32 bits. The device could take it.
+    Indices,
+    /// The device.
+    Device,
 }
 
 /// As text, since this is what `unwrap` and a `main` that returns an error show.
@@ -91,7 +101,16 @@ impl Error {
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { kind, message }
+        Self { kind, message, excess: None }
+    }
+
+    pub(crate) fn with_excess(self, excess: Excess) -> Self {
+        Self { excess: Some(excess), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn excess(&self) -> Option<Excess> {
+        self.excess
     }
 
     /// What class of thing went wrong.
@@ -110,31 +129,35 @@ pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
 
 /// The last error message of each thread that has used a context.
 #[derive(Default)]
-pub(crate) struct ErrorSink(Mutex<HashMap<ThreadId, CString>>);
+pub(crate) struct ErrorSink(Mutex<HashMap<ThreadId, (CString, Option<Excess>)>>);
 
 impl ErrorSink {
     /// Keeps the message for this thread and gives the status that stands for the error.
     pub(crate) fn report(&self, error: &Error) -> i32 {
-        self.set(&error.message);
+        self.keep(&error.message, error.excess);
         error.kind.status()
     }
 
     pub(crate) fn set(&self, message: &str) {
+        self.keep(message, None);
+    }
+
+    fn keep(&self, message: &str, excess: Option<Excess>) {
         let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
-        lock(&self.0).insert(thread::current().id(), message);
+        lock(&self.0).insert(thread::current().id(), (message, excess));
     }
 
     /// Removes this thread's message and joins it with the status it came with.
     pub(crate) fn take(&self, status: i32) -> Error {
-        let message = match lock(&self.0).remove(&thread::current().id()) {
-            Some(message) => message.to_string_lossy().into_owned(),
-            None => format!("a call failed with status {status} and left no message"),
+        let (message, excess) = match lock(&self.0).remove(&thread::current().id()) {
+            Some((message, excess)) => (message.to_string_lossy().into_owned(), excess),
+            None => (format!("a call failed with status {status} and left no message"), None),
         };
-        Error::new(ErrorKind::from_status(status), message)
+        Error { kind: ErrorKind::from_status(status), message, excess }
     }
 
     /// Stays valid until this thread sets or takes a message: no other thread touches its entry.
     pub(crate) fn peek(&self) -> *const c_char {
-        lock(&self.0).get(&thread::current().id()).map_or(c"".as_ptr(), |message| message.as_ptr())
+        lock(&self.0).get(&thread::current().id()).map_or(c"".as_ptr(), |(message, _)| message.as_ptr())
     }
 }

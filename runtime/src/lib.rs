@@ -66,6 +66,8 @@ pub use context::Context;
 #[doc(hidden)]
 pub use device::build_binary;
 pub use element::{Element, ElementType};
+#[doc(hidden)]
+pub use error::Excess;
 pub use error::{Error, ErrorKind, ExternError};
 pub use half::f16;
 pub use options::ContextOptions;

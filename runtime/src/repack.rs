@@ -188,6 +188,10 @@ unsafe fn constant_row<T: Copy, const CHANNELS: usize, const FROM: isize, const 
 }
 
 unsafe fn strided_row<T: Copy>(from: *const u8, to: *mut u8, Axis { extent, strides }: Axis, _: Axis) {
+    if strides == [1, 1] {
+        // SAFETY: by the caller.
+        return unsafe { to.cast::<T>().copy_from_nonoverlapping(from.cast(), extent) };
+    }
     for x in 0..extent as isize {
         // SAFETY: by the caller.
         unsafe { *to.cast::<T>().offset(x * strides[1]) = *from.cast::<T>().offset(x * strides[0]) };

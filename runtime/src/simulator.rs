@@ -189,6 +189,7 @@ impl Driver for SimulatedDriver {
             buffers_per_kernel: 64,
             arguments_per_kernel: 2048,
             buffer_bytes: 128 << 20,
+            wide_buffer_bytes: 0,
             transfer_bytes: usize::MAX,
             memory_bytes: MEMORY_BYTES,
         }

@@ -13,10 +13,10 @@ use tintype_runtime::{Context, Error, ErrorKind};
 use super::arguments::Passed;
 use super::automatic::{Algorithm, compiling, machine_of};
 use super::forms::{self, Form, dims_of};
-use super::jit::Code;
+use super::oversized::AnySize;
 use super::query::describe_call;
 use super::tune::stored::Entry;
-use super::{AnyInputValue, CompileError, CompileErrorKind};
+use super::{AnyInputValue, CompileError};
 use crate::auto::{Machine, Storing};
 use crate::ir::{self, Argument, Scalar, Target, decode_float, decode_int, from_memory};
 use crate::lower;
@@ -30,7 +30,7 @@ const TINY_POINTS: i64 = 64;
 const OCTAVE: i32 = 4;
 
 pub(super) struct Adaptive {
-    algorithm: Algorithm,
+    algorithm: Arc<Algorithm>,
     target: Target,
     machine: Machine,
     /// By argument, whether a coordinate or a domain depends on it.
@@ -51,7 +51,7 @@ struct Variant {
     kind: Kind,
     is_first_of_form: bool,
     schedule: ir::Schedule,
-    code: Arc<Code>,
+    code: Arc<AnySize>,
 }
 
 struct Kind {
@@ -81,7 +81,7 @@ impl Table {
     }
 
     /// The code that serves a kind. If there are too many forms, the kind first gives up its own.
-    fn find(&self, kind: &mut Kind) -> Option<&Code> {
+    fn find(&self, kind: &mut Kind) -> Option<&AnySize> {
         let is_new = self.variants().all(|each| each.kind.form != kind.form);
         if is_new && self.variants().filter(|each| each.is_first_of_form).count() >= MAX_FORMS {
             kind.form.fill(Form::default());
@@ -120,7 +120,14 @@ impl Adaptive {
         let is_sizing = |&argument: &Argument| program.vars_of(argument).iter().any(|var| vars.contains(var));
         let sizing = signature.arguments.iter().map(is_sizing).collect();
         let [quick, plain] = [Storing::WhereQuicker, Storing::OnlyWhereNeeded].map(Table::new);
-        Ok(Adaptive { algorithm, target: target.clone(), machine: Machine::host(), sizing, quick, plain })
+        Ok(Adaptive {
+            algorithm: Arc::new(algorithm),
+            target: target.clone(),
+            machine: Machine::host(),
+            sizing,
+            quick,
+            plain,
+        })
     }
 
     /// There is a value of the right kind for each parameter.
@@ -132,7 +139,7 @@ impl Adaptive {
                 None => compiling(|| self.add(table, kind, context, values, outputs))?.run(context, values, outputs),
             })
         };
-        match run_from(&self.quick).map_err(failure)? {
+        match run_from(&self.quick).map_err(CompileError::in_call)? {
             // Only a `fold_storage`, which no automatic schedule has, checks bounds after something has been written.
             Err(error) if error.kind() == ErrorKind::Bounds => run_from(&self.plain).unwrap_or(Err(error)),
             result => result,
@@ -175,8 +182,8 @@ impl Adaptive {
         context: &Context,
         values: &[AnyInputValue<'_>],
         outputs: &[tin_buffer],
-    ) -> Result<Arc<Code>, CompileError> {
-        let Algorithm { program, signature } = &self.algorithm;
+    ) -> Result<Arc<AnySize>, CompileError> {
+        let Algorithm { program, signature } = &*self.algorithm;
         // The code's own checks say what is wrong with a call that cannot be described.
         let call = describe_call(program, signature, values, outputs).unwrap_or_else(|_| {
             kind.form.fill(Form::default());
@@ -202,12 +209,8 @@ impl Adaptive {
         Ok(code)
     }
 
-    fn compile(&self, schedule: &ir::Schedule, context: &Context) -> Result<Arc<Code>, CompileError> {
-        self.algorithm.compile(schedule, &self.target, context).map(Arc::new)
+    fn compile(&self, schedule: &ir::Schedule, context: &Context) -> Result<Arc<AnySize>, CompileError> {
+        let code = self.algorithm.compile(schedule, &self.target, context)?;
+        Ok(Arc::new(AnySize::new(code, &self.target, || Ok((Arc::clone(&self.algorithm), schedule.clone())))?))
     }
-}
-
-fn failure(error: CompileError) -> Error {
-    let is_users = matches!(error.kind(), CompileErrorKind::Mistakes | CompileErrorKind::Unsupported);
-    Error::new(if is_users { ErrorKind::Argument } else { ErrorKind::Internal }, error.to_string())
 }

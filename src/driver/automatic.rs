@@ -103,6 +103,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
 }
 
 /// A pipeline apart from its graph.
+#[derive(Clone)]
 pub(super) struct Algorithm {
     pub program: Program,
     pub signature: Signature,
@@ -239,9 +240,8 @@ pub(super) fn compiling<R>(work: impl FnOnce() -> R) -> R {
 
 /// `host`, with the threads of a context and the limits of its GPU. If that cannot be opened, the call will say why.
 pub(super) fn machine_of(host: &Machine, context: &Context, target: &Target) -> Machine {
-    let (machine, apis) =
-        (host.with_threads(context.threads()), Vec::from_iter(target.gpus.iter().map(|gpu| kernels::api_of(gpu.api))));
-    match target.has_gpu().then(|| context.block_limits(&apis)) {
+    let machine = host.with_threads(context.threads());
+    match target.has_gpu().then(|| context.block_limits(&kernels::apis_of(target))) {
         Some(Ok([threads, shared_bytes])) => machine.with_gpu_limits(threads as usize, shared_bytes as usize),
         _ => machine,
     }

@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use tintype_runtime::{Error, ErrorKind};
+
 use crate::ir::Diagnostic;
 
 /// Why a pipeline did not compile. Its message names the cause and the remedy.
@@ -35,6 +37,12 @@ impl CompileError {
     /// The mistakes in the algorithm or the schedule. An error of another kind has none.
     pub fn mistakes(&self) -> &[Diagnostic] {
         &self.mistakes
+    }
+
+    /// As the error of a call that had to compile.
+    pub(super) fn in_call(self) -> Error {
+        let is_users = matches!(self.kind, CompileErrorKind::Mistakes | CompileErrorKind::Unsupported);
+        Error::new(if is_users { ErrorKind::Argument } else { ErrorKind::Internal }, self.message)
     }
 
     pub(super) fn unsupported(message: String) -> Self {

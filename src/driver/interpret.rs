@@ -172,22 +172,31 @@ impl World for Caller<'_> {
 
     // By way of the runtime, so that the text is the same as compiled code gives.
     fn remark(&self, remark: &Remark, is_failure: bool, shown: &[(Scalar, u64)]) -> Result<(), Error> {
-        let format = CString::new(remark.format(is_failure, shown.iter().map(|each| each.0))).expect("NUL is escaped");
+        let format = remark.format(is_failure, shown.iter().map(|each| each.0));
         let carried = |&(from, bits): &(Scalar, u64)| {
             let to = ir::shown_as(from).0;
             tin_value { u64: ir::to_memory(to, ir::evaluate(Op::Cast, to, from, &[bits])) }
         };
-        let (context, values) = (self.context.as_raw(), shown.iter().map(carried).collect::<Vec<_>>());
-        // SAFETY: the context is live, and there is a value for each placeholder.
-        unsafe {
-            if is_failure {
-                let code = abi::TIN_ERROR_REQUIREMENT;
-                return self.context.check(abi::tin_error(context, code, format.as_ptr(), values.as_ptr()));
-            }
-            abi::tin_print(context, format.as_ptr(), values.as_ptr());
+        let values = Vec::from_iter(shown.iter().map(carried));
+        if is_failure {
+            // SAFETY: there is a value for each placeholder.
+            return unsafe { fail(self.context, abi::TIN_ERROR_REQUIREMENT, &format, &values) };
         }
+        let format = CString::new(format).expect("NUL is escaped");
+        // SAFETY: the context is live, and there is a value for each placeholder.
+        unsafe { abi::tin_print(self.context.as_raw(), format.as_ptr(), values.as_ptr()) };
         Ok(())
     }
+}
+
+/// The error that compiled code gives for a check that fails.
+///
+/// # Safety
+/// There is a value for each placeholder.
+pub(super) unsafe fn fail(context: &Context, code: i32, format: &str, values: &[tin_value]) -> Result<(), Error> {
+    let format = CString::new(format.replace('\0', "\\0")).expect("NUL is escaped");
+    // SAFETY: by the caller, and the context is live.
+    context.check(unsafe { abi::tin_error(context.as_raw(), code, format.as_ptr(), values.as_ptr()) })
 }
 
 /// A patch's values as they lie in memory. Words are aligned for every element type.

@@ -1,6 +1,7 @@
 //! Pipelines compiled into this process.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{fmt, ptr};
 
@@ -13,10 +14,11 @@ use super::adaptive::Adaptive;
 use super::arguments::Passed;
 use super::arguments::listed;
 use super::automatic::Algorithm;
+use super::oversized::AnySize;
 use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile, imports, kernels};
 use crate::codegen::cranelift;
 use crate::ir::{
-    Backend, Diagnostic, Extern, Module, Parameter, ParameterKind, Program, Signature, Step, Target, counted,
+    Backend, Diagnostic, Extern, Module, Parameter, ParameterKind, Program, Schedule, Signature, Step, Target, counted,
 };
 use crate::lower::Convention;
 
@@ -31,7 +33,7 @@ pub struct Compiled<I = Untyped, O = Untyped> {
 }
 
 enum Body {
-    Fixed(Code),
+    Fixed(AnySize),
     Adaptive(Box<Adaptive>),
 }
 
@@ -51,19 +53,15 @@ impl<I, O> fmt::Debug for Compiled<I, O> {
 }
 
 impl<I, O> Compiled<I, O> {
-    pub(super) fn new(
-        program: &Program,
-        signature: &Signature,
-        steps: &[Step],
-        target: &Target,
+    /// `source` gives what the module was made from, in case it must be compiled again for large buffers.
+    pub(super) fn from_module(
+        module: Module,
         context: &Context,
+        source: impl FnOnce() -> Result<(Arc<Algorithm>, Schedule), CompileError>,
     ) -> Result<Self, CompileError> {
-        Self::from_module(lowered(program, signature, steps, target, Convention::Packed)?, context)
-    }
-
-    pub(super) fn from_module(module: Module, context: &Context) -> Result<Self, CompileError> {
-        let (name, parameters) = (module.name.clone(), module.parameters.clone());
-        Ok(Compiled { name, parameters, body: Body::Fixed(Code::from_module(module, context)?), types: PhantomData })
+        let (name, parameters, target) = (module.name.clone(), module.parameters.clone(), module.target.clone());
+        let body = Body::Fixed(AnySize::new(Code::from_module(module, context)?, &target, source)?);
+        Ok(Compiled { name, parameters, body, types: PhantomData })
     }
 
     pub(super) fn adaptive(algorithm: Algorithm, target: &Target) -> Result<Self, CompileError> {
@@ -77,7 +75,7 @@ impl<I, O> Compiled<I, O> {
     /// scalar code. The answer is right all the same. [`jit_auto`](crate::Pipeline::jit_auto) gives none.
     pub fn warnings(&self) -> &[Diagnostic] {
         match &self.body {
-            Body::Fixed(code) => &code.warnings,
+            Body::Fixed(code) => &code.usual().warnings,
             Body::Adaptive(_) => &[],
         }
     }

@@ -35,7 +35,7 @@ pub fn bundle(module: &Module, target: &Target) -> Result<Option<Bundle>, Compil
             }
         }
     }
-    Ok(Some(Bundle { constants: offloaded.constants, images }))
+    Ok(Some(Bundle { constants: offloaded.constants, has_wide_indices: target.has_large_buffers, images }))
 }
 
 fn portable(set: &KernelSet, api: GpuApi) -> Image {
@@ -55,6 +55,10 @@ pub fn api_of(api: GpuApi) -> Api {
         GpuApi::Cuda => Api::Cuda,
         GpuApi::OpenCl => Api::OpenCl,
     }
+}
+
+pub fn apis_of(target: &Target) -> Vec<Api> {
+    target.gpus.iter().map(|gpu| api_of(gpu.api)).collect()
 }
 
 fn binary(portable: &Image, wanted: &VendorBinary) -> Result<Image, CompileError> {

@@ -19,6 +19,7 @@ mod jit;
 mod kernels;
 mod listing;
 mod objects;
+mod oversized;
 mod pipeline;
 mod ptxas;
 mod query;
@@ -29,6 +30,7 @@ mod simulation;
 pub mod summary;
 #[cfg(test)]
 mod tests;
+pub mod tiles;
 mod toolchain;
 mod tune;
 mod variants;

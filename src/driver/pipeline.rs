@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use tintype_runtime::float_mode::IeeeMode;
 use tintype_runtime::{Context, Error};
@@ -10,11 +11,12 @@ use super::arguments::Handle;
 use super::arguments::listed;
 use super::automatic::Algorithm;
 use super::emit::Emitter;
-use super::interpret;
 use super::variants::Variant;
 use super::{AnyParameter, Artifact, CompileError, Compiled, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
-use crate::ir::{Argument, Diagnostic, Location, Program, Remark, Resolved, Signature, StageRef, Target};
+use super::{interpret, jit};
+use crate::ir::{self, Argument, Diagnostic, Location, Program, Remark, Resolved, Signature, StageRef, Target};
 use crate::lang::{AnyExpr, AnyFunc, AnyInput, Expr, Graph, Ownable, Parts, Schedule};
+use crate::lower::Convention;
 
 /// An algorithm ready to compile: which parameters it takes, in which order, and which stages it outputs.
 ///
@@ -155,7 +157,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
         target: &Target,
     ) -> Result<Compiled<I, O>, CompileError> {
         let ((Resolved { program, steps }, signature), _mode) = (self.resolve(schedule)?, IeeeMode::enter());
-        Compiled::new(&program, &signature, &steps, target, context)
+        let module = jit::lowered(&program, &signature, &steps, target, Convention::Packed)?;
+        Compiled::from_module(module, context, || self.source(schedule))
     }
 
     /// Compiles with no schedule. The result schedules itself, for the layouts and the rough sizes that its calls bring.
@@ -256,6 +259,10 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     pub(super) fn algorithm(&self) -> Result<Algorithm, CompileError> {
         let (program, signature) = self.snapshot(self.graph()?);
         Ok(Algorithm { program, signature: signature.into_owned() })
+    }
+
+    pub(super) fn source(&self, schedule: &Schedule<'g>) -> Result<(Arc<Algorithm>, ir::Schedule), CompileError> {
+        Ok((Arc::new(self.algorithm()?), schedule.written.clone()))
     }
 
     fn snapshot(&self, graph: &Graph) -> (Program, Cow<'_, Signature>) {

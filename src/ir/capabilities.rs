@@ -51,6 +51,8 @@ pub struct KernelCapabilities {
     pub subgroups: bool,
     /// Loads and stores of vectors.
     pub wide_accesses: bool,
+    /// Whether a buffer can be indexed in 64 bits.
+    pub wide_indices: bool,
     /// Whether the values of `gpu_constant` can be put into the code as it is loaded.
     pub load_time_constants: bool,
     pub fused_multiply_add: bool,
@@ -93,6 +95,7 @@ impl KernelCapabilities {
         name: "vulkan",
         subgroups: true,
         wide_accesses: true,
+        wide_indices: false,
         load_time_constants: true,
         fused_multiply_add: true,
         exact_fma: false,
@@ -111,6 +114,7 @@ impl KernelCapabilities {
 
     const CUDA: Self = Self {
         name: "cuda",
+        wide_indices: true,
         exact_fma: true,
         has_atomic: |op, ty| op == Op::Add || (ty.is_integer() && op != Op::Mul),
         faults: &[DriverFault::NegationInMaximum],
@@ -119,6 +123,7 @@ impl KernelCapabilities {
 
     const OPENCL: Self = Self {
         name: "opencl",
+        wide_indices: true,
         // The rest on 64 bits would need a second extension.
         has_atomic: |op, ty| ty.is_integer() && (op == Op::Add || (op != Op::Mul && ty.bits() == 32)),
         loads_may_race: false,

@@ -75,6 +75,7 @@ pub use schedule::*;
 pub use signature::*;
 pub use stage::*;
 pub use stmt::*;
+pub use tape::{MathTapes, Tape};
 pub use target::*;
 pub use types::*;
 pub use verify::*;

@@ -105,7 +105,8 @@ pub const MAX_ACCESS_BYTES: u32 = 16;
 
 /// The code of one thread. It has `Let`, `Store`, serial `For`, `Break`, `If`, `Barrier`, `Exchange`, `Note` and
 /// constant `Allocate` statements; barriers are reached by all threads of a block alike.
-/// Indices are `i32`, counted from a buffer's first element, and may be negative.
+/// Indices are counted from a buffer's first element, and may be negative. They are `i32`, except into the kernel's
+/// `buffers` for a target with `large_buffers`.
 ///
 /// Arithmetic is scalar. A vector has 2 or 4 lanes, and is only loaded, stored, built or taken apart. In memory it
 /// is aligned to its size, given that shared allocations, whose sizes are multiples of `MAX_ACCESS_BYTES`, are too.

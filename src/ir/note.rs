@@ -66,6 +66,15 @@ pub fn shown_extent(extent: Option<i128>) -> String {
     extent.map_or("?".into(), |extent| extent.to_string())
 }
 
+pub fn shown_bytes(bytes: f64) -> String {
+    match bytes {
+        ..1024.0 => format!("{bytes} B"),
+        ..1048576.0 => format!("{:.1} KiB", bytes / 1024.0),
+        ..1073741824.0 => format!("{:.1} MiB", bytes / 1048576.0),
+        _ => format!("{:.1} GiB", bytes / 1073741824.0),
+    }
+}
+
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = &self.name;
@@ -107,12 +116,7 @@ impl fmt::Display for Footprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let extents: Vec<String> = self.extents.iter().copied().map(shown_extent).collect();
         write!(f, "{}[{}]", self.element, extents.join(", "))?;
-        match self.bytes() {
-            Some(bytes @ ..1024.0) => write!(f, ", {bytes} B")?,
-            Some(bytes @ ..1048576.0) => write!(f, ", {:.1} KiB", bytes / 1024.0)?,
-            Some(bytes) => write!(f, ", {:.1} MiB", bytes / 1048576.0)?,
-            None => {}
-        }
+        self.bytes().map_or(Ok(()), |bytes| write!(f, ", {}", shown_bytes(bytes)))?;
         self.folded.iter().try_for_each(|(_, name)| write!(f, ", {name} folded"))
     }
 }

@@ -3,7 +3,7 @@
 //! A graph's arena holds every expression that was ever written, the conditions of all schedules among them. A copy of
 //! all that would make each compile pay for the schedules before it, so only what the definitions use is copied.
 
-use super::{Args, Combiner, ExprId, Map, Program, StageKind};
+use super::{Args, Combiner, ExprId, Exprs, Map, Program, StageKind};
 
 impl Program {
     /// It has the same variables, but its own expressions. `others` are copied too, and changed to their copies.
@@ -26,29 +26,38 @@ impl Program {
             expression_mistakes: Vec::new(),
         };
         let mut copies: Map<ExprId, ExprId> = Map::default();
-        let mut import = |root: &mut ExprId| {
-            for id in self.exprs.postorder(&[*root], |id| !copies.contains_key(&id)) {
+        copy.replace_roots(others, |exprs, root| {
+            for id in self.exprs.postorder(&[root], |id| !copies.contains_key(&id)) {
                 let args: Args = self.exprs[id].args.iter().map(|arg| copies[arg]).collect();
-                copies.insert(id, copy.exprs.intern(self.exprs.op(id), self.exprs.ty(id), &args));
+                copies.insert(id, exprs.intern(self.exprs.op(id), self.exprs.ty(id), &args));
             }
-            *root = copies[root];
-        };
-        for stage in &mut copy.stages {
-            stage.values.iter_mut().for_each(&mut import);
-            if let StageKind::Extern(call) = &mut stage.kind {
-                call.reads.iter_mut().for_each(&mut import);
-            }
-        }
-        for update in &mut copy.updates {
-            update.point.iter_mut().chain(&mut update.values).for_each(&mut import);
-        }
-        for domain in &mut copy.domains {
-            domain.spans.iter_mut().flat_map(|span| [&mut span.min, &mut span.extent]).for_each(&mut import);
-            import(&mut domain.condition);
-        }
-        copy.combiners.iter_mut().flat_map(Combiner::roots_mut).for_each(&mut import);
-        others.into_iter().for_each(import);
+            copies[&root]
+        });
         copy
+    }
+
+    /// Replaces every expression that a definition uses, and `others`.
+    pub fn replace_roots<'a>(
+        &mut self,
+        others: impl IntoIterator<Item = &'a mut ExprId>,
+        mut replace: impl FnMut(&mut Exprs, ExprId) -> ExprId,
+    ) {
+        let mut replace = |root: &mut ExprId| *root = replace(&mut self.exprs, *root);
+        for stage in &mut self.stages {
+            stage.values.iter_mut().for_each(&mut replace);
+            if let StageKind::Extern(call) = &mut stage.kind {
+                call.reads.iter_mut().for_each(&mut replace);
+            }
+        }
+        for update in &mut self.updates {
+            update.point.iter_mut().chain(&mut update.values).for_each(&mut replace);
+        }
+        for domain in &mut self.domains {
+            domain.spans.iter_mut().flat_map(|span| [&mut span.min, &mut span.extent]).for_each(&mut replace);
+            replace(&mut domain.condition);
+        }
+        self.combiners.iter_mut().flat_map(Combiner::roots_mut).for_each(&mut replace);
+        others.into_iter().for_each(replace);
     }
 }
 

@@ -25,7 +25,7 @@ mod variants;
 
 pub use algorithm::check_algorithm;
 pub use dispatch::dispatcher;
-pub use nest::{Entry, Query, Summary, required_region, summarise, with_assumed_shapes};
+pub use nest::{Entry, Failure, Query, Reach, Summary, Work, required_region, summarise, with_assumed_shapes};
 
 use crate::ir::{Capabilities, Diagnosed, Exprs, KernelCapabilities, Module, Pass, Program, Signature, Step, Target};
 

@@ -62,6 +62,7 @@ mod shaders;
 mod skipping;
 #[path = "../support/mod.rs"]
 mod support;
+mod tiles;
 mod tuning;
 mod validation;
 mod vector_memory;

@@ -24,6 +24,8 @@ pub struct Case {
     pub is_simulated: bool,
     /// If the schedule is to be completed automatically, the seed of the call and the machine that it is completed for.
     pub automatic: Option<u64>,
+    /// The seed of its chunks and its budget, if it is run in tiles and not under its schedule.
+    pub tiled: Option<u64>,
 }
 
 #[derive(Clone)]

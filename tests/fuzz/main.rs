@@ -39,7 +39,7 @@ use crate::case::Case;
 use crate::draw::{Device, Verdicts};
 use crate::features::{FEATURES, Feature};
 use crate::harness::machines;
-use crate::harness::trial::Outcome;
+use crate::harness::trial::{Event, Outcome};
 use crate::report::Report;
 use crate::shrink::{Shrunk, shrink};
 use crate::support::gpus::{GPUS, Gpu};
@@ -52,6 +52,7 @@ const GPU_CASES: u64 = 24;
 const ARITHMETIC_CASES: u64 = 4;
 const GPU: &str = "TINTYPE_FUZZ_GPU";
 const AUTOMATIC: &str = "TINTYPE_FUZZ_AUTOMATIC";
+const TILED: &str = "TINTYPE_FUZZ_TILED";
 const WITH: &str = "TINTYPE_FUZZ_WITH";
 /// Unless a back end is named, one case in so many goes to the C compiler, which is slow.
 const C_PERIOD: u64 = 32;
@@ -65,6 +66,8 @@ const SAVED_PERIOD: usize = 8;
 const IMAGE_PERIOD: usize = 4;
 /// And one with an automatic schedule.
 const AUTOMATIC_PERIOD: usize = 2;
+/// And one that runs in tiles.
+const TILED_PERIOD: usize = 3;
 /// The run stops once this many cases have failed.
 const MAX_FAULTS: usize = 32;
 const PROGRESS_PERIOD: u64 = 10_000;
@@ -79,6 +82,8 @@ struct Settings {
     gpu: Option<&'static Gpu>,
     /// Whether the drawn schedules give way to automatic ones.
     is_automatic: bool,
+    /// Whether each case runs in tiles, with no schedule.
+    is_tiled: bool,
     /// Cases without this are skipped.
     feature: Option<&'static Feature>,
 }
@@ -100,6 +105,7 @@ impl Settings {
                 GPUS.into_iter().find(|gpu| gpu.name == name).unwrap_or_else(|| panic!("{GPU} cannot be `{name}`"))
             }),
             is_automatic: env::var_os(AUTOMATIC).is_some(),
+            is_tiled: env::var_os(TILED).is_some(),
             feature: env::var(WITH).ok().map(|name| {
                 FEATURES
                     .iter()
@@ -122,13 +128,20 @@ impl Settings {
             case.schedule.truncate(kept);
             case.automatic = Some(self.seed << 32 ^ number);
         }
+        if self.is_tiled {
+            (case.schedule, case.tiled) = (Vec::new(), Some(self.seed << 32 ^ number));
+        }
         case
+    }
+
+    fn keeps_schedules(&self) -> bool {
+        !self.is_automatic && !self.is_tiled
     }
 
     /// The API for which the case's kernels are lowered, if it runs on the simulator.
     fn simulated_gpu(&self, number: u64) -> Option<&'static Gpu> {
         let is_simulated =
-            self.gpu.is_none() && !self.is_automatic && number % SIMULATOR_PERIOD == SIMULATOR_PERIOD - 1;
+            self.gpu.is_none() && self.keeps_schedules() && number % SIMULATOR_PERIOD == SIMULATOR_PERIOD - 1;
         is_simulated.then(|| GPUS[(number / SIMULATOR_PERIOD) as usize % GPUS.len()])
     }
 
@@ -185,6 +198,13 @@ fn nor_does_an_automatic_one() {
             ..Settings::from_environment()
         });
     }
+}
+
+#[test]
+fn nor_do_tiles() {
+    let settings = Settings { is_tiled: true, ..Settings::from_environment() };
+    let count = settings.numbers.clone().count().div_ceil(TILED_PERIOD) as u64;
+    run(&Settings { numbers: settings.numbers.start..settings.numbers.start + count, ..settings });
 }
 
 #[test]
@@ -254,11 +274,12 @@ fn run(settings: &Settings) {
         Mutex::new(Progress { numbers: settings.numbers.clone(), report: Report::new(), failed: Vec::new() });
     on_every_core(|| work(settings, &progress));
     let Progress { report, failed, .. } = progress.into_inner().unwrap();
-    note(&if settings.is_automatic { report.refusals() + &report.summary() } else { report.to_string() });
+    note(&if settings.keeps_schedules() { report.to_string() } else { report.outcomes() });
     assert!(failed.is_empty(), "with seed {}, these cases failed: {failed:?}", settings.seed);
-    if settings.feature.is_none() && !settings.is_automatic {
+    if settings.feature.is_none() && settings.keeps_schedules() {
         report.assert_thorough(settings.gpu.is_some());
     }
+    assert!(!settings.is_tiled || report.cases < 50 || 2 * report.count(Event::ManyTiles) > report.cases);
 }
 
 fn work(settings: &Settings, progress: &Mutex<Progress>) {
@@ -279,7 +300,7 @@ fn work(settings: &Settings, progress: &Mutex<Progress>) {
             continue;
         }
 
-        let probes = if settings.feature.is_some() || settings.is_automatic { 0 } else { probes };
+        let probes = if settings.feature.is_some() || !settings.keeps_schedules() { 0 } else { probes };
         let request = Request { target: &target, number, verdicts: &verdicts.all, probes, edits: &[] };
         let answer = worker.run(request);
         let report = |report: &mut Report| {

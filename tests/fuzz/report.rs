@@ -143,7 +143,17 @@ impl Report {
         self.refusals.values().sum()
     }
 
-    pub fn refusals(&self) -> String {
+    pub fn count(&self, event: Event) -> u64 {
+        self.events.get(&format!("{event:?}")).copied().unwrap_or(0)
+    }
+
+    /// All but the table of what was drawn.
+    pub fn outcomes(&self) -> String {
+        let events = String::from_iter(self.events.iter().map(|(event, count)| format!("{count:8} {event}\n")));
+        format!("cases with a call in which:\n{events}{}{}", self.refusals(), self.summary())
+    }
+
+    fn refusals(&self) -> String {
         let mut refusals: Vec<_> = self.refusals.iter().collect();
         refusals.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
         let rows = refusals.iter().take(12).map(|(reason, count)| format!("{count:8} {reason}\n"));
@@ -169,13 +179,12 @@ impl Report {
             for (feature, counts) in FEATURES.iter().zip(&self.features) {
                 assert!(counts.agreed > 0 || (on_gpu && !feature.is_on_gpus), "no case with {} agreed", feature.name);
             }
-            let count = |event: Event| self.events.get(&format!("{event:?}")).copied().unwrap_or(0);
             for event in if on_gpu { &EVENTS[..2] } else { &EVENTS } {
-                assert!(count(*event) > 0, "{event:?} never happened");
+                assert!(self.count(*event) > 0, "{event:?} never happened");
             }
             let relaxed = self.features[0].agreed;
             assert!(
-                2 * count(Event::ToleranceWasTight) >= relaxed,
+                2 * self.count(Event::ToleranceWasTight) >= relaxed,
                 "the bound on `fast_math` is too loose to test much"
             );
         }
@@ -193,8 +202,6 @@ impl fmt::Display for Report {
         for (feature, Counts { drawn, agreed, .. }) in FEATURES.iter().zip(&self.features) {
             writeln!(f, "{:20}{drawn:8}{agreed:8}", feature.name)?;
         }
-        writeln!(f, "cases with a call in which:")?;
-        self.events.iter().try_for_each(|(event, count)| writeln!(f, "{count:8} {event}"))?;
-        write!(f, "{}{}", self.refusals(), self.summary())
+        f.write_str(&self.outcomes())
     }
 }

@@ -14,7 +14,7 @@ use crate::draw::Verdicts;
 use crate::harness::trial::Outcome;
 use crate::report::{DIRECTIVES, Probe};
 use crate::shrink::{Shrunk, shrink};
-use crate::{AUTOMATIC, GPU, Settings};
+use crate::{AUTOMATIC, GPU, Settings, TILED};
 
 pub const IS_WORKER: &str = "TINTYPE_FUZZ_WORKER";
 /// A case hangs once it has used this much CPU time, which other work on the machine does not add to.
@@ -51,7 +51,8 @@ impl Worker {
     pub fn new(settings: &Settings) -> Worker {
         let (gpu, automatic) =
             (settings.gpu.map(|gpu| (GPU, gpu.name)), settings.is_automatic.then_some((AUTOMATIC, "1")));
-        Worker { environment: gpu.into_iter().chain(automatic).collect(), process: None }
+        let tiled = settings.is_tiled.then_some((TILED, "1"));
+        Worker { environment: gpu.into_iter().chain(automatic).chain(tiled).collect(), process: None }
     }
 
     pub fn run(&mut self, Request { target, number, verdicts, probes, edits }: Request) -> Answer {
@@ -128,6 +129,7 @@ pub fn serve(settings: &Settings) {
         let mut builder = Builder::new(&g, &case);
         let (trial, schedule) = (builder.trial(&case), builder.schedule(&mut case.schedule.clone()));
         let outcome = match case.automatic {
+            _ if let Some(seed) = case.tiled => trial.tiled_outcome(&target, seed),
             Some(seed) => trial.automatic_outcome(&schedule, &target, seed),
             None if case.is_simulated => trial.simulated_outcome(&schedule, &target),
             None => trial.outcome(&schedule, &target),

@@ -17,6 +17,7 @@ mod schedules;
 mod shared;
 mod support;
 mod tiffs;
+mod tiles;
 mod unscheduled;
 
 // The program's own modules, so that `definitions` can compile an app once and call it at many sizes.

@@ -1,4 +1,4 @@
-//! The process's contexts: one for the CPU, one for each GPU target, and one for each CUDA stream that arrays have come on.
+//! The process's contexts: two for the CPU, one for each GPU target, and one for each CUDA stream that arrays have come on.
 //!
 //! Their lock is taken only while attached to Python, and no Python code runs under it, so a fork never inherits it held.
 
@@ -17,6 +17,8 @@ const MAX_CONTEXTS: usize = 80;
 #[derive(PartialEq)]
 enum Place {
     Cpu,
+    /// The CPU, for a task of Dask's.
+    OneThread,
     Gpu(Target),
     Stream(i32, usize),
 }
@@ -44,11 +46,22 @@ pub fn context_for(py: Python<'_>, target: &Target, cuda: Option<&Cuda<'_>>) -> 
         None if target.has_gpu() => Place::Gpu(target.clone()),
         None => Place::Cpu,
     };
+    context_at(py, place, cuda)
+}
+
+/// Dask keeps the cores busy, so each of its tasks takes one thread.
+pub fn context_for_task(py: Python<'_>, target: &Target) -> Arc<Context> {
+    let place = if target.has_gpu() { Place::Gpu(target.clone()) } else { Place::OneThread };
+    context_at(py, place, None).expect("only a stream can fail")
+}
+
+fn context_at(py: Python<'_>, place: Place, cuda: Option<&Cuda<'_>>) -> PyResult<Arc<Context>> {
     let mut all = contexts(py);
     if let Some(entry) = all.entries.iter().find(|entry| entry.place == place) {
         return Ok(Arc::clone(&entry.context));
     }
-    let context = Arc::new(Context::with_options(ContextOptions::default().with_threads(all.threads)));
+    let threads = if place == Place::OneThread { 1 } else { all.threads };
+    let context = Arc::new(Context::with_options(ContextOptions::default().with_threads(threads)));
     if let Some(cuda) = cuda {
         // SAFETY: the library made the stream on that device, and never destroys it unless it has an owner.
         unsafe { context.adopt_cuda_stream(cuda.device, std::ptr::with_exposed_provenance_mut(cuda.stream)) }

@@ -12,6 +12,7 @@ use tintype::Target;
 
 use super::arguments::{self, Argument, Parameter, arrays, plain_numpy};
 use super::array::{Array, Axes, Cuda, Library};
+use super::tiles::{Plan, Tiling};
 use super::traced::Size;
 use super::{Call, Traced, contexts, outputs};
 use crate::dtypes;
@@ -143,6 +144,15 @@ impl Dispatcher {
         pipeline.getattr("function")?.call(PyTuple::new(py, positional)?, Some(&named))
     }
 
+    /// A call's arguments, and its trace as for arrays on the host.
+    fn on_host<'py>(&self, (pipeline, args, keywords): &Request<'py>) -> PyResult<(Vec<Argument<'py>>, Arc<Traced>)> {
+        let objects = arguments::bind((&self.name, &self.parameters), args, keywords)?.0;
+        let arguments = objects.iter().zip(&self.parameters).map(|(object, each)| Ok(Argument::of(object, each)?.0));
+        let arguments = arguments.collect::<PyResult<Vec<_>>>()?;
+        let traced = self.trace_for(pipeline, &arguments, false)?;
+        Ok((arguments, traced))
+    }
+
     fn view<R>(
         &self,
         (pipeline, args, keywords): Request<'_>,
@@ -259,14 +269,10 @@ impl Dispatcher {
     /// Unless `is_exact`, the arrays' sizes are not looked at. A size that is one of theirs is then the array's position and
     /// its axis, and one that follows from them is `None`.
     fn describe<'py>(&self, request: Request<'py>, is_exact: bool) -> PyResult<Bound<'py, PyAny>> {
-        let ((pipeline, args, keywords), py) = (&request, request.0.py());
+        let py = request.0.py();
         guarded(|| {
-            let objects = arguments::bind((&self.name, &self.parameters), args, keywords)?.0;
-            let arguments =
-                objects.iter().zip(&self.parameters).map(|(object, each)| Ok(Argument::of(object, each)?.0));
-            let arguments = arguments.collect::<PyResult<Vec<_>>>()?;
-            let (traced, context) =
-                (self.trace_for(pipeline, &arguments, false)?, contexts::context_for(py, &Target::host(), None)?);
+            let ((arguments, traced), context) =
+                (self.on_host(&request)?, contexts::context_for(py, &Target::host(), None)?);
             let exact = is_exact.then(|| traced.shapes(&arguments, &context)).transpose()?;
             let ndims = Vec::from_iter(arrays(&arguments).map(|array| array.extents.len()));
             let mut outputs = Vec::new();
@@ -281,6 +287,16 @@ impl Dispatcher {
                 outputs.push((dtypes::descr(py, output.element)?, shape));
             }
             (traced.returns_tuple, outputs).into_bound_py_any(py)
+        })
+    }
+
+    /// Only the arrays' shapes and dtypes are looked at.
+    fn plan(&self, request: Request<'_>, tiling: Tiling) -> PyResult<Plan> {
+        let py = request.0.py();
+        guarded(|| {
+            let (arguments, traced) = self.on_host(&request)?;
+            let shapes = traced.shapes(&arguments, &contexts::context_for_task(py, &Target::host()))?;
+            Plan::new(py, &traced, &arguments, &shapes, tiling)
         })
     }
 

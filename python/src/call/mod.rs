@@ -6,6 +6,7 @@ mod arrow;
 mod contexts;
 mod dispatcher;
 mod outputs;
+mod tiles;
 mod traced;
 mod views;
 
@@ -22,6 +23,7 @@ use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use smallvec::SmallVec;
+pub use tiles::Plan;
 use tintype::{AnyBuffer, AnyInputValue, Compiled, Context};
 use traced::Traced;
 

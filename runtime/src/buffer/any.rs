@@ -172,6 +172,37 @@ impl<'a> AnyBuffer<'a> {
         })
     }
 
+    /// For the compiler: a view of the buffer that gave this descriptor, which is writable if that is.
+    ///
+    /// # Safety
+    /// That buffer is borrowed for `'a`, and mutably if the view is written.
+    #[doc(hidden)]
+    pub unsafe fn from_descriptor(buffer: &tin_buffer) -> Self {
+        let dim = |dim: &tin_dim| Dim { min: dim.min as i32, extent: dim.extent as usize, stride: dim.stride as isize };
+        let allocation = buffer.allocation.cast::<Allocation>().cast_const();
+        AnyBuffer {
+            element: ElementType::from_code(buffer.element).expect("a buffer gave it"),
+            dims: buffer.dim[..buffer.rank as usize].iter().map(dim).collect(),
+            host: buffer.host.cast(),
+            // SAFETY: the pointer is from the buffer's own `Arc`, which is alive.
+            allocation: unsafe {
+                Arc::increment_strong_count(allocation);
+                Arc::from_raw(allocation)
+            },
+            storage: if buffer.flags & TIN_BUFFER_READ_ONLY == 0 { Storage::MutableView } else { Storage::Shared },
+            borrow: PhantomData,
+        }
+    }
+
+    /// As [`Buffer::with_origin`](crate::Buffer::with_origin).
+    pub fn with_origin(mut self, origin: &[i32]) -> Result<Self> {
+        if origin.len() != self.rank() {
+            bail!(Argument, "a buffer of rank {} cannot start at {origin:?}; give each dimension one", self.rank());
+        }
+        self.set_origin(origin)?;
+        Ok(self)
+    }
+
     /// The type of the elements.
     pub fn element(&self) -> ElementType {
         self.element

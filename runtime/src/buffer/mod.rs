@@ -6,6 +6,7 @@
 //! host's copy current, so nothing is copied back while one is alive.
 
 mod any;
+mod copy;
 mod guard;
 #[cfg(feature = "image-0_25")]
 mod image;

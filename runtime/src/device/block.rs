@@ -8,7 +8,7 @@ use super::Device;
 use super::driver::{Direction, MemoryId};
 use super::streaming;
 use super::transfer::windows;
-use crate::error::{ErrorKind, Result, bail};
+use crate::error::{Error, ErrorKind, Excess, Result, bail};
 use crate::footprint::Footprint;
 use crate::memory::size_class;
 use crate::{ElementType, lock};
@@ -42,6 +42,10 @@ pub(crate) struct Block {
 impl Device {
     pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Arc<Block>> {
         self.driver.require_own()?;
+        let limit = self.limits.buffer_bytes.max(self.limits.wide_buffer_bytes);
+        if bytes as u64 > limit {
+            return Err(self.too_large("the pipeline needs a buffer", bytes, limit));
+        }
         let capacity = size_class(bytes);
         // Captured work runs when the user says, so it can share no memory with ours. The graph allocates its own.
         let is_pooled = !(self.has_users_queue && self.driver.ask(|driver| driver.is_capturing())?);
@@ -50,6 +54,15 @@ impl Device {
             None => self.allocate_fresh(capacity)?,
         };
         Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_pooled }))
+    }
+
+    pub(super) fn too_large(&self, what: &str, bytes: usize, limit: u64) -> Error {
+        let (excess, remedy) = match bytes as u64 <= self.limits.wide_buffer_bytes {
+            true => (Excess::Indices, "compile for a target with `large_buffers`"),
+            false => (Excess::Device, "work in tiles, or on the CPU"),
+        };
+        let message = format!("{what} of {bytes} bytes, but the limit of {} is {limit}; {remedy}", self.name);
+        Error::new(ErrorKind::Device, message).with_excess(excess)
     }
 
     /// # Safety

@@ -24,6 +24,8 @@ pub(crate) struct Limits {
     pub(crate) arguments_per_kernel: u32,
     /// The largest buffer that a kernel can address.
     pub(crate) buffer_bytes: u64,
+    /// The same for a kernel with indices of 64 bits, or 0 if the API has none.
+    pub(crate) wide_buffer_bytes: u64,
     /// The most that one upload may move.
     pub(crate) transfer_bytes: usize,
     pub(crate) memory_bytes: u64,

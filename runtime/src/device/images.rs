@@ -23,6 +23,17 @@ pub(super) fn load(
     disk: &DiskCache,
     loads: &Loads,
 ) -> Result<Program> {
+    let program = load_best_image(device, bundle, values, disk, loads)?;
+    Ok(if bundle.has_wide_indices { program.with_wide_indices() } else { program })
+}
+
+fn load_best_image(
+    device: &Arc<Device>,
+    bundle: &Bundle,
+    values: &[u64],
+    disk: &DiskCache,
+    loads: &Loads,
+) -> Result<Program> {
     let (forms, mut refusal) = (forms_for(device, &bundle.apis())?, None);
     for image in forms.iter().filter_map(|form| bundle.image(form)) {
         let api = image.form.api;

@@ -101,6 +101,11 @@ impl Device {
         &self.name
     }
 
+    /// The largest buffer that any kernel can be given.
+    pub(crate) fn buffer_limit(&self) -> u64 {
+        self.limits.buffer_bytes.min(crate::bundle::NARROW_BUFFER_BYTES)
+    }
+
     pub(crate) fn block_limits(&self) -> [u32; 2] {
         let Limits { threads_per_block, threads_per_axis: [across, down, _], shared_bytes, .. } = self.limits;
         [threads_per_block.min(across).min(down), shared_bytes]

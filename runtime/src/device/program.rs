@@ -58,6 +58,13 @@ impl Program {
         Ok(program)
     }
 
+    pub(super) fn with_wide_indices(mut self) -> Self {
+        for limit in self.kernels.iter_mut().flat_map(|kernel| &mut kernel.buffer_limits) {
+            *limit = self.device.limits.wide_buffer_bytes.max(*limit);
+        }
+        self
+    }
+
     pub(crate) fn device(&self) -> &Arc<Device> {
         &self.device
     }
@@ -87,10 +94,10 @@ impl Program {
         scalars: &[u64],
     ) -> Result<()> {
         let (name, device) = (&kernel.name, &self.device);
-        let [Ok(x), Ok(y), Ok(z)] = blocks.map(u32::try_from) else {
+        let [Ok(x), Ok(y), Ok(z)] = blocks.map(|count| i32::try_from(count).map(i32::cast_unsigned)) else {
             bail!(
                 Bounds,
-                "kernel `{name}` needs a grid of {blocks:?} blocks, and a count must fit 32 bits; \
+                "kernel `{name}` needs a grid of {blocks:?} blocks, and a count must be under 2^31; \
                  use larger blocks"
             );
         };
@@ -104,13 +111,7 @@ impl Program {
                 );
             };
             if block.bytes as u64 > limit {
-                bail!(
-                    Device,
-                    "kernel `{name}` uses a buffer of {} bytes, but the limit of {} is {limit}; work \
-                     on smaller buffers, or compute this stage on the CPU",
-                    block.bytes,
-                    device.name
-                );
+                return Err(device.too_large(&format!("kernel `{name}` uses a buffer"), block.bytes, limit));
             }
             bindings.push(Binding { memory: block.memory, bytes: block.bytes, offset: buffer.offset });
         }

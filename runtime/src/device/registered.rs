@@ -14,13 +14,16 @@ use crate::error::{Error, ErrorKind, ExternError, Result, panic_message};
 
 /// The device refuses for itself what is too much for it. Only the buffers' limit is the kernels' own, which index in
 /// 32 bits and may leave a constant below 2^16 out of an index.
+use crate::bundle::NARROW_BUFFER_BYTES;
+
 const LIMITS: Limits = Limits {
     threads_per_block: u32::MAX,
     threads_per_axis: [u32::MAX; 3],
     shared_bytes: u32::MAX,
     buffers_per_kernel: u32::MAX,
     arguments_per_kernel: u32::MAX,
-    buffer_bytes: (1 << 31) - (1 << 16),
+    buffer_bytes: NARROW_BUFFER_BYTES,
+    wide_buffer_bytes: 0,
     transfer_bytes: 4 << 20,
     // This sizes only the pool.
     memory_bytes: 1 << 30,

@@ -22,7 +22,7 @@ fn loads(context: &Context) -> [u64; 3] {
 }
 
 fn bundle_of(images: &[&Image]) -> Bundle {
-    Bundle { constants: 0, images: images.iter().copied().cloned().collect() }
+    Bundle { constants: 0, has_wide_indices: false, images: images.iter().copied().cloned().collect() }
 }
 
 /// Runs the bundle's kernel in a new context.

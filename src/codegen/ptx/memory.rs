@@ -6,8 +6,8 @@ use super::values::{Class, Lanes, Value, stored_type};
 use super::{Writer, emit};
 use crate::ir::{ExprId, MAX_ACCESS_BYTES, Memory, Op, Scalar, Stmt, VarId, visit};
 
-/// A constant below this is added to the address and not to the index. The runtime keeps a buffer this
-/// much shorter than 2^31 elements, so the rest of the index fits an `i32` too.
+/// A constant below this is added to the address and not to the index. Where that is an `i32`, the runtime keeps
+/// a buffer this much shorter than 2^31 elements, so the rest of the index fits too.
 const MAX_DISPLACEMENT: u64 = 1 << 16;
 
 /// Memory that loads and stores can name, with the address of its first element.
@@ -71,14 +71,15 @@ impl Writer<'_> {
     pub fn element(&mut self, buffer: VarId, index: ExprId, scalar: Scalar) -> Element {
         let place = self.places[&buffer];
         let (opcode, width, base) = match place {
+            Place::Global { base, .. } if self.exprs.scalar(index) == Scalar::Idx => ("mad.lo.s64", Scalar::U64, base),
             Place::Register(_) => return Element { place, scalar, address: String::new() },
             Place::Shared(base) => ("mad.lo.s32", Scalar::U32, base),
             Place::Global { base, .. } | Place::Local(base) => ("mad.wide.s32", Scalar::U64, base),
         };
         // Neighbours in a stencil then share one address. The sum of shared addresses wraps, so the driver does this.
         let (index, displacement) = if width == Scalar::U64 { self.without_constant(index) } else { (index, 0) };
-        let value = self.value(index);
-        let index = self.cast(value, self.exprs.scalar(index), Scalar::I32);
+        let (value, is_wide) = (self.value(index), opcode == "mad.lo.s64");
+        let index = if is_wide { value } else { self.cast(value, self.exprs.scalar(index), Scalar::I32) };
         // A swap may span several elements.
         let size = if let Place::Global { element, .. } = place { element.bytes() } else { scalar.bytes() };
         let address = self.compute(opcode, width, &[index, Value::word(size), base]);

@@ -60,7 +60,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
             let set = set.as_ref().expect("there are kernels");
             kernels::run(&set.exprs, &set.kernels[index], launch);
         };
-        Ok((Compiled::from_module(module, &Context::new())?, Box::new(execute)))
+        Ok((Compiled::from_module(module, &Context::new(), || self.source(schedule))?, Box::new(execute)))
     }
 
     /// As `interpret`, with the printer of `context`.

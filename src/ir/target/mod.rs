@@ -22,6 +22,9 @@ use super::gpu_target::{self, Gpu};
 /// `opencl_binary_1` is what the driver of this machine's device `opencl:1` builds, and `opencl_binary` is for device 0.
 /// `gfx90a` and its like are code objects for AMD's OpenCL driver, from clang.
 ///
+/// With `large_buffers`, kernels for CUDA and OpenCL index in 64 bits, as buffers of 2 GiB and more need. Only emitted code has
+/// to ask for that.
+///
 /// With `profile`, as in `"host-profile"`, each call measures its stages for
 /// [`Context::take_profile`](tintype_runtime::Context::take_profile). `c` and `cranelift` choose the [`Backend`], and of
 /// several the last holds. A target prints as a text that parses to the same target.
@@ -32,6 +35,7 @@ pub struct Target {
     /// Each API once, the preferred one first.
     pub(crate) gpus: Vec<Gpu>,
     pub(crate) is_profiled: bool,
+    pub(crate) has_large_buffers: bool,
     backend: Backend,
 }
 
@@ -58,7 +62,8 @@ fn default_backend(platform: Platform) -> Backend {
 impl Target {
     /// This machine's CPU.
     pub fn host() -> Target {
-        Target { platform: Platform::host(), gpus: Vec::new(), is_profiled: false, backend: Backend::Cranelift }
+        let (gpus, is_profiled, has_large_buffers) = Default::default();
+        Target { platform: Platform::host(), gpus, is_profiled, has_large_buffers, backend: Backend::Cranelift }
     }
 
     /// This target with its host code written by `backend`.
@@ -73,6 +78,10 @@ impl Target {
 
     pub(crate) fn with_profile(&self, is_profiled: bool) -> Target {
         Target { is_profiled, ..self.clone() }
+    }
+
+    pub(crate) fn with_large_buffers(&self) -> Target {
+        Target { has_large_buffers: true, ..self.clone() }
     }
 
     pub(crate) fn without_gpu(&self) -> Target {
@@ -121,7 +130,7 @@ impl FromStr for Target {
             ParseError(format!(
                 "target `{text}`: {cause}; write `host`, `x86-64-linux`, `arm-64-linux` or `portable`, then any of \
                  `-sse41`, `-avx2`, `-avx512`, `-avx512_vbmi`, `-vulkan`, `-cuda`, `-opencl`, `-opencl_binary`, one \
-                 like `-sm_90` or `-gfx90a`, `-profile`, and `-c` or `-cranelift`"
+                 like `-sm_90` or `-gfx90a`, `-large_buffers`, `-profile`, and `-c` or `-cranelift`"
             ))
         };
         let words: Vec<&str> = text.split('-').collect();
@@ -141,7 +150,7 @@ impl FromStr for Target {
                 "avx" if is_x86 => extensions.push("sse41"),
                 "avx512_skylake" if is_x86 => extensions.push("avx512"),
                 "fma" | "f16c" if is_x86 => {}
-                "profile" => {}
+                "profile" | "large_buffers" => {}
                 "c" | "cranelift" => backend = feature.parse()?,
                 _ if gpu_target::add(&mut gpus, feature).map_err(refuse)? => {}
                 _ => return Err(refuse(format!("the feature `{feature}` is not supported"))),
@@ -149,7 +158,8 @@ impl FromStr for Target {
         }
         let is_named = |extension: &platform::Extension| extensions.contains(&extension.word);
         let platform = if extensions.is_empty() { base } else { base.with_extensions(is_named) };
-        Ok(Target { platform, gpus, is_profiled: features.contains(&"profile"), backend })
+        let [is_profiled, has_large_buffers] = ["profile", "large_buffers"].map(|word| features.contains(&word));
+        Ok(Target { platform, gpus, is_profiled, has_large_buffers, backend })
     }
 }
 
@@ -157,6 +167,7 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.platform)?;
         self.gpus.iter().try_for_each(|gpu| write!(f, "-{gpu}"))?;
+        f.write_str(if self.has_large_buffers { "-large_buffers" } else { "" })?;
         f.write_str(if self.is_profiled { "-profile" } else { "" })?;
         if self.backend == default_backend(self.platform) { Ok(()) } else { write!(f, "-{}", self.backend) }
     }
@@ -191,7 +202,9 @@ mod tests {
 
     #[test]
     fn a_target_prints_as_what_parses_to_it() {
-        for machine in ["host", "x86-64-linux", "arm-64-linux-vulkan-profile", "portable", "host-sm_90-gfx90a"] {
+        for machine in
+            ["host", "x86-64-linux", "arm-64-linux-vulkan-profile", "portable", "host-sm_90-gfx90a-large_buffers"]
+        {
             for backend in [Backend::Cranelift, Backend::C] {
                 let target = machine.parse::<Target>().unwrap().with_backend(backend);
                 assert_eq!(target.to_string().parse(), Ok(target.clone()));

@@ -39,7 +39,7 @@ pub fn legalise_host(module: &mut Module, host: &Capabilities) {
     for function in &mut module.functions {
         halves.lower_params(exprs, function);
         for block in [&mut function.prologue, &mut function.body, &mut function.finally] {
-            narrow::narrow(exprs, block, false);
+            narrow::narrow(exprs, block, false, &[]);
             halves.lower(exprs, block);
             idioms::find(exprs, block, host);
             operations::expand(
@@ -58,10 +58,13 @@ pub fn legalise_host(module: &mut Module, host: &Capabilities) {
 }
 
 pub fn legalise_kernels(module: &mut Module) {
+    let has_large_buffers = module.target.has_large_buffers;
     for KernelSet { capabilities: api, exprs, kernels } in module.kernel_sets_mut() {
         let floats = Floats { has_fma: api.fused_multiply_add, is_fma_exact: api.exact_fma, has_rough_div: true };
         for kernel in kernels {
-            narrow::narrow(exprs, &mut kernel.body, true);
+            let large =
+                kernel.buffers.iter().map(|buffer| buffer.var).filter(|_| has_large_buffers && api.wide_indices);
+            narrow::narrow(exprs, &mut kernel.body, true, &Vec::from_iter(large));
             half::Halves::default().lower(exprs, &mut kernel.body);
             operations::expand(exprs, &mut kernel.body, floats);
             workarounds::hide_constants(exprs, kernel, api);

@@ -2,15 +2,16 @@
 //!
 //! An `Idx` has 64 bits, which halves a vector's lanes and takes a GPU two or more instructions. But the low 32 bits of
 //! a sum or a product depend only on those of its operands, so they serve whenever the result is known to fit, as an
-//! index into a kernel's buffer is. Other operations are narrowed only if their operands' ranges fit. On the host this
+//! index into a kernel's buffer is unless that is large. Other operations are narrowed only if their operands' ranges fit. On the host this
 //! applies to vectors, of which those that stay wide become `i64`; in a kernel it applies to every `Idx`.
 
-use crate::ir::{Args, Block, ExprId, Exprs, Loop, Map, Op, Scalar, Stmt, recurse, visit_mut};
+use crate::ir::{Args, Block, ExprId, Exprs, Loop, Map, Op, Scalar, Stmt, VarId, recurse, visit_mut};
 
-pub fn narrow(exprs: &mut Exprs, block: &mut Block, in_kernel: bool) {
-    let mut narrower = Narrower { exprs, in_kernel, whole: Map::default(), low: Map::default() };
+/// `large` are the kernel's buffers whose indices need all their bits.
+pub fn narrow(exprs: &mut Exprs, block: &mut Block, in_kernel: bool, large: &[VarId]) {
+    let mut narrower = Narrower { exprs, in_kernel, large, whole: Map::default(), low: Map::default() };
     visit_mut(block, &mut |stmt| match stmt {
-        Stmt::Store { index, value, .. } if in_kernel => {
+        Stmt::Store { buffer, index, value, .. } if in_kernel && !large.contains(buffer) => {
             (*index, *value) = (narrower.low(*index), narrower.whole(*value))
         }
         Stmt::For(Loop { var, begin, end, .. }) if in_kernel && narrower.fits(*begin) && narrower.fits(*end) => {
@@ -28,6 +29,7 @@ pub fn narrow(exprs: &mut Exprs, block: &mut Block, in_kernel: bool) {
 struct Narrower<'a> {
     exprs: &'a mut Exprs,
     in_kernel: bool,
+    large: &'a [VarId],
     whole: Map<ExprId, ExprId>,
     low: Map<ExprId, ExprId>,
 }
@@ -35,6 +37,10 @@ struct Narrower<'a> {
 impl Narrower<'_> {
     fn fits(&self, id: ExprId) -> bool {
         self.exprs.range(id).fits(Scalar::I32)
+    }
+
+    fn is_large(&self, buffer: ExprId) -> bool {
+        self.exprs.as_var(buffer).is_some_and(|var| self.large.contains(&var))
     }
 
     fn is_subject(&self, id: ExprId) -> bool {
@@ -56,7 +62,9 @@ impl Narrower<'_> {
         let wide = if ty.scalar == Scalar::Idx && ty.is_vector() { Scalar::I64 } else { ty.scalar };
         let args: Args = match (op, &args[..]) {
             (_, []) => return id,
-            (Op::Load, &[buffer, index]) if self.in_kernel => [buffer, self.low(index)][..].into(),
+            (Op::Load, &[buffer, index]) if self.in_kernel && !self.is_large(buffer) => {
+                [buffer, self.low(index)][..].into()
+            }
             // The splitter makes a ramp of offsets into scalar addresses.
             (Op::Gather, &[buffer, index, offsets]) if self.exprs.op(offsets) == Op::Ramp => {
                 let line: Args = self.exprs.args(offsets).into_iter().map(|arg| self.whole(arg)).collect();

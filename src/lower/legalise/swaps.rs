@@ -96,7 +96,8 @@ fn swap_word_around(exprs: &mut Exprs, store: Store, out: &mut Block) {
         (exprs.cast(Scalar::I32, store.index), exprs.intern(Op::Misalignment, Scalar::I32.into(), &[buffer]));
     let position = exprs.add(index, misalignment);
     let within = exprs.and(position, i64::from(4 / ty.bytes() - 1));
-    let (first, shift) = (exprs.sub(index, within), exprs.cast(Scalar::U32, within));
+    let (before, shift) = (exprs.cast(exprs.scalar(store.index), within), exprs.cast(Scalar::U32, within));
+    let first = exprs.sub(store.index, before);
     let shift = exprs.mul(shift, i64::from(8 * ty.bytes()));
     swap_until_alone(exprs, (store.buffer, first), Scalar::U32, None, out, |exprs, word| {
         let field = exprs.shr(word, shift);

@@ -95,14 +95,8 @@ impl<'a> Arguments<'a> {
     pub fn check(&mut self, exprs: &mut Exprs, data: &mut Vec<Data>, context: VarId, out: &mut Block) {
         self.check_descriptors(exprs, data, context, out);
         out.append(&mut self.shapes);
+        self.check_requirements(exprs, out);
         let always = exprs.bool(true);
-        for (condition, remark) in &self.signature.requirements {
-            let Fixed { values, arithmetic } = import_fixed(self.program, exprs, &Facts::default(), &[*condition]);
-            let user = format!("the requirement at {}", brief(remark.location));
-            check_fixed_overflow(exprs, &user, &arithmetic, always, out);
-            let message = Message { format: remark.format(true, [].into_iter()), values: Vec::new() };
-            require(exprs, always, values[0], TIN_ERROR_REQUIREMENT, message, out);
-        }
         for tuple in self.buffers.chunk_by(|a, b| a.source.whole() == b.source.whole()) {
             for other in &tuple[1..] {
                 let ends =
@@ -113,6 +107,17 @@ impl<'a> Arguments<'a> {
                     format!("{} differs in origin or size from the tuple's first buffer; make them alike", other.what);
                 require(exprs, always, same, TIN_ERROR_ARGUMENT, Message::new(text), out);
             }
+        }
+    }
+
+    pub fn check_requirements(&self, exprs: &mut Exprs, out: &mut Block) {
+        let always = exprs.bool(true);
+        for (condition, remark) in &self.signature.requirements {
+            let Fixed { values, arithmetic } = import_fixed(self.program, exprs, &Facts::default(), &[*condition]);
+            let user = format!("the requirement at {}", brief(remark.location));
+            check_fixed_overflow(exprs, &user, &arithmetic, always, out);
+            let message = Message { format: remark.format(true, [].into_iter()), values: Vec::new() };
+            require(exprs, always, values[0], TIN_ERROR_REQUIREMENT, message, out);
         }
     }
 

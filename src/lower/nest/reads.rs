@@ -130,14 +130,16 @@ fn extended(
     // The simplifier puts a constant second.
     let [x, hi] = if capped[0] == row.hi { [capped[1], capped[0]] } else { [capped[0], capped[1]] };
     let span = Interval { lo: floored[1], hi };
+    let inside = limited(exprs, x, Op::Select).map(|select| select[1]);
+    let folding = [Boundary::RepeatImage, Boundary::MirrorImage, Boundary::MirrorInterior];
+    let folded =
+        inside.and_then(|x| Some((folding.into_iter().find(|it| it.within(exprs, x, span) == coordinate)?, x, span)));
     if span != row {
-        // A clamp written by hand, unless it keeps data within a table.
-        return (!exprs.reads_memory(coordinate)).then_some((Boundary::RepeatEdge, x, span));
+        // A stage's box, a tile's whole image or a clamp written by hand, unless it keeps data within a table.
+        return folded.or(Some((Boundary::RepeatEdge, x, span))).filter(|_| !exprs.reads_memory(coordinate));
     }
-    if let Some(&[_, inside, _]) = limited(exprs, x, Op::Select).as_deref() {
-        let folding = [Boundary::RepeatImage, Boundary::MirrorImage, Boundary::MirrorInterior];
-        let boundary = folding.into_iter().find(|boundary| boundary.within(exprs, inside, row) == coordinate);
-        return boundary.map(|boundary| (boundary, inside, row));
+    if inside.is_some() {
+        return folded;
     }
     // Clamping to what is readable gives the same point, and its ends are known to be coordinates.
     Some((Boundary::RepeatEdge, x, readable))

@@ -60,6 +60,11 @@ impl Needs {
         self.of(Source::Stage(id, 0))
     }
 
+    /// In no order.
+    pub fn into_regions(self) -> impl Iterator<Item = (Source, Region)> {
+        self.regions.into_iter()
+    }
+
     pub fn add(&mut self, exprs: &mut Exprs, source: Source, region: Region) {
         let region = self.regions.get(&source.whole()).map(|earlier| earlier.hull(exprs, &region)).unwrap_or(region);
         self.regions.insert(source.whole(), region);

@@ -6,6 +6,7 @@ mod automatic;
 mod caller;
 mod failures;
 mod printed;
+mod tiled;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -89,6 +90,9 @@ pub enum Event {
     ToleranceWasUsed,
     OverflowRefused,
     DeviceFailed,
+    ManyTiles,
+    /// A reduction had a pass of its own, with several parts.
+    PartsMerged,
 }
 
 #[derive(Clone)]

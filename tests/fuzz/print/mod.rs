@@ -56,6 +56,7 @@ pub fn test(case: &Case, title: &str, target: &Target) -> String {
     printer.calls();
     printer.terms();
     let check = match target.has_gpu() {
+        _ if let Some(seed) = case.tiled => format!("passes_in_tiles({seed})"),
         _ if let Some(seed) = case.automatic => format!("passes_automatically(&s, {seed})"),
         true if case.is_simulated => format!("passes_on_simulator(&s, \"{target}\")"),
         true => "passes_on_gpu(&s)".into(),

@@ -25,8 +25,6 @@ use library::{Handle, Status};
 use module::{MAX_ARGUMENTS, Module};
 use staging::Staging;
 
-/// A kernel's indices are `i32`, and it may leave a constant below 2^16 out of one.
-const MAX_ELEMENTS: u64 = (1 << 31) - (1 << 16);
 const POINTER_ON_DEVICE: c_uint = 3;
 
 pub(crate) struct Cuda {
@@ -62,9 +60,9 @@ pub(super) fn find() -> Result<Vec<Found>> {
 impl Cuda {
     /// # Safety
     /// As for `Context::adopt_cuda`.
-    pub(crate) unsafe fn adopt(owner: CudaOwner, stream: *mut c_void) -> Result<Self> {
+    pub(crate) unsafe fn adopt(owner: CudaOwner, stream: *mut c_void) -> Result<impl Driver + use<>> {
         // SAFETY: by the caller.
-        Ok(Self::on(unsafe { Gpu::adopt(owner, Handle(stream)) }?))
+        Ok(Replayer::new(Self::on(unsafe { Gpu::adopt(owner, Handle(stream)) }?)))
     }
 
     fn on(gpu: Gpu) -> Self {
@@ -131,7 +129,8 @@ impl Driver for Cuda {
             shared_bytes: card.attribute(gpu::SHARED_BYTES).max(card.attribute(gpu::SHARED_BYTES_ON_REQUEST)),
             buffers_per_kernel: MAX_ARGUMENTS,
             arguments_per_kernel: MAX_ARGUMENTS,
-            buffer_bytes: MAX_ELEMENTS,
+            buffer_bytes: crate::bundle::NARROW_BUFFER_BYTES,
+            wide_buffer_bytes: u64::MAX,
             transfer_bytes: CHUNK_BYTES,
             memory_bytes: card.memory_bytes(),
         }

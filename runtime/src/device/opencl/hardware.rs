@@ -183,6 +183,7 @@ impl Hardware {
             buffers_per_kernel: u32::MAX,
             arguments_per_kernel: u32::MAX,
             buffer_bytes: device.one::<u64>(MAX_MEM_ALLOC_SIZE).min(MAX_INDEXED_BYTES),
+            wide_buffer_bytes: device.one(MAX_MEM_ALLOC_SIZE),
             transfer_bytes: crate::device::transfer::CHUNK_BYTES,
             memory_bytes: device.one(GLOBAL_MEM_SIZE),
         }

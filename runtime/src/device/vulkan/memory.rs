@@ -10,7 +10,7 @@ use super::failed_to;
 use super::gpu::Gpu;
 use super::import::TRANSFER;
 use crate::device::transfer::SLOTS;
-use crate::error::{Result, bail};
+use crate::error::{Error, ErrorKind, Excess, Result, bail};
 
 pub(super) const MAPPABLE: Flags = Flags::from_raw(Flags::HOST_VISIBLE.as_raw() | Flags::HOST_COHERENT.as_raw());
 
@@ -68,13 +68,11 @@ impl GpuBuffer {
 
     pub(super) fn new(gpu: &Arc<Gpu>, bytes: usize, purpose: Purpose) -> Result<Self> {
         if bytes as u64 > gpu.max_allocation_bytes {
-            bail!(
-                Memory,
-                "a buffer needs {bytes} bytes on {}, which allocates at most {} at once; use \
-                 smaller buffers, or a CPU target",
-                gpu.name,
-                gpu.max_allocation_bytes
+            let message = format!(
+                "a buffer needs {bytes} bytes on {}, which allocates at most {} at once; work in tiles, or on the CPU",
+                gpu.name, gpu.max_allocation_bytes
             );
+            return Err(Error::new(ErrorKind::Memory, message).with_excess(Excess::Device));
         }
         // The specification guarantees a memory type with the required flags.
         let (usage, required, preferred) = match purpose {

@@ -183,6 +183,7 @@ impl Driver for Vulkan {
                 - 1,
             arguments_per_kernel: argument_bytes / vector * 2,
             buffer_bytes: (limits.max_storage_buffer_range / vector * vector).into(),
+            wide_buffer_bytes: 0,
             transfer_bytes: CHUNK_BYTES,
             memory_bytes: local.map(|heap| heap.size).max().unwrap_or(0),
         }
