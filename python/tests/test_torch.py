@@ -2,6 +2,7 @@
 
 import runpy
 
+import apps
 import numpy as np
 import pytest
 from support import ROOT, assert_same, blur, blurred, copy, noise, python_blocks
@@ -219,6 +220,30 @@ def test_in_a_cuda_graph(is_warm):
         a.copy_(torch.rand_like(a) * 3)
         graph.replay()
         torch.testing.assert_close(result, normalised(a, 2.0))
+
+
+@needs_cuda
+def test_a_call_that_is_replayed_follows_its_arrays_and_can_be_captured():
+    images = [noise((200, 300), np.uint16, seed) for seed in range(3)]
+    expected, stream, graph = (
+        [apps.stencil_chain(image) for image in images],
+        torch.cuda.Stream(),
+        torch.cuda.CUDAGraph(),
+    )
+    with torch.cuda.stream(stream):
+        for call in range(30):
+            tensor = torch.from_numpy(images[call % 3]).cuda()
+            assert_same(apps.stencil_chain(tensor).cpu(), expected[call % 3])
+            if call % 10 == 9:
+                torch.cuda.empty_cache()
+        out = torch.empty_like(tensor)
+        for _ in range(5):
+            apps.stencil_chain(tensor, out=out)
+    with torch.cuda.graph(graph, stream=stream):
+        apps.stencil_chain(tensor, out=out)
+    tensor.copy_(torch.from_numpy(images[0]))
+    graph.replay()
+    assert_same(out.cpu(), expected[0])
 
 
 @needs_cuda

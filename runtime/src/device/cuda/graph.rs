@@ -4,6 +4,7 @@ use std::ptr::{null, null_mut};
 
 use super::library::{Handle, Status};
 use super::{Cuda, Retired};
+use crate::device::driver::MemoryId;
 use crate::device::launches::Launch;
 use crate::device::replay::Recorder;
 use crate::error::Result;
@@ -55,8 +56,13 @@ impl Recorder for Cuda {
 
     fn play(&mut self, &Graph(graph): &Graph) -> Result<()> {
         let (_entered, cuda) = (self.gpu.enter()?, self.gpu.cuda);
-        // SAFETY: a recording is discarded before any memory or kernel that it uses.
+        // SAFETY: a recording is discarded before any kernel that it uses, and is played only for memory that is there.
         cuda.check(unsafe { (cuda.cuGraphLaunch)(graph, self.gpu.stream) }, "launch a call's kernels")
+    }
+
+    /// The user's arrays are wrapped anew for each call.
+    fn outlasts(&self, memory: MemoryId) -> bool {
+        self.wrapped.contains(&memory)
     }
 
     fn discard(&mut self, Graph(graph): Graph) {

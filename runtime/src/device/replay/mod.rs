@@ -30,6 +30,11 @@ pub(super) trait Recorder: Driver {
 
     fn play(&mut self, recording: &Self::Recording) -> Result<()>;
 
+    /// Whether a recording that uses this memory is still right if the name is given out again, as a plain address is.
+    fn outlasts(&self, _memory: MemoryId) -> bool {
+        false
+    }
+
     /// Does not wait, though the recording may be queued.
     fn discard(&mut self, recording: Self::Recording);
 }
@@ -83,7 +88,11 @@ impl<D: Recorder> Replayer<D> {
 
     fn end_run(&mut self) -> Result<()> {
         let count = self.run.len();
-        if count > 0 {
+        // The user's own recording of their queue must get the launches themselves.
+        if self.driver.lead(count) < count && self.driver.is_capturing() {
+            self.catch_up(count);
+            self.start_afresh();
+        } else if count > 0 {
             let place = self.candidates.iter().copied().find(|&place| self.known[place].launches.len() == count);
             let can_play = |&place: &usize| self.known[place].covers(self.issued..=count);
             let played = place.filter(can_play);
@@ -157,6 +166,14 @@ impl<D: Recorder> Driver for Replayer<D> {
         self.driver.accepts(api)
     }
 
+    fn has_users_queue(&self) -> bool {
+        self.driver.has_users_queue()
+    }
+
+    fn is_capturing(&self) -> bool {
+        self.driver.is_capturing()
+    }
+
     fn binary_forms(&self) -> Vec<Form> {
         self.driver.binary_forms()
     }
@@ -171,7 +188,10 @@ impl<D: Recorder> Driver for Replayer<D> {
     }
 
     fn free(&mut self, memory: MemoryId) {
-        self.forget(|launch| launch.buffers.iter().any(|buffer| buffer.memory == memory));
+        match self.driver.outlasts(memory) {
+            true => _ = self.end_run(),
+            false => self.forget(|launch| launch.buffers.iter().any(|buffer| buffer.memory == memory)),
+        }
         self.driver.free(memory);
     }
 
@@ -241,6 +261,11 @@ impl<D: Recorder> Driver for Replayer<D> {
     fn submit(&mut self) {
         _ = self.end_run();
         self.driver.submit();
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        self.end_run()?;
+        self.driver.hand_over()
     }
 
     fn sync(&mut self) -> Result<()> {
