@@ -1,6 +1,7 @@
 //! Makes each call of the simulated device fail in turn, and inspects what the pipeline leaves behind.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::slice;
 use std::sync::Mutex;
 
@@ -166,25 +167,27 @@ fn count_calls(simulator: &Simulator) -> usize {
     simulator.take_log().iter().filter(|&call| *call != simulator::Call::Free).count()
 }
 
-/// Interpreting a kernel is slow, and nearly every launch here has been made before.
+/// Interpreting a kernel is slow, and nearly every launch here has been made before. Thousands of launches may each change
+/// a little of a large buffer, so only a hash of what they find is kept, and the bytes that they change.
 fn memoized(execute: impl Fn(&Launch<'_>) + Send + Sync) -> impl Fn(&Launch<'_>) + Send + Sync {
-    let known = Mutex::new(HashMap::new());
+    let (known, hasher) = (Mutex::new(HashMap::new()), RandomState::new());
     move |launch| {
-        let contents = || {
-            // SAFETY: a launch may read its buffers.
-            let bytes = launch.buffers.iter().map(|each| unsafe { slice::from_raw_parts(each.base, each.bytes) });
-            Vec::from_iter(bytes.map(<[u8]>::to_vec))
-        };
+        // SAFETY: a launch may read its buffers, and no slice is used after they are written.
+        let contents = || launch.buffers.iter().map(|each| unsafe { slice::from_raw_parts(each.base, each.bytes) });
         let offsets = Vec::from_iter(launch.buffers.iter().map(|each| each.offset));
-        let key = (launch.code.to_vec(), launch.blocks, launch.scalars.to_vec(), offsets, contents());
+        let key = hasher.hash_one((launch.code, launch.blocks, launch.scalars, offsets, Vec::from_iter(contents())));
         let mut known = known.lock().unwrap();
-        let results = known.entry(key).or_insert_with(|| {
+        let changes: &Vec<Vec<(usize, u8)>> = known.entry(key).or_insert_with(|| {
+            let before = Vec::from_iter(contents().map(<[u8]>::to_vec));
             execute(launch);
-            contents()
+            let changed = |(now, old): (&[u8], Vec<u8>)| {
+                now.iter().copied().enumerate().filter(|&(place, byte)| byte != old[place]).collect()
+            };
+            contents().zip(before).map(changed).collect()
         });
-        for (buffer, bytes) in launch.buffers.iter().zip(results) {
+        for (buffer, changes) in launch.buffers.iter().zip(changes) {
             // SAFETY: it may write them too, and the sizes are part of the key.
-            unsafe { buffer.base.copy_from(bytes.as_ptr(), bytes.len()) };
+            changes.iter().for_each(|&(place, byte)| unsafe { buffer.base.add(place).write(byte) });
         }
     }
 }
