@@ -91,7 +91,8 @@ pub fn divmod<'g>(operands @ [_, divisor]: [Number<'g>; 2]) -> PyResult<[Number<
         let sign = b.lt(0).select(divisor.int(-1).expr, 1);
         [(a * sign) / (b * sign), (a * sign) % (b * sign) * sign]
     } else {
-        let is_above = b.lt(0) & remainder.ne(0);
+        // Where the compiler knows the sign of a Python number, that is before it is narrowed.
+        let is_above = (if divisor.ty == Ty::Int { divisor.expr } else { b }).lt(0) & remainder.ne(0);
         [is_above.select(quotient - 1, quotient), is_above.select(remainder + b, remainder)]
     };
     Ok(results.map(|expr| Number::result(&operands, expr, ty)))
@@ -103,6 +104,8 @@ pub fn power<'g>(operands @ [base, exponent]: [Number<'g>; 2]) -> PyResult<Numbe
         _ if !ty.is_integer() => in_type(operands, ty, |[a, b]| a.pow(b)),
         // NumPy squares a bool in int8.
         Some(Ok(2)) if base.ty == BOOL => Ok(base.astype(Ty::Typed(I8))),
+        // It then divides with no correction for its sign.
+        Some(Ok(2)) if ty == Ty::Int => in_type(operands, ty, |[a, _]| (a * a).max(0)),
         Some(Ok(count)) => in_type(operands, ty, |[a, _]| a.powi(count)),
         _ => raise!(
             PyTypeError,

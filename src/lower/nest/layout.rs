@@ -185,7 +185,7 @@ impl Builder<'_> {
             return None;
         }
         // A remainder costs little once for each row, but not for each element.
-        let size = if is_innermost || window <= 4 { (window as u64).next_power_of_two() as i64 } else { window };
+        let size = if is_innermost { (window as u64).next_power_of_two() as i64 } else { window };
         let unfolded = self.stored[&id].dims[d].extent(self.exprs);
         (i128::from(size) < self.exprs.upper_bound(unfolded)).then_some(size)
     }
