@@ -434,3 +434,21 @@ fn the_constants_of_a_kernel_s_index_wrap_as_they_are_summed() {
     trial.call(vec![], vec![Shape::new([1, 0], [13, 2], Layout::Dense, 63)]);
     trial.passes_on_gpu(s.gpu_single_thread(out));
 }
+
+#[test]
+fn a_step_repeats_the_edge_of_its_domain_although_its_storage_is_wider() {
+    let (g, mut source) = (Graph::new(), None);
+    let cells = g.domain("r", (0, 0), (4, 3));
+    let out = cells.repeat(
+        "out",
+        g.constant::<Idx>(2),
+        |[x, _]| x.cast::<f32>(),
+        |now, _| {
+            let src = *source.insert(now.repeat_edge());
+            g.func("next", |[x, y]| src.at((x + 1, y)) + src.at((x - 2, y)))
+        },
+    );
+    let (src, mut s) = (source.unwrap(), g.schedule());
+    s.align_bounds(out.steps().unwrap().stage.loops()[0], 8, 3).compute_root(src).vectorize(src.loops()[0], 4);
+    Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0, 0], [4, 3], Layout::Dense, 21)]).passes(&s);
+}

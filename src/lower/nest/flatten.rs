@@ -364,7 +364,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
                 let own = if stage == self.id.stage { &program.stage(stage).coords[..] } else { &[] };
                 let read = Read { call: node, layout, point }.kept_in_storage(exprs, own);
                 match self.is_vectorized && !self.on_gpu {
-                    true => read.for_vectors(exprs, &layout.dims, &mut parts.assumptions),
+                    true => read.for_vectors(exprs, &layout.dims, false, &mut parts.assumptions),
                     false => read.plain(exprs),
                 }
             }
@@ -376,7 +376,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
                         let of_state = program.state(source).map(|state| definitions[&state.stage].domain.clone());
                         let mut dims = of_state.unwrap_or_else(|| program.input(input).dims(exprs));
                         dims.iter_mut().for_each(|dim| *dim = facts.apply_to(exprs, *dim));
-                        read.for_vectors(exprs, &dims, &mut parts.assumptions)
+                        read.for_vectors(exprs, &dims, program.state(source).is_some(), &mut parts.assumptions)
                     }
                     _ => read.plain(exprs),
                 }

@@ -72,10 +72,12 @@ impl Read<'_> {
     }
 
     /// For vectors on the CPU, from a buffer that has these `dims`. Adds to what the loops may `assume`.
+    /// `may_hold_more` says that its storage can reach past them, as that of a step's state does under `align_bounds`.
     pub fn for_vectors(
         mut self,
         exprs: &mut Exprs,
         dims: &[Interval],
+        may_hold_more: bool,
         assumptions: &mut Map<ExprId, ExprId>,
     ) -> ExprId {
         let layout = self.layout;
@@ -107,7 +109,8 @@ impl Read<'_> {
                 .extend(implied.into_iter().filter(|&test| exprs.as_bool(test).is_none()).map(|test| (test, has_all)));
             self.point[within] = exprs.select(has_all, channel, self.point[within]);
         }
-        let Some((boundary, x, span)) = extended(exprs, self.point[along], dims[along], layout.dims[along]) else {
+        let within_row = if may_hold_more { dims[along] } else { layout.dims[along] };
+        let Some((boundary, x, span)) = extended(exprs, self.point[along], dims[along], within_row) else {
             return self.plain(exprs);
         };
         self.point[along] = exprs.idx(0);
