@@ -1,7 +1,6 @@
 //! Pipelines compiled into this process.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::{fmt, ptr};
 
@@ -18,7 +17,7 @@ use super::oversized::AnySize;
 use super::{AnyInputValue, CompileError, InputValues, OutputBuffers, Untyped, c_compiler, compile, imports, kernels};
 use crate::codegen::cranelift;
 use crate::ir::{
-    Backend, Diagnostic, Extern, Module, Parameter, ParameterKind, Program, Schedule, Signature, Step, Target, counted,
+    Backend, Diagnostic, Extern, Module, Parameter, ParameterKind, Program, Signature, Step, Target, counted,
 };
 use crate::lower::Convention;
 
@@ -53,14 +52,14 @@ impl<I, O> fmt::Debug for Compiled<I, O> {
 }
 
 impl<I, O> Compiled<I, O> {
-    /// `source` gives what the module was made from, in case it must be compiled again for large buffers.
+    /// `for_any_size` says what becomes of a call that is too large for the module's code.
     pub(super) fn from_module(
         module: Module,
         context: &Context,
-        source: impl FnOnce() -> Result<(Arc<Algorithm>, Schedule), CompileError>,
+        for_any_size: impl FnOnce(Code) -> Result<AnySize, CompileError>,
     ) -> Result<Self, CompileError> {
-        let (name, parameters, target) = (module.name.clone(), module.parameters.clone(), module.target.clone());
-        let body = Body::Fixed(AnySize::new(Code::from_module(module, context)?, &target, source)?);
+        let (name, parameters) = (module.name.clone(), module.parameters.clone());
+        let body = Body::Fixed(for_any_size(Code::from_module(module, context)?)?);
         Ok(Compiled { name, parameters, body, types: PhantomData })
     }
 

@@ -22,7 +22,7 @@ const BUFFERS_OF_BUDGET: u64 = 8;
 /// What one schedule compiles to, for buffers of any size.
 pub(super) struct AnySize {
     usual: Code,
-    /// `None` on a CPU.
+    /// `None` on a CPU or a simulated GPU.
     larger: Option<Box<Larger>>,
 }
 
@@ -43,6 +43,11 @@ impl AnySize {
             Box::new(Larger { algorithm, schedule, target: target.clone(), wide: OnceLock::new() })
         };
         Ok(AnySize { usual, larger: target.has_gpu().then(source).transpose()?.map(larger) })
+    }
+
+    /// A call that is too large for `usual` fails.
+    pub fn only(usual: Code) -> AnySize {
+        AnySize { usual, larger: None }
     }
 
     pub fn usual(&self) -> &Code {

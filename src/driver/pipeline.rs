@@ -11,6 +11,7 @@ use super::arguments::Handle;
 use super::arguments::listed;
 use super::automatic::Algorithm;
 use super::emit::Emitter;
+use super::oversized::AnySize;
 use super::variants::Variant;
 use super::{AnyParameter, Artifact, CompileError, Compiled, InputValues, OutputBuffers, Outputs, Parameters, Untyped};
 use super::{interpret, jit};
@@ -158,7 +159,7 @@ impl<'g, I, O> Pipeline<'g, I, O> {
     ) -> Result<Compiled<I, O>, CompileError> {
         let ((Resolved { program, steps }, signature), _mode) = (self.resolve(schedule)?, IeeeMode::enter());
         let module = jit::lowered(&program, &signature, &steps, target, Convention::Packed)?;
-        Compiled::from_module(module, context, || self.source(schedule))
+        Compiled::from_module(module, context, |code| AnySize::new(code, target, || self.source(schedule)))
     }
 
     /// Compiles with no schedule. The result schedules itself, for the layouts and the rough sizes that its calls bring.

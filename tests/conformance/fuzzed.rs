@@ -452,3 +452,86 @@ fn a_step_repeats_the_edge_of_its_domain_although_its_storage_is_wider() {
     s.align_bounds(out.steps().unwrap().stage.loops()[0], 8, 3).compute_root(src).vectorize(src.loops()[0], 4);
     Trial::new(list![], list![out]).call(vec![], vec![Shape::new([0, 0], [4, 3], Layout::Dense, 21)]).passes(&s);
 }
+
+#[test]
+fn fast_math_leaves_alone_a_coordinate_that_an_inlined_stage_uses_only_as_a_value() {
+    let g = Graph::new();
+    let image = g.input::<f64, 2>("image");
+    let ninth = g.func("ninth", |[x, y]| image.at((x, 0)) / 9.0 - y.cast::<i8>().cast::<f64>());
+    let out =
+        g.func("out", |[x, y]| ninth.at((0, ((ninth.at((x, y)) * 2f64.powi(52)).cast::<i64>() % 5).cast::<Idx>())));
+    let (mut trial, shape) =
+        (Trial::new(list![image], list![out]), |seed| Shape::new([0, 0], [64, 1], Layout::Dense, seed));
+    trial.call(vec![Given::Buffer(ElementType::F64, shape(34))], vec![shape(62)]);
+    trial.fast_math(&[1e-12]).passes(&g.schedule());
+}
+
+#[test]
+fn a_simulated_kernel_is_not_compiled_again_for_a_large_buffer() {
+    let g = Graph::new();
+    let image = g.input::<u8, 2>("image");
+    let src = image.repeat_edge();
+    let out = g.domain("r", (0, 0), (1, 1)).recursive(
+        "out",
+        |[_, _]| g.constant::<i32>(1),
+        |_, [_, y]| src.at((0, y.cast::<i32>().abs().cast::<Idx>())).cast::<i32>(),
+    );
+    let (mut trial, shape) = (Trial::new(list![image], list![out]), Shape::new([0, 0], [1, 1], Layout::Dense, 38));
+    trial.call(vec![Given::Buffer(ElementType::U8, shape.clone())], vec![shape]);
+    let mut s = g.schedule();
+    s.gpu_single_thread(out).compute_at(src, out.loops()[1]);
+    let outcome = trial.simulated_outcome(&s, &"host-opencl".parse().unwrap());
+    assert!(matches!(&outcome, Outcome::Refused(cause) if cause.contains("limit of the simulator")), "{outcome:?}");
+}
+
+#[test]
+fn a_reduction_of_an_iteration_s_state_is_made_again_in_each_step() {
+    let g = Graph::new();
+    let twice = g.func("twice", |[x]| g.domain("r", 0, 2).sum(x.cast::<i8>()));
+    let stepped = g.func("stepped", |[x]| {
+        g.iterate("steps", 5, x.cast::<i8>(), |_| g.constant(true), |now| twice.at(now.cast::<Idx>()))
+    });
+    let tested = g.func("tested", |[x]| {
+        g.iterate("steps", 50, x.cast::<i8>(), |now| twice.at(now.cast::<Idx>()).lt(30), |now| now + 1)
+    });
+    let row = || Shape::new([0], [20], Layout::Dense, 31);
+    let mut trial = Trial::new(list![], list![stepped, tested]);
+    trial.call(vec![], vec![row(), row()]).passes(&g.schedule());
+    trial.passes(g.schedule().vectorize(stepped.loops()[0], 8).vectorize(tested.loops()[0], 8));
+}
+
+#[test]
+fn the_start_of_an_iteration_is_not_read_ahead_of_one_that_takes_no_steps() {
+    let g = Graph::new();
+    let (image, count, always) = (g.input::<i32, 2>("image"), g.param::<i32>("count"), g.constant(true));
+    let out = g.func("out", |[y]| {
+        let inner = g.iterate("inner", 3, image.at((0, y)), |_| always, |now| now * 3);
+        g.iterate("outer", count.cast::<Idx>(), g.constant::<i32>(1), |_| always, |now| now + inner)
+    });
+    let mut trial = Trial::new(list![image, count], list![out]);
+    for (count, first) in [(2, 0), (0, 1), (0, 1 << 28)] {
+        let image = Given::Buffer(ElementType::I32, Shape::new([0, 0], [1, 1], Layout::Dense, 88));
+        trial.call(vec![image, Given::scalar::<i32>(count)], vec![Shape::new([first], [1], Layout::Dense, 73)]);
+    }
+    trial.passes(&g.schedule());
+}
+
+#[test]
+fn a_condition_on_an_iteration_s_state_or_result_holds_for_each_lane_by_itself() {
+    let g = Graph::new();
+    let table = g.table::<i32, 1>("table", [4], &[5, 7, 11, 13]);
+    let rest = g.func("rest", |[x]| g.iterate("steps", 9, x.cast::<i32>(), |now| now.gt(2), |now| now - 3));
+    let marked = g.func("marked", |[_]| g.constant::<i32>(1));
+    let [at] = g.domain("r", 0, 20).where_(|[at]| rest.at(at).gt(0)).coords();
+    marked.at_mut(at).set(7);
+    let if_odd = g.func("if_odd", |[k]| {
+        let terms = g.domain("terms", 0, 4).where_(|_| (k.cast::<i32>() % 2).eq(1));
+        terms.sum(table.at(terms.coords()))
+    });
+    let summed = g.func("summed", |[x]| {
+        g.iterate("steps", 4, x.cast::<i32>(), |now| now.lt(100), |now| now + 1 + if_odd.at(now.cast::<Idx>()))
+    });
+    let (mut s, row) = (g.schedule(), || Shape::new([0], [20], Layout::Dense, 49));
+    s.vectorize(marked.updates()[0].any_loops()[0], 4).vectorize(summed.loops()[0], 4);
+    Trial::new(list![], list![marked, summed]).call(vec![], vec![row(), row()]).passes(&s);
+}

@@ -7,6 +7,7 @@ use tintype_runtime::simulator::Launch;
 use tintype_runtime::{AnyBuffer, Context, Error};
 
 use super::kernels::{embed, kernels_of};
+use super::oversized::AnySize;
 use super::{AnyInputValue, CompileError, Compiled, Pipeline, Query, compile, interpret};
 use crate::auto::{Machine, Overrides, Storing};
 use crate::ir::{Program, Target};
@@ -60,7 +61,8 @@ impl<'g, I, O> Pipeline<'g, I, O> {
             let set = set.as_ref().expect("there are kernels");
             kernels::run(&set.exprs, &set.kernels[index], launch);
         };
-        Ok((Compiled::from_module(module, &Context::new(), || self.source(schedule))?, Box::new(execute)))
+        // Compiling again would give kernels for the real GPU.
+        Ok((Compiled::from_module(module, &Context::new(), |code| Ok(AnySize::only(code)))?, Box::new(execute)))
     }
 
     /// As `interpret`, with the printer of `context`.

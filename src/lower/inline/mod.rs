@@ -45,6 +45,8 @@ pub struct InlinedStage {
     pub copies: Vec<Map<StageId, usize>>,
     /// By value, for those that coordinates depend on and that bounds inference can see into.
     pub traces: Map<u8, Trace>,
+    /// Whether `fast_math` must leave it alone, since it uses a coordinate that depends on floats, and no read shows that.
+    pub is_exact: bool,
 }
 
 impl InlinedStage {
@@ -105,13 +107,29 @@ pub fn inline(
             selects::Narrower::run(program, facts, inliner.exprs, definition, &stage.coords);
         }
         let fixed_arithmetic = std::mem::take(&mut inliner.fixed_arithmetic);
+        let points = std::mem::take(&mut inliner.inlined_points);
+        let is_exact = signature.fast_math && hides_float_coordinate(inliner.exprs, &definitions, &points);
+        let traces = Map::default();
         inliner.stages.insert(
             id,
-            InlinedStage { definitions, bounds, domain, sizes, fixed_arithmetic, copies, traces: Map::default() },
+            InlinedStage { definitions, bounds, domain, sizes, fixed_arithmetic, copies, traces, is_exact },
         );
     }
     inliner.trace_indices();
     Ok(inliner.stages)
+}
+
+/// An inlined stage may use its coordinate only as a value, and simplifying then leaves no trace that it was one.
+fn hides_float_coordinate(exprs: &Exprs, definitions: &[Definition], inlined_points: &[ExprId]) -> bool {
+    let mut floats = Set::from_iter(exprs.reachable(inlined_points));
+    floats.retain(|&id| exprs.scalar(id).is_float() && !exprs[id].args.is_empty() && !exprs.op(id).reads_memory());
+    if floats.is_empty() {
+        return false;
+    }
+    let roots = Vec::from_iter(definitions.iter().flat_map(Definition::roots));
+    let read_points = Vec::from_iter(exprs.reads_in(&roots).into_iter().flat_map(|read| exprs.args(read)));
+    exprs.reachable(&read_points).iter().for_each(|id| _ = floats.remove(id));
+    exprs.reachable(&roots).iter().any(|id| floats.contains(id))
 }
 
 /// Expressions of the arguments alone, in the new arena.
@@ -164,6 +182,8 @@ struct Inliner<'a> {
     /// The stored stages that check, print or may overflow, or read one that does.
     with_checks: Set<StageId>,
     fixed_arithmetic: Vec<ExprId>,
+    /// The coordinates at which the current stage calls inlined ones.
+    inlined_points: Vec<ExprId>,
     scope: Scope,
     /// Those of the definitions that the current inline reduction lies in.
     enclosing: Vec<Scope>,
@@ -190,6 +210,7 @@ impl<'a> Inliner<'a> {
             consumer: None,
             with_checks: Set::default(),
             fixed_arithmetic: Vec::new(),
+            inlined_points: Vec::new(),
             scope,
             enclosing: Vec::new(),
             value_bounds,
@@ -342,6 +363,7 @@ impl<'a> Inliner<'a> {
             if *self.copied.entry(id).and_modify(|count| *count += 1).or_insert(1) > 1 {
                 self.most_copied = Some(self.most_copied.map_or(id, |earlier| earlier.min(id)));
             }
+            self.inlined_points.extend(&key.1);
             let values = recurse(|| self.instantiate(id, &key.1))?;
             self.scope.calls.insert(key.clone(), values);
         }

@@ -140,7 +140,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
         regroup(self.builder.exprs, &mut values);
         values.iter_mut().for_each(|value| *value = self.flat(*value));
         let owner = if let Target::Local(_, stage) = target { stage } else { id.stage };
-        let is_exact = self.builder.plan.exact.contains(&owner);
+        let is_exact = self.builder.plan.exact.contains(&owner) || self.builder.definitions[&id.stage].is_exact;
         self.builder.parts.exact_buffers.extend(layouts.iter().map(|layout| layout.buffer).filter(|_| is_exact));
         let is_streamed = self.builder.plan.streamed.contains(&id.stage);
         if matches!(target, Target::Stage) {
@@ -215,7 +215,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
         }
     }
 
-    /// Builds a reduction, unless that has been done. Its loops run only if no span of `within` is empty.
+    /// Builds a reduction, unless that has been done. It reads nothing if a span of `within` is empty.
     fn reduction(&mut self, reduction: &Prelude, within: &[Span], out: &mut Block) {
         let &Prelude::Reduction { number, stage, ref start, ref update } = reduction else { return };
         if self.accumulators.contains_key(&number) {
@@ -223,16 +223,36 @@ impl<'b, 'a> Flattener<'b, 'a> {
         }
         let name = &self.builder.program.stage(stage).name;
         let start: Vec<ExprId> = start.iter().map(|&value| self.flat(value)).collect();
-        let accumulators = start.into_iter().map(|value| saved(self.builder.exprs, name, value, out).0).collect();
-        self.accumulators.insert(number, accumulators);
-        let mut loops = Block::new();
-        recurse(|| self.reduce(update, number, stage, &mut loops));
-        let is_reached = have_points(self.builder.exprs, within);
-        push_guarded(self.builder.exprs, out, is_reached, loops);
+        let (exprs, mut work) = (&mut *self.builder.exprs, Block::new());
+        let is_reached = have_points(exprs, within);
+        let accumulator = |value: ExprId| {
+            if exprs.as_bool(is_reached) == Some(true) || !exprs.reads_memory(value) {
+                return saved(exprs, name, value, out).0;
+            }
+            let (zero, first) = (exprs.constant(exprs.ty(value), 0), exprs.idx(0));
+            let buffer = saved(exprs, name, zero, out).0;
+            work.push(Stmt::store(buffer, first, value));
+            buffer
+        };
+        self.accumulators.insert(number, start.iter().copied().map(accumulator).collect());
+        recurse(|| self.reduce(update, number, stage, &mut work));
+        push_guarded(self.builder.exprs, out, is_reached, work);
+
+        // Only the loop's own branch may be loose, so later ones get a copy of its result.
+        let (exprs, accumulators) =
+            (&mut *self.builder.exprs, self.accumulators.get_mut(&number).expect("it was added"));
+        for (buffer, &value) in accumulators.iter_mut().zip(&start) {
+            if exprs[*buffer].guards_loosely {
+                self.done.retain(|_, &mut flat| !exprs.uses(flat, *buffer));
+                let first = exprs.idx(0);
+                let result = exprs.load(exprs.ty(value), *buffer, first);
+                *buffer = saved(exprs, name, result, out).0;
+            }
+        }
     }
 
-    /// Builds the reductions inside `update` that depend on none of its loops that are still to be opened.
-    fn hoist(&mut self, update: &Definition, axes: &Axes, out: &mut Block) {
+    /// Builds the reductions inside `update` that depend neither on its state, nor on its loops that are still to be opened.
+    fn hoist(&mut self, update: &Definition, target: Target, axes: &Axes, out: &mut Block) {
         if reductions_in(update).all(|number| self.accumulators.contains_key(&number)) {
             return;
         }
@@ -244,7 +264,9 @@ impl<'b, 'a> Flattener<'b, 'a> {
                 moving.push(span.var);
             }
         }
-        let mut search = Search { exprs, built: &self.accumulators, is_computed: &|_| true, moving, found: Vec::new() };
+        let (built, running) =
+            (&self.accumulators, if let Target::Local(number, _) = target { Some(number) } else { None });
+        let mut search = Search { exprs, built, running, is_computed: &|_| true, moving, found: Vec::new() };
         search.run(update, exprs.as_bool(update.condition) == Some(true), &update.spans);
         search.found.into_iter().for_each(|each| self.reduction(each.reduction, &each.within, out));
     }
@@ -288,7 +310,7 @@ impl<'b, 'a> Flattener<'b, 'a> {
             }
             return self.run(update, &[update.condition], target, out);
         };
-        self.hoist(update, axes, out);
+        self.hoist(update, target, axes, out);
         let exprs = &mut *self.builder.exprs;
         let (zero, mut end) = (exprs.idx(0), axes.next_extent());
         let var = exprs.new_loop_var(axis.name.clone(), zero, end);
@@ -400,19 +422,23 @@ impl<'b, 'a> Flattener<'b, 'a> {
     }
 }
 
-/// Whether an update's step may run where its condition fails: it neither checks nor prints, and no comparison of
-/// coordinates has narrowed the box that it reads.
+/// Whether an update's step may run where its condition fails: it neither checks nor prints, no comparison of
+/// coordinates has narrowed the box that it reads, and no other branch depends on its state.
 fn is_harmless(exprs: &Exprs, update: &Definition) -> bool {
     let has_no_effect = |prelude: &Prelude| match prelude {
         Prelude::Remark { .. } => false,
         Prelude::Accounted(_) | Prelude::Guarded { .. } => true,
-        Prelude::Reduction { update, .. } => {
-            recurse(|| is_harmless(exprs, update)) && update.before_condition.is_empty()
+        Prelude::Reduction { number, update, .. } => {
+            let is_foreign = |id: ExprId| matches!(exprs.op(id), Op::Local(other, _) if other != *number);
+            recurse(|| is_harmless(exprs, update))
+                && update.before_condition.is_empty()
+                && !exprs.reachable(&[update.condition]).into_iter().any(is_foreign)
         }
     };
     let may_narrow =
         |part: ExprId| !exprs.reads_memory(part) || exprs[part].args.iter().any(|&it| exprs.ty(it) == Type::IDX);
-    update.before_values.iter().all(has_no_effect) && !exprs.conjuncts(update.condition).into_iter().any(may_narrow)
+    update.before_condition.iter().chain(&update.before_values).all(has_no_effect)
+        && !exprs.conjuncts(update.condition).into_iter().any(may_narrow)
 }
 
 /// Stores values at buffers and indices, having worked them all out before any place changes.

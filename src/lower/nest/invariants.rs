@@ -27,6 +27,8 @@ pub struct Invariant<'d> {
 pub struct Search<'s, 'd> {
     pub exprs: &'s Exprs,
     pub built: &'s Accumulators,
+    /// The one of those whose loops are about to be opened, so that its accumulators still change.
+    pub running: Option<u32>,
     /// Whether a stage that is stored has its final values here.
     pub is_computed: &'s dyn Fn(StageId) -> bool,
     /// The variables that have no value yet.
@@ -62,6 +64,7 @@ impl<'d> Search<'_, 'd> {
         let is_ready = |id: ExprId| match self.exprs.op(id) {
             Op::Var(var) => !self.moving.contains(&var),
             Op::Call(Source::Stage(stage, _)) => (self.is_computed)(stage),
+            Op::Local(other, _) if self.running == Some(other) => false,
             Op::Local(other, _) => known.contains(&other) || self.built.contains_key(&other),
             _ => true,
         };

@@ -136,6 +136,7 @@ impl<'a> Builder<'a> {
         let mut search = Search {
             exprs: self.exprs,
             built: &member.accumulators,
+            running: None,
             is_computed: &|stage| stage != id.stage && plan.encloses(plan.stage(stage).site, here),
             moving: moving.collect(),
             found: Vec::new(),
