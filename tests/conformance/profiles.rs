@@ -90,7 +90,7 @@ fn points_and_memory_follow_the_schedule() {
     let cases = [
         (strips, 40, 64 * 10, true),
         (root, 34, 64 * 34, true),
-        (sliding, 34, 64 * 4, true),
+        (sliding, 34, 64 * 3, true),
         (tiles, 48, 16 * 6, false),
     ];
     for (index, (schedule, rows, stored, is_on_heap)) in cases.iter().enumerate() {

@@ -98,7 +98,7 @@ fn a_recursion_slides_and_folds_in_either_direction() {
         let mut s = g.schedule();
         case.on_every_cpu(s.store_root(sums).compute_at(sums, y).vectorize(own_x, 8));
         let nest = loop_nest(&Pipeline::new("p", input, out), &s);
-        assert_eq!(nest.contains("i32[1024, 4]"), direction == 1, "{nest}");
+        assert_eq!(nest.contains("i32[1024, 3]"), direction == 1, "{nest}");
         let mut s = g.schedule();
         let (strip, row) = s.split(y, 4);
         case.on_cpu(s.clone().store_root(sums).compute_at(sums, row));

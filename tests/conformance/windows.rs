@@ -48,7 +48,7 @@ fn each_point_is_computed_once() {
     let at =
         |read, level: usize| points_computed(&g, read, |s, p, o| _ = s.compute_at(p, o.loops()[level]).store_root(p));
     let down = at(|p, [x, y]| p.at((x, y - 1)) + p.at((x, y + 1)), 1);
-    assert_eq!(down, (20 * 12, "store p: i32[32, 4], 512 B, y folded".into()));
+    assert_eq!(down, (20 * 12, "store p: i32[32, 3], 384 B, y folded".into()));
     let up = at(|p, [x, y]| p.at((x, -y)) + p.at((x, 4 - y)), 1);
     assert_eq!(up, (20 * 14, "store p: i32[32, 5], 640 B, y folded".into()));
     assert_eq!(at(|p, [x, y]| p.at((x, y / 2)) + p.at((x, y / 2 + 1)), 1).0, 20 * 6);

@@ -42,7 +42,7 @@ impl<'g> Schedule<'g> {
     ///
     /// ```text
     /// for strip                     for strip                     store_at(stage, strip)
-    ///   for row                       store stage[width, 4], folded
+    ///   for row                       store stage[width, 3], folded
     ///     store stage[width, 3]       for row
     ///     compute 3 rows                compute 1 row (3 at first)
     ///     out = ..                      out = ..
@@ -55,7 +55,7 @@ impl<'g> Schedule<'g> {
     /// As [`store_at`](Self::store_at), outside all loops.
     ///
     /// ```text
-    /// for y                         store stage[width, 4], folded
+    /// for y                         store stage[width, 3], folded
     ///   store stage[width, 3]       for y
     ///   compute 3 rows                compute 1 row (3 at first)
     ///   out = ..                      out = ..

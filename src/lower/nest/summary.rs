@@ -3,7 +3,7 @@
 //! ```text
 //! compute out, once
 //! for out.y.outer in 0..32, parallel
-//!   store p: u16[1024, 4], 8.0 KiB, y folded
+//!   store p: u16[1024, 3], 6.0 KiB, y folded
 //!   for out.y.inner in 0..32
 //!     compute p, 1.06 times over
 //!     for p.y in 0..3
