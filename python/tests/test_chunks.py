@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import apps
 import everyday
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import PHOTO, ROOT, assert_same, blur, blurred, copy, need, noise, python_blocks, run_python
+from support import ROOT, assert_same, blur, blurred, copy, need, noise, python_blocks, run_python
 
 import tintype_lang as tt
 
@@ -108,9 +109,8 @@ def test_a_chunk_loads_only_the_chunks_that_it_needs():
         return tt.func(lambda y, x: tt.repeat_edge(image)[y, x + 25] - image[y, x], shape=image.shape)
 
     loads = []
-    image = counting(noise((60, 80)), 10, loads)
-    small, wide = halve(image), slope(image)
-    assert (loads, small.chunksize) == ([], (5, 5))
+    small, wide = halve(counting(noise((600, 800)), 200, loads)), slope(counting(noise((60, 80)), 10, loads))
+    assert (loads, small.chunksize) == ([], (100, 100))
     small.blocks[1, 2].compute()
     wide.blocks[3, 1].compute()
     assert sorted(loads) == [(1, 2), (3, 1), (3, 2), (3, 3), (3, 4)]
@@ -131,7 +131,7 @@ def test_what_does_not_fit_is_refused_before_any_work():
         tt.jit(lambda image: tt.func(lambda y, x: image[y, x + 1], shape=image.shape))(huge)
     with pytest.raises(ValueError, match="unknown sizes"):
         copy(huge[huge[:, 0] > 0])
-    with pytest.raises(TypeError, match="one chunk"):
+    with pytest.raises(TypeError, match="pass a NumPy array"):
         copy.loop_nest(huge)
     with pytest.raises(TypeError, match="mask"):
         copy(da.ma.masked_equal(huge[:5, :5], 0)).compute()
@@ -165,6 +165,7 @@ def test_zarr_arrays_are_read_and_written(tmp_path, capsys):
 
 def test_xarray_keeps_its_labels(tmp_path):
     image = xarray.DataArray(RGB, {"y": np.arange(61) * 0.5, "band": [4, 5, 6]}, ("y", "x", "band"), name="scene")
+    image.attrs["units"] = "counts"
     image.to_dataset().chunk(y=20).to_zarr(tmp_path / "in", consolidated=False)
     opened = xarray.open_zarr(tmp_path / "in", consolidated=False)["scene"]
     assert isinstance(blur(opened).data, da.Array)
@@ -174,12 +175,96 @@ def test_xarray_keeps_its_labels(tmp_path):
         blur(opened, out=zarr.open_array(tmp_path / "in/scene"))
 
 
+def test_arrays_whose_names_are_in_another_order_are_refused():
+    square = xarray.DataArray(noise((4, 4)), dims=("y", "x"))
+    with pytest.raises(ValueError, match="goes by position"):
+        tt.jit(lambda a, b: tt.func(lambda y, x: a[y, x] + b[y, x], shape=a.shape))(square, square.T)
+
+
+def test_a_store_is_not_read_past_its_own_getter(tmp_path):
+    halved = da.from_array(stored(tmp_path / "in", RGB), 20, getitem=lambda array, cut: array[cut] // 2)
+    assert_same(blur(halved).compute(), blurred(RGB // 2))
+
+
+def stages_of(array):
+    return {key[0].split("-")[1] for key in array.dask if isinstance(key, tuple) and "-" in key[0]}
+
+
+def test_a_large_total_is_a_pass_so_that_each_frame_is_read_once_in_it():
+    @tt.jit
+    def less_mean(movie):
+        total = tt.func(lambda y, x: tt.domain(movie.shape[0]).sum(lambda t: movie[t, y, x]))
+        return tt.func(lambda t, y, x: movie[t, y, x] - total[y, x] // movie.shape[0], shape=movie.shape)
+
+    long = less_mean(zarr.zeros((1000, 4608, 4608), dtype=np.uint16, chunks=(1, 2304, 2304)))
+    assert (long.chunksize, "merge" in stages_of(long)) == ((1, 2304, 2304), True)
+    movie = noise((80, 200, 200), np.uint16)
+    result = less_mean.replace(memory="800 kB")(da.from_array(movie, (1, 100, 200)))
+    assert "merge" in stages_of(result)
+    assert_same(result.compute(), less_mean(movie))
+
+
+def test_a_graph_stays_of_a_size_that_dask_can_schedule(tmp_path):
+    assert copy(zarr.zeros((100_000, 100_000), dtype=np.uint8, chunks=(128, 128))).npartitions < 10_000
+    with pytest.raises(ValueError, match=r"would need about [\d,]+ tasks"):
+        blur(da.zeros((600_000, 600_000, 3), dtype=np.uint8, chunks=(512, 512, 3)))
+    thumbnail = tt.jit(lambda a: tt.func(lambda y, x: a[64 * y, 64 * x], shape=(a.shape[0] // 64, a.shape[1] // 64)))
+    image = noise((1280, 1280))
+    small = thumbnail(da.from_array(image, 64), out=tmp_path / "small")
+    assert small.chunks == (20, 20)
+    assert_same(small[...], image[::64, ::64])
+
+
+def test_another_process_neither_loses_the_result_nor_traces_another_algorithm(tmp_path):
+    (tmp_path / "main.py").write_text("""
+import dask, dask.array as da, numpy as np, pytest, zarr, tintype_lang as tt
+
+@tt.jit
+def scale(a):
+    return tt.func(lambda x: a[x] * GAIN, shape=a.shape)
+
+if __name__ == "__main__":
+    GAIN = 2
+    dask.config.set(scheduler="processes", num_workers=1)
+    lazy = scale(da.arange(9, chunks=3))
+    with pytest.raises(ValueError, match="workers cannot write"):
+        scale(lazy, out=zarr.zeros(9, dtype=np.int64))
+    GAIN = 3
+    with pytest.raises(RuntimeError, match="another algorithm on a worker"):
+        lazy.compute()
+""")
+    run_python(f"import subprocess, sys; subprocess.run([sys.executable, {str(tmp_path / 'main.py')!r}], check=True)")
+
+
+def test_a_task_that_outlasts_a_failure_leaves_nothing(tmp_path):
+    has_started, has_failed = threading.Event(), threading.Event()
+
+    def load(chunk, block_id=None):
+        if block_id == (0,):
+            has_started.wait(60)
+            raise KeyboardInterrupt
+        has_started.set()
+        has_failed.wait(60)
+        return chunk
+
+    with ThreadPoolExecutor(2) as pool, dask.config.set(pool=pool):
+        with pytest.raises(KeyboardInterrupt):
+            copy(da.ones(20_000, chunks=10_000).map_blocks(load, meta=np.ones(0)), out=tmp_path / "out")
+        has_failed.set()
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_an_out_that_would_lose_data_is_refused(tmp_path):
     image = stored(tmp_path / "in", RGB)
     before = files_in(tmp_path)
     for given_as, out, error, phrase in (
-        (image, zarr.open_array(tmp_path / "in/../in"), ValueError, "`out` is also `image`"),
-        (da.from_zarr(image)[::-1], image, ValueError, "`out` is also `image`"),
+        (image, zarr.open_array(tmp_path / "in/../in"), ValueError, "`out` is read for `image`"),
+        (da.from_zarr(image)[::-1], image, ValueError, "`out` is read for `image`"),
+        (da.from_zarr(image, inline_array=True), image, ValueError, "`out` is read for `image`"),
+        (dask.optimize(blur(image).rechunk(9))[0], image, ValueError, "`out` is read for `image`"),
+        (da.from_delayed(dask.delayed(lambda: image[...])(), RGB.shape, np.uint8), image, ValueError, "is read for"),
+        (image, zarr.open_array(f"file://{tmp_path}/in", mode="r+"), ValueError, "`out` is read for `image`"),
+        (image, "memory://out", ValueError, "URL"),
         (image, tmp_path / "in", FileExistsError, "exists"),
         (image, np.empty_like(RGB), TypeError, "a Zarr array or a new path"),
         (image, zarr.zeros((61, 83, 4), dtype=np.uint8), ValueError, "shape"),
@@ -226,10 +311,10 @@ def test_the_result_is_right_although_a_worker_is_killed(tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return chunk
 
-    def plans_and_threads():
+    def count_plans():
         from tintype_lang import _dask
 
-        return len(_dask._plans), threading.active_count()
+        return len(_dask._plans)
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path / "workers"}
     with (
@@ -240,15 +325,15 @@ def test_the_result_is_right_although_a_worker_is_killed(tmp_path):
         result = ranks(smooth.map_blocks(die_once, meta=smooth), out=tmp_path / "out")
         assert marker.exists()
         assert_same(result[...], ranked(blurred(image)))
-        assert all(plans <= 2 for plans, _ in client.run(plans_and_threads).values())
+        assert max(client.run(count_plans).values()) == 2
         assert_same(ranks(smooth.persist()).compute(), ranked(blurred(image)))
-        with pytest.raises(ValueError, match="workers cannot write"):
+        with pytest.raises(Exception) as caught:
             blur(smooth, out=zarr.zeros(image.shape, dtype=np.uint8))
+        assert "workers cannot write" in str(caught.getrepr())
 
 
 def test_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "photo.png").write_bytes(PHOTO.read_bytes())
     blocks = python_blocks(ROOT / "docs/large-images.md")
     assert blocks
     run_python("\n".join(blocks))

@@ -26,8 +26,12 @@ Chunk: TypeAlias = "np.ndarray[Any, Any]"
 Cut: TypeAlias = tuple[Any, ...]
 Graph: TypeAlias = dict[object, object]
 
-# How many parts of a reduction one task merges.
+# The most parts of a reduction that one task merges.
 _FAN_IN = 16
+# A task takes about 10 µs and 1 kB to build, and much more to schedule.
+_MAX_TASKS = 2_000_000
+# A result that would have more chunks has one for each tile.
+_MAX_CHUNKS = 100_000
 _MAX_PLANS = 32
 
 
@@ -66,6 +70,12 @@ class Image:
     has_chunks: bool = True
 
 
+class Result(NamedTuple):
+    array: Any
+    # For a new Zarr array. Each of the lazy array's chunks is made of whole ones.
+    stored_chunks: tuple[int, ...]
+
+
 @dataclasses.dataclass(frozen=True)
 class Job:
     """What a worker needs to make the same plan, and to compile it for its own CPU."""
@@ -73,10 +83,17 @@ class Job:
     pipeline: "Pipeline"
     arguments: dict[str, object]
     tiling: Tiling
+    fingerprint: int | None = None
     token: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
 
     def make_plan(self) -> _core.Plan:
-        return self.pipeline._dispatcher.plan(request(self.pipeline, self.arguments), self.tiling)
+        plan = self.pipeline._dispatcher.plan(request(self.pipeline, self.arguments), self.tiling)
+        if self.fingerprint not in (None, plan.fingerprint()):
+            raise RuntimeError(
+                f"`{self.pipeline._name}` is another algorithm on a worker than it was when it was called, as when a "
+                "global that it reads has changed; pass such values as arguments"
+            )
+        return plan
 
     def plan(self) -> _core.Plan:
         with _lock:
@@ -103,16 +120,18 @@ def request(pipeline: "Pipeline", arguments: dict[str, object]) -> "tuple[Pipeli
     return pipeline, (), {name: stand_in(value) for name, value in arguments.items()}
 
 
-def outputs_of(job: Job, inputs: list[Image], count: int) -> list[Any]:
+def outputs_of(job: Job, inputs: list[Image], count: int) -> list[Result]:
     """A lazy array for each of the `count` outputs."""
     plan = job.make_plan()
     passes = [Pass(number, space, *lists) for number, (space, lists) in enumerate(plan.passes())]
-    job = dataclasses.replace(job, tiling=dataclasses.replace(job.tiling, tiles=[each.tile for each in passes]))
+    tiling = dataclasses.replace(job.tiling, tiles=[each.tile for each in passes])
+    job = dataclasses.replace(job, tiling=tiling, fingerprint=plan.fingerprint())
     # An image that no pass writes has no points.
     images = inputs + [
         Image(da.empty(_sizes(region), dtype=dtype, chunks=-1)) for dtype, region, _ in plan.images()[len(inputs) :]
     ]
     read: set[int] = set()
+    stored_chunks = [tuple(max(size, 1) for size in image.array.shape) for image in images]
     for each in passes:
         sources = {place: images[place] for place in each.reads}
         totals = [source.array for place, source in sources.items() if place >= len(inputs)]
@@ -121,9 +140,9 @@ def outputs_of(job: Job, inputs: list[Image], count: int) -> list[Any]:
             if totals and place < len(inputs) and sources[place].store is None and sources[place].array.npartitions > 1:
                 sources[place] = Image(bind(sources[place].array, totals, split_every=_FAN_IN))
         read.update(each.reads)
-        for place, array in zip(each.writes, _PassGraph(job, plan, each, sources).arrays(), strict=True):
-            images[place] = Image(array)
-    return [image.array for image in images[len(inputs) : len(inputs) + count]]
+        for place, result in zip(each.writes, _PassGraph(job, plan, each, sources).results(), strict=True):
+            images[place], stored_chunks[place] = Image(result.array), result.stored_chunks
+    return [Result(images[place].array, stored_chunks[place]) for place in range(len(inputs), len(inputs) + count)]
 
 
 class _PassGraph:
@@ -131,7 +150,7 @@ class _PassGraph:
         self.plan, self.own, self.sources, self.images = plan, own, sources, plan.images()
         self.name, self.token = job.pipeline._name, f"{job.token}{own.number}"
         self.graph: Graph = {}
-        self.follows_inputs = not job.tiling.out_chunks
+        self.is_stored, self.memory = bool(job.tiling.out_chunks), job.tiling.memory
         self.job = self._constant("job", job)
         self.readers = {place: self._reader(place, source) for place, source in sources.items()}
         self.domain_axes = len(own.space) - len(self.images[own.writes[0]][1])
@@ -160,18 +179,23 @@ class _PassGraph:
         start, stop = self.own.space[axis]
         theirs = (source.array.chunks for source in self.sources.values() if source.store is None)
         for chunks in theirs:
-            own = chunks[axis] if len(chunks) == len(self.own.space) and self.follows_inputs else ()
+            own = chunks[axis] if len(chunks) == len(self.own.space) and not self.is_stored else ()
             if sum(own) == stop - start and max(own) == size and min(own) > 0:
                 return _bounds(start, own)
         return [*range(start, stop, size), stop]
 
-    def arrays(self) -> list[Any]:
+    def results(self) -> list[Result]:
         cuts = [self._cuts(axis, size) for axis, size in enumerate(self.own.tile)]
+        self._check_size(cuts)
         domain, written = cuts[: self.domain_axes], cuts[self.domain_axes :]
         chunks = [
             own if self.own.tile[axis] == self.own.chunks[axis] else self._cuts(axis, self.own.chunks[axis])
             for axis, own in enumerate(written, self.domain_axes)
         ]
+        chunks = chunks if _count(chunks) <= _MAX_CHUNKS else written
+        stored_chunks = tuple(bounds[1] - bounds[0] for bounds in chunks)
+        # Zarr writes the chunks of a tile at once in far less time than one by one.
+        chunks = written if self.is_stored else chunks
         names = [self._key(f"out{value}") for value in range(len(self.own.writes))]
         layers: dict[str, Graph] = {name: {} for name in names}
         for index, region in _boxes(written):
@@ -184,7 +208,7 @@ class _PassGraph:
         sizes = tuple(tuple(np.diff(bounds).tolist()) for bounds in chunks)
         # The tiles are a layer by themselves, since several arrays may share them.
         tiles = HighLevelGraph.from_collections(self._key("tile"), self.graph, used)
-        return [
+        arrays = [
             da.Array(
                 HighLevelGraph({**tiles.layers, name: layers[name]}, {**tiles.dependencies, name: {self._key("tile")}}),
                 name,
@@ -193,6 +217,18 @@ class _PassGraph:
             )
             for name, place in zip(names, self.own.writes, strict=True)
         ]
+        return [Result(array, stored_chunks) for array in arrays]
+
+    def _check_size(self, cuts: list[list[int]]) -> None:
+        middle = [(bounds[(len(bounds) - 1) // 2], bounds[(len(bounds) + 1) // 2]) for bounds in cuts]
+        regions = zip(self.own.reads, self.plan.regions(self.own.number, middle), strict=True)
+        shared = [(self.readers[place], region) for place, region in regions if self.sources[place].store is None]
+        tasks = _count(cuts) * (1 + sum(len(list(_overlaps(*each))) for each in shared))
+        if tasks > _MAX_TASKS:
+            raise ValueError(
+                f"`{self.name}` would need about {tasks:,} tasks, in tiles of {tuple(self.own.tile)}, and the limit is "
+                f"{_MAX_TASKS:,}; allow more `memory`, or give the input larger or squarer chunks"
+            )
 
     def _tile(self, index: tuple[int, ...], tile: Region) -> Any:
         regions = self.plan.regions(self.own.number, tile)
@@ -219,21 +255,27 @@ class _PassGraph:
         return Task(None, _join, List(*pieces), places, _sizes(region), source.array.dtype)
 
     def _merged(self, index: tuple[int, ...], region: Region, parts: list[Any]) -> Any:
+        size = math.prod(_sizes(region)) * sum(self.images[place][0].itemsize for place in self.own.writes)
+        fan_in = min(max(self.memory // (2 * size), 2), _FAN_IN)
         for level in itertools.count():
             if len(parts) == 1:
                 break
             parts = [
                 self._add(
                     (self._key("merge"), level, first, *index),
-                    *(_merge, self.job, self.own.number, region, List(*parts[first : first + _FAN_IN])),
+                    *(_merge, self.job, self.own.number, region, List(*parts[first : first + fan_in])),
                 )
-                for first in range(0, len(parts), _FAN_IN)
+                for first in range(0, len(parts), fan_in)
             ]
         return parts[0]
 
 
 def _sizes(region: Region) -> tuple[int, ...]:
     return tuple(stop - start for start, stop in region)
+
+
+def _count(cuts: list[list[int]]) -> int:
+    return math.prod(len(bounds) - 1 for bounds in cuts)
 
 
 def _bounds(start: int, sizes: Sequence[int]) -> list[int]:

@@ -144,37 +144,23 @@ class _Pillow(Library):
         return module.fromarray(result) if has_channels or is_grey else result
 
 
-class ChunkedError(TypeError):
-    """A call catches this, and goes on in tiles."""
+class NotInMemoryError(TypeError):
+    """The array cannot be lent as it is. A call catches this, and goes another way."""
 
     def __init__(self, array: object) -> None:
-        super().__init__("only a pipeline's own call takes a Dask or Zarr array; here, pass one chunk as a NumPy array")
+        kind = type(array)
+        super().__init__(f"only a pipeline's own call takes a {kind.__name__} of {kind.__module__}; pass a NumPy array")
         self.array = array
 
 
-class _Chunked(Library):
+class _NotInMemory(Library):
     def export(self, array: Any) -> object:
-        raise ChunkedError(array)
+        raise NotInMemoryError(array)
 
     export_out = export
 
 
-class _Xarray(Library):
-    def export(self, array: Any) -> object:
-        if array.chunks is not None:
-            raise ChunkedError(array)
-        return array.to_numpy()
-
-    def wrap(self, result: Any, like: Any) -> object:
-        """A result with as many axes keeps their names, and the coordinates of those whose size is the same."""
-        if result.ndim != like.ndim:
-            return result
-        kept = {name for name, size in zip(like.dims, result.shape, strict=True) if size == like.sizes[name]}
-        coords = {name: values for name, values in like.coords.items() if kept.issuperset(values.dims)}
-        return sys.modules["xarray"].DataArray(result, coords, like.dims).rename(like.name)
-
-
-_HOST, _CUPY, _JAX, _PILLOW, _CHUNKED, XARRAY = Library(), _CuPy(), _Jax(), _Pillow(), _Chunked(), _Xarray()
+_HOST, _CUPY, _JAX, _PILLOW, _NOT_IN_MEMORY = Library(), _CuPy(), _Jax(), _Pillow(), _NotInMemory()
 
 
 def _library_of(kind: type) -> Library | None:
@@ -186,10 +172,8 @@ def _library_of(kind: type) -> Library | None:
         return LIBRARY
     if ("cupy", "ndarray") in ancestors:
         return _CUPY
-    if {("dask", "Array"), ("zarr", "Array")} & ancestors:
-        return _CHUNKED
-    if ("xarray", "DataArray") in ancestors:
-        return XARRAY
+    if {("dask", "Array"), ("zarr", "Array"), ("xarray", "DataArray")} & ancestors:
+        return _NOT_IN_MEMORY
     if ("PIL", "Image") in ancestors:
         return _PILLOW
     if {("jax", "Array"), ("jax", "Tracer")} & ancestors or (

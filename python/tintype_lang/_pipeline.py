@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias, overload
 
-from . import _core, _libraries, _source
+from . import _core, _labelled, _libraries, _source
 from ._text import ProgressLine, Text
 
 Scheduler: TypeAlias = Callable[[_core.Schedule], object] | str | os.PathLike[str]
@@ -92,10 +92,12 @@ class Pipeline:
             return _torch.call_as_operator(self, args, kwargs)
         try:
             return self._call(self, args, kwargs)
-        except _libraries.ChunkedError as error:
+        except _libraries.NotInMemoryError as error:
             # It may be about an array that the function itself uses.
             if not any(each is error.array for each in _flattened((*args, *kwargs.values()))):
                 raise
+        if any(map(_labelled.is_labelled, _flattened((*args, *kwargs.values())))):
+            return _labelled.call(self, args, kwargs)
         from . import _chunked
 
         return _chunked.call(self, args, kwargs)

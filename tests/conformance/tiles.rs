@@ -39,7 +39,10 @@ fn agrees<'g, T: Element + tintype::traits::Scalar + PartialEq, const N: usize>(
     pipeline.jit_auto(&Target::host()).unwrap().run(&Context::new(), &input, &mut whole).unwrap();
     for target in targets() {
         let (mut tiled, mut count) = (Buffer::<T, N>::new(extents).unwrap(), 0);
-        let tiler = pipeline.tiler(&target, 4 * SMALL).with_progress(|_| ControlFlow::Continue(count += 1));
+        let tiler = pipeline.tiler(&target, 4 * SMALL).with_progress(|_| {
+            count += 1;
+            ControlFlow::Continue(())
+        });
         tiler.run(&Context::new(), [Source::from(&input).into()], [Sink::from(&mut tiled)]).unwrap();
         assert!(count > 2 && tiled.into_vec().unwrap() == whole.read().unwrap().to_vec(), "on {target}");
     }
@@ -147,6 +150,9 @@ fn what_cannot_be_run_is_refused_before_any_work() {
     assert!(error.contains("covers x from 0 to 300, but is read from 1 to 301"), "{error}");
     let error = refusal(Pipeline::new("p", image, cross(&g, src)).require(image.extents()[0].eq(8), "8 columns"));
     assert!(error.contains("does not hold: 8 columns"), "{error}");
+    let error =
+        plan_of(&Pipeline::new("p", image, cross(&g, src)), Shape::new(SIZE).with_chunks([99, 99]), SMALL).unwrap_err();
+    assert!(error.to_string().contains("a tile of 99 × 99 does not fit"), "{error}");
 }
 
 #[test]

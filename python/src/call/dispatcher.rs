@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 use tintype::Target;
 
@@ -216,6 +216,10 @@ fn items_of<'py>(out: Object<'_, 'py>) -> PyResult<SmallVec<[Bound<'py, PyAny>; 
 fn output_of<'py>(object: Object<'_, 'py>) -> PyResult<(Array<'py>, Option<Library<'py>>)> {
     if let Some(array) = plain_numpy(object) {
         return Ok((Array::of_numpy_out(array)?, None));
+    }
+    if object.is_instance_of::<PyString>() || object.hasattr("__fspath__")? {
+        let class = object.py().import("tintype_lang._libraries")?.getattr("NotInMemoryError")?;
+        return Err(PyErr::from_value(class.call1((object,))?));
     }
     let Some(library) = Library::of(object)? else {
         raise!(PyTypeError, "`out` is a {}; pass an array, or a tuple of them", object.get_type().name()?);

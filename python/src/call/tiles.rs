@@ -67,7 +67,7 @@ impl Plan {
         });
         let outputs =
             shapes.iter().enumerate().map(|(place, sizes)| shape(reversed(sizes), tiling.out_chunks.get(place)));
-        let mut tiler = traced.pipeline.get().tiler(&traced.target, tiling.memory);
+        let mut tiler = traced.pipeline.get().tiler(&traced.target, tiling.memory).with_totals_elsewhere();
         if !tiling.groups_chunks {
             tiler = tiler.chunk_by_chunk();
         }
@@ -129,6 +129,10 @@ impl Plan {
             (to_python(pass.space()), [reversed(pass.tile()), reversed(pass.chunks()), pass.reads(), pass.writes()])
         };
         self.plan.passes().iter().map(describe).collect()
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.plan.fingerprint()
     }
 
     fn regions(&self, number: usize, tile: Region) -> PyResult<Vec<Region>> {

@@ -43,6 +43,8 @@ struct Options {
     groups_chunks: bool,
     /// Whether a reduction may be cut where that changes how floats round.
     regroups_floats: bool,
+    /// Whether totals lie outside the budget.
+    has_totals_elsewhere: bool,
     cuts_every_reduction: bool,
     /// By pass, if another process has chosen them.
     tiles: Option<Vec<Vec<usize>>>,
@@ -112,6 +114,7 @@ impl<'a> Tiler<'a> {
             memory,
             groups_chunks: true,
             regroups_floats: true,
+            has_totals_elsewhere: false,
             cuts_every_reduction: false,
             tiles: None,
         };
@@ -134,6 +137,13 @@ impl<'a> Tiler<'a> {
     /// Makes each tile one of the images' [chunks](Shape::with_chunks), though several at once might need less reading.
     pub fn chunk_by_chunk(mut self) -> Self {
         self.options.groups_chunks = false;
+        self
+    }
+
+    /// For a [`plan`](Self::plan) whose scheduler keeps the totals of reductions outside the budget. One may then be as large
+    /// as a sixteenth of the inputs.
+    pub fn with_totals_elsewhere(mut self) -> Self {
+        self.options.has_totals_elsewhere = true;
         self
     }
 
@@ -169,6 +179,7 @@ impl<'a> Tiler<'a> {
         arguments: impl IntoIterator<Item = Argument<Source<'s>>>,
         sinks: impl IntoIterator<Item = Sink<'s>>,
     ) -> Result<(), Error> {
+        self.options.has_totals_elsewhere = false;
         let (mut sources, sinks) = (Vec::new(), Vec::from_iter(sinks));
         let describe = |argument: Argument<Source<'s>>| match argument {
             Argument::Image(source) => Argument::Image(sources.push_mut(source).shape.clone()),

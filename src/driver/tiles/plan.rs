@@ -1,7 +1,9 @@
 //! Divides a call into passes.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
+use rustc_hash::FxHasher;
 use tintype_runtime::abi::tin_value;
 use tintype_runtime::{Context, Error, ErrorKind};
 
@@ -15,13 +17,18 @@ use crate::driver::arguments::Passed;
 use crate::driver::automatic::Algorithm;
 use crate::driver::{AnyInputValue, CompileError, interpret};
 use crate::ir::{
-    self, Arg, Call, CallId, InputId, MAX_COORDINATE, Map, Method, ParamId, ParameterKind, Program, Resolved,
-    Signature, StageId, StageKind, StageRef, counted, from_memory,
+    self, Arg, Call, CallId, ExprId, InputId, MAX_COORDINATE, Map, Method, Operator, ParamId, ParameterKind, Program,
+    Resolved, Signature, StageId, StageKind, StageRef, counted, from_memory,
 };
 use crate::lower::{self, Failure, Reach};
 
-/// A reduction's total stays in memory, so it may take only one part in this many.
-const TOTAL_SHARE: f64 = 8.0;
+/// A reduction's total stays in memory, so it may take only one part in this many of the budget.
+const TOTAL_SHARE: f64 = 3.0;
+/// Or if it is kept elsewhere, of the inputs.
+const INPUT_SHARE: f64 = 16.0;
+
+/// Output stages that share their tiles, and the places of their buffers among the images.
+type OutputGroup = (Vec<StageId>, Vec<usize>);
 
 /// The passes that make up a call in tiles, for a scheduler of your own. Made by [`Tiler::plan`](super::Tiler::plan).
 #[derive(Debug)]
@@ -30,6 +37,7 @@ pub struct Plan {
     passes: Vec<Pass>,
     /// How many of the images are inputs and outputs.
     pub(super) given: usize,
+    fingerprint: u64,
 }
 
 /// A call as the user made it.
@@ -54,6 +62,11 @@ impl Plan {
     /// Each reads only the inputs, and what those before it write.
     pub fn passes(&self) -> &[Pass] {
         &self.passes
+    }
+
+    /// A hash of the algorithm, by which a worker that has built the pipeline again can tell that it is the same one.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
     }
 
     pub(super) fn new(
@@ -167,11 +180,12 @@ impl<'a> Request<'a> {
     /// With a pass for each of those reductions whose total is small enough to keep.
     fn divide_at_small(&self, mut reductions: Vec<Reduction>) -> Result<Plan, Error> {
         let (plan, program, count) = (self.divide(&reductions)?, &self.algorithm.program, reductions.len());
-        let mut totals = plan.images[plan.given..].iter();
+        let inputs = if self.options.has_totals_elsewhere { bytes_of(&self.images[..self.inputs.len()]) } else { 0.0 };
+        let (most, mut rest) =
+            ((inputs / INPUT_SHARE).max(self.options.memory as f64 / TOTAL_SHARE), &plan.images[plan.given..]);
         reductions.retain(|reduction| {
-            let values = totals.by_ref().take(program.stage(reduction.definition.stage).values.len());
-            let bytes: f64 = values.map(|total| total.bytes(&total.shape.region())).sum();
-            bytes * TOTAL_SHARE <= self.options.memory as f64
+            let values = rest.split_off(..program.stage(reduction.definition.stage).values.len());
+            bytes_of(values.expect("each value has a total")) <= most
         });
         if reductions.len() == count { Ok(plan) } else { self.divide(&reductions) }
     }
@@ -202,13 +216,13 @@ impl<'a> Request<'a> {
         for (place, image) in passes.iter_mut().flat_map(|pass| &mut pass.reads) {
             *image = images[*place].clone();
         }
-        Ok(Plan { images, passes, given })
+        Ok(Plan { images, passes, given, fingerprint: fingerprint(&self.algorithm) })
     }
 
     /// The stages and the buffers of the outputs that have one region and the same chunks, and so can share their tiles.
-    fn output_groups(&self, program: &mut Program) -> Result<Vec<(Vec<StageId>, Vec<usize>)>, Error> {
+    fn output_groups(&self, program: &mut Program) -> Result<Vec<OutputGroup>, Error> {
         let (outputs, mut next) = (&self.algorithm.signature.outputs, self.inputs.len());
-        let (read, mut groups) = (program.producers_of(outputs), Vec::<(Vec<StageId>, Vec<usize>)>::new());
+        let (read, mut groups) = (program.producers_of(outputs), Vec::<OutputGroup>::new());
         let grid = |place: usize| (self.images[place].shape.region(), &self.images[place].shape.chunks);
         for &id in outputs {
             let buffers = next..next + program.stage(id).values.len();
@@ -230,7 +244,7 @@ impl<'a> Request<'a> {
 
     /// With what it is expected to cost.
     fn sized(&self, mut plan: Plan) -> Result<(Plan, f64), Error> {
-        let kept: f64 = plan.images[plan.given..].iter().map(|total| total.bytes(&total.shape.region())).sum();
+        let kept = if self.options.has_totals_elsewhere { 0.0 } else { bytes_of(&plan.images[plan.given..]) };
         let costs = plan.passes.iter_mut().map(|pass| sizing::choose_tile(pass, kept, self.options, self.context));
         let cost = costs.sum::<Result<f64, _>>()?;
         Ok((plan, cost))
@@ -349,6 +363,27 @@ fn storing_all(Algorithm { program, signature }: &Algorithm) -> ir::Schedule {
         Call { id: CallId::fresh(), method: Method::ComputeRoot, args, location: signature.location }
     };
     ir::Schedule { calls: order.into_iter().map(store).collect(), ..ir::Schedule::default() }
+}
+
+fn bytes_of(images: &[Image]) -> f64 {
+    images.iter().map(|image| image.bytes(&image.shape.region())).sum()
+}
+
+/// Of every expression and table, but of no name or location.
+fn fingerprint(Algorithm { program, signature }: &Algorithm) -> u64 {
+    let (mut program, mut hasher) = (program.clone(), FxHasher::default());
+    for node in (0..program.exprs.node_count()).map(|index| &program.exprs[ExprId::new(index)]) {
+        (node.op, node.ty, &node.args).hash(&mut hasher);
+    }
+    program.replace_roots([], |_, root| {
+        root.hash(&mut hasher);
+        root
+    });
+    let operator = |update: &ir::Update| if let Some(Operator::Each(op)) = update.operator { Some(op) } else { None };
+    program.updates.iter().for_each(|update| (update.definition, operator(update)).hash(&mut hasher));
+    program.inputs.iter().for_each(|input| input.table.as_ref().map(|table| &table.bytes).hash(&mut hasher));
+    (&signature.outputs, signature.fast_math).hash(&mut hasher);
+    hasher.finish()
 }
 
 fn element_of(scalar: ir::Scalar) -> tintype_runtime::ElementType {

@@ -16,11 +16,18 @@ use crate::ir::{Source, brief, shown_bytes};
 use crate::lower::Work;
 
 const MAX_TILES: f64 = (1 << 22) as f64;
-/// Tiles that each need much of the image may fit, and yet would never be done. So many or more may cost at most this many times
-/// what one tile for everything would.
+/// Tiles that each need much of the image may fit, and yet would never be done. Unless they are few, they may cost only this many
+/// times what one tile for everything would.
 const MAX_REPETITION: f64 = 1000.0;
-/// A tile of this many bytes is not worth making smaller, on a CPU and on a GPU.
-const COMFORTABLE_BYTES: [f64; 2] = [(16 << 20) as f64, (128 << 20) as f64];
+const FEW_TILES: f64 = 1000.0;
+/// The chunks of an image that shrinks get no smaller than this along any dimension.
+const LEAST_SHRUNK_CHUNK: usize = 64;
+/// A tile that needs no more than this many times its own points is not to blame for not fitting.
+const NEAR: f64 = 16.0;
+/// A tile of this many bytes is not worth making smaller. A GPU needs more, and so does a store, which decodes several chunks at once.
+const COMFORTABLE_BYTES: f64 = (16 << 20) as f64;
+const COMFORTABLE_STORE_BYTES: f64 = (64 << 20) as f64;
+const COMFORTABLE_GPU_BYTES: f64 = (128 << 20) as f64;
 /// How much more the pass may cost for the sake of that.
 const COMFORT_COST: f64 = 1.05;
 /// And for the sake of tiles that are made of whole chunks.
@@ -102,7 +109,11 @@ fn grains(pass: &Pass) -> Vec<Option<Grain>> {
         // An image that shrinks keeps its number of chunks, and one that is only cropped keeps their size.
         let shrinkage = (extent as f64 / whole.len() as f64).max(1.0);
         Some(Grain {
-            size: if shrinkage < 1.5 { size } else { (size as f64 / shrinkage).round().max(1.0) as usize },
+            size: if shrinkage < 1.5 {
+                size
+            } else {
+                ((size as f64 / shrinkage).round() as usize).max(size.min(LEAST_SHRUNK_CHUNK))
+            },
             is_fixed: false,
         })
     };
@@ -119,7 +130,11 @@ impl<'a> Search<'a> {
         let at = |pick: fn(&Range<i32>) -> i32| pass.space.iter().map(pick).collect();
         let samples = vec![at(|all| all.start), at(|all| all.start.midpoint(all.end - 1)), at(|all| all.end - 1)];
         let buffer_limit = if has_gpu { context.buffer_limit(&kernels::apis_of(&options.target))? } else { u64::MAX };
-        let comfortable_bytes = COMFORTABLE_BYTES[usize::from(has_gpu)];
+        let comfortable_bytes = match grains.iter().any(Option::is_some) {
+            _ if has_gpu => COMFORTABLE_GPU_BYTES,
+            true => COMFORTABLE_STORE_BYTES,
+            false => COMFORTABLE_BYTES,
+        };
         Ok(Search { pass, grains, start, samples, buffer_limit: buffer_limit as f64, comfortable_bytes })
     }
 
@@ -151,7 +166,7 @@ impl<'a> Search<'a> {
 
     fn is_bearable(&self, size: &[usize]) -> bool {
         let (count, whole) = (self.count(size), extents(&self.pass.space));
-        count < MAX_REPETITION || (count <= MAX_TILES && self.cost(size) <= MAX_REPETITION * self.cost(&whole))
+        count < FEW_TILES || (count <= MAX_TILES && self.cost(size) <= MAX_REPETITION * self.cost(&whole))
     }
 
     /// The cheapest size with one dimension halved, and of equals the outermost.
@@ -267,17 +282,26 @@ impl<'a> Search<'a> {
             needs.iter().map(|(_, _, source, needed)| (volume(needed) * self.point_bytes(*source), source, needed));
         let (bytes, &source, needed) = sizes.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there is an output");
         let shown = |sizes: &[usize]| Vec::from_iter(sizes.iter().map(usize::to_string)).join(" × ");
+        let (stage, tile) = (program.stage(culprit), if size.is_empty() { "1".into() } else { shown(size) });
+        let cause = match volume(needed) <= NEAR * size.iter().map(|&extent| extent as f64).product::<f64>() {
+            true => format!(
+                ": a tile of {tile} does not fit, and a smaller one would cut the output's chunks, or make more than 2^22 \
+                 tiles; allow more memory, or use smaller chunks"
+            ),
+            false => format!(
+                ", since stage `{}` ({}) reaches too far: a tile of {tile} needs {} points of {}, which alone take {}; allow \
+                 more memory, or limit what that stage reads",
+                stage.name,
+                brief(stage.location),
+                shown(&Vec::from_iter(needed.iter().flatten().map(|range| range.clone().count()))),
+                program.describe_source(source),
+                shown_bytes(bytes),
+            ),
+        };
         let message = format!(
-            "`{}` cannot be tiled within {}, since stage `{}` ({}) reaches too far: a tile of {} needs {} points of {}, \
-             which alone take {}; allow more memory, or limit what that stage reads",
+            "`{}` cannot be tiled within {}{cause}",
             pass.code.algorithm.signature.name,
-            shown_bytes(memory as f64),
-            program.stage(culprit).name,
-            brief(program.stage(culprit).location),
-            if size.is_empty() { "1".into() } else { shown(size) },
-            shown(&Vec::from_iter(needed.iter().flatten().map(|range| range.clone().count()))),
-            program.describe_source(source),
-            shown_bytes(bytes),
+            shown_bytes(memory as f64)
         );
         Error::new(ErrorKind::Memory, message)
     }
