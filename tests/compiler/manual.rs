@@ -80,12 +80,13 @@ fn is_excerpt(code: &str, file: &str) -> bool {
 const RUN_BY_TESTS: [&str; 4] = ["tintype-apps", "generator", "cc", "tintype-spirv"];
 
 /// Scripts that run the tests or the benchmarks, which a test cannot do, and the file that reads the options of each.
-const SCRIPTS: [(&str, &[&str]); 7] = [
+const SCRIPTS: [(&str, &[&str]); 8] = [
     ("scripts/test", &["scripts/test"]),
     ("scripts/gpu-pack", &["scripts/gpu-pack"]),
     ("gpu-tests/run", &["scripts/gpu-run"]),
     ("bench/chart", &["bench/chart"]),
     ("bench/from_python/run", &["bench/from_python/run"]),
+    ("bench/from_python/large_images", &["bench/from_python/large_images"]),
     ("bench/compare", &["bench/comparison/console.py"]),
     ("pack/run", &["bench/comparison/packed.py", "bench/comparison/gpu/run.py"]),
 ];

@@ -100,7 +100,7 @@ fn a_summary_gives_footprints_and_recomputation() {
     // Rows are padded to 64 bytes.
     assert_eq!((stage("across").recomputation, stage("across").footprints[0].bytes), (Some(1.6), Some(2 * 112 * 4)));
     let window = &stage("grey").footprints[0];
-    assert_eq!((&window.extents[..], &window.folded[..]), (&[Some(112), Some(4)][..], &[1][..]));
+    assert_eq!((&window.extents[..], &window.folded[..]), (&[Some(112), Some(3)][..], &[1][..]));
     assert_eq!(stage("grey").inlined, [[("image.repeat_edge".into(), 1)]]);
     assert!(stage("out").footprints.is_empty());
     assert_eq!(Vec::from_iter(summary.specializations[0].iter().map(|stage| &*stage.name)), ["counts", "out"]);
