@@ -55,6 +55,8 @@ where
         let (strip, row) = s.split(y, 32);
         s.parallel(strip).vectorize(x, lanes).stream_stores(blur_y);
         s.store_at(blur_x, strip).compute_at(blur_x, row).vectorize(blur_x.loops()[0], lanes);
+        // With a power of two, finding a row in the window takes only a mask.
+        s.fold_storage(blur_x.loops()[1], 4);
     }
     (Pipeline::new(&options.function, input, blur_y).untyped(), s)
 }

@@ -44,7 +44,7 @@ impl Device {
         self.driver.require_own()?;
         let limit = self.limits.buffer_bytes.max(self.limits.wide_buffer_bytes);
         if bytes as u64 > limit {
-            return Err(self.too_large("the pipeline needs a buffer", bytes, limit));
+            return Err(self.too_large(ErrorKind::Memory, "the pipeline needs a buffer", bytes, limit));
         }
         let capacity = size_class(bytes);
         // Captured work runs when the user says, so it can share no memory with ours. The graph allocates its own.
@@ -56,13 +56,13 @@ impl Device {
         Ok(Arc::new(Block { device: Arc::clone(self), memory, bytes, is_pooled }))
     }
 
-    pub(super) fn too_large(&self, what: &str, bytes: usize, limit: u64) -> Error {
+    pub(super) fn too_large(&self, kind: ErrorKind, what: &str, bytes: usize, limit: u64) -> Error {
         let (excess, remedy) = match bytes as u64 <= self.limits.wide_buffer_bytes {
             true => (Excess::Indices, "compile for a target with `large_buffers`"),
             false => (Excess::Device, "work in tiles, or on the CPU"),
         };
         let message = format!("{what} of {bytes} bytes, but the limit of {} is {limit}; {remedy}", self.name);
-        Error::new(ErrorKind::Device, message).with_excess(excess)
+        Error::new(kind, message).with_excess(excess)
     }
 
     /// # Safety

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::driver::{Binary, Binding, KernelId};
 use super::{Block, Device};
 use crate::bundle::Kernel;
-use crate::error::{Result, bail};
+use crate::error::{ErrorKind, Result, bail};
 
 pub(crate) struct Program {
     device: Arc<Device>,
@@ -111,7 +111,12 @@ impl Program {
                 );
             };
             if block.bytes as u64 > limit {
-                return Err(device.too_large(&format!("kernel `{name}` uses a buffer"), block.bytes, limit));
+                return Err(device.too_large(
+                    ErrorKind::Device,
+                    &format!("kernel `{name}` uses a buffer"),
+                    block.bytes,
+                    limit,
+                ));
             }
             bindings.push(Binding { memory: block.memory, bytes: block.bytes, offset: buffer.offset });
         }

@@ -220,7 +220,7 @@ fn refusals_leave_the_context_working() -> Result<()> {
     unsafe {
         let raw = context.as_raw();
         context.check(tin_buffer_scratch(raw, ptr::null_mut(), 1 << 40, &mut vast))?;
-        assert_fails(context.check(tin_claim_on_device(raw, &vast)), ErrorKind::Memory, "allocate");
+        assert_fails(context.check(tin_claim_on_device(raw, &vast)), ErrorKind::Memory, "1099511627776 bytes");
         tin_buffer_release(raw, &mut vast);
     }
     assert_works(&context)

@@ -229,7 +229,7 @@ fn limits_are_errors_that_name_the_kernel() -> Result<()> {
         assert_fails(load(&context, &[kernel]).map(drop), ErrorKind::Device, words);
     }
     let huge = &mut Buffer::new([1 << 14, (1 << 13) + 1])?;
-    assert_fails(add(&context, &ramp()?, huge, 0), ErrorKind::Device, "`add` uses a buffer of 134234112 bytes");
+    assert_fails(add(&context, &ramp()?, huge, 0), ErrorKind::Memory, "a buffer of 134234112 bytes, but the limit");
     Ok(())
 }
 

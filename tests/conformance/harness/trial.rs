@@ -275,7 +275,10 @@ impl<'g> Trial<'g> {
                 _ if context.live_host_allocations() > 0 => return Err(Outcome::Wrong("memory was not freed".into())),
                 Ok(()) => return Ok(ran),
                 Err(error) if error.kind() == ErrorKind::Requirement => return Ok(ran),
-                Err(error) if error.kind() == ErrorKind::Device && error.to_string().contains("but the limit of") => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Device | ErrorKind::Memory)
+                        && error.to_string().contains("but the limit of") =>
+                {
                     return Err(Outcome::Refused(error.to_string()));
                 }
                 // A stage that is read at a stored index can be sized for gigabytes.
