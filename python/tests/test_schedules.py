@@ -127,7 +127,7 @@ def test_an_interrupt_stops_the_tuner(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(tt._pipeline._ProgressLine, "show", interrupt)
+    monkeypatch.setattr(tt._text.ProgressLine, "show", interrupt)
     with pytest.raises(KeyboardInterrupt):
         blur.replace().tune(1e6, IMAGE)
 
